@@ -1,0 +1,1 @@
+"""The bottom layer: validation, kernels and linear algebra."""

@@ -1,0 +1,58 @@
+"""What every estimator of the library shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast, dataclass_transform
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import MetadataRequest
+
+SIDE_KEYWORDS = ("X_target", "sensitive_features", "X_counterfactual", "sample_weight")
+
+_Class = TypeVar("_Class", bound=type)
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def parameters(cls: _Class) -> _Class:
+    """Turn annotated class attributes into keyword-only constructor parameters."""
+    return cast(_Class, dataclass(kw_only=True, repr=False, eq=False)(cls))
+
+
+class FairEstimator(BaseEstimator):
+    """An estimator that asks by default for the side data that it can take."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the requests, with unset ones for side data switched on."""
+        request = super().get_metadata_routing()
+        for method in (request.fit, request.partial_fit):
+            for name in SIDE_KEYWORDS:
+                if method.requests.get(name, False) is None:
+                    method.add_request(param=name, alias=True)
+        return request
+
+
+def forget_fit(estimator: BaseEstimator) -> None:
+    """Drop the fitted attributes, so that none outlives the fit that made it."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Put the estimator's attributes back if ``fit`` fails or is interrupted.
+
+    Only the bindings are saved: ``fit`` must replace fitted objects, not edit them.
+    """
+
+    @wraps(fit)
+    def guarded(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return cast(_Fit, guarded)

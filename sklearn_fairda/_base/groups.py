@@ -1,0 +1,111 @@
+"""``sensitive_features``: the group of each row."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from .rows import as_array, is_frame
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Validated groups.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_samples,)
+        Each row's position in ``labels``.
+    labels : list
+        The groups that occur, sorted; tuples when several attributes are crossed.
+    attribute_codes : ndarray of shape (n_samples, n_attributes)
+        The codes of each attribute on its own.
+    """
+
+    codes: np.ndarray
+    labels: list[Any]
+    attribute_codes: np.ndarray
+
+
+def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:
+    """Require one entry of ``name`` for each row."""
+    if n_given != n_rows:
+        raise ValueError(
+            f"{name} has {n_given} rows, but {of} has {n_rows}. "
+            f"Pass one entry for each row of {of}."
+        )
+
+
+def is_missing(value: Any) -> bool:
+    """Whether ``value`` is None, NaN, NaT or pandas' NA."""
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, sorted even if of mixed types, and each one's position."""
+    if values.dtype != object:
+        distinct, codes = np.unique(values, return_inverse=True)
+        return distinct.tolist(), codes
+    labels = sorted(
+        dict.fromkeys(values),
+        key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)),
+    )
+    position = {label: code for code, label in enumerate(labels)}
+    return labels, np.fromiter(map(position.get, values), np.intp, len(values))
+
+
+def _attribute_columns(values: Any, n_rows: int, name: str, of: str) -> list[Any]:
+    if is_frame(values):
+        columns = [c.to_numpy() for c in nw.from_native(values).iter_columns()]
+    else:
+        array = as_array(values)
+        columns = [array] if array.ndim == 1 else [*array.T] if array.ndim == 2 else []
+    if not columns:
+        raise ValueError(
+            f"{name} must hold a value for each row, in one column or several; got "
+            f"{values!r:.60}. To name a column of X, use sensitive_columns= of "
+            "FairPipeline or of the scorer."
+        )
+    check_length(name, len(columns[0]), n_rows, of)
+    return columns
+
+
+def check_groups(
+    values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
+) -> Groups:
+    """Encode labels of any type; several columns are crossed."""
+    levels, columns = [], []
+    for column in _attribute_columns(values, n_rows, name, of):
+        labels, codes = factorize(column)
+        missing = np.array([is_missing(label) for label in labels], bool)[codes]
+        if missing.any():
+            raise ValueError(
+                f"{name} has missing values (NaN or None) in {missing.sum()} row(s), "
+                f"first at position {missing.argmax()}. Drop those rows, or give them "
+                "a group of their own such as 'unknown'."
+            )
+        levels.append(labels)
+        columns.append(codes)
+    by_attribute = np.column_stack(columns)
+    if len(columns) == 1:
+        return Groups(columns[0], levels[0], by_attribute)
+    cells, crossed = np.unique(by_attribute, axis=0, return_inverse=True)
+    names = [tuple(map(list.__getitem__, levels, cell)) for cell in cells]
+    return Groups(crossed.ravel(), names, by_attribute)
+
+
+def check_continuous(
+    values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
+) -> np.ndarray:
+    """Validate numeric attributes, as a float array of shape (n_rows, n_attributes)."""
+    columns = np.column_stack(_attribute_columns(values, n_rows, name, of))
+    try:
+        return check_array(columns, dtype=np.float64, input_name=name)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"A continuous {name} must hold finite numbers: {error}"
+        ) from error

@@ -1,0 +1,11 @@
+"""Warnings that callers may want to filter or turn into errors."""
+
+__all__ = ["MissingSideDataWarning"]
+
+
+class MissingSideDataWarning(UserWarning):
+    """``fit`` did not get the side data that its method works on.
+
+    The message names the keyword. The fit goes on without the part that needed
+    it, so the result is not the fair or adapted model that was asked for.
+    """

@@ -1,0 +1,24 @@
+import os
+
+# Before NumPy and torch load: parallel test workers would fight over the cores.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from benchmarks import data  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The loaders of the real data sets; skips the test where there are none."""
+    if not os.environ.get("FAIRDA_DATA"):
+        pytest.skip("FAIRDA_DATA does not name the folder of real data sets")
+    return data
