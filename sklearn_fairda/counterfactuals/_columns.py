@@ -1,0 +1,190 @@
+"""Variants of table rows, made by setting columns to their other values."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base.estimator import all_or_nothing
+from .._base.groups import factorize, is_missing
+from .._base.memory import require_memory
+from .._base.rows import as_array, column_names, find_columns, is_frame, take_rows
+
+_MOST_COMBINATIONS = 1000
+
+
+class ColumnSwap(BaseEstimator):
+    """Make each row's variants by giving some columns every other combination.
+
+    With two values each for sex and race, a row has three variants. The limit is
+    1,000 combinations.
+
+    Parameters
+    ----------
+    columns : list or dict
+        Names or positions, whose values ``fit`` learns; or ``{column: values}``.
+        In a scorer use the dict, since a small fold may hold only one value.
+
+    Attributes
+    ----------
+    values_ : dict
+        The values of each column, by the column's position.
+
+    Examples
+    --------
+    >>> from sklearn_fairda.counterfactuals import ColumnSwap
+    >>> X = [[31, "f"], [45, "m"]]
+    >>> ColumnSwap([1]).fit(X).generate(X)
+    ([[31, 'm'], [45, 'f']], array([0, 1]))
+    """
+
+    def __init__(self, columns: Any) -> None:
+        self.columns = columns
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the columns, and learn or check their values.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Raw rows.
+        y : None
+            Accepted as by any estimator.
+
+        Returns
+        -------
+        self : object
+            Fitted generator.
+        """
+        table = self._check_table(X, reset=True)
+        where = (column_names(X), table.shape[1], "columns")
+        positions = find_columns(self.columns, *where)
+        self.values_ = {
+            position: [
+                value
+                for value in factorize(_column(table, position))[0]
+                if not is_missing(value)
+            ]
+            for position in positions
+        }
+        if isinstance(self.columns, Mapping):
+            for column, given in self.columns.items():
+                (position,) = find_columns([column], *where)
+                seen = self.values_[position]
+                self.values_[position] = _check_given(column, given, seen)
+        return self
+
+    def generate(self, X: Any) -> tuple[Any, np.ndarray]:
+        """Return the variants of all rows, without the originals.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Raw rows.
+
+        Returns
+        -------
+        variants : array-like or frame of shape (n_variants, n_features)
+            In the form of ``X``.
+        rows : ndarray of shape (n_variants,)
+            The sorted positions of their originals.
+        """
+        check_is_fitted(self)
+        table = self._check_table(X, reset=False)
+        sizes = [len(values) for values in self.values_.values()]
+        if not 0 < (n_combinations := math.prod(sizes)) <= _MOST_COMBINATIONS:
+            raise ValueError(
+                f"columns have {n_combinations} combinations of values; between 1 and "
+                f"{_MOST_COMBINATIONS} are needed. List them as {{column: values}}."
+            )
+        require_memory(
+            8 * (table.shape[1] + len(sizes) + 2) * table.shape[0] * n_combinations,
+            f"Making {n_combinations} variants of each of {table.shape[0]} rows",
+            "Give columns fewer values, or pass fewer rows.",
+        )
+        choices = np.indices(sizes).reshape(len(sizes), -1)
+        current = [_codes(table, *item) for item in self.values_.items()]
+        differs = np.zeros((table.shape[0], n_combinations), dtype=bool)
+        for codes, choice in zip(current, choices, strict=True):
+            differs |= codes[:, np.newaxis] != choice
+        rows, combination = np.nonzero(differs)
+
+        variants = take_rows(table, rows)
+        for position, codes, choice in zip(self.values_, current, choices, strict=True):
+            pool = _pool(table, position, self.values_[position], codes)
+            variants = _with_column(variants, position, pool[choice[combination]])
+        return variants.tolist() if isinstance(X, list | tuple) else variants, rows
+
+    def _check_table(self, X: Any, *, reset: bool) -> Any:
+        if sparse.issparse(X):
+            raise TypeError("ColumnSwap needs dense rows, but X is sparse.")
+        table = X
+        if not is_frame(X):
+            table = check_array(as_array(X), dtype=None, ensure_all_finite=False)
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        return table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
+        return tags
+
+
+def _check_given(column: Any, given: Any, seen: list[Any]) -> list[Any]:
+    is_list = np.iterable(given) and not isinstance(given, str)
+    if not (values := list(dict.fromkeys(given)) if is_list else []):
+        raise ValueError(
+            f"columns[{column!r}] must be a list of values; got {given!r}."
+        )
+    if unseen := [value for value in values if value not in seen]:
+        warnings.warn(
+            f"columns[{column!r}] lists {unseen}, which X does not hold; its values "
+            f"are {seen[:20]}. Check the spelling.",
+            stacklevel=4,
+        )
+    return values
+
+
+def _column(table: Any, position: int) -> np.ndarray:
+    if is_frame(table):
+        return as_array(nw.from_native(table)[:, position].to_list())
+    return table[:, position]
+
+
+def _codes(table: Any, position: int, values: list[Any]) -> np.ndarray:
+    """Where each row's value stands in ``values``; -1 if it is not there."""
+    labels, codes = factorize(_column(table, position))
+    known = {value: code for code, value in enumerate(values)}
+    return np.array([known.get(label, -1) for label in labels], dtype=np.intp)[codes]
+
+
+def _pool(table: Any, position: int, values: list[Any], codes: np.ndarray) -> Any:
+    """``values`` as a column, taken from the table if it can be, to keep the dtype."""
+    present, first = np.unique(codes, return_index=True)
+    first = first[present >= 0]
+    if not is_frame(table):
+        if len(first) == len(values):
+            return table[first, position]
+        return np.array(values, dtype=object if table.dtype == object else None)
+    column = nw.from_native(table)[:, position]
+    if len(first) == len(values):
+        return column[first]
+    return nw.new_series(column.name, values, backend=column.implementation)
+
+
+def _with_column(table: Any, position: int, column: Any) -> Any:
+    if is_frame(table):
+        return nw.from_native(table).with_columns(column).to_native()
+    widened = table.astype(np.result_type(table, column), copy=False)
+    widened[:, position] = column
+    return widened

@@ -1,0 +1,180 @@
+"""The fair metric that ignores protected attributes and what predicts them."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from .._base.estimator import all_or_nothing
+from .._base.geometry import Geometry
+from .._base.memory import row_blocks
+from .._base.params import check_choice, check_number
+from .._base.rows import Matrix, column_names, dense, find_columns
+from .._base.side_data import FitData, warn_missing
+from ._metric import LowRankMetric
+
+_MOST_LEVELS = 10
+_MOST_GROUPS = 100
+_MOST_ROWS = 100_000
+
+
+class ProtectedAttributeMetric(LowRankMetric):
+    """Distance that ignores protected attributes and their linear proxies.
+
+    Each attribute is regressed on the unprotected features. The coefficient
+    vectors, and the axes of the attributes themselves, become free directions [1]_.
+
+    Parameters
+    ----------
+    columns : list of str or int, default=None
+        The protected columns of this metric's own input. Behind a
+        ``ColumnTransformer``, leave it out and use
+        ``FairPipeline(sensitive_columns=...)``.
+    sensitive_type : {"auto", "groups", "continuous"}, default="auto"
+        Groups get a logistic or softmax regression, continuous attributes a ridge
+        regression. ``"auto"`` takes ``sensitive_features`` as groups, and also any
+        of ``columns`` that has at most 10 values.
+    C : float, default=1.0
+        Inverse regularisation of the regressions. They use at most 100,000 evenly
+        spaced rows, and the first row of every group.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (rank, n_features)
+        An orthonormal basis of the free directions.
+    protected_features_ : ndarray of int
+        Positions of the features that are the attributes themselves: ``columns``,
+        and those that ``sensitive_features`` determines.
+
+    References
+    ----------
+    .. [1] Yurochkin, Bower and Sun (2020). Training individually fair ML models
+       with sensitive subspace robustness.
+    """
+
+    def __init__(
+        self, columns: Any = None, *, sensitive_type: str = "auto", C: float = 1.0
+    ) -> None:
+        self.columns = columns
+        self.sensitive_type = sensitive_type
+        self.C = C
+
+    @all_or_nothing
+    def fit(
+        self, X: ArrayLike, y: Any = None, *, sensitive_features: Any = None
+    ) -> Self:
+        """Learn the free directions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows, best standardised.
+        y : None
+            Accepted so that the metric can be a pipeline step.
+        sensitive_features : array-like, default=None
+            Attributes beside ``columns``, one entry a row. They need not be in ``X``.
+
+        Returns
+        -------
+        self : object
+            Fitted metric.
+        """
+        kinds = ("auto", "groups", "continuous")
+        check_choice("sensitive_type", self.sensitive_type, kinds)
+        check_number("C", self.C, above=0)
+        data = self._start_fit(
+            X,
+            sensitive_features=sensitive_features,
+            continuous=self.sensitive_type == "continuous",
+        )
+        protected, attributes = self._find_attributes(data)
+        if not attributes:
+            warn_missing(self, "sensitive_features or columns", "it is Euclidean")
+
+        self.protected_features_ = np.flatnonzero(protected)
+        axes = np.zeros((protected.sum(), len(protected)))
+        axes[:, protected] = np.eye(len(axes))
+        proxies = [_proxies(data.X, ~protected, z, self.C) for z in attributes]
+        self._geometry = Geometry.ignoring(np.vstack([axes, *proxies]))
+        if len(self._geometry.directions) == len(protected):
+            warnings.warn(
+                "ProtectedAttributeMetric found every direction sensitive, so all rows "
+                "are at distance 0. Use more features or fewer groups, or "
+                "sensitive_type='continuous'.",
+                stacklevel=3,
+            )
+        return self
+
+    def _find_attributes(self, data: FitData) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A mask of the protected features, and the attributes: codes or floats."""
+        X, attributes = data.X, []
+        protected = np.zeros(X.shape[1], dtype=bool)
+        if self.columns is not None:
+            names = column_names(data.X_named)
+            positions = find_columns(self.columns, names, X.shape[1], "columns")
+            protected[positions] = True
+            for column in dense(X[:, positions]).T:
+                levels, codes = np.unique(column, return_inverse=True)
+                few = self.sensitive_type == "auto" and len(levels) <= _MOST_LEVELS
+                is_group = few or self.sensitive_type == "groups"
+                attributes.append(codes if is_group else column)
+        if data.groups is not None:
+            protected |= _determined_by_group(X, data.groups.codes)
+            attributes.extend(data.groups.attribute_codes.T)
+        if data.attributes is not None:
+            for attribute in data.attributes.T:
+                protected |= _rescalings_of(X, attribute)
+                attributes.append(attribute)
+        return protected, attributes
+
+
+def _determined_by_group(X: Matrix, codes: np.ndarray) -> np.ndarray:
+    """Mask of the features that differ between groups but never within one."""
+    first = dense(X[np.unique(codes, return_index=True)[1]])
+    determined = np.ptp(first, axis=0) > 0
+    for block in row_blocks(*X.shape):
+        determined &= (dense(X[block]) == first[codes[block]]).all(axis=0)
+    return determined
+
+
+def _rescalings_of(X: Matrix, attribute: np.ndarray) -> np.ndarray:
+    """Mask of the features that are an affine function of ``attribute``."""
+    low, high = dense(X[[attribute.argmin(), attribute.argmax()]])
+    position = (attribute - attribute.min()) / (np.ptp(attribute) or 1)
+    affine = low != high
+    for block in row_blocks(*X.shape):
+        error = dense(X[block]) - low - np.outer(position[block], high - low)
+        affine &= (np.abs(error) <= 1e-5 * np.abs(high - low)).all(axis=0)
+    return affine
+
+
+def _proxies(
+    X: Matrix, usable: np.ndarray, attribute: np.ndarray, C: float
+) -> np.ndarray:
+    """The directions, among the ``usable`` features, that predict ``attribute``."""
+    if not usable.any() or np.ptp(attribute) == 0:
+        return np.zeros((0, len(usable)))
+    rows = np.arange(0, len(attribute), -(-len(attribute) // _MOST_ROWS))
+    if attribute.dtype.kind == "f":
+        model = Ridge(alpha=1 / C)
+    else:
+        first = np.unique(attribute, return_index=True)[1]
+        if len(first) > _MOST_GROUPS:
+            raise ValueError(
+                f"A protected attribute has {len(first)} groups; the limit is "
+                f"{_MOST_GROUPS}. Merge groups, or set sensitive_type='continuous'."
+            )
+        rows = np.union1d(rows, first)
+        small = usable.sum() * len(first) <= 500
+        solver = "newton-cholesky" if small else "lbfgs"
+        model = LogisticRegression(C=C, solver=solver, max_iter=1000)
+    features = X[rows][:, np.flatnonzero(usable)].astype(np.float64)
+    coef = np.atleast_2d(model.fit(features, attribute[rows]).coef_)
+    if len(coef) > 1:
+        # A softmax sees only differences between classes; what its rows share is noise.
+        coef = coef[1:] - coef[0]
+    directions = np.zeros((len(coef), len(usable)))
+    directions[:, usable] = coef
+    return directions
