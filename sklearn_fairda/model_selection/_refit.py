@@ -1,0 +1,131 @@
+"""A ``refit`` rule that takes the best candidate within limits on other scores."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._base.params import check_choice, check_number
+
+# A mean over folds can fall a rounding error short of a limit that every fold meets.
+_ROUNDING = 1e-12
+
+
+def mean_test_scores(cv_results: Mapping[str, Any], name: str) -> np.ndarray:
+    """Each candidate's mean score under the scorer called ``name``."""
+    prefix = "mean_test_"
+    if prefix + name not in cv_results:
+        known = [key.removeprefix(prefix) for key in cv_results if prefix in key]
+        raise ValueError(
+            f"The search has no score called {name!r}; it has {known}. Use the keys "
+            "of its scoring dict."
+        )
+    return np.asarray(cv_results[prefix + name], dtype=float)
+
+
+class _BestWithin(str):
+    """Equal to the metric's name, since ``search.score`` reads ``scorer_[refit]``."""
+
+    at_least: dict[str, float]
+    at_most: dict[str, float]
+    if_none: str
+
+    def __call__(self, cv_results: Mapping[str, Any]) -> int:
+        scores = mean_test_scores(cv_results, str(self))
+        shortfall = np.zeros(len(scores))
+        for sign, limits in ((1, self.at_least), (-1, self.at_most)):
+            for name, limit in limits.items():
+                miss = sign * (limit - mean_test_scores(cv_results, name))
+                shortfall += np.maximum(miss - _ROUNDING, 0)
+        usable = np.flatnonzero(~np.isnan(scores + shortfall))
+        if not len(usable):
+            raise ValueError(
+                f"{self!r} found no candidate with all its scores: each has a NaN. "
+                "Run the search with error_score='raise' to see why."
+            )
+        best = int(usable[np.lexsort((-scores[usable], shortfall[usable]))[0]])
+        if shortfall[best] > 0:
+            self._report_miss(cv_results, best)
+        return best
+
+    def _report_miss(self, cv_results: Mapping[str, Any], closest: int) -> None:
+        reached = ", ".join(
+            f"{name} = {mean_test_scores(cv_results, name)[closest]:.4g}"
+            for name in self.at_least | self.at_most
+        )
+        message = (
+            f"No candidate meets the limits of {self!r}. The closest is "
+            f"{cv_results['params'][closest]}, with {reached}. Widen the grid or "
+            "relax the limits."
+        )
+        if self.if_none == "raise":
+            raise ValueError(message)
+        warnings.warn(f"{message} The closest is refitted.", stacklevel=3)
+
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in vars(self).items() if value]
+        return f"best_within({', '.join([repr(str(self)), *given])})"
+
+
+def best_within(
+    metric: str,
+    *,
+    at_least: Mapping[str, float] | None = None,
+    at_most: Mapping[str, float] | None = None,
+    if_none: str = "closest",
+) -> str:
+    """Make a ``refit`` rule: the best ``metric`` among candidates within limits.
+
+    The limits apply to mean test scores as ``cv_results_`` holds them, so a
+    ``neg_`` scorer is limited from below. Candidates with a NaN score are skipped.
+
+    Parameters
+    ----------
+    metric : str
+        The key of ``scoring`` to maximise.
+    at_least, at_most : dict of str to float, default=None
+        Lower and upper limits, by key of ``scoring``.
+    if_none : {"closest", "raise"}, default="closest"
+        When no candidate qualifies: warn, and refit the one that misses its limits
+        by the least in total; or raise ``ValueError``, which loses ``cv_results_``.
+
+    Returns
+    -------
+    callable str
+        For ``refit=`` of ``GridSearchCV`` or ``RandomizedSearchCV``. It equals
+        ``metric``, so ``search.score`` works. As with any callable, the search has
+        no ``best_score_``.
+
+    Examples
+    --------
+    >>> from sklearn_fairda.model_selection import best_within
+    >>> rule = best_within("accuracy", at_least={"consistency": 0.9})
+    >>> rule({"mean_test_accuracy": [0.9, 0.8], "mean_test_consistency": [0.7, 1]})
+    1
+    """
+    if not isinstance(metric, str) or not metric:
+        raise ValueError(f"metric must be a key of the scoring dict; got {metric!r}.")
+    check_choice("if_none", if_none, ("closest", "raise"))
+    rule = _BestWithin(metric)
+    rule.at_least = _check_limits("at_least", at_least)
+    rule.at_most = _check_limits("at_most", at_most)
+    rule.if_none = if_none
+    for name in rule.at_least.keys() & rule.at_most.keys():
+        check_number(
+            f"at_most[{name!r}]", rule.at_most[name], at_least=rule.at_least[name]
+        )
+    return rule
+
+
+def _check_limits(argument: str, limits: Any) -> dict[str, float]:
+    if limits is None:
+        return {}
+    if not isinstance(limits, Mapping) or not all(isinstance(k, str) for k in limits):
+        raise ValueError(
+            f"{argument} must map keys of the scoring dict to limits, as in "
+            f"{{'consistency': 0.9}}; got {limits!r}."
+        )
+    for name, limit in limits.items():
+        check_number(f"{argument}[{name!r}]", limit)
+    return dict(limits)
