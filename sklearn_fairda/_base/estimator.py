@@ -1,6 +1,7 @@
 """What every estimator of the library shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast, dataclass_transform
@@ -39,20 +40,28 @@ def forget_fit(estimator: BaseEstimator) -> None:
         delattr(estimator, name)
 
 
-def all_or_nothing(fit: _Fit) -> _Fit:
-    """Put the estimator's attributes back if ``fit`` fails or is interrupted.
+@contextmanager
+def restored_on_failure(*objects: object) -> Iterator[None]:
+    """Put the attributes of ``objects`` back on an error or an interrupt.
 
-    Only the bindings are saved: ``fit`` must replace fitted objects, not edit them.
+    Only the bindings are saved: the block must replace fitted objects, not edit them.
     """
+    saved = [(vars(each), dict(vars(each))) for each in objects]
+    try:
+        yield
+    except BaseException:
+        for attributes, before in saved:
+            attributes.clear()
+            attributes.update(before)
+        raise
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Make a ``fit`` that fails leave the estimator as it was."""
 
     @wraps(fit)
     def guarded(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
-        before = dict(vars(self))
-        try:
+        with restored_on_failure(self):
             return fit(self, *args, **kwargs)
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
 
     return cast(_Fit, guarded)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from .groups import check_length
+from .models import is_fitted
 from .rows import (
     as_array,
     count_rows,
@@ -64,11 +63,19 @@ class Variants:
         return Variants(take_rows(self.values, picked), rows, len(kept))
 
 
+def check_generator(generator: Any, name: str) -> None:
+    """Require an object that makes variants."""
+    if isinstance(generator, type) or not hasattr(generator, "generate"):
+        raise ValueError(
+            f"{name} must be a generator such as ColumnSwap(['sex']) or "
+            f"WordSwap('gender'); got {generator!r:.60}. Ready-made variants are "
+            "passed as X_counterfactual."
+        )
+
+
 def generate_variants(generator: Any, X: Any) -> Variants:
     """Run a generator on ``X``; a clone is fitted first unless it is fitted."""
-    try:
-        check_is_fitted(generator)
-    except NotFittedError:
+    if not is_fitted(generator):
         generator = clone(generator).fit(X)
     values, rows = generator.generate(X)
     return Variants(values, np.asarray(rows, dtype=np.intp), count_rows(X))
@@ -100,7 +107,7 @@ def flatten_variants(given: Any, X: Any) -> Variants:
     n_rows = count_rows(X)
     check_length(_NAME, count_rows(given), n_rows)
     if isinstance(given, Variants):
-        return given
+        return Variants(in_form_of(X, given.values, _NAME), given.rows, n_rows)
     values, counts = _flatten(given, _row_ndim(X))
     rows = np.repeat(np.arange(n_rows), counts)
     if not len(rows):

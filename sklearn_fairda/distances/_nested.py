@@ -33,11 +33,11 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
     }
     taken = {keyword: side_data[keyword] for keyword in side_data_used_by(metric)}
     fitted = clone(metric).fit(data.X_named, data.y, **taken)
-    _check_same_features(fitted, data)
+    check_same_features(fitted, data)
     return fitted
 
 
-def _check_same_features(fitted: Any, data: FitData) -> None:
+def check_same_features(fitted: Any, data: FitData) -> None:
     """A frozen metric was fitted elsewhere, perhaps on other columns."""
     if fitted.n_features_in_ != data.X.shape[1]:
         raise ValueError(

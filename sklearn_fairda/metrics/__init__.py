@@ -1,0 +1,26 @@
+"""Measures of fairness, and scorers that put them in a search."""
+
+from ._groups import group_true_negative_rate, worst_group_accuracy
+from ._individual import LipschitzRatio, lipschitz_ratio, prediction_consistency
+from ._leakage import subspace_leakage
+from ._scorers import (
+    make_consistency_scorer,
+    make_group_true_negative_rate_scorer,
+    make_lipschitz_ratio_scorer,
+    make_subspace_leakage_scorer,
+    make_worst_group_accuracy_scorer,
+)
+
+__all__ = [
+    "LipschitzRatio",
+    "group_true_negative_rate",
+    "lipschitz_ratio",
+    "make_consistency_scorer",
+    "make_group_true_negative_rate_scorer",
+    "make_lipschitz_ratio_scorer",
+    "make_subspace_leakage_scorer",
+    "make_worst_group_accuracy_scorer",
+    "prediction_consistency",
+    "subspace_leakage",
+    "worst_group_accuracy",
+]

@@ -1,0 +1,277 @@
+"""The metrics as scorers, which work with metadata routing on and off."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._base.groups import check_groups
+from .._base.models import is_fitted, require_method
+from .._base.params import check_number
+from .._base.rows import count_rows, take_columns
+from .._base.variants import check_generator
+from ._groups import group_true_negative_rate, worst_group_accuracy
+from ._individual import lipschitz_ratio, prediction_consistency
+from ._leakage import subspace_leakage
+
+
+class Scorer:
+    """A callable ``(estimator, X, y)`` that a search can route metadata to.
+
+    A plain function would silently get none. Subclasses implement ``__call__``,
+    and name the keywords that it wants in ``_requested``.
+    """
+
+    _weighted: ClassVar[bool] = True
+
+    def _requested(self) -> tuple[str, ...]:
+        return ()
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the request for this scorer's metadata."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for keyword in (*self._requested(), *["sample_weight"] * self._weighted):
+            request.score.add_request(param=keyword, alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn's searches ask this when routing is off."""
+        return self._weighted
+
+
+def _require(value: Any, keyword: str, parameter: str) -> Any:
+    if value is None:
+        raise ValueError(
+            f"The scorer got no {keyword}. Give it {parameter}=, or switch on "
+            f"metadata routing and pass {keyword} to the search's fit."
+        )
+    return value
+
+
+@dataclass(frozen=True)
+class ConsistencyScorer(Scorer):
+    counterfactuals: Any
+    tolerance: float | None
+
+    def _requested(self) -> tuple[str, ...]:
+        return ("X_counterfactual",) if self.counterfactuals is None else ()
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        X_counterfactual: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        given = self.counterfactuals if X_counterfactual is None else X_counterfactual
+        return prediction_consistency(
+            estimator,
+            X,
+            _require(given, "X_counterfactual", "counterfactuals"),
+            tolerance=self.tolerance,
+            sample_weight=sample_weight,
+        )
+
+
+@dataclass(frozen=True)
+class GroupScorer(Scorer):
+    sensitive_columns: Any
+
+    def _requested(self) -> tuple[str, ...]:
+        return ("sensitive_features",) if self.sensitive_columns is None else ()
+
+    def _groups(self, X: Any, routed: Any) -> Any:
+        if routed is None and self.sensitive_columns is not None:
+            return take_columns(X, self.sensitive_columns, "sensitive_columns")
+        return _require(routed, "sensitive_features", "sensitive_columns")
+
+
+class WorstGroupScorer(GroupScorer):
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        groups = self._groups(X, sensitive_features)
+        predict = require_method(estimator, ("predict",), "worst_group_accuracy")
+        return worst_group_accuracy(
+            y, predict(X), sensitive_features=groups, sample_weight=sample_weight
+        )
+
+
+class LeakageScorer(GroupScorer):
+    _weighted = False
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None
+    ) -> float:
+        groups = self._groups(X, sensitive_features)
+        return -subspace_leakage(estimator, X, sensitive_features=groups)
+
+
+@dataclass(frozen=True)
+class TrueNegativeScorer(GroupScorer):
+    words: Any
+    pos_label: Any
+
+    def _requested(self) -> tuple[str, ...]:
+        own = self.words is not None or self.sensitive_columns is not None
+        return () if own else ("membership",)
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        membership: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        if membership is None and self.words is not None:
+            swap = self.words if is_fitted(self.words) else clone(self.words).fit(X)
+            membership = swap.membership(X)
+        elif membership is None and self.sensitive_columns is not None:
+            groups = self._groups(X, None)
+            membership = check_groups(groups, count_rows(X)).codes
+        _require(membership, "membership", "words= or sensitive_columns")
+        predict = require_method(estimator, ("predict",), "group_true_negative_rate")
+        return group_true_negative_rate(
+            y,
+            predict(X),
+            membership=membership,
+            pos_label=self.pos_label,
+            sample_weight=sample_weight,
+        )
+
+
+@dataclass(frozen=True)
+class LipschitzScorer(Scorer):
+    fair_metric: Any
+    quantile: float
+    _weighted = False
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+        ratios = lipschitz_ratio(estimator, X, fair_metric=self.fair_metric).ratios
+        if not len(ratios):
+            raise ValueError(
+                "fair_metric puts all rows at distance 0: no ratio exists."
+            )
+        return -float(np.quantile(ratios, self.quantile))
+
+
+def make_consistency_scorer(
+    counterfactuals: Any = None, *, tolerance: float | None = None
+) -> Scorer:
+    """Make a scorer of :func:`prediction_consistency`.
+
+    Parameters
+    ----------
+    counterfactuals : generator, default=None
+        Makes variants from the raw rows of each fold. With ``None`` the scorer
+        requests ``X_counterfactual``, which needs metadata routing.
+    tolerance : float, default=None
+        For regressors, the largest change that counts as the same answer.
+
+    Returns
+    -------
+    callable
+        For ``scoring=``.
+    """
+    if counterfactuals is not None:
+        check_generator(counterfactuals, "counterfactuals")
+    check_number("tolerance", tolerance, at_least=0, also=[None])
+    return ConsistencyScorer(counterfactuals, tolerance)
+
+
+def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer:
+    """Make a scorer of :func:`worst_group_accuracy`.
+
+    Parameters
+    ----------
+    sensitive_columns : list of str or int, default=None
+        The raw columns that give the groups. With ``None`` the scorer requests
+        ``sensitive_features``, which needs metadata routing.
+
+    Returns
+    -------
+    callable
+        For ``scoring=``.
+    """
+    return WorstGroupScorer(sensitive_columns)
+
+
+def make_group_true_negative_rate_scorer(
+    words: Any = None, *, sensitive_columns: Any = None, pos_label: Any = None
+) -> Scorer:
+    """Make a scorer of :func:`group_true_negative_rate`.
+
+    With neither ``words`` nor ``sensitive_columns`` the scorer requests
+    ``membership``, which needs metadata routing.
+
+    Parameters
+    ----------
+    words : WordSwap, default=None
+        Each of its terms is a group: the texts that hold the term.
+    sensitive_columns : list of str or int, default=None
+        The raw columns that give the groups; several are crossed.
+    pos_label : label, default=None
+        The positive class, unless the labels are 0 and 1, or -1 and 1.
+
+    Returns
+    -------
+    callable
+        For ``scoring=``.
+    """
+    if words is not None and (
+        sensitive_columns is not None or not hasattr(words, "membership")
+    ):
+        raise ValueError(
+            "words must be a WordSwap, and then sensitive_columns must be None."
+        )
+    return TrueNegativeScorer(sensitive_columns, words, pos_label)
+
+
+def make_lipschitz_ratio_scorer(
+    fair_metric: Any = None, *, quantile: float = 0.99
+) -> Scorer:
+    """Make a scorer of the negated :func:`lipschitz_ratio` over pairs of rows.
+
+    Parameters
+    ----------
+    fair_metric : fair metric, default=None
+        ``None`` takes each model's own; pass one if the search varies it.
+    quantile : float, default=0.99
+        The quantile of the ratios; 1 is their maximum.
+
+    Returns
+    -------
+    callable
+        For ``scoring=``; higher is smoother.
+    """
+    check_number("quantile", quantile, at_least=0, at_most=1)
+    return LipschitzScorer(fair_metric, quantile)
+
+
+def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
+    """Make a scorer of the negated :func:`subspace_leakage`.
+
+    Parameters
+    ----------
+    sensitive_columns : list of str or int, default=None
+        The raw columns that give the groups. With ``None`` the scorer requests
+        ``sensitive_features``, which needs metadata routing.
+
+    Returns
+    -------
+    callable
+        For ``scoring=``; higher leaks less.
+    """
+    return LeakageScorer(sensitive_columns)

@@ -1,0 +1,244 @@
+"""``FairPipeline``."""
+
+import time
+import warnings
+from functools import partial
+from typing import Any, Self
+
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_memory
+
+from .._base.estimator import restored_on_failure
+from .._base.groups import check_length
+from .._base.rows import count_rows, take_columns
+from .._base.variants import check_generator, generate_variants
+from ._routing import active_steps, route, takers
+from ._transit import IN_TRANSIT
+
+
+def _ends_in_transformer(pipeline: Any) -> bool:
+    last = pipeline.steps[-1][1]
+    methods = ("transform", "fit_transform")
+    return last in (None, "passthrough") or any(hasattr(last, m) for m in methods)
+
+
+class FairPipeline(Pipeline):
+    """A ``Pipeline`` that gives side data the same preprocessing as ``X``.
+
+    ``X_target`` and ``X_counterfactual`` pass through the fitted earlier steps,
+    and every step that asks for a kind of side data gets it, with metadata routing
+    on or off. A fit that fails leaves every step as it was.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        As in ``Pipeline``.
+    counterfactuals : generator, default=None
+        A ``ColumnSwap`` or ``WordSwap`` that makes ``X_counterfactual`` from the
+        raw rows of each fit.
+    sensitive_columns : list of str or int, default=None
+        Raw columns that make ``sensitive_features``.
+    memory : str or joblib.Memory, default=None
+        Caches the fitted transformers and the transformed side data.
+    verbose : bool, default=False
+        Print the time that each step takes to fit.
+    """
+
+    transform_input = None  # Pipeline reads it; here side data is always transformed
+
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        counterfactuals: Any = None,
+        sensitive_columns: Any = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.steps = steps
+        self.counterfactuals = counterfactuals
+        self.sensitive_columns = sensitive_columns
+        self.memory = memory
+        self.verbose = verbose
+
+    def __getitem__(self, index: Any) -> Any:
+        """A step, or a sub-pipeline; one that starts at the raw rows makes side data."""
+        part = super().__getitem__(index)
+        if isinstance(index, slice) and index.indices(len(self))[0] == 0:
+            part.counterfactuals = self.counterfactuals
+            part.sensitive_columns = self.sensitive_columns
+        return part
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Self:
+        """Fit the steps in turn.
+
+        Parameters
+        ----------
+        X : array-like, frame or list
+            Raw rows.
+        y : array-like, default=None
+            Labels or responses.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the last step, and for earlier ones that request it.
+        **params : dict
+            ``X_target``, ``X_counterfactual`` (both raw, like ``X``) and
+            ``sensitive_features``; and other keywords as for ``Pipeline.fit``.
+
+        Returns
+        -------
+        self : object
+            Fitted pipeline.
+        """
+        self._fit_steps("fit", X, y, {**params, "sample_weight": sample_weight})
+        return self
+
+    @available_if(_ends_in_transformer)
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit the steps in turn, and return what the last one makes of ``X``.
+
+        Parameters
+        ----------
+        X : array-like, frame or list
+            Raw rows.
+        y : array-like, default=None
+            Labels or responses.
+        **params : dict
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        array-like
+            Transformed rows.
+        """
+        return self._fit_steps("fit_transform", X, y, params)
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))
+    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit the steps in turn, and return the last one's ``fit_predict``.
+
+        Parameters
+        ----------
+        X : array-like, frame or list
+            Raw rows.
+        y : array-like, default=None
+            Labels or responses.
+        **params : dict
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray
+            Predictions.
+        """
+        return self._fit_steps("fit_predict", X, y, params)
+
+    def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        steps = active_steps(self)
+        params = {key: value for key, value in params.items() if value is not None}
+        routed = route(self, params | self._make_side_data(X, params))
+        transit = _start_transit(routed, X)
+        memory = check_memory(self.memory)
+        fit_cached, transform = memory.cache(_fit_step), memory.cache(_transform)
+        nested = self.get_params().values()
+        with restored_on_failure(
+            self, *(part for part in nested if isinstance(part, BaseEstimator))
+        ):
+            for number, (name, step) in enumerate(steps.items(), start=1):
+                start, keywords = time.perf_counter(), routed.pop(name)
+                for key in IN_TRANSIT.keys() & keywords.keys():
+                    keywords[key] = transit[keywords[key]].deliver(X)
+                if name == self.steps[-1][0]:
+                    X, step = _fit_step(step, method, X, y, keywords)
+                elif self.memory is None:
+                    X, step = _fit_step(step, "fit_transform", X, y, keywords)
+                else:
+                    X, step = fit_cached(clone(step), "fit_transform", X, y, keywords)
+                    self.steps = [(n, step if n == name else s) for n, s in self.steps]
+                transit = _advance(transit, routed, name, partial(transform, step))
+                if self.verbose:
+                    print(
+                        f"[FairPipeline] (step {number} of {len(steps)}) Processing "
+                        f"{name}, total={time.perf_counter() - start:.1f}s"
+                    )
+        return X
+
+    def _make_side_data(self, X: Any, given: dict[str, Any]) -> dict[str, Any]:
+        """What ``counterfactuals`` and ``sensitive_columns`` make of the raw rows."""
+        made: dict[str, Any] = {}
+        if self.sensitive_columns is not None:
+            columns = take_columns(X, self.sensitive_columns, "sensitive_columns")
+            if self._is_wanted("sensitive_columns", "sensitive_features", given):
+                made["sensitive_features"] = columns
+        if self.counterfactuals is not None:
+            check_generator(self.counterfactuals, "counterfactuals")
+            if self._is_wanted("counterfactuals", "X_counterfactual", given):
+                made["X_counterfactual"] = generate_variants(self.counterfactuals, X)
+        return made
+
+    def _is_wanted(self, parameter: str, keyword: str, given: dict[str, Any]) -> bool:
+        if keyword in given:
+            raise ValueError(
+                f"FairPipeline got {keyword}, and also has {parameter} to make it. "
+                "Use one or the other."
+            )
+        # A warning only, so that a search may try a plain model as the last step.
+        if not (wanted := bool(takers(self, keyword))):
+            warnings.warn(
+                f"FairPipeline has {parameter}, but none of its steps takes {keyword}, "
+                "so it has no effect on the fit.",
+                stacklevel=5,
+            )
+        return wanted
+
+
+def _start_transit(routed: dict[str, dict[str, Any]], X: Any) -> dict[Any, Any]:
+    """Swap each row-like argument in ``routed`` for a ticket; shared ones go once."""
+    transit = {}
+    for keywords in routed.values():
+        for key, value in keywords.items():
+            if key in IN_TRANSIT:
+                keywords[key] = ticket = (key, id(value))
+                if ticket not in transit:
+                    transit[ticket] = IN_TRANSIT[key](value, X)
+            elif key == "sensitive_features" and not isinstance(value, str):
+                check_length(key, count_rows(value), count_rows(X))
+    return transit
+
+
+def _advance(
+    transit: dict[Any, Any], later: dict[str, dict[str, Any]], name: str, transform: Any
+) -> dict[Any, Any]:
+    """Send what the ``later`` steps wait for through the step just fitted."""
+    awaited = {
+        each[key] for each in later.values() for key in IN_TRANSIT if key in each
+    }
+    advanced = {}
+    for ticket in awaited:
+        try:
+            advanced[ticket] = transit[ticket].through(transform)
+        except (ValueError, KeyError) as error:
+            raise ValueError(
+                f"Step {name!r} could not transform {ticket[0]}: {error}"
+            ) from error
+    return advanced
+
+
+def _transform(step: Any, rows: Any) -> Any:
+    return step.transform(rows)
+
+
+def _fit_step(
+    step: Any, method: str, X: Any, y: Any, keywords: dict[str, Any]
+) -> tuple[Any, Any]:
+    """What ``method`` returns, and the fitted step."""
+    # A step that wraps estimators, such as bagging, forwards keywords only by routing.
+    has_side_data = keywords.keys() & {*IN_TRANSIT, "sensitive_features"}
+    with config_context(enable_metadata_routing=True if has_side_data else None):
+        if hasattr(step, method):
+            return getattr(step, method)(X, y, **keywords), step
+        return step.fit(X, y, **keywords).transform(X), step
