@@ -1,0 +1,138 @@
+"""Fitting clones of any classifier on chosen rows, and reading their bounds."""
+
+from dataclasses import dataclass
+from inspect import Parameter, signature
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import column_or_1d, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base.groups import check_length
+from .._base.rows import count_rows, take_rows
+from .._base.side_data import encode_classes
+from .._base.variants import Variants
+
+_GROUPS = "sensitive_features"
+_ALWAYS_ALIGNED = (_GROUPS, "sample_weight", "X_counterfactual")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labelled rows with the keywords of ``fit``: ``aligned`` ones follow the rows."""
+
+    X: Any
+    y: np.ndarray
+    classes: np.ndarray
+    aligned: dict[str, Any]
+    shared: dict[str, Any]
+
+    @classmethod
+    def check(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sensitive_features: Any,
+        fit_params: dict[str, Any],
+    ) -> Self:
+        """Validate the arguments; the groups go to ``fit`` only if it takes them."""
+        if not hasattr(estimator, "predict") or is_regressor(estimator):
+            raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
+        labels, n_rows = column_or_1d(y), count_rows(X)
+        check_length("y", len(labels), n_rows)
+        keywords = dict(fit_params)
+        if sensitive_features is not None and (name := _groups_keyword(estimator)):
+            keywords[name] = sensitive_features
+        aligned = {
+            name: keywords.pop(name)
+            for name, value in list(keywords.items())
+            if _is_aligned(name, value, n_rows)
+        }
+        return cls(X, labels, encode_classes(labels)[0], aligned, keywords)
+
+    def rows_for(self, estimator: Any, rows: np.ndarray, train: np.ndarray) -> Any:
+        """These rows of ``X``; of a precomputed kernel, the ``train`` columns only."""
+        taken = take_rows(self.X, rows)
+        if get_tags(estimator).input_tags.pairwise:
+            return np.asarray(taken)[:, train]
+        return taken
+
+    def fit(self, estimator: Any, train: np.ndarray) -> Any:
+        """A clone of ``estimator`` fitted on the ``train`` rows."""
+        sliced = {
+            name: data[train] if isinstance(data, Variants) else take_rows(data, train)
+            for name, data in self.aligned.items()
+        }
+        model, X = clone(estimator), self.rows_for(estimator, train, train)
+        model.fit(X, self.y[train], **sliced, **self.shared)
+        return model
+
+
+def _is_aligned(name: str, value: Any, n_rows: int) -> bool:
+    if isinstance(value, str | dict) or not (
+        hasattr(value, "__len__") and getattr(value, "ndim", 1)
+    ):
+        return False
+    if name.endswith(_ALWAYS_ALIGNED):
+        check_length(name, count_rows(value), n_rows)
+    return not name.endswith("X_target") and count_rows(value) == n_rows
+
+
+def _groups_keyword(estimator: Any) -> str | None:
+    """The keyword under which ``fit`` takes the groups, if it does."""
+    routing = get_routing_for_object(estimator)
+    if not isinstance(routing, MetadataRouter):
+        parameters = signature(estimator.fit).parameters.values()
+        takes = any(
+            each.name == _GROUPS or each.kind is Parameter.VAR_KEYWORD
+            for each in parameters
+        )
+        return _GROUPS if takes else None
+    if not routing.consumes("fit", [_GROUPS]):
+        return None
+    if (
+        isinstance(estimator, Pipeline)
+        and not has_fit_parameter(estimator, _GROUPS)
+        and not get_config()["enable_metadata_routing"]
+    ):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_groups_keyword(last) or _GROUPS}"
+    return _GROUPS
+
+
+def final_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix of the last step's parameters, and that step, through pipelines."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, last = estimator.steps[-1]
+    prefix, final = final_step(last)
+    return f"{name}__{prefix}", final
+
+
+def reported_beta(model: Any) -> tuple[float | None, str]:
+    """The β of a fitted model, if one holds for the whole of it, and why."""
+    if isinstance(model, Pipeline):
+        for name, step in model.steps[:-1]:
+            if not _is_fixed(step):
+                return None, (
+                    f"the step {name!r} learns from the training rows; fit it on "
+                    "other rows and wrap it in FrozenEstimator"
+                )
+        return reported_beta(model[-1])
+    if not hasattr(model, "stability_"):
+        return None, f"{type(model).__name__} reports no bound"
+    return model.stability_.beta, model.stability_.reason
+
+
+def _is_fixed(step: Any) -> bool:
+    if step is None or isinstance(step, str | FrozenEstimator):
+        return True
+    if isinstance(step, Pipeline):
+        return all(_is_fixed(inner) for _, inner in step.steps)
+    return not get_tags(step).requires_fit

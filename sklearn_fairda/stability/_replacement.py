@@ -1,0 +1,149 @@
+"""The change in loss when one training row is replaced: what β bounds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._base.losses import MARGIN_LOSSES
+from .._base.params import check_choice, check_number
+from .._base.randomness import own_generator
+from ._refit import Sample, final_step, reported_beta
+
+
+@dataclass(frozen=True, eq=False)
+class ReplaceOneSensitivity:
+    """The result of :func:`replace_one_sensitivity`.
+
+    Attributes
+    ----------
+    max_change : float
+        The largest of ``changes``: a lower bound on the true stability constant.
+    beta : float or None
+        The largest upper bound that the fits report, if all report one.
+    reason : str
+        Why ``beta`` holds, or why there is none.
+    loss : str
+        The loss that was measured.
+    changes : ndarray of shape (n_replacements,)
+        For each replacement, the largest change in loss at any row and label.
+    removed, added : ndarray of shape (n_replacements,)
+        Positions in ``X`` of the row that left and of the row that took its place.
+    """
+
+    max_change: float
+    beta: float | None
+    reason: str
+    loss: str
+    changes: np.ndarray
+    removed: np.ndarray
+    added: np.ndarray
+
+
+def replace_one_sensitivity(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sensitive_features: ArrayLike | None = None,
+    n_replacements: int = 20,
+    loss: str = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    **fit_params: Any,
+) -> ReplaceOneSensitivity:
+    """Measure how far the loss moves when one training row is replaced.
+
+    ``n_replacements`` random rows are set aside, and a clone is fitted on the rest.
+    Each of them in turn then takes the place of a random training row, with its side
+    data. Losses are compared at every row of ``X``, under every label.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline
+        It is cloned, and so stays as it is. Fix its seed, or its own randomness is
+        measured too.
+    X : array-like of shape (n_samples, ...)
+        Rows in any form that the estimator takes.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    sensitive_features : array-like, default=None
+        The group of each row, passed to ``fit`` if the estimator takes it.
+    n_replacements : int, default=20
+        The number of refits, at most half the rows.
+    loss : {"auto", "hinge", "squared", "logistic", "zero_one"}, default="auto"
+        The first three named losses apply to each column of ``decision_function``.
+        ``"auto"`` is a kernel machine's own loss, and ``"zero_one"`` for other models.
+    n_jobs : int, default=None
+        Fits to run at once, on joblib's active backend.
+    random_state : int, RandomState or None, default=None
+        Seed of the draws.
+    **fit_params : dict
+        Passed to ``fit``. Those with an entry for each row, other than
+        ``X_target``, are sliced with the rows.
+
+    Returns
+    -------
+    ReplaceOneSensitivity
+        The measured changes, beside β.
+    """
+    check_choice("loss", loss, ("auto", *MARGIN_LOSSES, "zero_one"))
+    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
+    most = len(sample.y) // 2
+    check_number(
+        "n_replacements", n_replacements, at_least=1, at_most=most, integer=True
+    )
+    if loss in MARGIN_LOSSES and not hasattr(estimator, "decision_function"):
+        raise ValueError(
+            f"loss={loss!r} needs decision_function, which {type(estimator).__name__} "
+            "does not have. Use loss='zero_one'."
+        )
+    rng = own_generator(random_state)
+    added, train = np.split(rng.permutation(len(sample.y)), [n_replacements])
+    removed = rng.choice(train, n_replacements, replace=False)
+
+    model = sample.fit(estimator, train)
+    bounds = getattr(final_step(model)[1], "stability_", None)
+    own_loss = "zero_one" if bounds is None else bounds.loss
+    loss = own_loss if loss == "auto" else loss
+    before = _losses(model, sample, train, loss)
+    refits = Parallel(n_jobs=n_jobs)(
+        delayed(_refit)(
+            estimator, sample, np.where(train == old, new, train), loss, before
+        )
+        for old, new in zip(removed, added, strict=True)
+    )
+    changes = np.array([change for change, _ in refits])
+    # The largest β is that of a fit whose domain covers the longest row of X.
+    beta, reason = max(
+        [reported_beta(model), *(report for _, report in refits)],
+        key=lambda report: np.inf if report[0] is None else report[0],
+    )
+    if beta is not None and loss != own_loss:
+        beta, reason = None, f"the model's bound is for the {own_loss} loss"
+    return ReplaceOneSensitivity(
+        float(changes.max()), beta, reason, loss, changes, removed, added
+    )
+
+
+def _losses(model: Any, sample: Sample, train: np.ndarray, loss: str) -> np.ndarray:
+    """The loss at every row under every label."""
+    X = sample.rows_for(model, np.arange(len(sample.y)), train)
+    if loss == "zero_one":
+        return 1.0 * (np.asarray(model.predict(X)) != sample.classes[:, np.newaxis])
+    return MARGIN_LOSSES[loss](np.multiply.outer([1, -1], model.decision_function(X)))
+
+
+def _refit(
+    estimator: Any, sample: Sample, train: np.ndarray, loss: str, before: np.ndarray
+) -> tuple[float, tuple[float | None, str]]:
+    model = sample.fit(estimator, train)
+    after = _losses(model, sample, train, loss)
+    if after.shape != before.shape:
+        raise ValueError(
+            "A replacement added or removed a class, so the scores cannot be "
+            "compared. Drop the rarest class of y, or use loss='zero_one'."
+        )
+    return np.abs(after - before).max(), reported_beta(model)

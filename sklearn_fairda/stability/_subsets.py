@@ -1,0 +1,301 @@
+"""Disagreement between fits on random subsets of the rows: the paper's *stab*."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.model_selection import train_test_split
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._base.groups import Groups, check_groups
+from .._base.params import check_choice, check_number
+from .._base.randomness import own_generator
+from .._base.rates import CRITERIA, one_vs_rest, rate_gap, require_cells
+from .._base.rows import take_columns
+from ._refit import Sample, final_step, reported_beta
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalStability:
+    """The result of :func:`empirical_stability`.
+
+    Attributes
+    ----------
+    stab : float
+        Test rows on which two fits predict different labels, averaged over pairs.
+    stab_fraction : float
+        ``stab`` as a share of the test rows.
+    predictions : ndarray of shape (n_fits, n_test)
+        The labels that each fit predicts.
+    test_rows : ndarray of shape (n_test,)
+        Positions of the test rows in ``X``.
+    """
+
+    stab: float
+    stab_fraction: float
+    predictions: np.ndarray
+    test_rows: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class StabilityPath:
+    """The result of :func:`stability_path`.
+
+    Attributes
+    ----------
+    param_name : str
+        The parameter that was varied.
+    alphas : ndarray of shape (n_alphas,)
+        Its values, in the order given.
+    accuracy : ndarray of shape (n_alphas, n_fits)
+        Accuracy of each fit on the test rows.
+    gap : ndarray of shape (n_alphas, n_fits), or None
+        Largest difference in rates between two groups on the test rows; ``None``
+        without groups.
+    criterion : str
+        The rates that ``gap`` compares.
+    stab : ndarray of shape (n_alphas,)
+        Test rows on which two fits predict different labels, averaged over pairs.
+    stab_fraction : ndarray of shape (n_alphas,)
+        ``stab`` as a share of the test rows.
+    beta : ndarray of shape (n_alphas,)
+        The largest β that the fits report; NaN where no bound holds.
+    """
+
+    param_name: str
+    alphas: np.ndarray
+    accuracy: np.ndarray
+    gap: np.ndarray | None
+    criterion: str
+    stab: np.ndarray
+    stab_fraction: np.ndarray
+    beta: np.ndarray
+
+
+def empirical_stability(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sensitive_features: ArrayLike | None = None,
+    n_fits: int = 10,
+    test_size: float = 0.2,
+    subset_size: float = 0.75,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    **fit_params: Any,
+) -> EmpiricalStability:
+    """Count the test predictions that change from one training subset to another.
+
+    One test set is held out, and a clone is fitted on each of ``n_fits`` random
+    subsets of the other rows. All draws keep the shares of the classes.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline
+        It is cloned, and so stays as it is.
+    X : array-like of shape (n_samples, ...)
+        Rows in any form that the estimator takes.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    sensitive_features : array-like, default=None
+        The group of each row, passed to ``fit`` if the estimator takes it.
+    n_fits : int, default=10
+        The number of subsets, at least 2.
+    test_size : float, default=0.2
+        Share of the rows that is held out.
+    subset_size : float, default=0.75
+        Share of the other rows in each subset.
+    n_jobs : int, default=None
+        Fits to run at once, on joblib's active backend.
+    random_state : int, RandomState or None, default=None
+        Seed of the draws. The estimator keeps its own.
+    **fit_params : dict
+        Passed to ``fit``. Those with an entry for each row, other than
+        ``X_target``, are sliced with the rows.
+
+    Returns
+    -------
+    EmpiricalStability
+        The mean disagreement, as a count and as a share.
+    """
+    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
+    subsets, test = _draw(sample, n_fits, test_size, subset_size, random_state)
+    (predictions,), _ = _fit_all([estimator], sample, subsets, test, n_jobs)
+    stab = _mean_disagreement(predictions)
+    return EmpiricalStability(stab, stab / len(test), predictions, test)
+
+
+def stability_path(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alphas: ArrayLike = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1),
+    param_name: str | None = None,
+    sensitive_features: ArrayLike | None = None,
+    criterion: str = "demographic_parity",
+    n_fits: int = 10,
+    test_size: float = 0.2,
+    subset_size: float = 0.75,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    **fit_params: Any,
+) -> StabilityPath:
+    """Measure accuracy, fairness, *stab* and β for each value of ``alpha``.
+
+    Every value sees the same test set and subsets, those that
+    :func:`empirical_stability` draws from the same seed.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline
+        It is cloned, and so stays as it is.
+    X : array-like of shape (n_samples, ...)
+        Rows in any form that the estimator takes.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    alphas : array-like of shape (n_alphas,), default=(1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+        The values to try.
+    param_name : str, default=None
+        The parameter that takes them; ``None`` is the last step's ``alpha``.
+    sensitive_features : array-like, default=None
+        The group of each row, for the gap and for ``fit`` if the estimator takes it.
+        ``None`` reads the ``sensitive_columns`` of a ``FairPipeline``. No gap is
+        measured for an estimator with ``sensitive_type="continuous"``.
+    criterion : str, default="demographic_parity"
+        The rates to compare; any ``constraint`` of the kernel machines.
+    n_fits : int, default=10
+        The number of subsets, at least 2.
+    test_size : float, default=0.2
+        Share of the rows that is held out.
+    subset_size : float, default=0.75
+        Share of the other rows in each subset.
+    n_jobs : int, default=None
+        Fits to run at once, on joblib's active backend.
+    random_state : int, RandomState or None, default=None
+        Seed of the draws. The estimator keeps its own.
+    **fit_params : dict
+        Passed to ``fit``. Those with an entry for each row, other than
+        ``X_target``, are sliced with the rows.
+
+    Returns
+    -------
+    StabilityPath
+        One entry for each of the ``alphas``.
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
+    name, values = _check_path(estimator, param_name, alphas)
+    subsets, test = _draw(sample, n_fits, test_size, subset_size, random_state)
+    signs, ones = one_vs_rest(sample.y[test], sample.classes), np.ones(len(test))
+    groups = _test_groups(estimator, sample, sensitive_features, test)
+    if groups is not None:
+        classes = sample.classes.tolist()
+        require_cells(criterion, signs, classes, groups, ones, "the test rows")
+
+    candidates = [clone(estimator).set_params(**{name: v}) for v in values.tolist()]
+    predictions, betas = _fit_all(candidates, sample, subsets, test, n_jobs)
+    gap = None
+    if groups is not None:
+        gap = np.apply_along_axis(
+            lambda labels: rate_gap(
+                criterion, one_vs_rest(labels, sample.classes), signs, groups, ones
+            ),
+            2,
+            predictions,
+        )
+    stab = np.array([_mean_disagreement(fits) for fits in predictions])
+    return StabilityPath(
+        param_name=name,
+        alphas=values,
+        accuracy=np.mean(predictions == sample.y[test], axis=2),
+        gap=gap,
+        criterion=criterion,
+        stab=stab,
+        stab_fraction=stab / len(test),
+        beta=betas.max(axis=1),
+    )
+
+
+def _check_path(
+    estimator: Any, param_name: str | None, alphas: ArrayLike
+) -> tuple[str, np.ndarray]:
+    name = f"{final_step(estimator)[0]}alpha" if param_name is None else param_name
+    if name not in estimator.get_params():
+        raise ValueError(
+            f"{type(estimator).__name__} has no parameter {name!r}. Give the one to "
+            "vary as param_name, such as 'C' or 'clf__C'."
+        )
+    values = np.array(alphas)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(f"alphas must be a list of numbers; got {alphas!r}.")
+    for value in values.tolist():
+        check_number("Each of alphas", value, at_least=0)
+    return name, values
+
+
+def _test_groups(
+    estimator: Any, sample: Sample, sensitive_features: Any, test: np.ndarray
+) -> Groups | None:
+    columns = getattr(estimator, "sensitive_columns", None)
+    if sensitive_features is None and columns is not None:
+        sensitive_features = take_columns(sample.X, columns, "sensitive_columns")
+    kind = getattr(final_step(estimator)[1], "sensitive_type", "groups")
+    if sensitive_features is None or kind == "continuous":
+        return None
+    groups = check_groups(sensitive_features, len(sample.y))
+    return replace(
+        groups, codes=groups.codes[test], attribute_codes=groups.attribute_codes[test]
+    )
+
+
+def _draw(
+    sample: Sample, n_fits: int, test_size: float, subset_size: float, random_state: Any
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The positions of each training subset, and of the test rows."""
+    check_number("n_fits", n_fits, at_least=2, integer=True)
+    check_number("test_size", test_size, above=0, below=1)
+    check_number("subset_size", subset_size, above=0, below=1)
+    rng = own_generator(random_state)
+
+    def split(rows: np.ndarray, **size: float) -> list[np.ndarray]:
+        parts = train_test_split(
+            rows, stratify=sample.y[rows], random_state=rng, **size
+        )
+        return [np.sort(part) for part in parts]
+
+    pool, test = split(np.arange(len(sample.y)), test_size=test_size)
+    return [split(pool, train_size=subset_size)[0] for _ in range(n_fits)], test
+
+
+def _fit_all(
+    estimators: list[Any],
+    sample: Sample,
+    subsets: list[np.ndarray],
+    test: np.ndarray,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Test predictions and β (or NaN), by estimator and then by subset."""
+    results = Parallel(n_jobs=n_jobs)(
+        delayed(_fit_and_predict)(estimator, sample, train, test)
+        for estimator in estimators
+        for train in subsets
+    )
+    predictions, betas = zip(*results, strict=True)
+    shape = (len(estimators), len(subsets))
+    return np.reshape(predictions, (*shape, -1)), np.array(betas, float).reshape(shape)
+
+
+def _fit_and_predict(
+    estimator: Any, sample: Sample, train: np.ndarray, test: np.ndarray
+) -> tuple[np.ndarray, float | None]:
+    model = sample.fit(estimator, train)
+    return model.predict(sample.rows_for(model, test, train)), reported_beta(model)[0]
+
+
+def _mean_disagreement(predictions: np.ndarray) -> float:
+    return float(np.mean([np.sum(a != b) for a, b in combinations(predictions, 2)]))
