@@ -48,7 +48,7 @@ def test_failed_candidates_are_skipped_and_rounding_is_forgiven():
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_in_a_search_that_is_cloned_scored_and_pickled(routing):
-    X, y = make_classification(random_state=0)
+    X, y = make_classification(weights=[0.6], random_state=0)
     rule = best_within("accuracy", at_most={"size": 1.0})
     scoring = {"accuracy": "accuracy", "size": coefficient_norm}
     search = GridSearchCV(
