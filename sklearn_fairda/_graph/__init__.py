@@ -1,0 +1,13 @@
+"""The graph family: models that vary little between rows that are alike."""
+
+from ._glif import GLIFClassifier, GLIFRegressor
+from ._laplacian import LaplacianFairClassifier, LaplacianFairRegressor
+from ._smooth import glif_smooth
+
+__all__ = [
+    "GLIFClassifier",
+    "GLIFRegressor",
+    "LaplacianFairClassifier",
+    "LaplacianFairRegressor",
+    "glif_smooth",
+]

@@ -1,0 +1,82 @@
+"""The parameters of the similarity graph, which the whole family shares."""
+
+import warnings
+from typing import Any
+
+from sklearn.utils import Tags
+
+from .._base.devices import resolve_device
+from .._base.estimator import FairEstimator, parameters
+from .._base.params import check_choice, check_flag, check_number
+from .._base.rows import Matrix, stack_rows
+from .._base.side_data import FitData
+from .._similarity.graph import EdgeRule, Nodes, build_graph
+from .._similarity.laplacian import LAPLACIANS, Laplacian
+from ..distances._nested import fit_fair_metric, geometry_of
+
+
+def stack_nodes(data: FitData) -> Matrix:
+    """The rows of the graph: ``X``, each target domain, then the variants."""
+    variants = [] if data.variants is None else [data.variants.values]
+    others = [*data.targets, *variants]
+    return stack_rows([data.X, *others]) if others else data.X
+
+
+@parameters
+class GraphEstimator(FairEstimator):
+    """An estimator that penalises differences along the edges of a graph."""
+
+    penalty_weight: float = 1.0
+    fair_metric: Any = None
+    n_neighbors: int | None = EdgeRule.n_neighbors
+    radius: float | None = EdgeRule.radius
+    graph_gamma: float | str = EdgeRule.graph_gamma
+    laplacian: str = "unnormalized"
+    normalize_graph: bool = True
+    device: str = "cpu"
+
+    def _edge_rule(self) -> EdgeRule:
+        return EdgeRule(self.n_neighbors, self.radius, self.graph_gamma)
+
+    def _check_parameters(self) -> None:
+        check_number("penalty_weight", self.penalty_weight, at_least=0)
+        self._edge_rule()
+        check_choice("laplacian", self.laplacian, LAPLACIANS)
+        check_flag("normalize_graph", self.normalize_graph)
+        if resolve_device(self.device) != "cpu" and self.n_neighbors is None:
+            warnings.warn(
+                f"device={self.device!r} serves only the search for n_neighbors; with "
+                "n_neighbors=None, the graph is built on the CPU.",
+                stacklevel=2,
+            )
+
+    def _fit_graph(
+        self, data: FitData, rows: Matrix, n_source: int | None = None
+    ) -> tuple[Nodes, Matrix]:
+        """Build the graph of ``rows`` in the metric ``fair_metric_``."""
+        nodes, weights = build_graph(
+            rows,
+            geometry_of(self.fair_metric_),
+            self._edge_rule(),
+            n_source=n_source,
+            originals=None if data.variants is None else data.variants.rows,
+            device=resolve_device(self.device),
+        )
+        self.graph_gamma_ = nodes.rule.graph_gamma
+        return nodes, weights
+
+    def _fit_metric(self, data: FitData) -> None:
+        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
+
+    def _warn_if_edgeless(self, laplacian: Laplacian) -> None:
+        if not laplacian.has_edges:
+            warnings.warn(
+                "The similarity graph has no edges, so penalty_weight has no effect. "
+                "Raise radius or lower graph_gamma.",
+                stacklevel=5,
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

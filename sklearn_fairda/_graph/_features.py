@@ -1,0 +1,106 @@
+"""Linear, exact kernel and Nyström models, all as ``f = features @ theta``.
+
+In each form ``‖theta‖`` is the RKHS norm of ``f``, so one solver serves them all.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from .._base.kernels import Kernel, NystroemMap
+from .._base.memory import require_memory, row_blocks
+from .._base.rows import Matrix, dense
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The features of the nodes, and how to predict from weights on them.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_nodes, rank)
+        A new array, which the solver may overwrite.
+    basis : ndarray or CSR matrix, or None
+        The rows in ``f(x) = k(x, basis) @ coef``; ``None`` for ``f(x) = x @ coef``.
+    to_coef : callable
+        Maps ``theta`` to ``coef``.
+    """
+
+    values: np.ndarray
+    basis: Matrix | None
+    to_coef: Callable[[np.ndarray], np.ndarray]
+
+
+def _is_primal(kernel: Kernel, nodes: Matrix, n_components: int | None) -> bool:
+    is_tall = nodes.shape[1] <= nodes.shape[0]
+    return kernel.is_named("linear") and n_components is None and is_tall
+
+
+def require_room(kernel: Kernel, nodes: Matrix, n_components: int | None) -> None:
+    """Refuse a model whose features and normal equations would not fit in memory."""
+    n_nodes = nodes.shape[0]
+    if _is_primal(kernel, nodes, n_components):
+        rank, fix = nodes.shape[1], "Set n_components, or reduce the features."
+    elif n_components is None:
+        rank, fix = n_nodes, "Set n_components, for example to 500, to approximate it."
+    else:
+        rank, fix = min(n_components, n_nodes), "Lower n_components."
+    require_memory(
+        8 * rank * (n_nodes + 3 * rank),
+        f"A model of rank {rank} on {n_nodes} rows",
+        fix,
+    )
+
+
+def make_features(
+    kernel: Kernel, nodes: Matrix, n_components: int | None, random_state: Any
+) -> Features:
+    """Choose the form that the parameters ask for."""
+    if _is_primal(kernel, nodes, n_components):
+        return Features(np.array(dense(nodes)), None, lambda theta: theta)
+    if n_components is None:
+        return _exact_features(kernel, nodes)
+    nystroem = NystroemMap.sample(kernel, nodes, n_components, random_state)
+    return Features(
+        nystroem.transform(nodes), nystroem.landmarks, nystroem.whitening.__matmul__
+    )
+
+
+def pivoted_cholesky(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``factor`` of shape (n, rank) and ``order``: ``matrix[order][:, order] = FFᵀ``.
+
+    Overwrites the symmetric ``matrix``. Rows that depend on others come last.
+    """
+    factor, order, rank, _ = linalg.lapack.dpstrf(matrix.T, lower=1, overwrite_a=1)
+    for column in range(1, rank):
+        factor[:column, column] = 0
+    return factor[:, :rank], order - 1
+
+
+def _exact_features(kernel: Kernel, nodes: Matrix) -> Features:
+    """A square root of the kernel matrix, which duplicate rows only make narrower."""
+    n_nodes = nodes.shape[0]
+    gram = np.empty((n_nodes, n_nodes))
+    for block in row_blocks(n_nodes, n_nodes):
+        gram[block] = kernel(nodes[block], nodes)
+    probe = np.sin(np.arange(1.0, n_nodes + 1) ** 2)
+    expected, size = gram @ probe, linalg.norm(gram.ravel())
+    factor, order = pivoted_cholesky(gram)
+    values = factor[np.argsort(order)]
+    # An invalid kernel stops the factorisation early, just as a low rank does.
+    if linalg.norm(values @ (probe @ values) - expected) > 1e-4 * size:
+        raise ValueError(
+            "kernel is not symmetric and positive semi-definite on these rows; use a "
+            "valid kernel such as 'rbf'."
+        )
+    leading = order[: factor.shape[1]]
+
+    def to_coef(theta: np.ndarray) -> np.ndarray:
+        coef = np.zeros((n_nodes, theta.shape[1]))
+        coef[leading] = linalg.solve_triangular(factor[: len(leading)].T, theta)
+        return coef
+
+    return Features(values, nodes, to_coef)

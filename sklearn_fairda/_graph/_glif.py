@@ -1,0 +1,228 @@
+"""Graph Laplacian individual fairness (GLIF): post-processing for any model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from .._base.estimator import parameters
+from ._objective import class_scores
+from ._smoother import log_probabilities
+from ._wrapper import GLIF
+
+
+@parameters
+class GLIFRegressor(RegressorMixin, GLIF):
+    """Smooth any regressor's predictions over a graph of rows that are alike.
+
+    The predictions ``Ŷ`` for the rows given to ``fit`` become
+    ``F = (I + penalty_weight * L)⁻¹ Ŷ`` [1]_. A new row is then pulled towards the
+    ``F`` of its neighbours, whatever other rows are predicted with it.
+
+    Parameters
+    ----------
+    estimator : regressor
+        Cloned and fitted; ``FrozenEstimator`` keeps a fitted one.
+    penalty_weight : float, default=1.0
+        Strength of the smoothing; 0 leaves the outputs as they are.
+    fair_metric : object from sklearn_fairda.distances, default=None
+        The distance ``d`` of the graph, cloned and fitted; ``None`` is Euclidean.
+    n_neighbors : int or None, default=10
+        Join each row to this many nearest rows; ``None`` joins all within ``radius``.
+    radius : float, default=None
+        The largest distance ``d``, not squared, that an edge may span.
+    graph_gamma : float or "scale", default="scale"
+        An edge weighs ``exp(-graph_gamma * d²)``; "scale" is 1 / the edges' mean
+        ``d²``.
+    laplacian : {"unnormalized", "symmetric", "random_walk"}, default="unnormalized"
+        The kind of ``L``. Only "symmetric" penalises a constant.
+    normalize_graph : bool, default=True
+        Rescale the weights to a mean degree of 1. ``False`` is the paper's scale.
+    device : str, default="cpu"
+        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+    solver : {"cg", "direct"}, default="cg"
+        Conjugate gradients, or a dense Cholesky factorisation in cubic time.
+    tol : float, default=1e-8
+        Relative residual at which conjugate gradients stop.
+    max_iter : int, default=5000
+        The most iterations of conjugate gradients.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_nodes,) or (n_nodes, n_outputs)
+        ``F`` for the rows of ``X``, then of ``X_target``, then for the variants.
+    estimator_ : estimator
+        The fitted model whose outputs are smoothed.
+    fair_metric_ : object
+        The fitted metric.
+    graph_gamma_ : float
+        ``graph_gamma`` as a number.
+    n_iter_ : int
+        Iterations of the solver; 1 for "direct".
+
+    References
+    ----------
+    .. [1] Petersen, Mukherjee, Sun and Yurochkin (2021). Post-processing for
+       individual fairness.
+    """
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict(X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the smoothed predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows. A fitted one gets its ``transduction_`` only approximately if
+            ``n_neighbors`` is set or it is tied to variants.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Predictions.
+        """
+        return self._predict_smoothed(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _response(wrapper: Any) -> str:
+    """The estimator's most informative method."""
+    estimator = getattr(wrapper, "estimator_", wrapper.estimator)
+    scored = (
+        m for m in ("predict_proba", "decision_function") if hasattr(estimator, m)
+    )
+    return next(scored, "predict")
+
+
+@parameters
+class GLIFClassifier(ClassifierMixin, GLIF):
+    """Smooth any classifier's outputs over a graph of rows that are alike.
+
+    As :class:`GLIFRegressor`, on the logarithms of ``predict_proba``, clipped at
+    1e-12. Without that method it smooths ``decision_function``, and without either,
+    one vote for the predicted class.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Cloned and fitted; ``FrozenEstimator`` keeps a fitted one.
+    penalty_weight : float, default=1.0
+        Strength of the smoothing; 0 leaves the outputs as they are.
+    fair_metric : object from sklearn_fairda.distances, default=None
+        The distance ``d`` of the graph, cloned and fitted; ``None`` is Euclidean.
+    n_neighbors : int or None, default=10
+        Join each row to this many nearest rows; ``None`` joins all within ``radius``.
+    radius : float, default=None
+        The largest distance ``d``, not squared, that an edge may span.
+    graph_gamma : float or "scale", default="scale"
+        An edge weighs ``exp(-graph_gamma * d²)``; "scale" is 1 / the edges' mean
+        ``d²``.
+    laplacian : {"unnormalized", "symmetric", "random_walk"}, default="unnormalized"
+        The kind of ``L``. Only "symmetric" penalises a constant.
+    normalize_graph : bool, default=True
+        Rescale the weights to a mean degree of 1. ``False`` is the paper's scale.
+    device : str, default="cpu"
+        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+    solver : {"cg", "direct"}, default="cg"
+        Conjugate gradients, or a dense Cholesky factorisation in cubic time.
+    tol : float, default=1e-8
+        Relative residual at which conjugate gradients stop.
+    max_iter : int, default=5000
+        The most iterations of conjugate gradients.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The estimator's labels.
+    transduction_ : ndarray of shape (n_nodes, n_classes) or (n_nodes,)
+        Smoothed probabilities, scores or votes for the rows of ``X``, then of
+        ``X_target``, then for the variants.
+    estimator_ : estimator
+        The fitted model whose outputs are smoothed.
+    fair_metric_ : object
+        The fitted metric.
+    graph_gamma_ : float
+        ``graph_gamma`` as a number.
+    n_iter_ : int
+        Iterations of the solver; 1 for "direct".
+    """
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The estimator's labels."""
+        return np.asarray(self.estimator_.classes_)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        method = _response(self)
+        outputs = np.asarray(getattr(self.estimator_, method)(X))
+        if method == "predict":
+            return outputs[:, np.newaxis] == self.classes_
+        if outputs.ndim == 2 and outputs.shape[1] != len(self.classes_):
+            raise ValueError(
+                f"estimator's {method} must have a column for each class; for SVC, "
+                "set decision_function_shape='ovr'."
+            )
+        return log_probabilities(outputs) if method == "predict_proba" else outputs
+
+    def _read(self, values: np.ndarray) -> np.ndarray:
+        return softmax(values, axis=1) if _response(self) == "predict_proba" else values
+
+    @available_if(lambda self: _response(self) == "predict_proba")
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the smoothed probabilities, if the estimator has probabilities.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows. A fitted one gets its ``transduction_`` only approximately if
+            ``n_neighbors`` is set or it is tied to variants.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of ``classes_``.
+        """
+        return self._predict_smoothed(X)
+
+    @available_if(lambda self: _response(self) == "decision_function")
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the smoothed scores, if the estimator has no probabilities.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Scores.
+        """
+        return self._predict_smoothed(X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class with the largest smoothed output.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        outputs = self._predict_smoothed(X)
+        scores = outputs if outputs.ndim == 2 else class_scores(outputs)
+        return self.classes_[scores.argmax(axis=1)]

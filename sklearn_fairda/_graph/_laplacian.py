@@ -1,0 +1,341 @@
+"""Linear and kernel models with a graph Laplacian penalty."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_sample_weight
+
+from .._base.estimator import all_or_nothing, parameters
+from .._base.params import check_number
+from .._base.side_data import check_sample_weight, encode_classes
+from ._objective import class_scores, solve_logistic, solve_squared
+from ._penalized import LaplacianModel
+
+
+@parameters
+class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
+    """Least squares that varies little between rows that are near in a fair metric.
+
+    Minimises ``mean((f(X) - y)²) + penalty_weight * R(f) + alpha * ‖f‖²``, where the
+    roughness ``R`` sums squared differences of ``f`` along the edges of a similarity
+    graph over labelled and unlabelled rows [1]_.
+
+    Parameters
+    ----------
+    penalty_weight : float, default=1.0
+        Weight of the roughness ``R``; 0 gives the plain model.
+    fair_metric : object from sklearn_fairda.distances, default=None
+        The distance ``d`` of the graph, cloned and fitted; ``None`` is Euclidean.
+    n_neighbors : int or None, default=10
+        Join each row to this many nearest rows; ``None`` joins all within ``radius``.
+    radius : float, default=None
+        The largest distance ``d``, not squared, that an edge may span.
+    graph_gamma : float or "scale", default="scale"
+        An edge weighs ``exp(-graph_gamma * d²)``; "scale" is 1 / the edges' mean
+        ``d²``.
+    laplacian : {"unnormalized", "symmetric", "random_walk"}, default="unnormalized"
+        The kind of ``L``. Only "symmetric" penalises a constant.
+    normalize_graph : bool, default=True
+        Rescale the weights to average 1 over all pairs, which makes ``R`` about half
+        the mean squared difference along an edge. ``False`` is the paper's scale.
+    device : str, default="cpu"
+        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+    edges : {"all", "cross"}, default="all"
+        "all" gives ``R = fᵀLf / n²`` over all ``n`` nodes. "cross" joins only the
+        ``n_s`` labelled rows to the ``n_t`` others: ``R = fᵀLf / (2 n_s n_t)``.
+    alpha : float, default=1e-4
+        Weight of the squared RKHS norm; for the linear kernel, of ``‖coef_‖²``.
+    kernel : str or callable, default="linear"
+        As in ``SVC``, or a Gaussian-process kernel. With "precomputed", the graph uses
+        the kernel's own distance, and an unlabelled row is one of weight 0.
+    gamma : float, "scale" or "auto", default="scale"
+        As in ``SVC``.
+    degree : int, default=3
+        As in ``SVC``.
+    coef0 : float, default=0.0
+        As in ``SVC``.
+    n_components : int, default=None
+        The number of Nyström landmarks; ``None`` is exact.
+    fit_intercept : bool or "auto", default="auto"
+        Add a constant that ``alpha`` does not shrink. "auto" does so only for the
+        linear kernel, so that other kernels reduce to ``KernelRidge``'s model.
+    random_state : int, RandomState or None, default=None
+        Seed of the choice of landmarks.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+        Weights of the features; only for the linear kernel.
+    dual_coef_ : ndarray of shape (n_basis,) or (n_basis, n_outputs)
+        Weights in ``f(x) = k(x, X_fit_) @ dual_coef_ + intercept_``; other kernels.
+    X_fit_ : ndarray or sparse matrix of shape (n_basis, n_features)
+        The nodes, or the landmarks among them; other kernels.
+    intercept_ : float or ndarray of shape (n_outputs,)
+        The constant, 0 if none is fitted.
+    gamma_ : float
+        The kernel's ``gamma`` as a number.
+    fair_metric_ : object
+        The fitted metric.
+    graph_gamma_ : float
+        ``graph_gamma`` as a number; absent if no graph was needed.
+
+    References
+    ----------
+    .. [1] Mukherjee, Petersen, Yurochkin and Sun (2022). Domain adaptation meets
+       individual fairness. And they get along.
+    """
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_target: Any = None,
+        sensitive_features: Any = None,
+        X_counterfactual: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Build the graph and solve the normal equations.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Labelled rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their responses.
+        X_target : array-like or tuple of array-like, default=None
+            Unlabelled rows from where the model will be used. They join the graph.
+        sensitive_features : array-like, default=None
+            The group of each row, for a ``fair_metric`` that learns from it.
+        X_counterfactual : array-like or list, default=None
+            Variants of each row. They join the graph, tied to their originals.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights in the mean loss. Each row is one node, whatever its weight.
+
+        Returns
+        -------
+        self : object
+            Fitted estimator.
+        """
+        data = self._start_fit(
+            X,
+            y,
+            X_target=X_target,
+            sensitive_features=sensitive_features,
+            X_counterfactual=X_counterfactual,
+            sample_weight=sample_weight,
+            multi_output=True,
+            y_numeric=True,
+        )
+        y = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
+        problem, features = self._pose(data, data.sample_weight)
+        theta = solve_squared(problem, np.reshape(y, (data.X.shape[0], -1)))
+        self._store(problem, features, theta, ravel=np.ndim(y) == 1)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Evaluate ``f``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Predictions.
+        """
+        return self._scores(X)
+
+
+@parameters
+class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
+    """Logistic regression whose logits vary little between rows that are alike.
+
+    Minimises ``mean cross-entropy + penalty_weight * R(f) + alpha * ‖f‖²``, with the
+    roughness ``R`` of :class:`LaplacianFairRegressor`. For two classes ``f`` is the
+    log-odds; for more it is one logit a class, and the penalties sum over them.
+
+    Parameters
+    ----------
+    penalty_weight : float, default=1.0
+        Weight of the roughness ``R``; 0 gives the plain model.
+    fair_metric : object from sklearn_fairda.distances, default=None
+        The distance ``d`` of the graph, cloned and fitted; ``None`` is Euclidean.
+    n_neighbors : int or None, default=10
+        Join each row to this many nearest rows; ``None`` joins all within ``radius``.
+    radius : float, default=None
+        The largest distance ``d``, not squared, that an edge may span.
+    graph_gamma : float or "scale", default="scale"
+        An edge weighs ``exp(-graph_gamma * d²)``; "scale" is 1 / the edges' mean
+        ``d²``.
+    laplacian : {"unnormalized", "symmetric", "random_walk"}, default="unnormalized"
+        The kind of ``L``. Only "symmetric" penalises a constant.
+    normalize_graph : bool, default=True
+        Rescale the weights to average 1 over all pairs, which makes ``R`` about half
+        the mean squared difference along an edge. ``False`` is the paper's scale.
+    device : str, default="cpu"
+        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+    edges : {"all", "cross"}, default="all"
+        "all" gives ``R = fᵀLf / n²`` over all ``n`` nodes. "cross" joins only the
+        ``n_s`` labelled rows to the ``n_t`` others: ``R = fᵀLf / (2 n_s n_t)``.
+    alpha : float, default=1e-4
+        Weight of the squared RKHS norm; for the linear kernel, of ``‖coef_‖²``.
+    kernel : str or callable, default="linear"
+        As in ``SVC``, or a Gaussian-process kernel. With "precomputed", the graph uses
+        the kernel's own distance, and an unlabelled row is one of weight 0.
+    gamma : float, "scale" or "auto", default="scale"
+        As in ``SVC``.
+    degree : int, default=3
+        As in ``SVC``.
+    coef0 : float, default=0.0
+        As in ``SVC``.
+    n_components : int, default=None
+        The number of Nyström landmarks; ``None`` is exact.
+    fit_intercept : bool or "auto", default="auto"
+        Add a constant that ``alpha`` does not shrink. "auto" does so only for the
+        linear kernel, so that other kernels reduce to ``KernelRidge``'s model.
+    random_state : int, RandomState or None, default=None
+        Seed of the choice of landmarks.
+    class_weight : dict or "balanced", default=None
+        Factors on ``sample_weight``; "balanced" is inverse to the classes' counts.
+    tol : float, default=1e-6
+        Largest entry of the preconditioned gradient at which L-BFGS stops.
+    max_iter : int, default=1000
+        The most iterations of L-BFGS.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Weights of the features; only for the linear kernel.
+    dual_coef_ : ndarray of shape (n_basis, 1) or (n_basis, n_classes)
+        Weights in ``f(x) = k(x, X_fit_) @ dual_coef_ + intercept_``; other kernels.
+    X_fit_ : ndarray or sparse matrix of shape (n_basis, n_features)
+        The nodes, or the landmarks among them; other kernels.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant, 0 if none is fitted.
+    gamma_ : float
+        The kernel's ``gamma`` as a number.
+    fair_metric_ : object
+        The fitted metric.
+    graph_gamma_ : float
+        ``graph_gamma`` as a number; absent if no graph was needed.
+    n_iter_ : int
+        Iterations of L-BFGS.
+    """
+
+    class_weight: Any = None
+    tol: float = 1e-6
+    max_iter: int = 1000
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("tol", self.tol, above=0)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_target: Any = None,
+        sensitive_features: Any = None,
+        X_counterfactual: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Build the graph and minimise the objective.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Labelled rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        X_target : array-like or tuple of array-like, default=None
+            Unlabelled rows from where the model will be used. They join the graph.
+        sensitive_features : array-like, default=None
+            The group of each row, for a ``fair_metric`` that learns from it.
+        X_counterfactual : array-like or list, default=None
+            Variants of each row. They join the graph, tied to their originals.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights in the mean loss. Each row is one node, whatever its weight.
+
+        Returns
+        -------
+        self : object
+            Fitted estimator.
+        """
+        data = self._start_fit(
+            X,
+            y,
+            X_target=X_target,
+            sensitive_features=sensitive_features,
+            X_counterfactual=X_counterfactual,
+            sample_weight=sample_weight,
+        )
+        self.classes_, codes = encode_classes(data.y)
+        weights = compute_sample_weight(self.class_weight, data.y)
+        if data.sample_weight is not None:
+            weights = weights * data.sample_weight
+        problem, features = self._pose(data, check_sample_weight(weights, len(codes)))
+        theta, self.n_iter_ = solve_logistic(
+            problem, codes, tol=self.tol, max_iter=self.max_iter
+        )
+        self._store(problem, features, theta, ravel=False)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log-odds of ``classes_[1]``.
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of ``classes_``.
+        """
+        return softmax(class_scores(self._scores(X)), axis=1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        codes = class_scores(self._scores(X)).argmax(axis=1)
+        return self.classes_[codes]

@@ -1,0 +1,156 @@
+"""What the Laplacian regressor and classifier share: all but the loss."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base.estimator import forget_fit, parameters
+from .._base.kernels import Kernel, resolve_kernel
+from .._base.params import check_choice, check_flag, check_number
+from .._base.randomness import own_generator
+from .._base.rows import Matrix, dense
+from .._base.side_data import FitData, check_fit_data, warn_missing, warn_unused
+from .._similarity.laplacian import Laplacian, roughness_operator
+from ..distances import MahalanobisMetric
+from ..distances._nested import side_data_used_by
+from ._estimator import GraphEstimator, stack_nodes
+from ._features import Features, make_features, require_room
+from ._objective import Problem, pose
+
+
+@parameters
+class LaplacianModel(GraphEstimator):
+    """``f`` minimises ``mean loss + penalty_weight * R(f) + alpha * ‖f‖²``."""
+
+    edges: str = "all"
+    alpha: float = 1e-4
+    kernel: Any = "linear"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    n_components: int | None = None
+    fit_intercept: bool | str = "auto"
+    random_state: Any = None
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("edges", self.edges, ("all", "cross"))
+        check_number("alpha", self.alpha, at_least=0)
+        rank = self.n_components
+        check_number("n_components", rank, at_least=1, integer=True, also=[None])
+        if self.fit_intercept != "auto":
+            check_flag("fit_intercept, unless it is 'auto',", self.fit_intercept)
+        own_generator(self.random_state)
+
+    def _start_fit(self, X: ArrayLike, y: ArrayLike, **arguments: Any) -> FitData:
+        self._check_parameters()
+        forget_fit(self)
+        data = check_fit_data(self, X, y, accept_sparse="csr", **arguments)
+        joined = {"X_target", "X_counterfactual"}
+        warn_unused(self, data, joined | side_data_used_by(self.fair_metric))
+        if self.kernel == "precomputed":
+            if data.X.shape[0] != data.X.shape[1]:
+                raise ValueError(
+                    f"With kernel='precomputed', X must be square; got {data.X.shape}."
+                )
+            if data.given & joined or self.fair_metric is not None:
+                raise ValueError(
+                    "fair_metric, X_target and X_counterfactual need features, which "
+                    "kernel='precomputed' lacks. Pass the kernel as a callable, or put "
+                    "the unlabelled rows in X with a sample_weight of 0."
+                )
+        return data
+
+    def _pose(
+        self, data: FitData, weights: np.ndarray | None
+    ) -> tuple[Problem, Features]:
+        """Build the graph and the features; ``weights`` are those of the loss."""
+        nodes, n_labelled = stack_nodes(data), data.X.shape[0]
+        kernel = self._kernel = self._resolve_kernel(data)
+        self.gamma_ = kernel.gamma
+        require_room(kernel, nodes, self.n_components)
+        arguments = (kernel, nodes, self.n_components, self.random_state)
+        if kernel.is_named("precomputed"):
+            features = make_features(*arguments)
+            # Euclidean distance between these features is the kernel's distance.
+            points = np.column_stack([features.values, np.zeros(n_labelled)])
+            self.fair_metric_ = MahalanobisMetric().fit(points)
+            laplacian, strength = self._roughness(data, points)
+        else:
+            self._fit_metric(data)
+            # The graph first: it refuses at once if it is too large.
+            laplacian, strength = self._roughness(data, nodes)
+            features = make_features(*arguments)
+        is_auto = self.fit_intercept == "auto"
+        problem = pose(
+            features.values,
+            np.ones(n_labelled) if weights is None else weights,
+            laplacian,
+            strength=strength,
+            alpha=self.alpha,
+            fit_intercept=kernel.is_named("linear")
+            if is_auto
+            else bool(self.fit_intercept),
+        )
+        return problem, features
+
+    def _resolve_kernel(self, data: FitData) -> Kernel:
+        return resolve_kernel(
+            self.kernel,
+            data.X,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            sample_weight=data.sample_weight,
+        )
+
+    def _roughness(
+        self, data: FitData, nodes: Matrix
+    ) -> tuple[Laplacian | None, float]:
+        """``L``, if it is needed, and the factor on ``fᵀLf`` in the objective."""
+        n_source = data.X.shape[0] if self.edges == "cross" else None
+        if self.penalty_weight == 0:
+            return None, 0.0
+        if n_source == nodes.shape[0]:
+            warn_missing(self, "X_target", "edges='cross' gives the plain model")
+            return None, 0.0
+        _, weights = self._fit_graph(data, nodes, n_source)
+        laplacian, divisor = roughness_operator(
+            weights, self.laplacian, normalize=self.normalize_graph, n_source=n_source
+        )
+        self._warn_if_edgeless(laplacian)
+        return laplacian, self.penalty_weight / divisor
+
+    def _store(
+        self, problem: Problem, features: Features, theta: np.ndarray, ravel: bool
+    ) -> None:
+        """Keep the model that ``theta`` describes; ``ravel`` drops its output axis."""
+        theta, intercept = problem.split(theta)
+        coef, basis = features.to_coef(theta), features.basis
+        if ravel:
+            coef, intercept = coef[:, 0], intercept[0]
+        self.intercept_ = intercept
+        if self._kernel.is_named("linear"):
+            self.coef_ = (coef if basis is None else dense(basis.T @ coef)).T
+            return
+        self.dual_coef_ = coef
+        if basis is not None and not self._kernel.is_named("precomputed"):
+            self.X_fit_ = basis.copy()
+
+    def _scores(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        rows = validate_data(
+            self, X, reset=False, accept_sparse="csr", dtype=np.float64
+        )
+        if self._kernel.is_named("linear"):
+            return rows @ self.coef_.T + self.intercept_
+        basis = getattr(self, "X_fit_", None)
+        return self._kernel.apply(rows, basis, self.dual_coef_) + self.intercept_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags

@@ -1,0 +1,94 @@
+"""Smoothing given outputs over the graph, and extending the result to new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.estimator import parameters
+from .._base.memory import require_memory, row_blocks
+from .._base.params import check_choice, check_number
+from .._base.rows import Matrix
+from .._base.side_data import FitData
+from .._similarity.graph import Nodes
+from .._similarity.laplacian import Laplacian, Normalization
+from .._similarity.smoothing import smooth_directly, smooth_iteratively
+from ._estimator import GraphEstimator, stack_nodes
+
+ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+_LEAST_PROBABILITY = 1e-12
+
+
+def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Logarithms that are finite at 0 too."""
+    return np.log(np.maximum(probabilities, _LEAST_PROBABILITY, dtype=np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """The smoothed ``values`` of the nodes, and all that a new row needs."""
+
+    nodes: Nodes
+    normalization: Normalization
+    penalty_weight: float
+    values: np.ndarray
+
+    def extend(self, X: Matrix, outputs: np.ndarray, device: str) -> np.ndarray:
+        """Solve each new row's own equation, with the nodes' values held fixed."""
+        result = np.empty_like(outputs)
+        n_edges = self.nodes.rule.n_neighbors or len(self.values)
+        for block in row_blocks(len(outputs), max(n_edges, X.shape[1])):
+            weights = self.nodes.weights_from(X[block], device)
+            weights, diagonal = self.normalization.extend(weights)
+            result[block] = outputs[block] + self.penalty_weight * (
+                weights @ self.values
+            )
+            result[block] /= 1 + self.penalty_weight * diagonal[:, np.newaxis]
+        return result
+
+
+@parameters
+class Smoother(GraphEstimator):
+    """``F`` minimises ``‖F - outputs‖² + penalty_weight * trace(FᵀLF)``."""
+
+    solver: str = "cg"
+    tol: float = 1e-8
+    max_iter: int = 5000
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("solver", self.solver, ("cg", "direct"))
+        check_number("tol", self.tol, above=0, below=1)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+
+    def _fit_laplacian(self, data: FitData) -> tuple[Nodes, Laplacian]:
+        rows = stack_nodes(data)
+        n_nodes = rows.shape[0]
+        if self.solver == "direct":
+            require_memory(
+                (8 if self.n_neighbors else 16) * n_nodes**2,
+                f"solver='direct' on {n_nodes} rows",
+                "Use solver='cg'.",
+            )
+        self._fit_metric(data)
+        nodes, weights = self._fit_graph(data, rows)
+        total = n_nodes if self.normalize_graph else None
+        laplacian = Laplacian.of(weights, self.laplacian, total)
+        self._warn_if_edgeless(laplacian)
+        return nodes, laplacian
+
+    def _solve(self, laplacian: Laplacian, outputs: np.ndarray) -> np.ndarray:
+        self.n_iter_ = 1
+        if self.penalty_weight == 0:
+            return outputs.copy()
+        if self.solver == "direct":
+            return smooth_directly(laplacian, self.penalty_weight, outputs)
+        values, self.n_iter_ = smooth_iteratively(
+            laplacian,
+            self.penalty_weight,
+            outputs,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        return values

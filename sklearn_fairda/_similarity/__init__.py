@@ -1,0 +1,1 @@
+"""The similarity graph in a fair metric, its Laplacians and their solvers."""

@@ -1,0 +1,121 @@
+"""The weights ``W = exp(-gamma * d²)`` between rows that are near in a fair metric."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._base.geometry import Geometry
+from .._base.memory import row_blocks
+from .._base.params import check_number
+from .._base.rows import Matrix
+from .neighbors import nearest_pairs, pairs_within
+from .space import FairSpace
+
+
+@dataclass(frozen=True)
+class EdgeRule:
+    """Which pairs are joined, and how fast their weight falls with distance."""
+
+    n_neighbors: int | None = 10
+    radius: float | None = None
+    graph_gamma: Any = "scale"
+
+    def __post_init__(self) -> None:
+        k = self.n_neighbors
+        check_number("n_neighbors", k, at_least=1, integer=True, also=[None])
+        check_number("radius", self.radius, at_least=0, also=[None])
+        check_number("graph_gamma", self.graph_gamma, at_least=0, also=["scale"])
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The rows of a graph in fair coordinates, and the rule that joins rows to them."""
+
+    space: FairSpace
+    coordinates: np.ndarray
+    rule: EdgeRule
+
+    def weights_from(self, X: Matrix, device: str) -> Matrix:
+        """The weight from each new row to each node."""
+        pairs = self._pairs(self.space.coordinates(X), self.coordinates, device)
+        return _weigh(pairs, self.rule.graph_gamma)
+
+    def _pairs(
+        self,
+        queries: np.ndarray,
+        nodes: np.ndarray,
+        device: str,
+        allow_dense: bool = True,
+    ) -> Matrix:
+        k, radius = self.rule.n_neighbors, self.rule.radius
+        # Rounding must not decide about a pair that is exactly `radius` apart.
+        radius = np.inf if radius is None else radius + self.space.resolution
+        if k is None:
+            return pairs_within(queries, nodes, radius, allow_dense=allow_dense)
+        return nearest_pairs(queries, nodes, k, radius, device)
+
+
+def build_graph(
+    X: Matrix,
+    geometry: Geometry,
+    rule: EdgeRule,
+    *,
+    n_source: int | None = None,
+    originals: np.ndarray | None = None,
+    device: str = "cpu",
+) -> tuple[Nodes, Matrix]:
+    """The nodes, with ``graph_gamma`` resolved, and ``W`` without its diagonal.
+
+    With ``n_source``, edges run only between that many first rows and the rest. With
+    ``originals``, the last rows are variants of these, and tied to them by weight 1.
+    """
+    space = FairSpace.around(X, geometry)
+    nodes = Nodes(space, space.coordinates(X), rule)
+    points = nodes.coordinates
+    if n_source is None:
+        pairs = nodes._pairs(points, points, device)
+    else:
+        source, target = points[:n_source], points[n_source:]
+        forth = nodes._pairs(source, target, device, allow_dense=False)
+        back = nodes._pairs(target, source, device, allow_dense=False)
+        pairs = sparse.block_array([[None, forth], [back, None]], format="csr")
+
+    gamma = rule.graph_gamma
+    if gamma == "scale":
+        # The floor keeps weights near 1 when all edges join twins.
+        gamma = 1 / max(_mean_square(pairs), (100 * space.resolution) ** 2, 1e-300)
+    weights = _weigh(pairs, gamma)
+    if originals is not None:
+        variants = np.arange(len(points) - len(originals), len(points))
+        weights = _tie(weights, originals, variants)
+    if sparse.issparse(weights):
+        weights = weights.maximum(weights.T)
+    return replace(nodes, rule=replace(rule, graph_gamma=float(gamma))), weights
+
+
+def _mean_square(pairs: Matrix) -> float:
+    squares = pairs.data if sparse.issparse(pairs) else pairs
+    is_edge = np.isfinite(squares)
+    return float(squares.sum(where=is_edge)) / max(np.count_nonzero(is_edge), 1)
+
+
+def _weigh(pairs: Matrix, gamma: float) -> Matrix:
+    """Turn squared distances into weights, in place."""
+    values = pairs.data[np.newaxis] if sparse.issparse(pairs) else pairs
+    for block in row_blocks(*values.shape):
+        part = values[block]
+        if gamma == 0:
+            part[:] = np.isfinite(part)
+        else:
+            np.exp(np.multiply(part, -gamma, out=part), out=part)
+    return pairs
+
+
+def _tie(weights: Matrix, originals: np.ndarray, variants: np.ndarray) -> Matrix:
+    if sparse.issparse(weights):
+        ties = (np.ones(len(variants)), (originals, variants))
+        return weights.maximum(sparse.csr_array(ties, shape=weights.shape))
+    weights[originals, variants] = weights[variants, originals] = 1
+    return weights

@@ -1,0 +1,126 @@
+"""The three Laplacians, each as ``L = diag(diagonal) - weights``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from .._base.memory import row_blocks
+from .._base.rows import Matrix, dense
+
+LAPLACIANS = ("unnormalized", "symmetric", "random_walk")
+
+_NO_WEIGHT = 1e-280  # dividing by less could overflow
+
+
+@dataclass(frozen=True, eq=False)
+class Normalization:
+    """How a graph's weights were rescaled, so that new rows can be treated alike.
+
+    Attributes
+    ----------
+    kind : str
+        One of ``LAPLACIANS``.
+    degrees, walk_degrees : ndarray of shape (n_nodes,), or None
+        The row sums of ``W`` and of ``D^-½ W D^-½``, where the kind needs them.
+    scale : float
+        The factor on the whole Laplacian.
+    """
+
+    kind: str
+    degrees: np.ndarray | None = None
+    walk_degrees: np.ndarray | None = None
+    scale: float = 1.0
+
+    def extend(self, weights: Matrix) -> tuple[Matrix, np.ndarray]:
+        """The ``weights`` and ``diagonal`` of new rows; the nodes keep their degrees.
+
+        A row's loop has the weight that its nearest node lacks: 1 if it is isolated,
+        as in the fit, and 0 at a node, whose own loop is then among ``weights``.
+        """
+        loops = 1 - dense(weights.max(axis=1)).ravel()
+        diagonal, *_ = self._normalize(weights, loops)
+        weights *= self.scale
+        return weights, self.scale * diagonal
+
+    def _normalize(
+        self, weights: Matrix, loops: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """Rescale ``weights`` in place; return the diagonal and the rows' degrees."""
+        if self.kind == "unnormalized":
+            return weights.sum(axis=1), None, None
+        sums = weights.sum(axis=1)
+        own = loops + sums
+        other = own if self.degrees is None else self.degrees
+        _multiply(weights, lambda i, j: 1 / np.sqrt(own[i] * other[j]))
+        if self.kind == "symmetric":
+            return sums / own, own, None
+        walk = loops / own + weights.sum(axis=1)
+        other = walk if self.walk_degrees is None else self.walk_degrees
+        _multiply(weights, lambda i, j: 0.5 / walk[i] + 0.5 / other[j])
+        return weights.sum(axis=1), own, walk
+
+
+def _multiply(
+    weights: Matrix, factor: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> None:
+    """Multiply entry ``(i, j)`` by ``factor(i, j)``."""
+    rows, columns = map(np.arange, weights.shape)
+    if sparse.issparse(weights):
+        weights.data *= factor(rows.repeat(np.diff(weights.indptr)), weights.indices)
+        return
+    for block in row_blocks(*weights.shape):
+        weights[block] *= factor(rows[block, np.newaxis], columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Laplacian:
+    """A positive semi-definite Laplacian, dense or sparse as its graph is."""
+
+    weights: Matrix
+    diagonal: np.ndarray
+    normalization: Normalization
+
+    @classmethod
+    def of(cls, weights: Matrix, kind: str, total: float | None = None) -> Self:
+        """Take over and overwrite ``weights``; with ``total``, they then sum to it."""
+        diagonal, *degrees = Normalization(kind)._normalize(weights, 1.0)
+        scale = 1.0
+        if total is not None and (present := weights.sum()) > _NO_WEIGHT:
+            scale = float(total / present)
+            weights *= scale
+        normalization = Normalization(kind, degrees[0], degrees[1], scale)
+        return cls(weights, scale * diagonal, normalization)
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether any two nodes are joined."""
+        return bool(self.diagonal.sum() > _NO_WEIGHT)
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        """``L @ values``, for ``values`` of shape (n_nodes, n_columns)."""
+        return self.diagonal[:, np.newaxis] * values - self.weights @ values
+
+    def dense_tail(self, start: int = 0) -> np.ndarray:
+        """``L[start:, start:]`` as a new array, in the order that LAPACK overwrites."""
+        matrix = dense(-self.weights[start:, start:])
+        np.fill_diagonal(matrix, self.diagonal[start:])
+        return matrix.T
+
+
+def roughness_operator(
+    weights: Matrix, kind: str, *, normalize: bool, n_source: int | None = None
+) -> tuple[Laplacian, int]:
+    """``L`` and the divisor of ``R(f) = fᵀLf / divisor``.
+
+    ``n_source`` says that the graph has only edges from its first rows to the rest.
+    ``normalize`` makes the weights of the pairs that could be joined average 1.
+    """
+    n = weights.shape[0]
+    if n_source is None:
+        n_pairs, divisor = n * (n - 1), n * n
+    else:
+        n_pairs = divisor = 2 * n_source * (n - n_source)
+    return Laplacian.of(weights, kind, n_pairs if normalize else None), divisor
