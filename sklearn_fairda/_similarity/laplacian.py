@@ -12,7 +12,7 @@ from .._base.rows import Matrix, dense
 
 LAPLACIANS = ("unnormalized", "symmetric", "random_walk")
 
-_NO_WEIGHT = 1e-280  # dividing by less could overflow
+NO_WEIGHT = 1e-280  # dividing by less could overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Laplacian:
         """Take over and overwrite ``weights``; with ``total``, they then sum to it."""
         diagonal, *degrees = Normalization(kind)._normalize(weights, 1.0)
         scale = 1.0
-        if total is not None and (present := weights.sum()) > _NO_WEIGHT:
+        if total is not None and (present := weights.sum()) > NO_WEIGHT:
             scale = float(total / present)
             weights *= scale
         normalization = Normalization(kind, degrees[0], degrees[1], scale)
@@ -97,7 +97,7 @@ class Laplacian:
     @property
     def has_edges(self) -> bool:
         """Whether any two nodes are joined."""
-        return bool(self.diagonal.sum() > _NO_WEIGHT)
+        return bool(self.diagonal.sum() > NO_WEIGHT)
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         """``L @ values``, for ``values`` of shape (n_nodes, n_columns)."""

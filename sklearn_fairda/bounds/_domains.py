@@ -1,0 +1,97 @@
+"""The graph that a bound uses: the estimator's own, unless one is given."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._base.params import check_flag
+from .._base.rows import stack_rows
+from .._base.side_data import check_fit_data
+from .._similarity.graph import EdgeRule, build_graph
+from .._similarity.laplacian import Laplacian, roughness_operator
+from ..distances._nested import fit_fair_metric, geometry_of
+
+_EDGE_PARAMETERS = tuple(field.name for field in fields(EdgeRule))
+_PARAMETERS = ("fair_metric", *_EDGE_PARAMETERS, "normalize_graph")
+
+
+@dataclass(frozen=True, eq=False)
+class DomainGraph:
+    """``L = D - W`` over the source rows and then the target rows."""
+
+    laplacian: Laplacian
+    divisor: int
+    n_source: int
+
+    @property
+    def n_target(self) -> int:
+        """The number of target rows."""
+        return len(self.laplacian.diagonal) - self.n_source
+
+    def roughness(self, values: np.ndarray) -> float:
+        """``R(f)``, averaged over the columns of ``values``."""
+        # L ignores a constant, but its rounding would not.
+        values = values - values[0]
+        form = np.vdot(values, self.laplacian @ values) / values.shape[1]
+        return max(float(form), 0.0) / self.divisor
+
+
+def final_step(estimator: Any) -> tuple[list[Any], Any]:
+    """The preprocessing and the model inside pipelines, searches and frozen ones."""
+    if isinstance(estimator, FrozenEstimator):
+        return final_step(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return final_step(estimator.best_estimator_)
+    if isinstance(estimator, Pipeline):
+        inner, model = final_step(estimator[-1])
+        steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+        return steps + inner, model
+    return [], estimator
+
+
+def _own_settings(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+    settings = {}
+    # Other estimators mean something else by n_neighbors and radius.
+    if hasattr(model, "graph_gamma"):
+        settings = {name: getattr(model, name) for name in _PARAMETERS}
+        if hasattr(model, "graph_gamma_") and not given.keys() - {"normalize_graph"}:
+            settings["graph_gamma"] = model.graph_gamma_
+    if hasattr(model, "fair_metric_"):
+        settings["fair_metric"] = FrozenEstimator(model.fair_metric_)
+    return settings
+
+
+def domain_graph(
+    estimator: Any,
+    X: Any,
+    targets: tuple[Any, ...],
+    given: dict[str, Any],
+    *,
+    cross: bool,
+) -> DomainGraph:
+    """Join ``X`` and ``targets``; with ``cross``, by edges between the two only."""
+    if unknown := sorted(given.keys() - set(_PARAMETERS)):
+        raise TypeError(f"Unknown arguments {unknown}; the graph takes {_PARAMETERS}.")
+    steps, model = final_step(estimator)
+    settings = _own_settings(model, given) | given
+    metric = settings.pop("fair_metric", None)
+    check_flag("normalize_graph", normalize := settings.pop("normalize_graph", True))
+    rule = EdgeRule(**settings)
+    if "fair_metric" not in given:
+        for step in steps:
+            X, targets = step.transform(X), tuple(map(step.transform, targets))
+
+    data = check_fit_data(BaseEstimator(), X, X_target=targets, accept_sparse="csr")
+    n_source = data.X.shape[0]
+    split = n_source if cross else None
+    geometry = geometry_of(fit_fair_metric(metric, data))
+    rows = stack_rows([data.X, *data.targets])
+    _, weights = build_graph(rows, geometry, rule, n_source=split)
+    laplacian, divisor = roughness_operator(
+        weights, "unnormalized", normalize=normalize, n_source=split
+    )
+    return DomainGraph(laplacian, divisor, n_source)
