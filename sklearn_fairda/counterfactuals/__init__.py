@@ -1,5 +1,6 @@
 """Generators of variants: rows that differ only in what should not matter."""
 
 from ._columns import ColumnSwap
+from ._words import WordSwap
 
-__all__ = ["ColumnSwap"]
+__all__ = ["ColumnSwap", "WordSwap"]

@@ -1,0 +1,5 @@
+"""Turning raw strings into features."""
+
+from ._encoder import SentenceEncoder
+
+__all__ = ["SentenceEncoder"]

@@ -1,0 +1,258 @@
+"""Sentence embeddings as a pipeline step that never encodes a text twice."""
+
+import copy
+import hashlib
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from .._base.devices import resolve_device
+from .._base.estimator import all_or_nothing, forget_fit
+from .._base.memory import require_memory
+from .._base.params import check_flag, check_number
+from .._base.texts import check_texts
+from ._models import count_tokens, fingerprint, load_model, sentence_transformers
+from ._store import Store, open_store
+
+_ADVICE = "Choose the column with a ColumnTransformer."
+_SORTED_TOGETHER = 10_000
+# Threads share the model and the store, and a tokenizer serves one at a time.
+_ONE_THREAD = threading.Lock()
+
+
+class SentenceEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Embed texts with a pretrained sentence-transformers model.
+
+    Nothing is learned, so all folds, clones and candidates of a search share the
+    embeddings: a process encodes each distinct text once. The model loads on first
+    use. Needs the ``text`` extra.
+
+    Parameters
+    ----------
+    model_name_or_path : str, path or SentenceTransformer, \
+default="sentence-transformers/all-MiniLM-L6-v2"
+        A name on the Hugging Face Hub, a folder, or a loaded model. Clones share a
+        loaded model and pickles hold it; of a name or folder they hold only that.
+    revision : str, default=None
+        The commit, tag or branch of a model on the Hub.
+    prompt : str, default=None
+        Put before every text, such as ``"query: "`` for the E5 models. ``None``
+        takes the model's default prompt.
+    normalize : bool, default=True
+        Whether to scale the embeddings to length 1, if the model does not.
+    batch_size : int, default=32
+        Texts encoded together.
+    device : str, default="cpu"
+        ``"cpu"``, ``"cuda"``, ``"cuda:N"`` or ``"auto"``, which takes a GPU when
+        there is one. Once fitted, it runs on the CPU where no GPU is visible. A
+        loaded model stays on its own device.
+    cache_dir : str or path, default=None
+        A folder that keeps all embeddings, for parallel workers and later runs.
+        ``None`` keeps the newest 1 GiB of them in the process's memory.
+    verbose : bool, default=False
+        Whether to show a progress bar over the texts that need encoding.
+
+    Attributes
+    ----------
+    n_features_out_ : int
+        The length of an embedding.
+    """
+
+    def __init__(
+        self,
+        model_name_or_path: Any = "sentence-transformers/all-MiniLM-L6-v2",
+        *,
+        revision: str | None = None,
+        prompt: str | None = None,
+        normalize: bool = True,
+        batch_size: int = 32,
+        device: str = "cpu",
+        cache_dir: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model_name_or_path = model_name_or_path
+        self.revision = revision
+        self.prompt = prompt
+        self.normalize = normalize
+        self.batch_size = batch_size
+        self.device = device
+        self.cache_dir = cache_dir
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the texts and the parameters, and load the model.
+
+        Parameters
+        ----------
+        X : list, series, array or one-column frame of str
+            Texts.
+        y : None
+            Accepted so that the encoder can be a pipeline step.
+
+        Returns
+        -------
+        self : object
+            Fitted encoder.
+        """
+        check_texts(X, _ADVICE)
+        self._check_parameters()
+        resolve_device(self.device)
+        self.n_features_out_ = self._embed([""])[0].shape[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed the texts, and warn of those that are too long for the model.
+
+        Parameters
+        ----------
+        X : list, series, array or one-column frame of str
+            Texts, which may be empty but not missing.
+
+        Returns
+        -------
+        embeddings : ndarray of shape (n_samples, n_features_out_)
+            In float32.
+        """
+        check_is_fitted(self)
+        texts = check_texts(X, _ADVICE)
+        self._check_parameters()
+        require_memory(
+            12 * len(texts) * self.n_features_out_,
+            f"Embedding {len(texts)} texts",
+            "Pass fewer at a time, or lower WordSwap's max_variants.",
+        )
+        if not texts:
+            return np.empty((0, self.n_features_out_), dtype=np.float32)
+        vectors, truncated = self._embed(texts)
+        if truncated.any():
+            warnings.warn(
+                f"{truncated.sum()} of {len(texts)} texts are longer than the model's "
+                f"max_seq_length and were truncated, first at position "
+                f"{truncated.argmax()}. A variant that differs only after the cut "
+                "gets the same answer, which is no evidence of fairness. Split the "
+                "texts, or use a model that reads more.",
+                stacklevel=3,
+            )
+        return vectors
+
+    def _check_parameters(self) -> None:
+        check_number("batch_size", self.batch_size, at_least=1, integer=True)
+        check_flag("normalize", self.normalize)
+        for name in ("revision", "prompt"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise ValueError(f"{name} must be a string or None; got {value!r}.")
+
+    def _model(self) -> tuple[Any, bytes]:
+        """The model and its fingerprint."""
+        source = self.model_name_or_path
+        if isinstance(source, str | os.PathLike) and os.fspath(source):
+            has_gpu = resolve_device("auto") != "cpu"
+            device = resolve_device(self.device) if has_gpu else "cpu"
+            return load_model(os.fspath(source), self.revision, device)
+        if not isinstance(source, sentence_transformers().SentenceTransformer):
+            raise ValueError(
+                "model_name_or_path must be a name, a folder or a "
+                f"SentenceTransformer; got {source!r:.60}."
+            )
+        if self.revision is not None or self.device != "cpu":
+            raise ValueError(
+                "revision and device say how to load a model, but model_name_or_path "
+                "is loaded already. Leave them out, and move it with model.to(device)."
+            )
+        # Hashed at each call, since its owner may have trained it further.
+        return source, fingerprint(source)
+
+    def _embed(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings, and a mask of the truncated texts."""
+        with _ONE_THREAD, open_store(self.cache_dir) as store:
+            model, identity = self._model()
+            prompt = self.prompt
+            if prompt is None:
+                prompt = model.prompts.get(model.default_prompt_name, "")
+            prefix = identity + repr((prompt, bool(self.normalize))).encode()
+            keys = {t: hashlib.sha256(prefix + t.encode()).digest() for t in texts}
+            known = {text: store.get(key) for text, key in keys.items()}
+            new = [text for text, entry in known.items() if entry is None]
+            quiet = not (self.verbose and new)
+            progress = tqdm(
+                self._encode(model, prompt, new, keys, store),
+                "Encoding",
+                total=len(new),
+                unit="text",
+                disable=quiet,
+            )
+            known.update(progress)
+        vectors, truncated = zip(*map(known.get, texts), strict=True)
+        return np.array(vectors, dtype=np.float32), np.array(truncated)
+
+    def _encode(
+        self,
+        model: Any,
+        prompt: str,
+        texts: list[str],
+        keys: dict[str, bytes],
+        store: Store,
+    ) -> Iterator[tuple[str, tuple[np.ndarray, bool]]]:
+        """Yield each text with its entry, which is stored as soon as it is made."""
+        for batch in _batches(model, prompt, texts, self.batch_size):
+            for text in list(batch):
+                if entry := store.get(keys[text]):  # another worker has got there
+                    del batch[text]
+                    yield text, entry
+            if not batch:
+                continue
+            vectors = model.encode(
+                list(batch),
+                prompt=prompt,
+                batch_size=self.batch_size,
+                normalize_embeddings=self.normalize,
+                show_progress_bar=False,
+            )
+            truncated = np.array([*batch.values()]) > (model.max_seq_length or np.inf)
+            store.put([keys[text] for text in batch], vectors, truncated)
+            yield from zip(batch, zip(vectors, truncated, strict=True), strict=True)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_features_out_
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's clone would copy a loaded model's weights for every fold.
+        shared = {id(self.model_name_or_path): self.model_name_or_path}
+        copied = copy.deepcopy(self, shared)
+        forget_fit(copied)
+        return copied
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _batches(
+    model: Any, prompt: str, texts: list[str], size: int
+) -> Iterator[dict[str, int]]:
+    """Texts of like length, which need little padding, with their token counts."""
+    for start in range(0, len(texts), _SORTED_TOGETHER):
+        part = texts[start : start + _SORTED_TOGETHER]
+        lengths = count_tokens(model, [prompt + text for text in part])
+        order = np.argsort(lengths, kind="stable")
+        # In no fixed order, so that workers who want the same texts split the work.
+        for first in np.random.default_rng().permutation(range(0, len(part), size)):
+            yield {part[i]: lengths[i] for i in order[first : first + size]}
