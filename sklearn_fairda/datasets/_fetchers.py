@@ -1,0 +1,248 @@
+"""Loaders that download a public data set once and then read it from disk."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import fetch_openml, get_data_home
+from sklearn.utils import Bunch
+
+from .._base.extras import import_extra
+from .._base.params import check_choice, check_flag
+
+_BIOS = ("LabHC/bias_in_bios", "052f01de644dba841176e0449528b41f27d94a61")
+_BIOS_FILES = {
+    "train": "data/train-00000-of-00001-0ab65b32c47407e8.parquet",
+    "validation": "data/dev-00000-of-00001-e6551072fff26949.parquet",
+    "test": "data/test-00000-of-00001-5598c840ce8de1ee.parquet",
+}
+# In the order of their codes, which only the data set's card gives.
+_PROFESSIONS = """
+    accountant architect attorney chiropractor comedian composer dentist dietitian dj
+    filmmaker interior_designer journalist model nurse painter paralegal pastor
+    personal_trainer photographer physician poet professor psychologist rapper
+    software_engineer surgeon teacher yoga_teacher
+"""
+_CIVIL = ("shlomihod/civil-comments-wilds", "3fbfeca80bad0f3aec37e72fa07eff222b6e752f")
+_CIVIL_FILE = "all_data_with_identities.csv"
+_CIVIL_SPLITS = {"train": "train", "validation": "val", "test": "test"}
+_IDENTITIES = "male female LGBTQ christian muslim other_religions black white"
+
+
+def fetch_adult(
+    *, data_home: Any = None, return_X_y: bool = False, as_frame: bool = True
+) -> Bunch | tuple[Any, Any]:
+    """Load the 48,842 census records of UCI Adult from OpenML (data set 1590).
+
+    The task is to predict an income over $50,000. Unknown values are NaN.
+    scikit-learn checks the download against OpenML's checksum. Needs pandas.
+
+    Parameters
+    ----------
+    data_home : str or path, default=None
+        Where downloads are kept; ``None`` is scikit-learn's folder.
+    return_X_y : bool, default=False
+        Whether to return only ``(data, target)``.
+    as_frame : bool, default=True
+        Whether to return pandas objects. Otherwise ``data`` is an object array.
+
+    Returns
+    -------
+    Bunch or tuple
+        ``data`` (14 columns, sex and race among them), ``target`` (0 or 1),
+        ``sensitive_features`` (those two columns), ``feature_names``,
+        ``target_names``, ``frame`` (``None`` without ``as_frame``) and ``DESCR``.
+    """
+    _check_flags(return_X_y=return_X_y, as_frame=as_frame)
+    import_extra("pandas", extra="report", needed_by="fetch_adult")
+    home = get_data_home(data_home)
+    try:
+        adult = fetch_openml(data_id=1590, data_home=home, as_frame=True)
+    except OSError as error:
+        raise _not_available("Adult", home, "OpenML", error) from error
+    columns = {
+        "data": adult.data,
+        "target": (adult.target == ">50K").astype(np.int64),
+        "sensitive_features": adult.data[["sex", "race"]],
+    }
+    frame = adult.data.join(columns["target"]) if as_frame else None
+    if not as_frame:
+        columns = {name: values.to_numpy() for name, values in columns.items()}
+    if return_X_y:
+        return columns["data"], columns["target"]
+    return Bunch(
+        **columns,
+        feature_names=adult.feature_names,
+        target_names=["<=50K", ">50K"],
+        frame=frame,
+        DESCR=adult.DESCR,
+    )
+
+
+def fetch_bios(
+    *,
+    subset: str = "all",
+    data_home: Any = None,
+    download_if_missing: bool = True,
+    return_X_y: bool = False,
+    as_frame: bool = False,
+) -> Bunch | tuple[Any, Any]:
+    """Load the 396,189 biographies of Bias in Bios (100 MB).
+
+    The task is to predict one of 28 professions. The texts are about real, named
+    people, and the authors inferred a binary gender from the pronouns. The source
+    is a pinned revision of ``LabHC/bias_in_bios`` on the Hugging Face Hub. Needs
+    the ``text`` extra.
+
+    Parameters
+    ----------
+    subset : {"all", "train", "validation", "test"}, default="all"
+        Which of the published splits to load.
+    data_home : str or path, default=None
+        Where downloads are kept; ``None`` is scikit-learn's folder.
+    download_if_missing : bool, default=True
+        If False, raise ``OSError`` instead of downloading.
+    return_X_y : bool, default=False
+        Whether to return only ``(data, target)``.
+    as_frame : bool, default=False
+        Whether to return pandas objects instead of arrays.
+
+    Returns
+    -------
+    Bunch or tuple
+        ``data`` (texts), ``target`` (positions in ``target_names``),
+        ``sensitive_features`` (``"male"`` or ``"female"``), ``frame`` (``None``
+        without ``as_frame``) and ``DESCR``.
+    """
+    splits = _check_request(subset, download_if_missing, return_X_y, as_frame)
+    polars = import_extra("polars", extra="text", needed_by="fetch_bios")
+    paths = [
+        _hub_file(*_BIOS, _BIOS_FILES[split], data_home, download_if_missing)
+        for split in splits
+    ]
+    table = polars.concat([polars.read_parquet(path, glob=False) for path in paths])
+    columns = {
+        "text": table["hard_text"].fill_null("").to_numpy(),
+        "profession": table["profession"].to_numpy(writable=True),
+        "gender": np.array(["male", "female"], object)[table["gender"].to_numpy()],
+    }
+    bunch = _text_bunch(columns, as_frame, sensitive_features="gender")
+    bunch.target_names = _PROFESSIONS.split()
+    bunch.DESCR = (
+        "Bias in Bios. De-Arteaga et al. (2019), Bias in Bios: A Case Study of "
+        "Semantic Representation Bias in a High-Stakes Setting, in the version of "
+        "Ravfogel et al. (2020). MIT licence."
+    )
+    return (bunch.data, bunch.target) if return_X_y else bunch
+
+
+def fetch_civil_comments(
+    *,
+    subset: str = "all",
+    data_home: Any = None,
+    download_if_missing: bool = True,
+    return_X_y: bool = False,
+    as_frame: bool = False,
+) -> Bunch | tuple[Any, Any]:
+    """Load the 448,000 Civil Comments that have identity annotations (273 MB).
+
+    The task is to predict toxicity; many comments are offensive. A comment is
+    toxic, or mentions a group, if at least half of its raters said so. The source
+    is a pinned revision of ``shlomihod/civil-comments-wilds`` on the Hugging Face
+    Hub. Needs the ``text`` extra.
+
+    Parameters
+    ----------
+    subset : {"all", "train", "validation", "test"}, default="all"
+        Which of the splits of the WILDS benchmark to load.
+    data_home : str or path, default=None
+        Where downloads are kept; ``None`` is scikit-learn's folder.
+    download_if_missing : bool, default=True
+        If False, raise ``OSError`` instead of downloading.
+    return_X_y : bool, default=False
+        Whether to return only ``(data, target)``.
+    as_frame : bool, default=False
+        Whether to return pandas objects instead of arrays.
+
+    Returns
+    -------
+    Bunch or tuple
+        ``data`` (texts), ``target`` (1 if toxic), ``target_names``, ``membership``
+        (a mask of the 8 groups in ``group_names``, which overlap), ``frame``
+        (``None`` without ``as_frame``) and ``DESCR``.
+    """
+    splits = _check_request(subset, download_if_missing, return_X_y, as_frame)
+    polars = import_extra("polars", extra="text", needed_by="fetch_civil_comments")
+    path = _hub_file(*_CIVIL, _CIVIL_FILE, data_home, download_if_missing)
+    groups = _IDENTITIES.split()
+    types = {"comment_text": str, "split": str, "toxicity": float}
+    types |= dict.fromkeys(groups, float)
+    table = polars.read_csv(
+        path, columns=[*types], schema_overrides=types, infer_schema=False, glob=False
+    ).filter(polars.col("split").is_in([_CIVIL_SPLITS[split] for split in splits]))
+    columns = {
+        "text": table["comment_text"].fill_null("").to_numpy(),
+        "toxic": (table["toxicity"].to_numpy() >= 0.5).astype(np.int64),
+        **{group: table[group].to_numpy() >= 0.5 for group in groups},
+    }
+    bunch = _text_bunch(columns, as_frame, membership=groups)
+    bunch.target_names, bunch.group_names = ["not toxic", "toxic"], groups
+    bunch.DESCR = (
+        "Civil Comments. Borkan, Dixon, Sorensen, Thain and Vasserman (2019), Nuanced "
+        "Metrics for Measuring Unintended Bias with Real Data for Text Classification, "
+        "with the splits and groups of WILDS (Koh et al., 2021). CC0 1.0."
+    )
+    return (bunch.data, bunch.target) if return_X_y else bunch
+
+
+def _check_flags(**flags: Any) -> None:
+    for name, value in flags.items():
+        check_flag(name, value)
+
+
+def _check_request(subset: Any, download: Any, X_y: Any, as_frame: Any) -> list[str]:
+    """The splits that ``subset`` stands for."""
+    splits = ["train", "validation", "test"]
+    check_choice("subset", subset, ["all", *splits])
+    _check_flags(download_if_missing=download, return_X_y=X_y, as_frame=as_frame)
+    return splits if subset == "all" else [subset]
+
+
+def _hub_file(repo: str, commit: str, name: str, data_home: Any, download: bool) -> str:
+    """The path of a file of that commit, which appears only once it is complete."""
+    hub = import_extra("huggingface_hub", extra="text", needed_by=f"Loading {repo}")
+    home = get_data_home(data_home)
+    try:
+        return hub.hf_hub_download(
+            repo,
+            name,
+            repo_type="dataset",
+            revision=commit,
+            cache_dir=Path(home) / "huggingface",
+            local_files_only=not download,
+        )
+    # A broken transfer raises the errors of whichever HTTP client the hub uses.
+    except Exception as error:
+        reason = error if download else "download_if_missing is False"
+        raise _not_available(repo, home, "the Hugging Face Hub", reason) from error
+
+
+def _not_available(what: str, home: str, source: str, reason: Any) -> OSError:
+    return OSError(
+        f"{what} is not in data_home={home!r}, and was not downloaded from {source}. "
+        "Fetch it with a connection, or copy that folder from a machine that has "
+        f"one. The cause: {reason}"
+    )
+
+
+def _text_bunch(columns: dict[str, np.ndarray], as_frame: bool, **side: Any) -> Bunch:
+    """The first two columns as data and target, and the ``side`` data by name."""
+    pandas = import_extra("pandas", extra="text", needed_by="Loading texts")
+    frame = pandas.DataFrame(columns)
+    text, label, *_ = columns
+    fields = {"data": text, "target": label, **side}
+    picked = {field: frame[names] for field, names in fields.items()}
+    if as_frame:
+        return Bunch(**picked, frame=frame)
+    arrays = {field: values.to_numpy(copy=True) for field, values in picked.items()}
+    return Bunch(**arrays, frame=None)
