@@ -61,3 +61,8 @@ def check_number(
     wanted = " and ".join(f"{sign} {limit}" for sign, limit, _ in limits)
     options = " or ".join([f"{kind} {wanted}".strip(), *map(repr, also)])
     raise ValueError(f"{name} must be {options}; got {value!r}.")
+
+
+def chosen(value: Any, automatic: Any) -> Any:
+    """``automatic`` for a checked ``"auto"``, or else ``value`` in the same type."""
+    return automatic if isinstance(value, str) else type(automatic)(value)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from ..exceptions import MissingSideDataWarning
 from .groups import Groups, check_continuous, check_groups, check_length
-from .rows import Matrix, check_same_columns, column_names, dense
+from .rows import Matrix, check_same_columns, column_names, dense, take_rows
 from .variants import Variants, flatten_variants
 
 
@@ -63,6 +63,26 @@ class FitData:
             "X_counterfactual": self.variants is not None,
         }
         return {keyword for keyword, is_present in present.items() if is_present}
+
+    def take(self, rows: np.ndarray) -> "FitData":
+        """A copy with these labelled rows, and the side data that goes with them."""
+
+        def cut(values: Any) -> Any:
+            return None if values is None else take_rows(values, rows)
+
+        sensitive = cut(self.sensitive_features)
+        variants = None if self.variants is None else self.variants[rows]
+        return FitData(
+            X=cut(self.X),
+            y=cut(self.y),
+            targets=self.targets,
+            groups=self.groups and check_groups(sensitive, len(rows)),
+            attributes=cut(self.attributes),
+            variants=variants if variants and len(variants.rows) else None,
+            sample_weight=cut(self.sample_weight),
+            X_named=cut(self.X_named),
+            sensitive_features=sensitive,
+        )
 
 
 def check_fit_data(

@@ -65,7 +65,7 @@ class FairPipeline(Pipeline):
         self.verbose = verbose
 
     def __getitem__(self, index: Any) -> Any:
-        """A step, or a sub-pipeline; one that starts at the raw rows makes side data."""
+        """A step or a slice; a slice from the first step still makes side data."""
         part = super().__getitem__(index)
         if isinstance(index, slice) and index.indices(len(self))[0] == 0:
             part.counterfactuals = self.counterfactuals

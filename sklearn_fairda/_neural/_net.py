@@ -1,0 +1,230 @@
+"""The skorch net: its loop, on our batches and our objective."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, RegressorMixin
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer
+from skorch.utils import TeeGenerator
+from torch import Tensor
+
+from ..penalties import Batch
+from ._batches import Batches
+
+# Responses are standardised and class losses logarithmic: no sound fit gets here.
+_DIVERGED = 1e10
+_GPU_STEPS_BETWEEN_READS = 64
+
+
+class Step(NamedTuple):
+    """What a step leaves: the loss and then its terms, their names, and the logits."""
+
+    values: Tensor
+    names: tuple[str, ...]
+    logits: Tensor
+
+
+def check_converging(names: Any, values: Any, epoch: int) -> None:
+    """Raise at the first term that is not finite, or absurdly large."""
+    for name, value in zip(names, values, strict=True):
+        if not abs(value) < _DIVERGED:
+            raise ValueError(
+                f"Training diverged in epoch {epoch}: the term {name!r} became "
+                f"{value:.3g}, which is non-finite or too large to recover from. "
+                "Standardise the features, or lower lr or penalty_weight."
+            )
+
+
+def overrides(callback: Any, *hooks: str) -> bool:
+    """Whether ``callback`` does anything at one of these hooks."""
+    return any(getattr(type(callback), h) is not getattr(Callback, h) for h in hooks)
+
+
+class Net(NeuralNet):
+    """A ``NeuralNet`` whose step reads nothing back from the device."""
+
+    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+        """The losses are recorded by the epoch itself."""
+        return [("epoch_timer", EpochTimer())]
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        """Our data sets iterate over whole batches themselves."""
+        if isinstance(dataset, Batches) and training == (dataset.clock is not None):
+            return dataset
+        return super().get_iterator(dataset, training)
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        """The outputs for rows of any float type."""
+        return self.module_(torch.as_tensor(x).to(self.device, torch.float32))
+
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """``X`` already is the pair of training and validation batches."""
+        return X
+
+    def train_on(
+        self,
+        train: Batches,
+        valid: Batches | None,
+        *,
+        wrap_objective: Callable[[Any], Any],
+        wrap_step: Callable[[Any], Any],
+    ) -> None:
+        """Run the epochs. skorch's ``partial_fit`` would swallow Ctrl-C."""
+        listening = [callback for _, callback in self.callbacks_]
+        self._watched = any(
+            overrides(each, "on_batch_begin", "on_batch_end") for each in listening
+        )
+        self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
+        self._objective = wrap_objective(partial(self.criterion_, self.module_))
+        self._step = wrap_step(self._eager_step)
+        X, y = train.dataset.X, train.dataset.y  # type: ignore[attr-defined]
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            self.fit_loop((train, valid))
+        except KeyboardInterrupt:  # also the way in which EarlyStopping ends a loop
+            if not any(
+                isinstance(each, EarlyStopping) and each.misses_ >= each.patience
+                for each in listening
+            ):
+                raise
+        finally:
+            del self._objective, self._step
+        self.notify("on_train_end", X=X, y=y)
+        # The last update has met no loss yet.
+        self.module_.eval()
+        last = self.validation_step(
+            train.maker.labelled(train.rows[: train.batch_size])
+        )
+        check_converging(last.names, last.values[1:].tolist(), len(self.history))
+
+    def train_step(self, batch: Batch, **fit_params: Any) -> Step:
+        """One update, eager or replayed."""
+        return self._step(batch)
+
+    def _eager_step(self, batch: Batch) -> Step:
+        steps = []
+
+        def closure() -> Tensor:
+            for group in self.optimizer_.param_groups:
+                for parameter in group["params"]:
+                    parameter.grad = None
+            loss, terms, logits = self._objective(batch)
+            loss.backward()
+            steps.append(_step(loss, terms, logits))
+            if self._clipped:
+                self.notify(
+                    "on_grad_computed",
+                    named_parameters=TeeGenerator(self.get_all_learnable_params()),
+                    batch=batch,
+                    training=True,
+                )
+            return loss
+
+        self.optimizer_.step(closure)
+        return steps[0]
+
+    @torch.no_grad()
+    def validation_step(self, batch: Batch, **fit_params: Any) -> Step:
+        """The label loss alone: adversarial terms do not fall as a model improves."""
+        return _step(*self.criterion_(self.module_, batch, penalised=False))
+
+    def run_single_epoch(
+        self,
+        iterator: Any,
+        training: bool,
+        prefix: str,
+        step_fn: Any,
+        **fit_params: Any,
+    ) -> None:
+        """Take the steps, and record the mean of each term of the loss."""
+        if iterator is None:
+            return
+        patience = 1 if self.device == "cpu" else _GPU_STEPS_BETWEEN_READS
+        tally, module = _Tally(len(self.history), patience), self.module_
+        for batch in iterator:
+            if self._watched:
+                self.notify("on_batch_begin", batch=batch, training=training)
+            if module.training != training:  # a callback may have predicted
+                module.train(training)
+                self.criterion_.train(training)
+            step = step_fn(batch)
+            tally.add(step, len(batch.X))
+            if self._watched:
+                loss = step.values[0]
+                self.history.record_batch(f"{prefix}_loss", loss.item())
+                self.history.record_batch(f"{prefix}_batch_size", len(batch.X))
+                self.notify(
+                    "on_batch_end",
+                    batch=batch,
+                    training=training,
+                    loss=loss,
+                    y_pred=step.logits,
+                )
+        loss, *terms = tally.means()
+        key = f"{prefix}_loss"
+        best = all(loss < row.get(key, np.inf) for row in self.history[:-1][::-1])
+        row = {key: loss, f"{key}_best": best, f"{prefix}_batch_count": tally.n_steps}
+        if training:
+            row |= dict(zip(tally.names, terms, strict=True))
+        for name, value in row.items():
+            self.history.record(name, value)
+
+
+def _step(loss: Tensor, terms: dict[str, Tensor], logits: Tensor) -> Step:
+    with torch.no_grad():
+        return Step(torch.stack([loss, *terms.values()]), tuple(terms), logits.detach())
+
+
+class _Tally:
+    """Sums the steps' losses, reading them from the device every ``patience`` steps."""
+
+    def __init__(self, epoch: int, patience: int) -> None:
+        self.epoch, self.patience = epoch, patience
+        self.names: tuple[str, ...] = ()
+        self.unread: list[tuple[Tensor, int]] = []
+        self.totals: Any = 0.0
+        self.n_rows = self.n_steps = 0
+
+    def add(self, step: Step, n_rows: int) -> None:
+        self.names = step.names
+        self.unread.append((step.values, n_rows))
+        if len(self.unread) == self.patience:
+            self._read()
+
+    def means(self) -> list[float]:
+        self._read()
+        return (self.totals / self.n_rows).tolist()
+
+    def _read(self) -> None:
+        for tensor, n_rows in self.unread:
+            values = tensor.tolist()
+            check_converging(self.names, values[1:], self.epoch)
+            self.totals += n_rows * np.array(values)
+            self.n_rows += n_rows
+            self.n_steps += 1
+        self.unread.clear()
+
+
+class ClassifierNet(ClassifierMixin, Net):
+    """Predicts class codes, so that skorch's scoring callbacks work."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The codes."""
+        return np.arange(self.module_.head.out_features)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each code."""
+        return self.forward(X).softmax(dim=1).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest code."""
+        return self.predict_proba(X).argmax(axis=1)
+
+
+class RegressorNet(RegressorMixin, Net):
+    """Predicts standardised responses."""

@@ -1,0 +1,48 @@
+"""Which labelled rows a network trains on, and which it is judged on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._base.groups import factorize
+from .._base.side_data import FitData
+
+
+def rows_to_train_on(data: FitData, batch_size: int) -> FitData:
+    """Drop the rows of weight 0; if one batch holds all, put them in a fixed order.
+
+    Over several batches a weight equals repetition only on average. In one batch it
+    can be exact, random attacks included, so whole weights become repeated rows.
+    """
+    weights, rows = data.sample_weight, np.arange(len(data.y))
+    if weights is not None:
+        if weights.sum() <= batch_size and not (weights % 1).any():
+            rows = np.repeat(rows, weights.astype(int))
+            data = replace(data, sample_weight=None)
+        else:
+            rows = rows[weights > 0]
+    if len(rows) <= batch_size:
+        fingerprint = data.X[rows] @ np.cos(np.arange(data.X.shape[1]))
+        labels = factorize(data.y.reshape(len(data.y), -1)[rows, 0])[1]
+        return data.take(rows[np.lexsort([fingerprint, labels])])
+    return data if len(rows) == len(data.y) else data.take(rows)
+
+
+def hold_out(
+    n_rows: int, classes: np.ndarray | None, fraction: float | None, seed: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Training and validation rows; each class keeps at least one training row."""
+    if fraction is None:
+        return np.arange(n_rows), None
+    strata = np.zeros(n_rows, dtype=int) if classes is None else classes
+    order = np.random.default_rng(seed).permutation(n_rows)
+    held = np.zeros(n_rows, dtype=bool)
+    for stratum in np.unique(strata):
+        rows = order[strata[order] == stratum]
+        held[rows[: min(round(fraction * len(rows)), len(rows) - 1)]] = True
+    if not held.any():
+        raise ValueError(
+            f"validation_fraction={fraction} of {n_rows} sample(s) leaves none to stop "
+            "early on. Raise it, or set early_stopping=False."
+        )
+    return np.flatnonzero(~held), np.flatnonzero(held)

@@ -1,0 +1,169 @@
+"""Classification and regression: labels in, predictions out."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._base.estimator import parameters
+from .._base.side_data import FitData, encode_classes
+from .._base.weights import label_weights
+from ._estimator import Labels, NeuralEstimator
+from ._net import ClassifierNet, RegressorNet
+
+
+@parameters
+class NeuralClassifier(ClassifierMixin, NeuralEstimator):
+    """A softmax over one logit for each class."""
+
+    class_weight: Any = None
+
+    _net_class = ClassifierNet
+
+    def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
+        if by_chunks and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        self.classes_ = encode_classes(np.asarray(classes) if by_chunks else data.y)[0]
+
+    def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
+        known = self.classes_.tolist()
+        if classes is not None and np.unique(classes).tolist() != known:
+            raise ValueError(f"classes must stay {known}, as in the first call.")
+        if by_chunks and self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' would differ between calls to partial_fit. "
+                "Pass a dict, from sklearn.utils.compute_class_weight."
+            )
+        check_classification_targets(data.y)
+        if new := [label for label in np.unique(data.y).tolist() if label not in known]:
+            raise ValueError(f"y has the labels {new}, but the classes are {known}.")
+        codes = np.searchsorted(self.classes_, data.y)
+        weights = label_weights(self.class_weight, known, codes, data.sample_weight)
+        return Labels(codes, len(known), weights)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the logits; for two classes, the log-odds of the second.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Scores.
+        """
+        logits = self._run(X)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return softmax(self._run(X), axis=1)
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the logarithm of :meth:`predict_proba`, without underflow.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return log_softmax(self._run(X), axis=1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the likeliest class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        codes = self._run(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+class NeuralRegressor(RegressorMixin, NeuralEstimator):
+    """Squared error on standardised responses, so that weights suit any unit."""
+
+    _net_class = RegressorNet
+    _label_checks: ClassVar = {"multi_output": True, "y_numeric": True}
+
+    def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
+        y, weights = _responses(data), data.sample_weight
+        self.y_mean_ = np.average(y, axis=0, weights=weights)
+        variance = np.average((y - self.y_mean_) ** 2, axis=0, weights=weights)
+        is_constant = np.sqrt(variance) <= 1e-12 * np.abs(self.y_mean_)
+        self.y_scale_ = np.where(is_constant, 1.0, np.sqrt(variance))
+        self._flat = data.y.ndim == 1
+
+    def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
+        y = _responses(data)
+        if classes is not None:
+            raise ValueError("classes is for classifiers; leave it out.")
+        if y.shape[1] != len(self.y_mean_):
+            raise ValueError(
+                f"y has {y.shape[1]} output(s), but training began with "
+                f"{len(self.y_mean_)}."
+            )
+        return Labels(
+            (y - self.y_mean_) / self.y_scale_, y.shape[1], data.sample_weight
+        )
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the predicted responses.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            In the units of ``y``.
+        """
+        responses = self._run(X) * self.y_scale_ + self.y_mean_
+        return responses[:, 0] if self._flat else responses
+
+    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        *hidden, (weights, biases) = super()._layers()
+        return [
+            *hidden,
+            (weights * self.y_scale_, biases * self.y_scale_ + self.y_mean_),
+        ]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _responses(data: FitData) -> np.ndarray:
+    y = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
+    return y.reshape(len(y), -1)

@@ -1,0 +1,20 @@
+"""The terms that a network adds to its label loss: one for each method."""
+
+from ._batch import Batch
+from ._discriminator import DANNPenalty, VADAPenalty
+from ._divergences import DeepCORALPenalty, WDAPenalty
+from ._individual import CLPPenalty, SenSeIPenalty, SenSRPenalty
+from ._penalty import Penalty, PenaltySum
+
+__all__ = [
+    "Batch",
+    "CLPPenalty",
+    "DANNPenalty",
+    "DeepCORALPenalty",
+    "Penalty",
+    "PenaltySum",
+    "SenSRPenalty",
+    "SenSeIPenalty",
+    "VADAPenalty",
+    "WDAPenalty",
+]

@@ -1,0 +1,110 @@
+"""What the penalties that make domains alike have in common."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._base.domains import (
+    Cells,
+    alignment_keyword,
+    group_cells,
+    reliability,
+    target_cells,
+)
+from .._base.estimator import parameters
+from ._batch import Batch
+from ._network import Network
+from ._penalty import Penalty, Training
+
+
+@parameters
+class AlignParameters:
+    """What :class:`DANNPenalty` documents, shared with the others and the presets."""
+
+    align: str = "auto"
+    within_class: bool = False
+
+
+@parameters
+class AlignmentPenalty(AlignParameters, Penalty):
+    """A penalty on equally many rows from each domain, or each class of each."""
+
+    def _needs(self, given: Collection[str]) -> set[str]:
+        return {alignment_keyword(self.align, self.within_class, given)}
+
+    def _start(self, training: Training) -> None:
+        data = training.data
+        if self.within_class and training.class_codes is None:
+            raise ValueError(
+                "within_class=True needs classes, and a regressor has none. Set "
+                "within_class=False."
+            )
+        self.align_ = "target" if "X_target" in self._needs(data.given) else "groups"
+        self.domains_ = self._domains_in(training)
+
+    def _domains_in(self, training: Training) -> list:
+        data = training.data
+        if self.align_ == "groups" and data.groups is not None:
+            return data.groups.labels
+        return ["source", *(f"target {n}" for n in range(len(data.targets)))]
+
+    def _attach(self, training: Training) -> None:
+        domains = self._domains_in(training)
+        if new := [domain for domain in domains if domain not in self.domains_]:
+            raise ValueError(
+                f"sensitive_features or X_target brings the domains {new}, which the "
+                f"first call did not: it had {self.domains_}. Start with all of them."
+            )
+        if self.align_ == "target":
+            cells = target_cells(training.data)
+        else:
+            classes = training.class_codes if self.within_class else None
+            cells = group_cells(training.data, classes)
+            self._draw = len(training.draws)
+            training.draws.append(cells.rows)
+        self._n_cells = len(cells.rows)
+        known = np.array([self.domains_.index(domain) for domain in domains])
+        self._lay_out(Cells(cells.rows, known[cells.domain], cells.stratum), training)
+
+    def _lay_out(self, cells: Cells, training: Training) -> None:
+        """Make the buffers that say which cells are compared, and at what weight."""
+        pairs = cells.pairs
+        self._keep("_first", pairs[:, 0])
+        self._keep("_second", pairs[:, 1])
+        self._keep("_weight", reliability(cells.sizes)[pairs].min(axis=1) / len(pairs))
+
+    def _keep(self, name: str, values: np.ndarray) -> None:
+        dtype = torch.float32 if values.dtype.kind == "f" else torch.int64
+        self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+
+    def _other_rows(self, batch: Batch) -> Tensor:
+        """The rows that this penalty encodes beside the labelled batch."""
+        rows = batch.X_target if self.align_ == "target" else batch.draws[self._draw]
+        assert rows is not None
+        return rows
+
+    def _clouds(self, batch: Batch, features: Tensor, others: Tensor) -> Tensor:
+        """Features of shape (n_cells, n_rows, n_hidden), centred, of total variance 1.
+
+        Without the scaling, gradient included, shrinking the features would meet any
+        penalty on their distance.
+        """
+        if self.align_ == "target":
+            if batch.sample_weight is not None:
+                features = features[_resample(batch.sample_weight)]
+            others = torch.cat([features, others])
+        centred = others - others.mean(dim=0)
+        scale = (centred.square().sum() / len(centred) + 1e-12).rsqrt()
+        return (centred * scale).view(self._n_cells, -1, others.shape[1])
+
+    def _encode(self, model: Network, batch: Batch, features: Tensor) -> Tensor:
+        return self._clouds(batch, features, model.encoder(self._other_rows(batch)))
+
+
+def _resample(weights: Tensor) -> Tensor:
+    """As many positions as weights, drawn in proportion to them."""
+    cumulative = weights.cumsum(dim=0)
+    drawn = torch.searchsorted(cumulative, torch.rand_like(weights) * cumulative[-1])
+    return drawn.clamp_(max=len(weights) - 1)

@@ -1,0 +1,180 @@
+"""Alignment against a network that tries to tell the domains apart."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._base.domains import Cells, reliability
+from .._base.estimator import parameters
+from .._base.params import check_number, chosen
+from ._adversary import spread_of
+from ._alignment import AlignmentPenalty, AlignParameters
+from ._batch import Batch
+from ._network import Network, build_mlp, clean_logits, linearizer, unit_rows
+from ._penalty import Training
+
+_DISCRIMINATOR_WIDTH = 100
+
+
+def reverse_gradient(values: Tensor, strength: Tensor) -> Tensor:
+    """The identity, whose gradient is multiplied by ``-strength``."""
+    constant = values.detach()
+    return torch.addcmul(constant, constant - values, strength)
+
+
+@parameters
+class DANNPenalty(AlignmentPenalty):
+    """The cross-entropy of a domain discriminator, behind a gradient reversal.
+
+    The discriminator, one hidden layer on the standardised features, lowers it;
+    the encoder raises it, at a strength that grows from 0 to 1 as
+    ``2 / (1 + exp(-10 progress)) - 1``.
+
+    Parameters
+    ----------
+    align : {"auto", "target", "groups"}, default="auto"
+        The domains: ``X`` and those of ``X_target``, or the groups of
+        ``sensitive_features``. ``"auto"`` takes ``X_target`` if it is given. Every
+        domain of 100 rows or more counts equally, and smaller ones in proportion.
+    within_class : bool, default=False
+        Align the groups class by class, which costs less accuracy when their class
+        shares differ. For classifiers and groups only.
+
+    Attributes
+    ----------
+    align_ : {"target", "groups"}
+        Which domains were aligned.
+    domains_ : list
+        Their labels.
+
+    References
+    ----------
+    Ganin et al. (2016). Domain-adversarial training of neural networks.
+    """
+
+    def _start(self, training: Training) -> None:
+        super()._start(training)
+        head = training.model.head
+        n_strata = head.out_features if self.within_class else 1
+        self.discriminator_ = nn.Sequential(
+            build_mlp([head.in_features, _DISCRIMINATOR_WIDTH]),
+            nn.Linear(_DISCRIMINATOR_WIDTH, n_strata * len(self.domains_)),
+        )
+
+    def _lay_out(self, cells: Cells, training: Training) -> None:
+        # One output for each class and domain; a cell competes only within its class.
+        output = cells.stratum * len(self.domains_) + cells.domain
+        rivals = cells.stratum[:, np.newaxis] == cells.stratum
+        trust = reliability(cells.sizes)
+        self._keep("_output", output)
+        self._keep("_barred", np.where(rivals, 0.0, -1e4)[:, np.newaxis])
+        self._keep("_weight", trust / len(trust))
+
+    def forward(
+        self, model: Network, batch: Batch, features: Tensor, logits: Tensor
+    ) -> Any:
+        """Return the penalty; the arguments are those of :class:`Penalty`."""
+        return self._domain_loss(self._encode(model, batch, features), batch)
+
+    def _domain_loss(self, clouds: Tensor, batch: Batch) -> Tensor:
+        assert batch.progress is not None
+        ramp = torch.tanh(5 * batch.progress)  # equals 2 / (1 + exp(-10 progress)) - 1
+        standardised = reverse_gradient(clouds, ramp) * math.sqrt(clouds.shape[2])
+        scores = self.discriminator_(standardised).index_select(2, self._output)
+        log_shares = (scores + self._barred).log_softmax(dim=2).mean(dim=1)
+        return -log_shares.diagonal() @ self._weight
+
+
+def virtual_adversarial_loss(
+    model: nn.Module, X: Tensor, logits: Tensor, radius: float
+) -> Tensor:
+    """For each row, ``KL(p(x) ‖ p(x + r))`` at the worst ``r`` of length ``radius``."""
+    anchor = clean_logits(model, X, logits).softmax(dim=1)
+    with torch.no_grad():
+        # The authors' probe of 1e-6 is lost to rounding in float32.
+        probe = unit_rows(torch.randn_like(X)) * (0.1 * radius)
+        probed, pullback = linearizer(model)(X + probe)
+        worst = X + radius * unit_rows(pullback(probed.softmax(dim=1) - anchor))
+    moved = model(worst).log_softmax(dim=1)
+    return functional.kl_div(moved, anchor, reduction="none").sum(dim=1)
+
+
+@parameters
+class VADAParameters(AlignParameters):
+    """What :class:`VADAPenalty` documents, shared with its preset."""
+
+    domain_weight: float = 0.01
+    source_weight: float = 1.0
+    target_weight: float = 0.01
+    vat_radius: float | str = "auto"
+
+
+@parameters
+class VADAPenalty(VADAParameters, DANNPenalty):
+    """DANN's term, with smoothness around the rows and confidence on the target.
+
+    ``domain_weight * domain + source_weight * VAT(X) + target_weight *
+    (VAT(X_target) + entropy(X_target))``, where VAT is the mean KL divergence
+    between the class probabilities at a row and at the worst row ``vat_radius``
+    away. When groups are aligned, rows drawn evenly from them stand for the target.
+
+    Parameters
+    ----------
+    align, within_class
+        As in :class:`DANNPenalty`.
+    domain_weight : float, default=0.01
+        Weight of the discriminator's term.
+    source_weight : float, default=1.0
+        Weight of the smoothness at the labelled rows.
+    target_weight : float, default=0.01
+        Weight of the smoothness and the entropy at the target rows.
+    vat_radius : float or "auto", default="auto"
+        ``"auto"`` is a tenth of the rows' root mean squared distance from their mean.
+
+    Attributes
+    ----------
+    vat_radius_ : float
+        The radius used.
+
+    References
+    ----------
+    Shu, Bui, Narui and Ermon (2018). A DIRT-T approach to unsupervised domain
+    adaptation.
+    """
+
+    def _start(self, training: Training) -> None:
+        if training.class_codes is None:
+            raise ValueError(
+                "VADAPenalty acts on class probabilities; for a regressor use "
+                "DANNPenalty."
+            )
+        for name in ("domain_weight", "source_weight", "target_weight"):
+            check_number(name, getattr(self, name), at_least=0)
+        check_number("vat_radius", self.vat_radius, above=0, also=["auto"])
+        super()._start(training)
+        automatic = 0.1 * spread_of(training.data.X)
+        self.vat_radius_ = chosen(self.vat_radius, automatic)
+
+    def forward(
+        self, model: Network, batch: Batch, features: Tensor, logits: Tensor
+    ) -> dict[str, Tensor]:
+        """Return the four terms; the arguments are those of :class:`Penalty`."""
+        others = self._other_rows(batch)
+        encoded = model.encoder(others)
+        target_logits = model.head(encoded)
+        log_p = target_logits.log_softmax(dim=1)
+        domain = self._domain_loss(self._clouds(batch, features, encoded), batch)
+        source = virtual_adversarial_loss(model, batch.X, logits, self.vat_radius_)
+        target = virtual_adversarial_loss(
+            model, others, target_logits, self.vat_radius_
+        )
+        return {
+            "domain": self.domain_weight * domain,
+            "source_vat": self.source_weight * batch.mean(source),
+            "target_vat": self.target_weight * target.mean(),
+            "entropy": -self.target_weight * (log_p.exp() * log_p).sum(dim=1).mean(),
+        }

@@ -1,0 +1,137 @@
+"""Alignment by a distance between clouds of features."""
+
+import torch
+from torch import Tensor
+
+from .._base.domains import Cells
+from .._base.estimator import parameters
+from .._base.memory import require_memory
+from .._base.params import check_number
+from ._alignment import AlignmentPenalty, AlignParameters
+from ._batch import Batch
+from ._network import Network
+from ._penalty import Training
+
+
+def sinkhorn_divergence(
+    x: Tensor, y: Tensor, *, blur: float, diameter: float, scaling: float = 0.5
+) -> Tensor:
+    """The debiased divergence for the cost ``½‖u - v‖²`` and ``ε = blur²``.
+
+    ``x`` and ``y`` have shape (n_pairs, n_points, n_dimensions). A given
+    ``diameter`` spares geomloss a read from the device, and its crash when all
+    points coincide.
+    """
+    from geomloss import SamplesLoss
+
+    loss = SamplesLoss(
+        blur=blur, diameter=max(diameter, blur), scaling=scaling, backend="tensorized"
+    )
+    a, b = (torch.full_like(z[:, :, 0], 1 / z.shape[1]) for z in (x, y))
+    # geomloss leaves autograd switched on; this puts back the caller's mode.
+    with torch.set_grad_enabled(torch.is_grad_enabled()):
+        return loss(a, x, b, y)
+
+
+def covariances(clouds: Tensor) -> Tensor:
+    """The sample covariance of each of the (n_clouds, n_points, k) ``clouds``."""
+    centred = clouds - clouds.mean(dim=1, keepdim=True)
+    return centred.mT @ centred / max(clouds.shape[1] - 1, 1)
+
+
+def coral_distance(first: Tensor, second: Tensor) -> Tensor:
+    """``‖C₁ - C₂‖² / (4k²)`` for stacks of k x k covariances."""
+    return (first - second).square().mean(dim=(1, 2)) / 4
+
+
+@parameters
+class SinkhornParameters(AlignParameters):
+    """What :class:`WDAPenalty` documents, shared with its presets."""
+
+    blur: float = 0.05
+    max_points: int = 128
+
+
+@parameters
+class WDAPenalty(SinkhornParameters, AlignmentPenalty):
+    """The Sinkhorn divergence between the domains' features, averaged over pairs.
+
+    The features are scaled to total variance 1, and the cost is ``½‖u - v‖²``.
+
+    Parameters
+    ----------
+    align, within_class
+        As in :class:`DANNPenalty`.
+    blur : float, default=0.05
+        The scale below which differences are smoothed over, as a share of the
+        features' spread. The entropic weight is ``blur²``.
+    max_points : int, default=128
+        The most rows of a domain that a step compares; the cost is quadratic in it.
+
+    References
+    ----------
+    Shen, Qu, Zhang and Yu (2018). Wasserstein distance guided representation
+    learning for domain adaptation.
+    """
+
+    def _lay_out(self, cells: Cells, training: Training) -> None:
+        check_number("blur", self.blur, above=0)
+        check_number("max_points", self.max_points, at_least=2, integer=True)
+        drawn = training.rows_per_draw(2 if self.align_ == "target" else self._n_cells)
+        n_points = min(self.max_points, drawn)
+        width = 12 * n_points + 6 * training.model.head.in_features
+        require_memory(
+            4 * len(cells.pairs) * n_points * width,
+            f"Comparing {len(cells.pairs)} pair(s) of clouds of {n_points} points",
+            "Lower max_points or batch_size, or merge groups.",
+        )
+        super()._lay_out(cells, training)
+
+    def forward(
+        self, model: Network, batch: Batch, features: Tensor, logits: Tensor
+    ) -> Tensor:
+        """Return the penalty; the arguments are those of :class:`Penalty`."""
+        clouds = self._encode(model, batch, features)[:, : self.max_points]
+        divergences = sinkhorn_divergence(
+            clouds[self._first], clouds[self._second], blur=self.blur, diameter=4.0
+        )
+        return divergences @ self._weight
+
+
+@parameters
+class DeepCORALPenalty(AlignmentPenalty):
+    """``‖C₁ - C₂‖² / (4k²) + ‖m₁ - m₂‖² / k`` between the domains' ``k`` features.
+
+    ``C`` and ``m`` are covariances and means, after scaling the features to mean
+    variance 1. The paper has no term for the means, and so cannot see a shift.
+
+    Parameters
+    ----------
+    align, within_class
+        As in :class:`DANNPenalty`.
+
+    References
+    ----------
+    Sun and Saenko (2016). Deep CORAL: correlation alignment for deep domain
+    adaptation.
+    """
+
+    def _lay_out(self, cells: Cells, training: Training) -> None:
+        width = training.model.head.in_features
+        require_memory(
+            4 * 6 * len(cells.pairs) * width**2,
+            f"Comparing {len(cells.pairs)} pair(s) of covariances of {width} features",
+            "Make the last of hidden_layer_sizes smaller, or merge groups.",
+        )
+        super()._lay_out(cells, training)
+
+    def forward(
+        self, model: Network, batch: Batch, features: Tensor, logits: Tensor
+    ) -> Tensor:
+        """Return the penalty; the arguments are those of :class:`Penalty`."""
+        clouds = self._encode(model, batch, features)  # total variance 1, not k
+        means, spreads = clouds.mean(dim=1), covariances(clouds)
+        first, second = self._first, self._second
+        gaps = (means[first] - means[second]).square().sum(dim=1)
+        shapes = coral_distance(spreads[first], spreads[second]) * clouds.shape[2] ** 2
+        return (gaps + shapes) @ self._weight
