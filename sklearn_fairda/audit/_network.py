@@ -1,0 +1,102 @@
+"""ReLU networks, and linear models as networks of one layer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ._neighbourhood import Neighbourhood
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """``X @ weights[0] + biases[0]``, and a ReLU before each further layer."""
+
+    weights: Sequence[np.ndarray]
+    biases: Sequence[np.ndarray]
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a row takes in ``forward``."""
+        return 4 * sum(sum(weight.shape) for weight in self.weights)
+
+    @property
+    def bound_width(self) -> int:
+        """About how many numbers a row takes in ``lower_bounds``."""
+        return 4 * max(map(len, self.biases)) ** 2
+
+    def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
+        """The scores, and the map from weights on them to the gradient in ``X``."""
+        values, active = X @ self.weights[0] + self.biases[0], []
+        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
+            active.append(values > 0)
+            values = np.maximum(values, 0, out=values) @ weight
+            values += bias
+
+        def gradient(slopes: np.ndarray) -> np.ndarray:
+            for weight, mask in zip(self.weights[:0:-1], active[::-1], strict=True):
+                slopes = slopes @ weight.T
+                slopes *= mask
+            return slopes @ self.weights[0].T
+
+        return values, gradient
+
+    def lower_bounds(
+        self, X: np.ndarray, contrasts: np.ndarray, around: Neighbourhood
+    ) -> np.ndarray:
+        """Bound ``contrasts[i] @ scores`` from below around each row ``X[i]``.
+
+        Each ReLU that can switch is enclosed between two lines, and these are
+        substituted backwards down to the first layer, where the minimum over the
+        neighbourhood has a closed form (CROWN). One layer needs no enclosing.
+        """
+        centre = X @ self.weights[0] + self.biases[0]
+        # Only the norms of combinations of the factors' rows matter, and R keeps them.
+        factors = [
+            linalg.qr(factor.T, mode="economic")[1].T if factor.size else factor
+            for factor in around.factors(self.weights[0].T)
+        ]
+        enclosures: list[_Enclosure] = []
+
+        def least(slopes: np.ndarray) -> np.ndarray:
+            """For functions of the layer that follows the ReLUs enclosed so far."""
+            constant = np.zeros((len(X), slopes.shape[1]))
+            for depth in range(len(enclosures), 0, -1):
+                constant += slopes @ self.biases[depth]
+                slopes = _times(slopes, self.weights[depth].T)
+                slopes, offset = enclosures[depth - 1].below(slopes)
+                constant += offset
+            change = sum(_norms(_times(slopes, factor)) for factor in factors)
+            return constant + (slopes @ centre[:, :, np.newaxis])[..., 0] - change
+
+        for bias in self.biases[:-1]:
+            units = np.eye(len(bias))[np.newaxis]
+            enclosures.append(_Enclosure(least(units), -least(-units)))
+        return least(contrasts)
+
+
+class _Enclosure:
+    """Lines below and above each ReLU, for inputs between ``low`` and ``high``."""
+
+    def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
+        low, high = low.clip(max=0), high.clip(min=0)
+        chord = high / (high - low).clip(min=1e-300)
+        self.upper_slope = chord[:, np.newaxis]
+        self.upper_offset = (-chord * low)[:, :, np.newaxis]
+        self.lower_slope = (high > -low)[:, np.newaxis]
+
+    def below(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A linear function of the inputs that stays below ``slopes @ relu``."""
+        falling = slopes.clip(max=0)
+        lines = (slopes - falling) * self.lower_slope + falling * self.upper_slope
+        return lines, (falling @ self.upper_offset)[..., 0]
+
+
+def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """``stack @ matrix`` as one matrix product, which is much faster than many."""
+    return np.tensordot(stack, matrix, axes=1)
+
+
+def _norms(stack: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i->...", stack, stack))

@@ -1,0 +1,180 @@
+"""The trade-off between two scores of a search."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import cycle
+from textwrap import fill
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..model_selection._refit import mean_test_scores
+from ._canvas import add_legend, axes_for, literal
+
+_MOST_NAMED = 12
+
+
+@dataclass(eq=False, repr=False)
+class FrontierDisplay:
+    """Candidates by two scores, with a line through those that none beats on both.
+
+    Higher is better on both axes, as with every scorer. The legend names all
+    candidates if there are at most 12, and otherwise the chosen one and the frontier.
+
+    Parameters
+    ----------
+    x, y : ndarray of shape (n_candidates,)
+        The scores. Candidates with a NaN are left out.
+    names : list of str
+        What to call each candidate.
+    x_name, y_name : str
+        Labels of the axes.
+    x_error, y_error : ndarray of shape (n_candidates,) or (2, n_candidates)
+        Lengths of the error bars, or of their lower and upper arms; optional.
+    chosen : int, default=None
+        The candidate to ring.
+    limits : list of (str, float), default=()
+        Dotted lines, each at a value of the score ``x_name`` or ``y_name``.
+
+    Attributes
+    ----------
+    frontier_ : ndarray of int
+        The candidates on the frontier, by rising ``x``.
+    ax_, figure_ : matplotlib objects
+        Where it was drawn.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    _: KW_ONLY
+    names: Sequence[str]
+    x_name: str
+    y_name: str
+    x_error: np.ndarray | None = None
+    y_error: np.ndarray | None = None
+    chosen: int | None = None
+    limits: Sequence[tuple[str, float]] = ()
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure, and return the display."""
+        (ax,) = axes_for(self, ax)
+        x, y = np.asarray(self.x, dtype=float), np.asarray(self.y, dtype=float)
+        shown = np.flatnonzero(np.isfinite(x + y))
+        self.frontier_ = np.array(
+            [
+                i
+                for i in shown[np.argsort(x[shown], kind="stable")]
+                if not np.any((x >= x[i]) & (y >= y[i]) & ((x > x[i]) | (y > y[i])))
+            ],
+            dtype=int,
+        )
+        ax.plot(x[self.frontier_], y[self.frontier_], color="0.75", zorder=1)
+        named = shown.tolist()
+        if len(named) > _MOST_NAMED:
+            first = [self.chosen] * (self.chosen in named) + self.frontier_.tolist()
+            named = list(dict.fromkeys(first))[:_MOST_NAMED]
+            rest = np.setdiff1d(shown, named)
+            ax.scatter(x[rest], y[rest], color="0.7", s=12)
+        handles = [
+            ax.errorbar(
+                x[i],
+                y[i],
+                xerr=_arms(self.x_error, i),
+                yerr=_arms(self.y_error, i),
+                fmt=marker,
+                elinewidth=0.9,
+            )[0]
+            for i, marker in zip(named, cycle("osD^v<P"))
+        ]
+        labels = [fill(str(self.names[i]), 32) for i in named]
+        if self.chosen is not None:
+            ring = {"s": 260, "facecolor": "none", "edgecolor": "black", "zorder": 3}
+            handles.append(ax.scatter(x[self.chosen], y[self.chosen], **ring))
+            labels.append("chosen")
+        for name, limit in self.limits:
+            if draw := {self.x_name: ax.axvline, self.y_name: ax.axhline}.get(name):
+                handles.append(draw(limit, color="0.3", linestyle=":"))
+                labels.append(f"limit on {name}")
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        add_legend(ax, handles, labels, markerscale=0.8, **beside)
+        ax.set(xlabel=literal(self.x_name), ylabel=literal(self.y_name))
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_cv_results(
+        cls,
+        cv_results: Mapping[str, Any],
+        *,
+        x: str = "consistency",
+        y: str = "accuracy",
+        ax: Any = None,
+    ) -> Self:
+        """Plot mean test scores, with bars of one standard deviation over folds.
+
+        Parameters
+        ----------
+        cv_results : dict or frame
+            The ``cv_results_`` of a search with several scorers.
+        x, y : str, default="consistency" and "accuracy"
+            Keys of its ``scoring``.
+        ax : matplotlib Axes, default=None
+            Where to draw; ``None`` makes a figure.
+
+        Returns
+        -------
+        FrontierDisplay
+            The display, drawn.
+        """
+        return cls._of(cv_results, x, y).plot(ax)
+
+    @classmethod
+    def from_estimator(
+        cls, search: Any, *, x: str = "consistency", y: str = "accuracy", ax: Any = None
+    ) -> Self:
+        """As :meth:`from_cv_results`, with the search's choice and its limits.
+
+        Parameters
+        ----------
+        search : fitted search
+            Such as a ``GridSearchCV`` with ``refit=best_within(...)``.
+        x, y : str, default="consistency" and "accuracy"
+            Keys of its ``scoring``.
+        ax : matplotlib Axes, default=None
+            Where to draw; ``None`` makes a figure.
+
+        Returns
+        -------
+        FrontierDisplay
+            The display, drawn.
+        """
+        check_is_fitted(search, "cv_results_", msg="search must be a fitted search.")
+        limits = [
+            limit
+            for side in ("at_least", "at_most")
+            for limit in getattr(search.refit, side, {}).items()
+        ]
+        chosen = getattr(search, "best_index_", None)
+        return cls._of(search.cv_results_, x, y, chosen=chosen, limits=limits).plot(ax)
+
+    @classmethod
+    def _of(cls, cv_results: Mapping[str, Any], x: str, y: str, **marks: Any) -> Self:
+        names = [
+            ", ".join(f"{key.split('__')[-1]}={value}" for key, value in params.items())
+            for params in cv_results["params"]
+        ]
+        return cls(
+            mean_test_scores(cv_results, x),
+            mean_test_scores(cv_results, y),
+            names=names,
+            x_name=x,
+            y_name=y,
+            x_error=np.asarray(cv_results[f"std_test_{x}"]),
+            y_error=np.asarray(cv_results[f"std_test_{y}"]),
+            **marks,
+        )
+
+
+def _arms(errors: np.ndarray | None, candidate: int) -> np.ndarray | None:
+    return None if errors is None else np.asarray(errors)[..., [candidate]]
