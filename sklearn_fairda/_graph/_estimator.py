@@ -45,7 +45,7 @@ class GraphEstimator(FairEstimator):
         check_flag("normalize_graph", self.normalize_graph)
         if resolve_device(self.device) != "cpu" and self.n_neighbors is None:
             warnings.warn(
-                f"device={self.device!r} serves only the search for n_neighbors; with "
+                f"device={self.device!r} is for graphs with n_neighbors; with "
                 "n_neighbors=None, the graph is built on the CPU.",
                 stacklevel=2,
             )

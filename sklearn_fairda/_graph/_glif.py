@@ -43,7 +43,8 @@ class GLIFRegressor(RegressorMixin, GLIF):
     normalize_graph : bool, default=True
         Rescale the weights to a mean degree of 1. ``False`` is the paper's scale.
     device : str, default="cpu"
-        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+        Where an ``n_neighbors`` graph is searched and multiplied: "cpu", "cuda",
+        "cuda:N" or "auto".
     solver : {"cg", "direct"}, default="cg"
         Conjugate gradients, or a dense Cholesky factorisation in cubic time.
     tol : float, default=1e-8
@@ -132,7 +133,8 @@ class GLIFClassifier(ClassifierMixin, GLIF):
     normalize_graph : bool, default=True
         Rescale the weights to a mean degree of 1. ``False`` is the paper's scale.
     device : str, default="cpu"
-        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+        Where an ``n_neighbors`` graph is searched and multiplied: "cpu", "cuda",
+        "cuda:N" or "auto".
     solver : {"cg", "direct"}, default="cg"
         Conjugate gradients, or a dense Cholesky factorisation in cubic time.
     tol : float, default=1e-8

@@ -66,7 +66,8 @@ def glif_smooth(
     normalize_graph : bool, default=True
         Rescale the weights to a mean degree of 1. ``False`` is the paper's scale.
     device : str, default="cpu"
-        Where the ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N" or "auto".
+        Where an ``n_neighbors`` graph is searched and multiplied: "cpu", "cuda",
+        "cuda:N" or "auto".
     solver : {"cg", "direct"}, default="cg"
         Conjugate gradients, or a dense Cholesky factorisation in cubic time.
     tol : float, default=1e-8

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.devices import resolve_device
 from .._base.estimator import parameters
 from .._base.memory import require_memory, row_blocks
 from .._base.params import check_choice, check_number
@@ -33,12 +34,12 @@ class Smoothed:
     normalization: Normalization
     penalty_weight: float
     values: np.ndarray
+    edges_per_row: int  # as stored, so that blocks of new rows suit the graph's density
 
     def extend(self, X: Matrix, outputs: np.ndarray, device: str) -> np.ndarray:
         """Solve each new row's own equation, with the nodes' values held fixed."""
         result = np.empty_like(outputs)
-        n_edges = self.nodes.rule.n_neighbors or len(self.values)
-        for block in row_blocks(len(outputs), max(n_edges, X.shape[1])):
+        for block in row_blocks(len(outputs), self.edges_per_row + X.shape[1]):
             weights = self.nodes.weights_from(X[block], device)
             weights, diagonal = self.normalization.extend(weights)
             result[block] = outputs[block] + self.penalty_weight * (
@@ -90,5 +91,6 @@ class Smoother(GraphEstimator):
             outputs,
             tol=self.tol,
             max_iter=self.max_iter,
+            device=resolve_device(self.device),
         )
         return values

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 
 from .._base.devices import resolve_device
 from .._base.estimator import all_or_nothing, forget_fit, parameters
-from .._base.rows import Matrix, in_form_of, is_frame
+from .._base.rows import in_form_of, is_frame
 from .._base.side_data import FitData, check_fit_data, target_domains, warn_unused
 from .._base.variants import flatten_variants
 from ..distances._nested import side_data_used_by
+from ._estimator import stack_nodes
 from ._smoother import ROWS, Smoothed, Smoother
 
 
@@ -90,7 +91,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
         """
         self._check_parameters()
         forget_fit(self)
-        if X_counterfactual is not None:
+        if X_counterfactual is not None and is_frame(X):
             # Flattened here, to keep a frame's dtypes for the estimator.
             X_counterfactual = flatten_variants(X_counterfactual, X)
         side_data = {
@@ -105,14 +106,12 @@ class GLIF(MetaEstimatorMixin, Smoother):
         nodes, laplacian = self._fit_laplacian(data)
         self.estimator_ = clone(self.estimator).fit(data.X_named, data.y, **handed)
 
-        others = list(zip(target_domains(X_target), data.targets, strict=True))
-        if data.variants is not None:
-            others.append((X_counterfactual.values, data.variants.values))
-        parts = [data.X_named, *(_like(data.X_named, *part) for part in others)]
+        parts = _node_rows(data, X_target, X_counterfactual)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
         values = self._solve(laplacian, outputs.reshape(len(outputs), -1))
+        n_edges = laplacian.weights.size // len(values)
         self._smoothed = Smoothed(
-            nodes, laplacian.normalization, self.penalty_weight, values
+            nodes, laplacian.normalization, self.penalty_weight, values, n_edges
         )
         self.transduction_ = self._read(values.reshape(outputs.shape).copy())
         return self
@@ -174,6 +173,15 @@ class GLIF(MetaEstimatorMixin, Smoother):
         return tags
 
 
-def _like(X: Any, given: Any, checked: Matrix) -> Any:
-    """Other rows as a frame if ``X`` is one, with their own dtypes if they had any."""
-    return given if is_frame(X) and is_frame(given) else in_form_of(X, checked, "X")
+def _node_rows(data: FitData, X_target: Any, variants: Any) -> list[Any]:
+    """The nodes in parts: frames, with the dtypes they came in, if ``X`` is a frame."""
+    X = data.X_named
+    if not is_frame(X):
+        return [stack_nodes(data)]
+    others = list(zip(target_domains(X_target), data.targets, strict=True))
+    if data.variants is not None:
+        others.append((variants.values, data.variants.values))
+    return [X] + [
+        given if is_frame(given) else in_form_of(X, checked, "X")
+        for given, checked in others
+    ]

@@ -1,4 +1,4 @@
-"""Nearest neighbours in blocks through torch.
+"""Nearest neighbours in blocks, and products with the graph, through torch.
 
 Half-precision products shortlist the nodes, and the shortlist is measured in
 float64. A query whose shortlist rounding could have spoiled is searched again in
@@ -7,6 +7,7 @@ float64, so the distances are those that the CPU finds.
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -15,6 +16,24 @@ from .space import spaced_rows
 _BLOCK_BYTES = 2**31
 _GROUP = 128
 _LONGEST = 100.0  # products of rows this long are far from float16's limit
+
+
+class WeightsOnDevice:
+    """A sparse matrix that multiplies NumPy arrays."""
+
+    def __init__(self, weights: sparse.csr_array, device: str) -> None:
+        counts, columns, values = (
+            torch.tensor(part, device=device)
+            for part in (np.diff(weights.indptr), weights.indices, weights.data)
+        )
+        positions = torch.stack([torch.repeat_interleave(counts), columns]).long()
+        self.matrix = torch.sparse_coo_tensor(
+            positions, values, weights.shape, check_invariants=True
+        ).coalesce()
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        product = self.matrix @ torch.tensor(values, device=self.matrix.device)
+        return product.cpu().numpy()
 
 
 def nearest_on_device(

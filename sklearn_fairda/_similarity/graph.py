@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from .._base.geometry import Geometry
-from .._base.memory import row_blocks
 from .._base.params import check_number
 from .._base.rows import Matrix
 from .neighbors import nearest_pairs, pairs_within
+from .pairs import DensePairs, SparsePairs
 from .space import FairSpace
 
 
@@ -40,7 +40,7 @@ class Nodes:
     def weights_from(self, X: Matrix, device: str) -> Matrix:
         """The weight from each new row to each node."""
         pairs = self._pairs(self.space.coordinates(X), self.coordinates, device)
-        return _weigh(pairs, self.rule.graph_gamma)
+        return pairs.weigh(self.rule.graph_gamma)
 
     def _pairs(
         self,
@@ -48,7 +48,7 @@ class Nodes:
         nodes: np.ndarray,
         device: str,
         allow_dense: bool = True,
-    ) -> Matrix:
+    ) -> DensePairs | SparsePairs:
         k, radius = self.rule.n_neighbors, self.rule.radius
         # Rounding must not decide about a pair that is exactly `radius` apart.
         radius = np.inf if radius is None else radius + self.space.resolution
@@ -80,37 +80,22 @@ def build_graph(
         source, target = points[:n_source], points[n_source:]
         forth = nodes._pairs(source, target, device, allow_dense=False)
         back = nodes._pairs(target, source, device, allow_dense=False)
-        pairs = sparse.block_array([[None, forth], [back, None]], format="csr")
+        blocks = [[None, forth.squares], [back.squares, None]]
+        pairs = SparsePairs(sparse.block_array(blocks, format="csr"))
 
     gamma = rule.graph_gamma
     if gamma == "scale":
         # The floor keeps weights near 1 when all edges join twins.
-        gamma = 1 / max(_mean_square(pairs), (100 * space.resolution) ** 2, 1e-300)
-    weights = _weigh(pairs, gamma)
+        floor: float = max((100 * space.resolution) ** 2, 1e-300)
+        gamma = 1 / max(pairs.mean_square(), floor)
+    weights: Matrix = pairs.weigh(gamma)
     if originals is not None:
         variants = np.arange(len(points) - len(originals), len(points))
         weights = _tie(weights, originals, variants)
     if sparse.issparse(weights):
+        weights.sort_indices()  # so that `maximum` merges rows instead of scattering
         weights = weights.maximum(weights.T)
     return replace(nodes, rule=replace(rule, graph_gamma=float(gamma))), weights
-
-
-def _mean_square(pairs: Matrix) -> float:
-    squares = pairs.data if sparse.issparse(pairs) else pairs
-    is_edge = np.isfinite(squares)
-    return float(squares.sum(where=is_edge)) / max(np.count_nonzero(is_edge), 1)
-
-
-def _weigh(pairs: Matrix, gamma: float) -> Matrix:
-    """Turn squared distances into weights, in place."""
-    values = pairs.data[np.newaxis] if sparse.issparse(pairs) else pairs
-    for block in row_blocks(*values.shape):
-        part = values[block]
-        if gamma == 0:
-            part[:] = np.isfinite(part)
-        else:
-            np.exp(np.multiply(part, -gamma, out=part), out=part)
-    return pairs
 
 
 def _tie(weights: Matrix, originals: np.ndarray, variants: np.ndarray) -> Matrix:

@@ -23,7 +23,9 @@ def nearest_by_scan(
     """The squared distances and positions of the ``k`` nearest nodes, nearest first."""
     queries, nodes = (np.ascontiguousarray(a, np.float64) for a in (queries, nodes))
     centre = np.median(spaced_rows(nodes), axis=0)
-    unit = max(np.ptp(queries), np.ptp(nodes), np.abs(queries[0] - centre).max()) or 1.0
+    unit = max(
+        np.ptp(queries), np.ptp(nodes), np.abs(queries[0] - centre).max(), 1e-100
+    )
     # More than float32 can lose in a product of this length.
     shrink = 1 - (nodes.shape[1] + 8) * 2.0**-22
 

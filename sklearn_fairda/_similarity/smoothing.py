@@ -1,9 +1,10 @@
 """Solvers of ``(I + penalty_weight * L) F = outputs``."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
@@ -28,8 +29,14 @@ def smooth_iteratively(
     *,
     tol: float,
     max_iter: int,
+    device: str,
 ) -> tuple[np.ndarray, int]:
     """Solve by preconditioned conjugate gradients; also count the iterations."""
+    if device != "cpu" and sparse.issparse(laplacian.weights):
+        from .gpu import WeightsOnDevice
+
+        weights = WeightsOnDevice(laplacian.weights, device)
+        laplacian = replace(laplacian, weights=weights)
     # The columns form one system, so that each pass over the graph serves them all;
     # at a common size, they reach the same relative accuracy.
     sizes = np.abs(outputs).max(axis=0)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.groups import check_length
+from .._base.models import last_step
 from .._base.rows import count_rows
 from .._similarity.laplacian import NO_WEIGHT
-from ._domains import DomainGraph, domain_graph, final_step
+from ._domains import DomainGraph, domain_graph
 from ._evidence import gather
 from ._extrapolation import (
     WIDER_GRAPH,
@@ -85,7 +86,7 @@ def transductive_bound(
     model, truth = np.sqrt([C * details["R_model"], C * details["R_true"]])
     details |= {"h": h, "mu": mu, "C": C}
     details["roughness_bound"] = (source + model + truth) ** 2
-    if weight := getattr(final_step(estimator)[1], "penalty_weight", 0):
+    if weight := getattr(last_step(estimator, X)[0], "penalty_weight", 0):
         details["objective_bound"] = _objective_bound(domains, details, weight)
     if evidence.truth is not None:
         truth = extrapolation.gap(evidence.truth)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
+from .._base.models import last_step
 from .._base.params import check_flag
-from .._base.rows import stack_rows
+from .._base.rows import in_form_of, stack_rows
 from .._base.side_data import check_fit_data
 from .._similarity.graph import EdgeRule, build_graph
 from .._similarity.laplacian import Laplacian, roughness_operator
@@ -40,26 +40,11 @@ class DomainGraph:
         return max(float(form), 0.0) / self.divisor
 
 
-def final_step(estimator: Any) -> tuple[list[Any], Any]:
-    """The preprocessing and the model inside pipelines, searches and frozen ones."""
-    if isinstance(estimator, FrozenEstimator):
-        return final_step(estimator.estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return final_step(estimator.best_estimator_)
-    if isinstance(estimator, Pipeline):
-        inner, model = final_step(estimator[-1])
-        steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
-        return steps + inner, model
-    return [], estimator
-
-
-def _own_settings(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _own_settings(model: Any) -> dict[str, Any]:
     settings = {}
     # Other estimators mean something else by n_neighbors and radius.
     if hasattr(model, "graph_gamma"):
         settings = {name: getattr(model, name) for name in _PARAMETERS}
-        if hasattr(model, "graph_gamma_") and not given.keys() - {"normalize_graph"}:
-            settings["graph_gamma"] = model.graph_gamma_
     if hasattr(model, "fair_metric_"):
         settings["fair_metric"] = FrozenEstimator(model.fair_metric_)
     return settings
@@ -76,14 +61,16 @@ def domain_graph(
     """Join ``X`` and ``targets``; with ``cross``, by edges between the two only."""
     if unknown := sorted(given.keys() - set(_PARAMETERS)):
         raise TypeError(f"Unknown arguments {unknown}; the graph takes {_PARAMETERS}.")
-    steps, model = final_step(estimator)
-    settings = _own_settings(model, given) | given
+    model, seen = last_step(estimator, X)
+    settings = _own_settings(model) | given
     metric = settings.pop("fair_metric", None)
     check_flag("normalize_graph", normalize := settings.pop("normalize_graph", True))
     rule = EdgeRule(**settings)
     if "fair_metric" not in given:
-        for step in steps:
-            X, targets = step.transform(X), tuple(map(step.transform, targets))
+        targets = tuple(
+            last_step(estimator, in_form_of(X, rows, "X_target"))[1] for rows in targets
+        )
+        X = seen
 
     data = check_fit_data(BaseEstimator(), X, X_target=targets, accept_sparse="csr")
     n_source = data.X.shape[0]

@@ -1,0 +1,148 @@
+"""GLIF beside inFairness, and the graph models at scale."""
+
+import time
+
+import numpy as np
+import psutil
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+
+from sklearn_fairda import GLIFRegressor, LaplacianFairRegressor, glif_smooth
+from sklearn_fairda.distances import SubspaceMetric
+
+from .harness import hardware, measure, print_table, timed
+
+# A radius just under the median distance, so that about half the pairs are joined.
+WEIGHT, GAMMA, RADIUS = 1.0, 0.02, 13.9
+SIZES = (10_000, 30_000, 100_000)
+
+
+def gaussian(n_rows, n_features, dtype=np.float64):
+    """Standard normal rows, a noisy response, and two directions to ignore."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_features), dtype=dtype)
+    y = np.sin(X[:, 0]) + X[:, 1] + 0.1 * rng.standard_normal(n_rows)
+    return X, y, rng.standard_normal((2, n_features))
+
+
+def median_of_three(work):
+    runs = [timed(work) for _ in range(3)]
+    return sorted(runs, key=lambda run: run[0])[1]
+
+
+def smooth_ours(solver):
+    X, y, directions = gaussian(2000, 100)
+    return median_of_three(
+        lambda: glif_smooth(
+            y,
+            X,
+            fair_metric=SubspaceMetric(directions),
+            penalty_weight=WEIGHT,
+            n_neighbors=None,
+            radius=RADIUS,
+            graph_gamma=GAMMA,
+            normalize_graph=False,
+            solver=solver,
+        )
+    )
+
+
+def smooth_theirs(own_distance):
+    import torch
+    from inFairness.distances import Distance, SensitiveSubspaceDistance
+    from inFairness.postprocessing import GraphLaplacianIF
+
+    X, y, directions = (torch.tensor(a).float() for a in gaussian(2000, 100))
+    subspace = SensitiveSubspaceDistance()
+    subspace.fit(directions.T)
+
+    class ByProducts(Distance):
+        def forward(self, first, second, itemwise_dist):
+            return torch.cdist(first @ subspace.sigma, second @ subspace.sigma) ** 2
+
+    def work():
+        glif = GraphLaplacianIF(subspace if own_distance else ByProducts(), False)
+        glif.add_datapoints(X, y[:, None])
+        result = glif.postprocess("exact", WEIGHT, GAMMA, RADIUS)
+        return result.y_solution.numpy().ravel()
+
+    return median_of_three(work)
+
+
+def beside_infairness():
+    runs = {
+        "inFairness, its SensitiveSubspaceDistance": measure(smooth_theirs, True),
+        "inFairness, a distance written with cdist": measure(smooth_theirs, False),
+        "glif_smooth, default solver": measure(smooth_ours, "cg"),
+        "glif_smooth, solver='direct'": measure(smooth_ours, "direct"),
+    }
+    peer, rows = next(iter(runs.values())), []
+    for name, run in runs.items():
+        # The peer's float32 puts a few pairs on the other side of the radius.
+        difference = np.abs(run.result - peer.result).max()
+        assert difference < 1e-2 * peer.result.std(), f"{name} gives another answer"
+        figures = (f"{run.seconds:.3f}", f"{peer.seconds / run.seconds:.0f}")
+        rows.append([name, *figures, f"{run.peak_gib:.2f}", f"{difference:.0e}"])
+    header = ["", "CPU s", "speed-up", "peak GiB", "largest difference"]
+    print_table("GLIF on 2,000 x 100", header, rows)
+
+
+def fit_at_scale(name, n_rows):
+    X, y, directions = gaussian(n_rows + 10_000, 15)
+    metric = SubspaceMetric(directions)
+    if name == "GLIF":
+        model = GLIFRegressor(Ridge(), fair_metric=metric)
+    else:
+        model = LaplacianFairRegressor(
+            fair_metric=metric, kernel="rbf", n_components=500, random_state=0
+        )
+    model.fit(X[:1000], y[:1000])  # loads or compiles the neighbour search
+    before = psutil.Process().memory_info().rss / 2**30
+    seconds, _ = timed(model.fit, X[:n_rows], y[:n_rows])
+    predict_seconds, _ = timed(model.predict, X[n_rows:])
+    return seconds, (before, predict_seconds)
+
+
+def at_scale():
+    rows = []
+    for name in ("GLIF", "Nyström regressor, 500 landmarks"):
+        for n_rows in SIZES:
+            run = measure(fit_at_scale, name, n_rows)
+            before, predict_seconds = run.result
+            times = (f"{run.seconds:.1f}", f"{predict_seconds:.2f}")
+            memory = (f"{run.peak_gib:.2f}", f"{run.peak_gib - before:.2f}")
+            rows.append([name, f"{n_rows:,}", *times, *memory])
+    header = ["", "rows", "fit, CPU s", "predict 10,000, CPU s", "peak GiB", "added"]
+    print_table("Default graph on 15 Gaussian features", header, rows)
+
+
+def on_gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        print("\nGLIF on 1,000,000 x 384: skipped, as there is no CUDA device.")
+        return
+    X, y, _ = gaussian(1_000_000, 384, np.float32)
+    few = slice(20_000)
+    on_each = [glif_smooth(y[few], X[few], device=name) for name in ("cpu", "cuda")]
+    np.testing.assert_allclose(*on_each, atol=1e-6)
+    model = FrozenEstimator(Ridge().fit(X[few], y[few]))
+    start = time.perf_counter()  # the clock: CPU seconds would miss the device's work
+    GLIFRegressor(model, n_neighbors=20, device="cuda").fit(X)
+    seconds, peak = time.perf_counter() - start, torch.cuda.max_memory_allocated()
+    print_table(
+        "GLIF on 1,000,000 x 384, 20 neighbours",
+        ["device", "seconds", "peak device GiB"],
+        [[torch.cuda.get_device_name(), f"{seconds:.1f}", f"{peak / 2**30:.1f}"]],
+    )
+
+
+def main():
+    print(hardware())
+    beside_infairness()
+    at_scale()
+    on_gpu()
+
+
+if __name__ == "__main__":
+    main()
