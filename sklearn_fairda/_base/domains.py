@@ -31,6 +31,15 @@ def alignment_keyword(align: Any, within_class: Any, given: Collection[str]) -> 
     return "X_target or sensitive_features"
 
 
+def refuse_within_class(within_class: bool) -> None:
+    """The check of ``within_class`` for a regressor."""
+    if within_class:
+        raise ValueError(
+            "within_class=True needs classes, and a regressor has none. Set "
+            "within_class=False."
+        )
+
+
 @dataclass(frozen=True)
 class Cells:
     """Sets of rows: a domain each or, class by class, a class within a domain.

@@ -119,8 +119,11 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
     batch_size : int or "auto", default="auto"
         ``"auto"`` is 256 above 5,000 rows, and otherwise 128. The last batch of an
         epoch is filled up with rows from its first.
-    lr : float, default=1e-3
+    lr : float, default=3e-3
         Learning rate.
+    anneal : bool, default=True
+        Lower the rate linearly over the second half of the epochs, which settles
+        the adversarial methods. An ``LRScheduler`` callback takes the place of this.
     optimizer : class, default=torch.optim.Adam
         Gets the arguments set as ``optimizer__x``.
     callbacks : list of skorch callbacks, default=None

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
-from skorch.callbacks import EarlyStopping
+from skorch.callbacks import EarlyStopping, LRScheduler
 
 from .._base.devices import resolve_device
 from .._base.estimator import all_or_nothing, forget_fit
@@ -192,6 +192,9 @@ class NeuralEstimator(
 
     def _all_callbacks(self) -> list[Any]:
         callbacks = session.own_callbacks(self.callbacks)
+        listed = [each[1] if isinstance(each, tuple) else each for each in callbacks]
+        if self.anneal and not any(isinstance(each, LRScheduler) for each in listed):
+            callbacks.append(session.Annealing())
         if self.verbose:
             callbacks.append(session.EpochBar())
         if self.early_stopping:

@@ -21,7 +21,8 @@ class NetworkParameters(FairEstimator):
     hidden_layer_sizes: Any = DEFAULT_HIDDEN
     max_epochs: int | str = "auto"
     batch_size: int | str = "auto"
-    lr: float = 1e-3
+    lr: float = 3e-3
+    anneal: bool = True
     optimizer: Any = torch.optim.Adam
     callbacks: Any = None
     early_stopping: bool = False
@@ -67,7 +68,7 @@ class NetworkParameters(FairEstimator):
         check_number(
             "n_iter_no_change", self.n_iter_no_change, at_least=1, integer=True
         )
-        for name in ("early_stopping", "warm_start", "cuda_graph"):
+        for name in ("anneal", "early_stopping", "warm_start", "cuda_graph"):
             check_flag(name, getattr(self, name))
         if not isinstance(self.compile, dict):
             check_flag("compile", self.compile)

@@ -84,6 +84,25 @@ def put_to_rest(net: Net) -> None:
     net.cuda_dependent_attributes_ = []
 
 
+class Annealing(Callback):
+    """Lowers the learning rate linearly over the second half of the epochs."""
+
+    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
+        self.rates_ = [group["lr"] for group in net.optimizer_.param_groups]
+        self.epochs_left_ = net.max_epochs
+
+    def on_epoch_begin(self, net: Net, **kwargs: Any) -> None:
+        self._scale(net, min(1, 2 * self.epochs_left_ / net.max_epochs))
+        self.epochs_left_ -= 1
+
+    def on_train_end(self, net: Net, **kwargs: Any) -> None:
+        self._scale(net, 1)
+
+    def _scale(self, net: Net, factor: float) -> None:
+        for group, rate in zip(net.optimizer_.param_groups, self.rates_, strict=True):
+            group["lr"] = rate * factor
+
+
 class EpochBar(Callback):
     """One progress bar for the whole fit."""
 

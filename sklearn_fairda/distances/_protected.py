@@ -154,6 +154,11 @@ def _proxies(
     X: Matrix, usable: np.ndarray, attribute: np.ndarray, C: float
 ) -> np.ndarray:
     """The directions, among the ``usable`` features, that predict ``attribute``."""
+    if attribute.dtype.kind != "f" and attribute.max() >= _MOST_GROUPS:
+        raise ValueError(
+            f"A protected attribute has {attribute.max() + 1} groups; the limit is "
+            f"{_MOST_GROUPS}. Merge groups, or set sensitive_type='continuous'."
+        )
     if not usable.any() or np.ptp(attribute) == 0:
         return np.zeros((0, len(usable)))
     rows = np.arange(0, len(attribute), -(-len(attribute) // _MOST_ROWS))
@@ -161,11 +166,6 @@ def _proxies(
         model = Ridge(alpha=1 / C)
     else:
         first = np.unique(attribute, return_index=True)[1]
-        if len(first) > _MOST_GROUPS:
-            raise ValueError(
-                f"A protected attribute has {len(first)} groups; the limit is "
-                f"{_MOST_GROUPS}. Merge groups, or set sensitive_type='continuous'."
-            )
         rows = np.union1d(rows, first)
         small = usable.sum() * len(first) <= 500
         solver = "newton-cholesky" if small else "lbfgs"

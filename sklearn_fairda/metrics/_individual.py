@@ -232,10 +232,12 @@ def _summarise(
 ) -> LipschitzRatio:
     distance, twins = np.empty(len(first)), np.empty(len(first), dtype=bool)
     for block in row_blocks(len(first), rows.shape[1]):
-        step = rows[first[block]] - rows[second[block]]
+        start = rows[first[block]]
+        step = start - rows[second[block]]
         distance[block] = np.linalg.norm(geometry.transform(step), axis=1)
-        # Projecting a free step leaves rounding in proportion to its size.
-        twins[block] = distance[block] <= 1e-6 * np.ravel(abs(step).sum(axis=1))
+        # Projecting leaves rounding in proportion to the step, or to the row.
+        rounding = (1e-6 * abs(step) + 1e-12 * abs(start)).sum(axis=1)
+        twins[block] = distance[block] <= np.ravel(rounding)
     change = np.linalg.norm(outputs[first] - outputs[second], axis=1)
     ratios = change[~twins] / distance[~twins]
     *quantiles, largest = np.quantile(

@@ -10,6 +10,7 @@ from .._base.domains import (
     Cells,
     alignment_keyword,
     group_cells,
+    refuse_within_class,
     reliability,
     target_cells,
 )
@@ -36,11 +37,8 @@ class AlignmentPenalty(AlignParameters, Penalty):
 
     def _start(self, training: Training) -> None:
         data = training.data
-        if self.within_class and training.class_codes is None:
-            raise ValueError(
-                "within_class=True needs classes, and a regressor has none. Set "
-                "within_class=False."
-            )
+        if training.class_codes is None:
+            refuse_within_class(self.within_class)
         self.align_ = "target" if "X_target" in self._needs(data.given) else "groups"
         self.domains_ = self._domains_in(training)
 

@@ -1,6 +1,6 @@
 """Penalties on how the answer changes between a row and a similar one."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -13,8 +13,7 @@ from ._batch import Batch, weighted_mean
 from ._network import clean_logits, label_loss_slope, label_losses
 from ._penalty import Penalty, Training
 
-# As shares of the data's spread. On standardised Adult: eps = 0.1 and reach = 2.
-_BUDGET_SHARE = 0.12
+# A share of the data's spread: about 2 on standardised Adult.
 _REACH_SHARE = 0.75
 # For a soft metric, in standard deviations of the variants.
 _SOFT_REACH = 1.0
@@ -36,6 +35,8 @@ class AttackParameters:
 class AdversarialPenalty(AttackParameters, Penalty):
     """A penalty that looks for the worst row nearby in a fair metric."""
 
+    _budget_share: ClassVar[float] = 0.11  # √eps, as a share of the data's spread
+
     def _learns_from(self) -> set[str]:
         return side_data_used_by(self.fair_metric)
 
@@ -53,8 +54,8 @@ class AdversarialPenalty(AttackParameters, Penalty):
         self.fair_metric_ = fit_fair_metric(self.fair_metric, training.data)
         geometry = geometry_of(self.fair_metric_)
         radius = spread_of(X) or 1.0
-        self.eps_ = chosen(self.eps, (_BUDGET_SHARE * spread_of(X, geometry)) ** 2)
-        self.eps_ = self.eps_ or (_BUDGET_SHARE * radius) ** 2
+        self.eps_ = chosen(self.eps, (self._budget_share * spread_of(X, geometry)) ** 2)
+        self.eps_ = self.eps_ or (self._budget_share * radius) ** 2
         if geometry.spread is None:
             self.reach_ = chosen(self.reach, _REACH_SHARE * radius)
             sweep = np.where(geometry.scales == 0, self.reach_, 0.0)
@@ -86,7 +87,7 @@ class SenSeIPenalty(AdversarialPenalty):
         row. ``"dual"`` is the papers' adversary: Adam ascent against a multiplier
         that holds the *mean* of ``d²`` at ``eps``.
     eps : float or "auto", default="auto"
-        The budget of ``d²``. ``"auto"`` makes ``√eps`` 12% of the rows' root mean
+        The budget of ``d²``. ``"auto"`` makes ``√eps`` 11% of the rows' root mean
         squared fair distance from their mean.
     reach : float or "auto", default="auto"
         The longest move along the free directions; ``"auto"`` is 75% of the rows'
@@ -126,7 +127,7 @@ class SenSRPenalty(AdversarialPenalty):
 
     At weight 1 the objective is the paper's robust loss; below 1 it is a mixture
     with the plain loss. Parameters and attributes are those of
-    :class:`SenSeIPenalty`.
+    :class:`SenSeIPenalty`, but the automatic ``√eps`` is 8% of the spread.
 
     References
     ----------
@@ -134,6 +135,7 @@ class SenSRPenalty(AdversarialPenalty):
     sensitive subspace robustness.
     """
 
+    _budget_share = 0.08
     _largest_weight = 1.0  # beyond it the plain loss would enter with a minus sign
 
     def forward(

@@ -1,0 +1,278 @@
+"""``CORALClassifier`` and ``CORALRegressor``."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+
+from .._base.domains import (
+    alignment_keyword,
+    group_cells,
+    refuse_within_class,
+    reliability,
+    target_cells,
+)
+from .._base.estimator import FairEstimator, all_or_nothing, forget_fit
+from .._base.memory import require_memory
+from .._base.params import check_number
+from .._base.rows import in_form_of
+from .._base.side_data import (
+    FitData,
+    check_fit_data,
+    encode_classes,
+    warn_missing,
+    warn_unused,
+)
+from ._moments import Moments
+
+# Positions of labelled rows, and those rows moved to another domain.
+Moved = tuple[np.ndarray, np.ndarray]
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self._inner()), method)
+
+
+class _CORAL(MetaEstimatorMixin, FairEstimator):
+    _default: ClassVar[type]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        ridge: float = 1.0,
+        penalty_weight: float = 1.0,
+        align: str = "auto",
+        within_class: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.ridge = ridge
+        self.penalty_weight = penalty_weight
+        self.align = align
+        self.within_class = within_class
+
+    def _inner(self) -> Any:
+        return self._default() if self.estimator is None else self.estimator
+
+    def _class_codes(self, y: np.ndarray) -> np.ndarray | None:
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_target: Any = None,
+        sensitive_features: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit a clone of ``estimator`` on the rows, moved to each domain's moments.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Labelled rows.
+        y : array-like
+            Their labels or responses.
+        X_target : array-like or tuple of them, default=None
+            Unlabelled rows from where the model will be used.
+        sensitive_features : array-like, default=None
+            The group of each row; several columns are crossed.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows, in the moments and in the estimator's fit.
+
+        Returns
+        -------
+        self : object
+            Fitted estimator.
+        """
+        check_number("ridge", self.ridge, at_least=0)
+        check_number("penalty_weight", self.penalty_weight, at_least=0, at_most=1)
+        self._check_inner(weighted=sample_weight is not None)
+        forget_fit(self)
+        data = check_fit_data(
+            self,
+            X,
+            y,
+            X_target=X_target,
+            sensitive_features=sensitive_features,
+            sample_weight=sample_weight,
+            multi_output=get_tags(self).target_tags.multi_output,
+        )
+        if data.sample_weight is not None and not data.sample_weight.all():
+            data = data.take(np.flatnonzero(data.sample_weight))
+        codes = self._class_codes(data.y)
+        keyword = alignment_keyword(self.align, self.within_class, data.given)
+        warn_unused(self, data, [keyword])
+
+        rows, moved = np.arange(len(data.y)), data.X
+        if self.penalty_weight and keyword in data.given:
+            parts = self._copies(data, keyword, codes if self.within_class else None)
+            rows, moved = map(np.concatenate, zip(*parts, strict=True))
+        elif self.penalty_weight:
+            warn_missing(self, keyword, "it fits the estimator on X as it is")
+        weights = data.sample_weight
+        weighting = {} if weights is None else {"sample_weight": weights[rows]}
+        self.estimator_ = clone(self._inner())
+        self.estimator_.fit(self._named(X, moved), data.y[rows], **weighting)
+        return self
+
+    def _check_inner(self, *, weighted: bool) -> None:
+        inner = self._inner()
+        if isinstance(inner, type | FrozenEstimator) or not hasattr(inner, "predict"):
+            raise ValueError(
+                "estimator must be an instance with fit and predict, and not frozen, "
+                f"since it is trained on the aligned rows; got {inner!r}."
+            )
+        if weighted and not has_fit_parameter(inner, "sample_weight"):
+            raise ValueError(
+                f"sample_weight was passed, but {type(inner).__name__}.fit does not "
+                "take it. Leave it out, or wrap an estimator that does."
+            )
+
+    def _copies(
+        self, data: FitData, keyword: str, classes: np.ndarray | None
+    ) -> Iterator[Moved]:
+        """The labelled rows, once as each domain would have them."""
+        X, weights = data.X, data.sample_weight
+        to_target = keyword == "X_target"
+        cells = target_cells(data) if to_target else group_cells(data, classes)
+        n_copies = len(np.unique(cells.domain)) - to_target
+        n_matrices = 2 * len(cells.rows) + 4
+        require_memory(
+            8 * X.shape[1] * (2 * n_copies * len(X) + n_matrices * X.shape[1]),
+            f"CORAL on {n_copies} copies of {len(X)} x {X.shape[1]} values",
+            "Merge groups, reduce the features, or use DeepCORALClassifier.",
+        )
+        centred = X - np.average(X, axis=0, weights=weights)
+        variance = np.average(np.mean(centred**2, axis=1), weights=weights)
+        ridge = self.ridge * (variance or 1)
+        trust = self.penalty_weight * reliability(cells.sizes)
+
+        if to_target:
+            source = Moments.of(X, weights, ridge)
+            for target, share in zip(data.targets, trust[1:], strict=True):
+                moved = source.move(X, Moments.of(target, None, ridge))
+                yield cells.rows[0], X + share * (moved - X)
+            return
+        moments = [
+            Moments.of(X[rows], None if weights is None else weights[rows], ridge)
+            for rows in cells.rows
+        ]
+        n_made = np.zeros(len(X), dtype=int)
+        for own, other in [*cells.pairs, *cells.pairs[:, ::-1]]:
+            rows = cells.rows[own]
+            moved = moments[own].move(X[rows], moments[other])
+            yield rows, X[rows] + min(trust[own], trust[other]) * (moved - X[rows])
+            n_made[rows] += 1
+        # Each row as it is, and again for each group that lacks its class, so that
+        # every row counts equally often.
+        rest = np.repeat(np.arange(len(X)), n_copies - n_made)
+        yield rest, X[rest]
+
+    def _named(self, X: Any, rows: np.ndarray) -> Any:
+        """``rows`` under the names of ``X``, if the estimator was fitted on names."""
+        return in_form_of(X, rows, "X") if hasattr(self, "feature_names_in_") else rows
+
+    def _ask(self, method: str, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        rows = validate_data(self, X, reset=False, dtype=np.float64)
+        return getattr(self.estimator_, method)(self._named(X, rows))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict for rows of the target, or of any group, as they are.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray
+            The estimator's predictions.
+        """
+        return self._ask("predict", X)
+
+
+class CORALClassifier(ClassifierMixin, _CORAL):
+    """Any classifier, trained on rows moved to the target's mean and covariance.
+
+    A source row becomes ``(x - m_S)(C_S + rI)^-½ (C_T + rI)^½ + m_T`` [1]_. With
+    several targets, or with groups, the estimator is trained on one copy of the rows
+    for each of them, so ``predict`` needs no domain. Domains of under 100 rows move
+    the rows only part of the way.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        ``None`` is ``LogisticRegression()``.
+    ridge : float, default=1.0
+        ``r``, as a multiple of the mean variance of the features.
+    penalty_weight : float, default=1.0
+        How far the rows are moved, from 0, the plain estimator, to 1.
+    align : {"auto", "target", "groups"}, default="auto"
+        ``"auto"`` aligns to ``X_target`` if it is given, and otherwise the groups of
+        ``sensitive_features`` with each other.
+    within_class : bool, default=False
+        Align the groups class by class.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted clone.
+    classes_ : ndarray
+        The labels.
+
+    References
+    ----------
+    .. [1] Sun, Feng and Saenko (2016). Return of frustratingly easy domain
+       adaptation. They do not match the means.
+    """
+
+    _default = LogisticRegression
+
+    def _class_codes(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, codes = encode_classes(y)
+        return codes
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the estimator's probabilities for the rows ``X``."""
+        return self._ask("predict_proba", X)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the estimator's scores for the rows ``X``."""
+        return self._ask("decision_function", X)
+
+
+class CORALRegressor(RegressorMixin, _CORAL):
+    """Any regressor, trained on rows moved to the target's mean and covariance.
+
+    The parameters are those of :class:`CORALClassifier`. ``estimator=None`` is
+    ``Ridge()``, and ``within_class`` must stay ``False``.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        The fitted clone.
+    """
+
+    _default = Ridge
+
+    def _class_codes(self, y: np.ndarray) -> None:
+        refuse_within_class(self.within_class)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self._inner()).target_tags.multi_output
+        return tags

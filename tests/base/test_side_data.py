@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from sklearn_fairda._base.groups import check_groups
+from sklearn_fairda._base.rows import dense
+from sklearn_fairda._base.side_data import check_fit_data
+from sklearn_fairda._base.variants import flatten_variants
+from sklearn_fairda.counterfactuals import ColumnSwap
+
+X = np.arange(6.0).reshape(3, 2)
+FRAME = pd.DataFrame(X, columns=["a", "b"], index=[5, 3, 5])
+
+
+def gate(rows=X, **side):
+    return check_fit_data(BaseEstimator(), rows, accept_sparse="csr", **side)
+
+
+@pytest.mark.parametrize("rows", [X, X.tolist(), FRAME, sparse.csr_matrix(X)])
+@pytest.mark.parametrize(
+    ("variants", "owners"),
+    [
+        (X + 1, [0, 1, 2]),
+        ((X + 1).tolist(), [0, 1, 2]),
+        (FRAME + 1, [0, 1, 2]),
+        (sparse.coo_array(X + 1), [0, 1, 2]),
+        (np.stack([X + 1, X + 1], axis=1), [0, 0, 1, 1, 2, 2]),
+        ([X[[0, 0]] + 1, [], [[5, 6]]], [0, 0, 2]),
+        ([FRAME[:0], FRAME.iloc[[1]] + 1, FRAME.iloc[[2, 2]] + 1], [1, 2, 2]),
+        (pd.Series([[], [[3, 4]], []]), [1]),
+    ],
+)
+def test_every_form_of_variants_is_read_alike(rows, variants, owners):
+    flat = gate(rows, X_counterfactual=variants).variants
+    assert flat.rows.tolist() == owners
+    assert dense(flat.values).tolist() == (X[owners] + 1).tolist()
+    assert sparse.issparse(flat.values) == sparse.issparse(rows)
+
+
+@pytest.mark.parametrize("texts", [["he", "she"], pd.Series(["he", "she"])])
+def test_a_string_is_one_variant(texts):
+    flat = flatten_variants(["her", ["him", "his"]], texts)
+    assert (flat.values, flat.rows.tolist()) == (["her", "him", "his"], [0, 1, 1])
+
+
+def test_a_generator_may_stand_for_its_variants():
+    flat = gate(FRAME, X_counterfactual=ColumnSwap(["a"])).variants
+    assert flat.values[:2].tolist() == [[2, 1], [4, 1]]
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=6), st.data())
+def test_slicing_flat_variants_equals_slicing_the_list(counts, data):
+    nested = [[f"{row}.{k}" for k in range(n)] for row, n in enumerate(counts)]
+    kept = data.draw(st.lists(st.integers(0, len(counts) - 1), min_size=1))
+    sliced = flatten_variants(nested, ["x"] * len(counts))[np.array(kept)]
+    assert sliced.values == [text for row in kept for text in nested[row]]
+    assert sliced.counts.tolist() == [counts[row] for row in kept]
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["a", "b", np.nan],
+        ["a", "b", None],
+        np.array([1.0, 2.0, np.nan]),
+        np.array(["a", "b", np.nan], dtype=object),
+        pd.Series(["a", "b", None]),
+        pd.Series(["a", "b", None], dtype="string"),
+        pd.Series(["a", "b", None], dtype="category"),
+        pl.Series(["a", "b", None]),
+        pd.DataFrame({"s": [1, 1, 2], "r": ["a", "b", None]}),
+    ],
+)
+def test_missing_groups_give_one_error(groups):
+    with pytest.raises(ValueError, match="sensitive_features has missing.*position 2"):
+        gate(sensitive_features=groups)
+
+
+def test_columns_of_mixed_types_are_crossed():
+    groups = check_groups([["m", 1], ["f", 1], ["m", 1], ["m", 0]], 4)
+    assert groups.labels == [("f", 1), ("m", 0), ("m", 1)]
+    assert groups.codes.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [
+        ({"sensitive_features": [0, 1]}, "sensitive_features has 2 rows, but X has 3"),
+        ({"sensitive_features": "sex"}, "sensitive_columns"),
+        ({"X_counterfactual": X[:2]}, "X_counterfactual has 2 rows, but X has 3"),
+        ({"X_counterfactual": X * np.nan}, "X_counterfactual.*NaN"),
+        ({"X_counterfactual": [[], None, []]}, "Entry 1 of X_counterfactual"),
+        ({"X_counterfactual": (X, np.arange(3))}, "cannot slice"),
+        ({"X_target": X[:, :1]}, "X_target has 1 features, but X has 2"),
+        ({"X_target": X[:0]}, "X_target.*0 sample"),
+        ({"X_target": [X, X]}, "as a tuple"),
+        ({"X_target": FRAME[["b", "a"]]}, "X_target must have the columns of X"),
+        ({"sample_weight": [1, -1, 1]}, "sample_weight has negative"),
+        ({"sample_weight": [1, 1]}, "sample_weight has 2 rows"),
+    ],
+)
+def test_bad_side_data_is_named(side, message):
+    with pytest.raises(ValueError, match=message):
+        gate(FRAME, **side)
