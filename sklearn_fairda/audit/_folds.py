@@ -55,14 +55,16 @@ def answer_all(
     jobs = list(product(estimators, trial.splits))
     # The "multiprocessing" backend hands over its results only at the end.
     streams = get_active_backend()[0].supports_return_generator
-    results = Parallel(n_jobs, return_as="generator" if streams else "list")(
-        delayed(_answer)(estimators[name], params.get(name), trial, *split)
-        for name, split in jobs
-    )
-    progress = tqdm(results, "Comparing", len(jobs), unit="fit", disable=not verbose)
     answers: dict[str, list[Answers]] = {name: [] for name in estimators}
-    for result, (name, _) in zip(progress, jobs, strict=True):
-        answers[name].append(result)
+    # Threads that record warnings at once can leave the recorder in place: undo that.
+    with warnings.catch_warnings():
+        results = Parallel(n_jobs, return_as="generator" if streams else "list")(
+            delayed(_answer)(estimators[name], params.get(name), trial, *split)
+            for name, split in jobs
+        )
+        bar = tqdm(results, "Comparing", len(jobs), unit="fit", disable=not verbose)
+        for result, (name, _) in zip(bar, jobs, strict=True):
+            answers[name].append(result)
     return answers
 
 

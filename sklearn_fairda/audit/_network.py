@@ -24,7 +24,8 @@ class Network:
     @property
     def bound_width(self) -> int:
         """About how many numbers a row takes in ``lower_bounds``."""
-        return 4 * max(map(len, self.biases)) ** 2
+        sizes = [len(bias) for bias in self.biases]
+        return 4 * max(sizes) * max(sizes[1:] or sizes)
 
     def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
         """The scores, and the map from weights on them to the gradient in ``X``."""
@@ -70,7 +71,10 @@ class Network:
             change = sum(_norms(_times(slopes, factor)) for factor in factors)
             return constant + (slopes @ centre[:, :, np.newaxis])[..., 0] - change
 
-        for bias in self.biases[:-1]:
+        if len(self.biases) > 1:
+            change = sum(map(_norms, factors))
+            enclosures.append(_Enclosure(centre - change, centre + change))
+        for bias in self.biases[1:-1]:
             units = np.eye(len(bias))[np.newaxis]
             enclosures.append(_Enclosure(least(units), -least(-units)))
         return least(contrasts)

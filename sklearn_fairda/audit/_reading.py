@@ -34,7 +34,10 @@ def read_formula(model: Any) -> Any:
             if is_svc
             else (model.X_fit_, model.gamma_)
         )
-        last = _last_layer(np.atleast_2d(dense(model.dual_coef_)).T, model.intercept_)
+        # The Laplacian models follow KernelRidge, and the machines SVC.
+        coef = dense(model.dual_coef_)
+        coef = coef if len(coef) == basis.shape[0] else coef.T
+        last = _last_layer(coef, model.intercept_)
         return RbfMachine(dense(basis).astype(np.float64), *last, gamma)
     if hasattr(model, "net_"):
         from ._module import TorchModule

@@ -137,7 +137,7 @@ class ComparisonReport:
             np.transpose([result.figures[metric] for result in self._results.values()])
             for metric in (x, y)
         )
-        return FrontierDisplay(
+        display = FrontierDisplay(
             across[0],
             up[0],
             names=list(self._results),
@@ -146,6 +146,11 @@ class ComparisonReport:
             x_error=np.abs(across[1:] - across[0]),
             y_error=np.abs(up[1:] - up[0]),
         ).plot(ax)
+        from matplotlib.ticker import PercentFormatter
+
+        for axis in (display.ax_.xaxis, display.ax_.yaxis):
+            axis.set_major_formatter(PercentFormatter(xmax=1))
+        return display
 
     def to_html(
         self,

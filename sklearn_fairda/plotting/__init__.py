@@ -1,5 +1,15 @@
 """Displays in scikit-learn's style. Drawing needs the ``report`` extra."""
 
+from ._alignment import AlignmentDisplay
+from ._bound import BoundDisplay
 from ._frontier import FrontierDisplay
+from ._metric import FairMetricDisplay
+from ._stability import StabilityPathDisplay
 
-__all__ = ["FrontierDisplay"]
+__all__ = [
+    "AlignmentDisplay",
+    "BoundDisplay",
+    "FairMetricDisplay",
+    "FrontierDisplay",
+    "StabilityPathDisplay",
+]

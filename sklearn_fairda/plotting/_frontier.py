@@ -160,20 +160,23 @@ class FrontierDisplay:
 
     @classmethod
     def _of(cls, cv_results: Mapping[str, Any], x: str, y: str, **marks: Any) -> Self:
-        names = [
-            ", ".join(f"{key.split('__')[-1]}={value}" for key, value in params.items())
-            for params in cv_results["params"]
-        ]
         return cls(
             mean_test_scores(cv_results, x),
             mean_test_scores(cv_results, y),
-            names=names,
+            names=[_describe(params) for params in cv_results["params"]],
             x_name=x,
             y_name=y,
             x_error=np.asarray(cv_results[f"std_test_{x}"]),
             y_error=np.asarray(cv_results[f"std_test_{y}"]),
             **marks,
         )
+
+
+def _describe(params: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key.split('__')[-1]}={format(value, '.3g' * isinstance(value, float))}"
+        for key, value in params.items()
+    )
 
 
 def _arms(errors: np.ndarray | None, candidate: int) -> np.ndarray | None:

@@ -1,0 +1,121 @@
+"""The domains before and after a model has aligned them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.groups import check_groups
+from .._base.models import last_step, require_method
+from .._base.params import check_number
+from .._base.rows import count_rows, dense, stack_rows, take_rows
+from .._base.side_data import target_domains
+from ._canvas import add_legend, axes_for
+
+
+@dataclass(eq=False, repr=False)
+class AlignmentDisplay:
+    """Two scatter plots of the domains: as the model gets them, and as it sees them.
+
+    Domains that overlap in a plane can still differ in other directions.
+
+    Parameters
+    ----------
+    before, after : dict of str to ndarray of shape (n_points, 2)
+        The points of each domain.
+
+    Attributes
+    ----------
+    axes_ : list of matplotlib Axes
+        The two panels.
+    figure_ : matplotlib Figure
+        Their figure.
+    """
+
+    before: Mapping[Any, np.ndarray]
+    after: Mapping[Any, np.ndarray]
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on the two axes of ``ax``, or on a new figure; return the display."""
+        self.axes_ = axes_for(self, ax, 2)
+        panels = {"Before: input": self.before, "After: representation": self.after}
+        for panel, (title, domains) in zip(self.axes_, panels.items(), strict=True):
+            handles = [panel.scatter(*v.T, s=9, alpha=0.5) for v in domains.values()]
+            panel.set_title(title, fontsize="medium")
+            panel.set(xticks=[], yticks=[])
+        add_legend(self.axes_[-1], handles, list(self.after), markerscale=2)
+        self.figure_ = self.axes_[0].figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        X_target: Any = None,
+        *,
+        sensitive_features: Any = None,
+        max_points: int = 500,
+        ax: Any = None,
+    ) -> Self:
+        """Plot the input and the output of the last step's ``transform``.
+
+        Each panel shows the first two principal components of all its points.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, pipeline or search
+            Its last step has ``transform``, as networks and fair metrics do.
+        X : array-like
+            Source rows.
+        X_target : array-like or tuple of them, default=None
+            The other domains.
+        sensitive_features : array-like, default=None
+            In place of ``X_target``: groups of ``X``, to show as the domains.
+        max_points : int, default=500
+            The most rows shown of each domain, evenly spaced.
+        ax : pair of matplotlib Axes, default=None
+            Where to draw; ``None`` makes a figure.
+
+        Returns
+        -------
+        AlignmentDisplay
+            The display, drawn.
+        """
+        check_number("max_points", max_points, at_least=2, integer=True)
+        check_is_fitted(estimator)
+        before, after = {}, {}
+        for name, rows in _domains(X, X_target, sensitive_features).items():
+            n_rows = count_rows(rows)
+            shown = np.linspace(0, n_rows - 1, min(n_rows, max_points), dtype=int)
+            model, before[name] = last_step(estimator, take_rows(rows, shown))
+            transform = require_method(model, ("transform",), cls.__name__)
+            after[name] = transform(before[name])
+        return cls(_in_plane(before), _in_plane(after)).plot(ax)
+
+
+def _domains(X: Any, X_target: Any, sensitive_features: Any) -> dict[Any, Any]:
+    if (X_target is None) == (sensitive_features is None):
+        raise ValueError("Pass either X_target or sensitive_features, and not both.")
+    if targets := target_domains(X_target):
+        names = [f"target {number + 1}" for number in range(len(targets))]
+        names = names if len(targets) > 1 else ["target"]
+        return {"source": X} | dict(zip(names, targets, strict=True))
+    groups = check_groups(sensitive_features, count_rows(X))
+    return {
+        label: take_rows(X, np.flatnonzero(groups.codes == code))
+        for code, label in enumerate(groups.labels)
+    }
+
+
+def _in_plane(domains: dict[Any, Any]) -> dict[Any, np.ndarray]:
+    blocks = [check_array(rows, accept_sparse="csr") for rows in domains.values()]
+    rows = dense(stack_rows(blocks))
+    # A column of zeros gives a single feature its second axis.
+    points = PCA(2, random_state=0).fit_transform(np.pad(rows, [(0, 0), (0, 1)]))
+    ends = np.cumsum([block.shape[0] for block in blocks])
+    return dict(zip(domains, np.split(points, ends[:-1]), strict=True))

@@ -1,0 +1,83 @@
+"""The terms of a bound on target error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any, Self
+
+from ..bounds import TargetErrorBound, transductive_bound
+from ._canvas import axes_for, literal
+
+
+@dataclass(eq=False, repr=False)
+class BoundDisplay:
+    """What each term adds to the root of a bound; assumed terms are hatched.
+
+    Parameters
+    ----------
+    bound : TargetErrorBound
+        A result of a function of :mod:`sklearn_fairda.bounds`.
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib objects
+        Where it was drawn.
+    """
+
+    bound: TargetErrorBound
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure, and return the display."""
+        (ax,) = axes_for(self, ax, height=2.6)
+        self.ax_, self.figure_ = ax, ax.figure
+        if self.bound.reason is not None:
+            ax.text(0.5, 0.5, fill(literal(self.bound), 60), ha="center", va="center")
+            ax.set_axis_off()
+            return self
+        total = 0.0
+        for name, term in self.bound.terms.items():
+            assumed = name in self.bound.assumed
+            label = name.replace("_", " ") + " (assumed)" * assumed
+            look = {"facecolor": "white", "hatch": "//"} if assumed else {}
+            bar = ax.barh(label, term, left=total, color="C0", edgecolor="C0", **look)
+            ax.bar_label(bar, [f"{term:.3g}"], padding=3)
+            total += term
+        ax.bar_label(ax.barh("sum", total, color="0.4"), [f"{total:.3g}"], padding=3)
+        ax.set_title(f"Target MSE ≤ {self.bound.value:.3g}", fontsize="medium")
+        ax.set(xlabel="Root mean squared error", xlim=(0, 1.15 * total or 1))
+        ax.invert_yaxis()
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        X_target: Any,
+        *,
+        bound: Callable[..., TargetErrorBound] = transductive_bound,
+        ax: Any = None,
+        **arguments: Any,
+    ) -> Self:
+        """Compute a bound and plot its terms.
+
+        Parameters
+        ----------
+        estimator : fitted regressor
+            The model whose error is bounded.
+        X, y, X_target : array-like
+            As ``bound`` takes them.
+        bound : callable, default=transductive_bound
+            A bound of :mod:`sklearn_fairda.bounds`.
+        ax : matplotlib Axes, default=None
+            Where to draw; ``None`` makes a figure.
+        **arguments : dict
+            For ``bound``, such as ``assumed_roughness``.
+
+        Returns
+        -------
+        BoundDisplay
+            The display, drawn.
+        """
+        return cls(bound(estimator, X, y, X_target, **arguments)).plot(ax)

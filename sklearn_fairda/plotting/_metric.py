@@ -1,0 +1,128 @@
+"""What a fair metric ignores, by feature name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.params import check_number
+from ..distances._nested import geometry_of
+from ..model_selection._steps import feature_names_after, steps_of
+from ._canvas import axes_for, literal
+
+_MOST_DIRECTIONS = 8
+
+
+@dataclass(eq=False, repr=False)
+class FairMetricDisplay:
+    """How much of each feature a fair metric ignores, and along which directions.
+
+    Parameters
+    ----------
+    feature_names : list of str
+        The features to show.
+    discounts : ndarray of shape (n_features,)
+        One minus the squared fair length of a unit step in each feature, relative
+        to the dearest direction: 1 is free, and 0 is full price.
+    directions : ndarray of shape (n_directions, n_features)
+        The entries, for these features, of unit vectors that are free or cheap.
+
+    Attributes
+    ----------
+    axes_ : list of matplotlib Axes
+        The two panels.
+    figure_ : matplotlib Figure
+        Their figure.
+    """
+
+    feature_names: Sequence[str]
+    discounts: np.ndarray
+    directions: np.ndarray
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on the two axes of ``ax``, or on a new figure; return the display."""
+        rows, columns = (np.arange(n) for n in self.directions.T.shape)
+        bars, grid = self.axes_ = axes_for(self, ax, 2, 1.2 + 0.28 * len(rows))
+        bars.barh(rows, self.discounts)
+        bars.set_yticks(rows, map(literal, self.feature_names))
+        bars.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="Share ignored")
+        grid.imshow(self.directions.T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
+        for (column, row), value in np.ndenumerate(self.directions):
+            if abs(value) >= 0.1:
+                color = "white" if abs(value) > 0.6 else "black"
+                look = {"ha": "center", "va": "center", "size": "small", "color": color}
+                grid.text(column, row, f"{value:.1f}", **look)
+        grid.set_xticks(columns, columns + 1)
+        grid.set(yticks=[], xlabel="Free or cheap direction")
+        self.figure_ = bars.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, max_features: int = 12, ax: Any = None
+    ) -> Self:
+        """Plot the features that are ignored most, and up to 8 cheapest directions.
+
+        Parameters
+        ----------
+        estimator : fitted fair metric, estimator, pipeline or search
+            The metric is the last step that is one, or that has ``fair_metric_``.
+            Its features are named by the steps before it.
+        max_features : int, default=12
+            The most features shown.
+        ax : pair of matplotlib Axes, default=None
+            Where to draw; ``None`` makes a figure.
+
+        Returns
+        -------
+        FairMetricDisplay
+            The display, drawn.
+        """
+        check_number("max_features", max_features, at_least=1, integer=True)
+        check_is_fitted(estimator)
+        metric, earlier = _find_metric(steps_of(estimator))
+        geometry = geometry_of(metric)
+        names = getattr(metric, "feature_names_in_", None)
+        if names is None:
+            names = feature_names_after(earlier, None, geometry.n_features)
+        lengths = 1 + (geometry.scales**2 - 1) @ np.square(geometry.directions)
+        is_full = len(geometry.scales) == geometry.n_features
+        dearest = geometry.scales.max(initial=not is_full) or 1
+        discounts = 1 - lengths / dearest**2
+        shown = np.argsort(-discounts, kind="stable")[:max_features]
+        if not (n_cheap := np.sum(geometry.scales < 0.999 * dearest)):
+            raise ValueError(
+                "The fair metric has no free or cheap direction, so there is nothing "
+                "to show. Check that its side data reached fit."
+            )
+        cheapest = np.argsort(geometry.scales, kind="stable")[:n_cheap]
+        directions = geometry.directions[cheapest]
+        free = geometry.scales[cheapest] == 0
+        directions[free] = _readable(directions[free])
+        return cls(
+            [str(names[feature]) for feature in shown],
+            discounts[shown],
+            directions[:_MOST_DIRECTIONS, shown],
+        ).plot(ax)
+
+
+def _find_metric(steps: list[Any]) -> tuple[Any, list[Any]]:
+    """The last metric, and the steps before it."""
+    while steps:
+        step = steps.pop()
+        metric = getattr(step, "fair_metric_", step)
+        if hasattr(metric, "get_mahalanobis_matrix"):
+            return metric, steps
+    raise ValueError("estimator is no fair metric, and none of its steps has one.")
+
+
+def _readable(basis: np.ndarray) -> np.ndarray:
+    """Another basis of the span, in which a free feature is a vector of its own."""
+    if not len(basis):
+        return basis
+    rotated = linalg.qr(basis, mode="economic", pivoting=True)[0].T @ basis
+    largest = np.take_along_axis(rotated, np.abs(rotated).argmax(1)[:, None], axis=1)
+    return rotated * np.sign(largest)

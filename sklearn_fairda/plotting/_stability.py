@@ -1,0 +1,81 @@
+"""Accuracy, fairness and stability along a path of regularisation."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..stability import StabilityPath, stability_path
+from ._canvas import axes_for, literal
+
+
+@dataclass(eq=False, repr=False)
+class StabilityPathDisplay:
+    """A panel each for accuracy, the gap between groups, *stab* and the bound β.
+
+    The gap is left out when no groups were given, and β when no bound holds.
+    Bands are one standard deviation over the fits.
+
+    Parameters
+    ----------
+    path : StabilityPath
+        A result of :func:`~sklearn_fairda.stability.stability_path`.
+
+    Attributes
+    ----------
+    axes_ : list of matplotlib Axes
+        The panels.
+    figure_ : matplotlib Figure
+        Their figure.
+    """
+
+    path: StabilityPath
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on the axes of ``ax``, or on a new figure; return the display."""
+        path, order = self.path, np.argsort(self.path.alphas)
+        has_bound = np.isfinite(path.beta).any()
+        panels = {
+            "Accuracy": path.accuracy,
+            f"Gap in {path.criterion.replace('_', ' ')}": path.gap,
+            "Share of labels that differ between fits": path.stab_fraction,
+            "Bound β on the change in loss": path.beta if has_bound else None,
+        }
+        shown = {name: v[order] for name, v in panels.items() if v is not None}
+        self.axes_, alphas = axes_for(self, ax, len(shown), 3.2), path.alphas[order]
+        for panel, (name, values) in zip(self.axes_, shown.items(), strict=True):
+            fits = values.reshape(len(alphas), -1)
+            mean, spread = fits.mean(axis=1), fits.std(axis=1)
+            panel.plot(alphas, mean, marker="o")
+            panel.fill_between(alphas, mean - spread, mean + spread, alpha=0.2)
+            panel.set_title(name, fontsize="medium")
+            panel.set_xlabel(literal(path.param_name))
+            panel.set_xscale("log" if alphas[0] > 0 else "linear")
+        if has_bound:
+            self.axes_[-1].set_yscale("log")
+        self.figure_ = self.axes_[0].figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, ax: Any = None, **arguments: Any
+    ) -> Self:
+        """Compute the path and plot it.
+
+        Parameters
+        ----------
+        estimator : classifier or pipeline
+            It is cloned and fitted many times.
+        X, y : array-like
+            Rows and labels.
+        ax : sequence of matplotlib Axes, default=None
+            One for each panel; ``None`` makes a figure.
+        **arguments : dict
+            For :func:`~sklearn_fairda.stability.stability_path`.
+
+        Returns
+        -------
+        StabilityPathDisplay
+            The display, drawn.
+        """
+        return cls(stability_path(estimator, X, y, **arguments)).plot(ax)
