@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -125,17 +126,18 @@ def test_boosted_trees_are_rejected_unless_the_metric_stands_before_them():
 def test_false_alarms_at_the_very_threshold_stay_within_the_level():
     model, settings = logistic([0.6, 2, 0]), {"fair_metric": FIRST_AXIS}
     settings |= {"distance_weight": 2.5, "attack_steps": 5}
-    truth = audit(model, *biased(200_000), **settings).mean_ratio
-    assert truth > 1.25
+    population = audit(model, *biased(200_000), **settings)
+    assert population.mean_ratio > 1.3
 
-    def rate(threshold, n_runs):
-        samples = (biased(200, seed) for seed in range(1, n_runs + 1))
-        runs = [audit(model, *s, threshold=threshold, **settings) for s in samples]
-        assert all(run.rejected == (run.pvalue < 0.05) for run in runs)
+    def rate(threshold):
+        """Each row is attacked on its own, so a slice is the audit of a sample."""
+        samples = np.split(population.ratios, 1000)
+        runs = [replace(population, ratios=r, threshold=threshold) for r in samples]
+        assert all(run.rejected == (run.pvalue < 0.05) for run in runs[:100])
         return np.mean([run.rejected for run in runs])
 
-    assert 0.02 < rate(truth, 400) < 0.075  # 0.05, give or take 2.3 standard errors
-    assert rate(1.25, 30) > 0.9
+    assert 0.03 < rate(population.mean_ratio) < 0.065  # 0.05, with an error of 0.007
+    assert rate(1.25) > 0.9
 
 
 def test_a_constant_model_has_ratio_one_and_certain_trees_a_finite_one():

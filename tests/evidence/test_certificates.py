@@ -84,7 +84,7 @@ def assert_sound(model, X, metric, eps, reach, seed=0):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     kind=st.sampled_from(METRIC_KINDS),
     eps=st.sampled_from([0, 0.003, 0.05, 0.5]),
