@@ -68,7 +68,8 @@ def compare_models(
         Keywords of ``fit`` by model, sliced with the folds as in ``cross_validate``:
         ``{"DANN": {"X_target": (unlabelled_rows,)}}``.
     cv : int, splitter or iterable of splits, default=5
-        An integer gives shuffled, stratified folds.
+        An integer gives shuffled, stratified folds. For a splitter that needs
+        ``groups``, pass what its ``split`` returns.
     confidence : float, default=0.95
         The level of the intervals. They cover the sampling of the test rows, and
         not the variation from one training set or seed to another.
@@ -93,8 +94,6 @@ def compare_models(
     check_number("max_flips", max_flips, at_least=0, integer=True)
     check_flag("verbose", verbose)
     labels = _check_labels(y, "y", X, "X")
-    if isinstance(cv, int | np.integer):
-        cv = StratifiedKFold(cv, shuffle=True, random_state=own_generator(random_state))
     trial = Trial(
         X=X,
         y=labels,
@@ -105,7 +104,7 @@ def compare_models(
         else read_variants(X_counterfactual, X),
         X_target=X_target,
         y_target=_check_target(X, labels, X_target, y_target),
-        splits=list(check_cv(cv).split(X, labels)),
+        splits=_check_splits(cv, X, labels, random_state),
     )
 
     results, errors, cautions = {}, {}, {}
@@ -118,16 +117,22 @@ def compare_models(
             warnings.warn(f"{name!r} failed. {error}", FitFailedWarning, stacklevel=2)
         else:
             results[name] = _summarise(trial, folds, confidence, max_flips)
-    facts = {
-        "n_rows": len(labels),
+    return ComparisonReport(results, errors, cautions, _facts(trial, confidence))
+
+
+def _facts(trial: Trial, confidence: float) -> dict[str, Any]:
+    """What the page says of the data."""
+    tested = np.concatenate([test for _, test in trial.splits])
+    varied = [] if trial.variants is None else trial.variants.rows
+    return {
+        "n_rows": len(trial.y),
         "n_folds": len(trial.splits),
-        "n_varied": trial.variants and int(np.count_nonzero(trial.variants.counts)),
-        "n_target": None if X_target is None else count_rows(X_target),
+        "n_varied": len(np.intersect1d(tested, varied)),
+        "n_target": 0 if trial.y_target is None else len(trial.y_target),
         "classes": trial.classes.tolist(),
-        "majority": np.unique(labels, return_counts=True)[1].max() / len(labels),
+        "majority": np.unique(trial.y, return_counts=True)[1].max() / len(trial.y),
         "confidence": confidence,
     }
-    return ComparisonReport(results, errors, cautions, facts)
 
 
 def _check_models(estimators: Any, params: Any) -> None:
@@ -136,12 +141,26 @@ def _check_models(estimators: Any, params: Any) -> None:
             "estimators must be a dict of names to classifiers, such as "
             f"{{'plain': LogisticRegression()}}; got {estimators!r:.80}."
         )
-    for name, keywords in params.items():
-        if name not in estimators or not isinstance(keywords, Mapping):
-            raise ValueError(
-                f"params must map names among {list(estimators)} to dicts of keywords "
-                f"for fit; its entry {name!r} does not."
-            )
+    if not isinstance(params, Mapping) or not all(
+        name in estimators and isinstance(keywords, Mapping)
+        for name, keywords in params.items()
+    ):
+        raise ValueError(
+            f"params must map names among {list(estimators)} to dicts of keywords "
+            f"for fit; got {params!r:.80}."
+        )
+
+
+def _check_splits(cv: Any, X: Any, y: np.ndarray, random_state: Any) -> list[Any]:
+    if isinstance(cv, int | np.integer):
+        cv = StratifiedKFold(cv, shuffle=True, random_state=own_generator(random_state))
+    rows = np.arange(len(y))  # turns masks into positions
+    splits = [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y)]
+    if not splits or any(np.isin(test, train).any() for train, test in splits):
+        raise ValueError(
+            "cv must give at least one split, and none that tests on its training rows."
+        )
+    return splits
 
 
 def _check_labels(y: Any, name: str, X: Any, of: str) -> np.ndarray:

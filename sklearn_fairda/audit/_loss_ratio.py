@@ -1,5 +1,6 @@
 """The loss-ratio test of individual fairness."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -245,8 +246,16 @@ def _class_codes(subject: Subject, y: ArrayLike) -> np.ndarray:
 
 def _resolve_steps(subject: Subject, weight: Any, step: Any) -> tuple[float, float]:
     if weight == "auto":
-        # Rounded, so that every sample of one table gets the same test.
-        weight = 50 / 10 ** np.round(np.log10(subject.rows.var(axis=0).max() or 1))
+        variances = subject.rows.var(axis=0)
+        if variances.max() > 100 * max(np.median(variances), 1):
+            warnings.warn(
+                f"The feature {subject.feature_names[variances.argmax()]!r} varies far "
+                "more than the others, so moves in those cost next to nothing. Put a "
+                "scaler before the model, or set distance_weight.",
+                stacklevel=3,
+            )
+        # Rounded, so that samples of one table get the same test.
+        weight = 50 / 10 ** np.round(np.log10(variances.max() or 1))
     longest = 1 / (2 * weight * (dearest_scale(subject.geometry) or 1) ** 2)
     if step == "auto":
         step = longest

@@ -155,6 +155,8 @@ def test_the_default_test_does_not_depend_on_the_unit_of_the_features():
     usual = audit(logistic([1, 2, 0]), X, y, fair_metric=FIRST_AXIS)
     small = audit(logistic([10, 20, 0]), X / 10, y, fair_metric=FIRST_AXIS)
     assert_allclose(small.ratios, usual.ratios)
+    with pytest.warns(UserWarning, match="'x2' varies far more"):
+        audit(logistic([1, 2, 0]), X * [1, 1, 100], y, fair_metric=FIRST_AXIS)
 
 
 def test_probabilities_that_are_no_softmax_of_the_scores_are_searched():

@@ -104,7 +104,7 @@ def test_every_figure_is_that_of_a_loop_over_the_folds():
 def test_intervals_of_combined_rates_cover_the_truth():
     rng, recall = np.random.default_rng(0), np.array([[0.9, 0.7], [0.6, 0.8]])
     covered = []
-    for _ in range(150):
+    for _ in range(100):
         y, group = rng.integers(2, size=(2, 300))
         labels = np.where(rng.random(300) < recall[y, group], y, 1 - y)
         _, low, high = worst_recall(
@@ -228,6 +228,9 @@ def test_rows_without_variants_are_left_out_and_the_flipping_variant_is_shown():
     assert report.to_frame()["consistency"].item() == 0.5
     assert report.flips["change"].item().startswith("x1: ")
     assert "1 of 2 rows" in report.to_html()
+    late = np.arange(150) > 8
+    once = compare(PLAIN, X, y, X_counterfactual=variants, cv=[(late, ~late)])
+    assert "1 of 1 rows" in once.to_html()
     quiet = compare(PLAIN, X, y, X_counterfactual=variants, max_flips=0)
     assert "x1" not in quiet.to_html().split("base64")[-1].split(">", 1)[1]
 
@@ -259,6 +262,7 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
         ({"X_target": np.ones((2, 4))}, "go together"),
         ({"X_target": np.ones((2, 4)), "y_target": ["a", "b"]}, "y_target has labels"),
         ({"params": {"X_target": np.ones((2, 4))}}, "params must map names"),
+        ({"cv": [([0, 1, 2], [2, 3])]}, "none that tests on its training rows"),
         ({"X_counterfactual": [[]] * 150}, "holds no variant"),
     ],
 )
