@@ -123,7 +123,7 @@ def compare_models(
 def _facts(trial: Trial, confidence: float) -> dict[str, Any]:
     """What the page says of the data."""
     tested = np.concatenate([test for _, test in trial.splits])
-    varied = [] if trial.variants is None else trial.variants.rows
+    varied = np.arange(0) if trial.variants is None else trial.variants.rows
     return {
         "n_rows": len(trial.y),
         "n_folds": len(trial.splits),
