@@ -33,14 +33,22 @@ class Features:
     basis: Matrix | None
     to_coef: Callable[[np.ndarray], np.ndarray]
 
+    def model(
+        self, theta: np.ndarray, intercept: np.ndarray
+    ) -> tuple[Matrix | None, np.ndarray, np.ndarray]:
+        """The basis, the ``coef`` and the intercept that predict for new rows."""
+        return self.basis, self.to_coef(theta), intercept
+
 
 def _is_primal(kernel: Kernel, nodes: Matrix, n_components: int | None) -> bool:
     is_tall = nodes.shape[1] <= nodes.shape[0]
     return kernel.is_named("linear") and n_components is None and is_tall
 
 
-def require_room(kernel: Kernel, nodes: Matrix, n_components: int | None) -> None:
-    """Refuse a model whose features and normal equations would not fit in memory."""
+def require_room(
+    kernel: Kernel, nodes: Matrix, n_components: int | None, n_squares: float = 3
+) -> None:
+    """Refuse unless the features and ``n_squares`` matrices of their rank will fit."""
     n_nodes = nodes.shape[0]
     if _is_primal(kernel, nodes, n_components):
         rank, fix = nodes.shape[1], "Set n_components, or reduce the features."
@@ -49,7 +57,7 @@ def require_room(kernel: Kernel, nodes: Matrix, n_components: int | None) -> Non
     else:
         rank, fix = min(n_components, n_nodes), "Lower n_components."
     require_memory(
-        8 * rank * (n_nodes + 3 * rank),
+        8 * rank * (n_nodes + n_squares * rank),
         f"A model of rank {rank} on {n_nodes} rows",
         fix,
     )

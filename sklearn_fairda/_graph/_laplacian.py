@@ -11,7 +11,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from .._base.estimator import all_or_nothing, parameters
 from .._base.params import check_number
-from .._base.side_data import check_sample_weight, encode_classes
+from .._base.rows import Matrix
+from .._base.side_data import FitData, check_sample_weight, encode_classes
+from ._dual import solve_dual, suits_dual
+from ._estimator import stack_nodes
+from ._features import require_room
 from ._objective import class_scores, solve_logistic, solve_squared
 from ._penalized import LaplacianModel
 
@@ -132,11 +136,25 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
             multi_output=True,
             y_numeric=True,
         )
-        y = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
-        problem, features = self._pose(data, data.sample_weight)
-        theta = solve_squared(problem, np.reshape(y, (data.X.shape[0], -1)))
-        self._store(problem, features, theta, ravel=np.ndim(y) == 1)
+        given = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
+        basis, coef, intercept = self._solve(data, given.reshape(len(given), -1))
+        if given.ndim == 1:
+            coef, intercept = coef[:, 0], intercept[0]
+        self._store(basis, coef, intercept)
         return self
+
+    def _solve(
+        self, data: FitData, y: np.ndarray
+    ) -> tuple[Matrix | None, np.ndarray, np.ndarray]:
+        weights = np.ones(len(y)) if data.sample_weight is None else data.sample_weight
+        if self.n_components is None and suits_dual(self._kernel, self.alpha):
+            nodes = stack_nodes(data)
+            require_room(self._kernel, nodes, None, n_squares=0.5)
+            self._fit_metric(data)
+            penalties = self._penalties(data, nodes)
+            return nodes, *solve_dual(self._kernel, nodes, y, weights, **penalties)
+        problem, features = self._pose(data, weights)
+        return features.model(*problem.split(solve_squared(problem, y)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Evaluate ``f``.
@@ -286,11 +304,12 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
         weights = compute_sample_weight(self.class_weight, data.y)
         if data.sample_weight is not None:
             weights = weights * data.sample_weight
-        problem, features = self._pose(data, check_sample_weight(weights, len(codes)))
+        check_sample_weight(weights, len(codes))  # class_weight may have spoiled them
+        problem, features = self._pose(data, weights)
         theta, self.n_iter_ = solve_logistic(
             problem, codes, tol=self.tol, max_iter=self.max_iter
         )
-        self._store(problem, features, theta, ravel=False)
+        self._store(*features.model(*problem.split(theta)))
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:

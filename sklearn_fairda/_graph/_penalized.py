@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.estimator import forget_fit, parameters
-from .._base.kernels import Kernel, resolve_kernel
+from .._base.kernels import resolve_kernel
 from .._base.params import check_choice, check_flag, check_number
 from .._base.randomness import own_generator
 from .._base.rows import Matrix, dense
@@ -62,43 +62,7 @@ class LaplacianModel(GraphEstimator):
                     "kernel='precomputed' lacks. Pass the kernel as a callable, or put "
                     "the unlabelled rows in X with a sample_weight of 0."
                 )
-        return data
-
-    def _pose(
-        self, data: FitData, weights: np.ndarray | None
-    ) -> tuple[Problem, Features]:
-        """Build the graph and the features; ``weights`` are those of the loss."""
-        nodes, n_labelled = stack_nodes(data), data.X.shape[0]
-        kernel = self._kernel = self._resolve_kernel(data)
-        self.gamma_ = kernel.gamma
-        require_room(kernel, nodes, self.n_components)
-        arguments = (kernel, nodes, self.n_components, self.random_state)
-        if kernel.is_named("precomputed"):
-            features = make_features(*arguments)
-            # Euclidean distance between these features is the kernel's distance.
-            points = np.column_stack([features.values, np.zeros(n_labelled)])
-            self.fair_metric_ = MahalanobisMetric().fit(points)
-            laplacian, strength = self._roughness(data, points)
-        else:
-            self._fit_metric(data)
-            # The graph first: it refuses at once if it is too large.
-            laplacian, strength = self._roughness(data, nodes)
-            features = make_features(*arguments)
-        is_auto = self.fit_intercept == "auto"
-        problem = pose(
-            features.values,
-            np.ones(n_labelled) if weights is None else weights,
-            laplacian,
-            strength=strength,
-            alpha=self.alpha,
-            fit_intercept=kernel.is_named("linear")
-            if is_auto
-            else bool(self.fit_intercept),
-        )
-        return problem, features
-
-    def _resolve_kernel(self, data: FitData) -> Kernel:
-        return resolve_kernel(
+        self._kernel = resolve_kernel(
             self.kernel,
             data.X,
             gamma=self.gamma,
@@ -106,6 +70,38 @@ class LaplacianModel(GraphEstimator):
             coef0=self.coef0,
             sample_weight=data.sample_weight,
         )
+        self.gamma_ = self._kernel.gamma
+        return data
+
+    def _pose(self, data: FitData, weights: np.ndarray) -> tuple[Problem, Features]:
+        """Build the graph and the features; ``weights`` are those of the loss."""
+        nodes = stack_nodes(data)
+        require_room(self._kernel, nodes, self.n_components)
+        arguments = (self._kernel, nodes, self.n_components, self.random_state)
+        if self._kernel.is_named("precomputed"):
+            features = make_features(*arguments)
+            # Euclidean distance between these features is the kernel's distance. The
+            # zero column is there for a kernel of rank 0.
+            points = np.column_stack([features.values, np.zeros(len(weights))])
+            self.fair_metric_ = MahalanobisMetric().fit(points)
+            penalties = self._penalties(data, points)
+        else:
+            self._fit_metric(data)
+            # The graph first: it refuses at once if it is too large.
+            penalties = self._penalties(data, nodes)
+            features = make_features(*arguments)
+        return pose(features.values, weights, **penalties), features
+
+    def _penalties(self, data: FitData, nodes: Matrix) -> dict[str, Any]:
+        """The arguments that describe the objective, but for its loss, to a solver."""
+        laplacian, strength = self._roughness(data, nodes)
+        is_linear, wanted = self._kernel.is_named("linear"), self.fit_intercept
+        return {
+            "laplacian": laplacian,
+            "strength": strength,
+            "alpha": self.alpha,
+            "fit_intercept": is_linear if wanted == "auto" else bool(wanted),
+        }
 
     def _roughness(
         self, data: FitData, nodes: Matrix
@@ -124,14 +120,8 @@ class LaplacianModel(GraphEstimator):
         self._warn_if_edgeless(laplacian)
         return laplacian, self.penalty_weight / divisor
 
-    def _store(
-        self, problem: Problem, features: Features, theta: np.ndarray, ravel: bool
-    ) -> None:
-        """Keep the model that ``theta`` describes; ``ravel`` drops its output axis."""
-        theta, intercept = problem.split(theta)
-        coef, basis = features.to_coef(theta), features.basis
-        if ravel:
-            coef, intercept = coef[:, 0], intercept[0]
+    def _store(self, basis: Matrix | None, coef: np.ndarray, intercept: Any) -> None:
+        """Keep ``f = k(x, basis) @ coef + intercept``; no basis means ``x @ coef``."""
         self.intercept_ = intercept
         if self._kernel.is_named("linear"):
             self.coef_ = (coef if basis is None else dense(basis.T @ coef)).T

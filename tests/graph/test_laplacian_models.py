@@ -126,9 +126,13 @@ def test_free_values_extend_by_the_extrapolation_map():
 
 @pytest.mark.parametrize("change", [{"kernel": RBF(1.0)}, {"n_components": 32}])
 @pytest.mark.parametrize("fit_intercept", [False, True])
-def test_other_forms_of_one_kernel_agree(change, fit_intercept):
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_other_forms_of_one_kernel_agree(change, fit_intercept, kind):
     X, y, X_target = shifted()
-    model = LaplacianFairRegressor(kernel="rbf", gamma=0.5, fit_intercept=fit_intercept)
+    y = np.column_stack([y, X[:, 0]])
+    model = LaplacianFairRegressor(
+        kernel="rbf", gamma=0.5, fit_intercept=fit_intercept, laplacian=kind
+    )
     expected = model.fit(X, y, X_target=X_target).predict(X + 0.1)
     model.set_params(**change).fit(X, y, X_target=X_target)
     assert_allclose(model.predict(X + 0.1), expected, atol=1e-7)
