@@ -46,7 +46,7 @@ def rate(hits: float, size: float, confidence: float) -> Estimate:
     return _around(hits / size, low, high)
 
 
-def _around(value: float, low: float, high: float) -> Estimate:
+def _around(value: Any, low: Any, high: Any) -> Estimate:
     return float(value), float(min(low, value)), float(max(high, value))
 
 
@@ -54,17 +54,21 @@ def worst_recall(pooled: Pooled, groups: np.ndarray, confidence: float) -> Estim
     """The mean over classes of the least recall in a group that has the class."""
     classes, codes = np.unique(pooled.truth, return_inverse=True)
     rng, right = np.random.default_rng(0), pooled.labels == pooled.truth
-    value, draws = 0.0, np.zeros(_DRAWS)
+    values, lows, highs = [], [], []
     for code in range(len(classes)):
         sizes = np.bincount(groups, pooled.weights * (codes == code))
         hits = np.bincount(groups, pooled.weights * (codes == code) * right)
         hits, sizes = hits[sizes > 0], sizes[sizes > 0]
-        value += np.min(hits / sizes)
-        draws += rng.beta(hits + 0.5, sizes - hits + 0.5, (_DRAWS, len(hits))).min(
-            axis=1
-        )
-    tails = (1 - confidence) / 2, (1 + confidence) / 2
-    return _around(value / len(classes), *np.quantile(draws / len(classes), tails))
+        draws = rng.beta(hits + 0.5, sizes - hits + 0.5, (_DRAWS, len(hits)))
+        values.append(np.min(hits / sizes))
+        lows.append(draws.min(axis=1))
+        # A group may look worst by bad luck, so for the upper end every group is
+        # given the best of as many ranks as there are groups (Šidák's correction).
+        ranks = rng.integers(_DRAWS, size=draws.shape).max(axis=1)
+        highs.append(np.sort(draws, axis=0).min(axis=1)[ranks])
+    low = np.quantile(np.mean(lows, axis=0), (1 - confidence) / 2)
+    high = np.quantile(np.mean(highs, axis=0), (1 + confidence) / 2)
+    return _around(np.mean(values), low, high)
 
 
 def accuracies(pooled: Pooled, confidence: float) -> dict[str, Estimate]:

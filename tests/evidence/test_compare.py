@@ -101,17 +101,21 @@ def test_every_figure_is_that_of_a_loop_over_the_folds():
     assert rates.loc["plain", "false_positive_rate"]["n_rows"].sum() == np.sum(y == 0)
 
 
-def test_intervals_of_combined_rates_cover_the_truth():
-    rng, recall = np.random.default_rng(0), np.array([[0.9, 0.7], [0.6, 0.8]])
-    covered = []
-    for _ in range(100):
-        y, group = rng.integers(2, size=(2, 300))
-        labels = np.where(rng.random(300) < recall[y, group], y, 1 - y)
-        _, low, high = worst_recall(
-            Pooled.of([np.arange(300)], [labels], y), group, 0.9
-        )
-        covered.append(low <= 0.65 <= high)
-    assert 0.84 < np.mean(covered) < 0.96
+@pytest.mark.parametrize(
+    ("recall", "most"),
+    [([[0.9], [0.6]], 0.97), ([[0.9, 0.7], [0.6, 0.8]], 1), ([[0.7] * 5] * 2, 1)],
+)
+def test_intervals_of_combined_rates_cover_the_truth(recall, most, monkeypatch):
+    monkeypatch.setattr("sklearn_fairda.audit._figures._DRAWS", 2000)
+    rng, recall, covered = np.random.default_rng(0), np.array(recall), []
+    for _ in range(150):
+        y, group = (rng.integers(n, size=400) for n in recall.shape)
+        labels = np.where(rng.random(400) < recall[y, group], y, 1 - y)
+        pooled = Pooled.of([np.arange(400)], [labels], y)
+        _, low, high = worst_recall(pooled, group, confidence=0.9)
+        covered.append(low <= recall.min(axis=1).mean() <= high)
+        assert high - low < 0.3
+    assert 0.85 < np.mean(covered) <= most
 
 
 def test_repeating_the_folds_does_not_narrow_the_intervals():
