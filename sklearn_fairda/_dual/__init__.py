@@ -1,0 +1,1 @@
+"""Solvers for a regularised margin loss under linear constraints on the scores."""

@@ -1,0 +1,271 @@
+"""Fitting and predicting, for any of the three losses."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base.estimator import all_or_nothing, forget_fit
+from .._base.kernels import Kernel, resolve_kernel
+from .._base.side_data import check_fit_data, encode_classes, warn_missing
+from .._dual.ascent import AscentSolver
+from .._dual.problem import Limits, Objective, Solution, Solver, Start
+from ._basis import Basis, build_basis
+from ._constraints import (
+    MISTREATMENT,
+    check_population,
+    covariance_limits,
+    covariance_rows,
+    covariances,
+)
+from ._max_gap import meet_max_gap, training_gap
+from ._mistreatment import limit_mistreatment
+from ._parameters import MachineParameters
+from ._theory import check_domain, stability_bounds
+from ._training import Training, assemble
+
+ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
+        The labels. Two classes have one output, positive for the second; more have
+        one each, against the rest.
+    coef_ : ndarray of shape (n_outputs, n_features)
+        For the linear kernel only: ``f(x) = coef_ @ x + intercept_``.
+    X_fit_ : {ndarray, sparse matrix} of shape (n_basis, n_features)
+        For other kernels, unless precomputed: the training rows followed by those of
+        ``reference``, or the Nyström landmarks.
+    dual_coef_ : ndarray of shape (n_outputs, n_basis)
+        For other kernels: ``f(x) = dual_coef_ @ k(X_fit_, x) + intercept_``.
+    intercept_ : ndarray of shape (n_outputs,)
+        The constant term.
+    gamma_ : float
+        The value of ``gamma`` that was used.
+    constraint_values_ : ndarray of shape (n_outputs, n_constraints)
+        The constrained covariances: one for each continuous column or each group in
+        sorted order (of two groups, the second), for positive and then for negative
+        rows if both are compared.
+    gap_ : float
+        The largest difference in rates between two groups on the training rows; in
+        positive rates if ``constraint`` is ``None``. NaN where it is undefined.
+    stability_ : StabilityBounds
+        The stability constant ``beta`` and the bounds that follow, or why there are
+        none. Print it for a summary.
+    objective_ : ndarray of shape (n_outputs,)
+        The objective at the solution; with ``max_gap``, the loss and the norm only.
+    dual_gap_ : ndarray of shape (n_outputs,)
+        The duality gap of the last convex problem.
+    n_iter_ : ndarray of shape (n_outputs,)
+        Rounds of the solver, over all convex problems.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had any."""
+
+
+class Machine(ClassifierMixin, MachineParameters):
+    """A margin loss and a squared norm, under a constraint on groups."""
+
+    _loss: ClassVar[str]
+
+    # Set from the basis, which decides which of them exist.
+    coef_: np.ndarray
+    X_fit_: Any
+    dual_coef_: np.ndarray
+    intercept_: np.ndarray
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sensitive_features: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Minimise ``mean(loss) + alpha * ‖f‖²`` under the constraint.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or their kernel matrix if it is precomputed.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sensitive_features : array-like, default=None
+            The group of each row, in one column or several. Without it and without
+            a ``reference``, the model is not constrained and ``fit`` warns.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights in the mean loss, the covariances and the rates. A weight of 2
+            acts as a repeated row.
+
+        Returns
+        -------
+        self : object
+            Fitted estimator.
+        """
+        self._check_parameters()
+        earlier = getattr(self, "_warm_", []) if self.warm_start else []
+        forget_fit(self)
+        data = check_fit_data(
+            self,
+            X,
+            y,
+            sensitive_features=sensitive_features,
+            sample_weight=sample_weight,
+            continuous=self.sensitive_type == "continuous",
+            accept_sparse="csr",
+        )
+        self.classes_, codes = encode_classes(data.y)
+        training = assemble(self, data, self.classes_, codes)
+        kernel = resolve_kernel(
+            self.kernel,
+            data.X,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            sample_weight=data.sample_weight,
+        )
+        check_domain(self, kernel, training)
+        if self.constraint is not None and training.constrained is None:
+            warn_missing(self, "sensitive_features", "it fits without the constraint")
+        elif self.constraint is not None and training.constrained is not None:
+            check_population(
+                self.constraint, training.constrained, self.classes_.tolist()
+            )
+
+        objective = Objective(self._loss, training.loss_weights, self.alpha)
+        basis, solve = self._prepare(kernel, training, objective)
+        fits = np.shape([duals for duals, _ in earlier]) == training.signs.shape
+        starts = [Start(*e) for e in earlier] if fits else [None] * len(training.signs)
+        solutions, self.constraint_values_ = self._solve(solve, training, starts)
+        self._store(basis, training, solutions)
+        self._warn_of_shortfalls(solutions)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the scores ``f(X)``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows; for a precomputed kernel, their kernel with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, positive where the second is predicted.
+        """
+        check_is_fitted(self)
+        rows = validate_data(
+            self, X, accept_sparse="csr", dtype=np.float64, reset=False
+        )
+        if hasattr(self, "coef_"):
+            scores = rows @ self.coef_.T
+        else:
+            basis = getattr(self, "X_fit_", None)
+            scores = self._kernel_.apply(rows, basis, self.dual_coef_.T)
+        scores += self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class with the highest score; no sensitive attribute is needed.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows; for a precomputed kernel, their kernel with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels.
+        """
+        scores = self.decision_function(X)
+        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._is_precomputed
+        return tags
+
+    def _prepare(
+        self, kernel: Kernel, training: Training, objective: Objective
+    ) -> tuple[Basis, Solver]:
+        basis = build_basis(self, kernel, training, "cpu", n_matrices=1.1)
+        return basis, AscentSolver(basis.space, objective, self.tol, self.max_iter)
+
+    def _solve(
+        self, solve: Solver, training: Training, starts: list[Any]
+    ) -> tuple[list[Solution], np.ndarray]:
+        """A solution for each output, and the values of its constraints."""
+        criterion, population = self.constraint, training.constrained
+        signs, threshold = training.signs, self.covariance_threshold
+        if criterion is None or population is None:
+            free = Limits.none(signs.shape[1])
+            solutions = [solve(y, free, s) for y, s in zip(signs, starts, strict=True)]
+            return solutions, np.zeros((len(signs), 0))
+
+        rows = covariance_rows(criterion, population, signs.shape[1])
+        outputs = zip(signs, rows, starts, strict=True)
+        if self.max_gap is not None:
+            solutions = meet_max_gap(solve, criterion, population, self.max_gap, starts)
+        elif criterion in MISTREATMENT:
+            solutions = [
+                limit_mistreatment(solve, y, a, threshold, self.tol, start)
+                for y, a, start in outputs
+            ]
+        else:
+            penalty = self.covariance_penalty
+            solutions = [
+                solve(y, covariance_limits(a, population, threshold, penalty), start)
+                for y, a, start in outputs
+            ]
+        values = [
+            covariances(criterion, a, y, solution.scores)
+            for a, y, solution in zip(rows, signs, solutions, strict=True)
+        ]
+        return solutions, np.array(values)
+
+    def _store(
+        self, basis: Basis, training: Training, solutions: list[Solution]
+    ) -> None:
+        vars(self).update(basis.attributes(np.array([s.coef for s in solutions])))
+        self._kernel_, self.gamma_ = basis.kernel, basis.kernel.gamma
+        self.objective_ = np.array(
+            [
+                s.objective if self.max_gap is None else s.risk + self.alpha * s.norm**2
+                for s in solutions
+            ]
+        )
+        self.dual_gap_ = np.array([s.dual_gap for s in solutions])
+        self.n_iter_ = np.array([s.n_iter for s in solutions])
+        self.gap_ = np.nan
+        if training.own is not None:
+            criterion = self.constraint or "demographic_parity"
+            self.gap_ = training_gap(criterion, training.own, solutions)
+        self.stability_ = stability_bounds(self, self._loss, basis, training, solutions)
+        if self.warm_start:
+            self._warm_ = [(s.start.duals, s.start.multipliers) for s in solutions]
+
+    def _warn_of_shortfalls(self, solutions: list[Solution]) -> None:
+        name = type(self).__name__
+        if short := [s for s in solutions if not s.is_within(self.tol)]:
+            warnings.warn(
+                f"{name} did not converge to tol={self.tol}: the relative duality gap "
+                f"is {max(s.dual_gap / s.objective for s in short):.2g} and the "
+                f"constraint is violated by {max(s.violation for s in short):.2g}. "
+                "Standardise the features, or raise alpha, tol or max_iter.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        if self.max_gap is not None and self.gap_ > self.max_gap:
+            warnings.warn(
+                f"{name} did not meet max_gap={self.max_gap}; the smallest gap that it "
+                f"found, and kept, is {self.gap_:.3g}. Raise max_gap, merge small "
+                "groups, or give the model features that tell the groups apart.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )

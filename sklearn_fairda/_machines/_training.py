@@ -1,0 +1,124 @@
+"""The rows of a fit with their labels, weights and sensitive attribute."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._base.groups import Groups, check_continuous, check_groups, check_length
+from .._base.rates import CRITERIA, one_vs_rest
+from .._base.rows import Matrix, column_names, stack_rows
+from .._base.side_data import FitData, check_rows_like
+from .._base.weights import class_weights, label_weights
+
+# Groups, or one column for each continuous attribute.
+Attribute: TypeAlias = Groups | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Rows on which groups are compared: a run of the rows of a ``Training``.
+
+    ``signs`` has a row for each output, and ``weights`` sum to 1.
+    """
+
+    rows: slice
+    signs: np.ndarray
+    weights: np.ndarray
+    attribute: Attribute
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The training rows, followed by those of a reference sample, which bear no loss.
+
+    Attributes
+    ----------
+    X : matrix of shape (n_rows, n_features)
+    signs : ndarray of shape (n_outputs, n_rows)
+    loss_weights : ndarray of shape (n_rows,)
+        Each row's share of ``sample_weight``, times its class weight.
+    shares : ndarray of shape (n_samples,)
+        Those shares alone.
+    class_weights : ndarray of shape (n_classes,)
+    own, reference : Population or None
+        The training rows if they have an attribute, and the reference sample.
+    """
+
+    X: Matrix
+    signs: np.ndarray
+    loss_weights: np.ndarray
+    shares: np.ndarray
+    class_weights: np.ndarray
+    own: Population | None
+    reference: Population | None
+
+    @property
+    def constrained(self) -> Population | None:
+        """The rows from which the constraint is built."""
+        return self.reference or self.own
+
+
+def assemble(
+    model: Any, data: FitData, classes: np.ndarray, codes: np.ndarray
+) -> Training:
+    """Join the validated ``data`` with the ``model``'s class weights and reference."""
+    n_samples = len(codes)
+    counts = np.ones(n_samples) if data.sample_weight is None else data.sample_weight
+    shares = counts / counts.sum()
+    weighting = (model.class_weight, classes.tolist(), codes, shares)
+    by_class, loss_weights = class_weights(*weighting), label_weights(*weighting)
+    assert loss_weights is not None
+    X, signs = data.X, one_vs_rest(data.y, classes)
+
+    own = reference = None
+    attribute = (
+        data.attributes if data.groups is None else _weighed(data.groups, shares)
+    )
+    if attribute is not None:
+        own = Population(
+            slice(n_samples), signs, shares, attribute, "sensitive_features"
+        )
+    if model.reference is not None:
+        rows, reference = _check_reference(model, data, classes)
+        X, signs = stack_rows([X, rows]), np.hstack([signs, reference.signs])
+        loss_weights = np.pad(loss_weights, (0, rows.shape[0]))
+    return Training(X, signs, loss_weights, shares, by_class, own, reference)
+
+
+def _weighed(groups: Groups, shares: np.ndarray) -> Groups:
+    """Without the groups that have no weight, as if their rows were deleted."""
+    kept = np.unique(groups.codes[shares > 0])
+    codes = np.searchsorted(kept, groups.codes) % len(kept)
+    return Groups(codes, [groups.labels[k] for k in kept], groups.attribute_codes)
+
+
+def _check_reference(
+    model: Any, data: FitData, classes: np.ndarray
+) -> tuple[Matrix, Population]:
+    given = model.reference
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise ValueError(
+            "reference must be None, (X, sensitive_features) or "
+            f"(X, sensitive_features, y); got {given!r:.60}."
+        )
+    names = column_names(data.X_named)
+    rows = check_rows_like(data.X, names, given[0], "reference[0]")
+    n_rows = rows.shape[0]
+    check = check_continuous if model.sensitive_type == "continuous" else check_groups
+    attribute = check(given[1], n_rows, name="reference[1]", of="reference[0]")
+    labels = np.repeat(classes[:1], n_rows)
+    if len(given) == 3:
+        labels = np.ravel(given[2])
+        check_length("reference[2]", len(labels), n_rows, "reference[0]")
+        if unknown := set(labels.tolist()) - set(classes.tolist()):
+            raise ValueError(f"reference[2] has labels that y has not: {unknown}.")
+    elif any(CRITERIA[model.constraint]):
+        raise ValueError(
+            f"constraint={model.constraint!r} compares rows of one class, so the "
+            "reference needs labels: pass reference=(X, sensitive_features, y)."
+        )
+    signs, weights = one_vs_rest(labels, classes), np.full(n_rows, 1 / n_rows)
+    after_training = slice(data.X.shape[0], None)
+    return rows, Population(after_training, signs, weights, attribute, "reference")
