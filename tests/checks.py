@@ -33,7 +33,7 @@ def side_data_for(X, keywords):
     swapped = rows.copy()
     swapped[:, -1] += 0.1
     made = {
-        "X_target": (np.unique(rows, axis=0) + 0.1,),
+        "X_target": (np.random.default_rng(0).normal(0.1, size=(20, rows.shape[1])),),
         "sensitive_features": np.sin(1e3 * rows.sum(axis=1) + 1) > 0,
         "X_counterfactual": swapped,
     }

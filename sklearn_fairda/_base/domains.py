@@ -82,8 +82,8 @@ def group_cells(data: FitData, classes: np.ndarray | None) -> Cells:
     labels = data.groups.labels
     if len(labels) < 2:
         raise ValueError(
-            f"sensitive_features has one group, {labels[0]!r}, so there is nothing to "
-            "align. Pass rows of at least two groups."
+            f"sensitive_features has one group, {labels[0]!r}, in its {len(data.y)} "
+            "sample(s), so there is nothing to align. Pass at least two groups."
         )
     codes = data.groups.codes + (0 if classes is None else classes * len(labels))
     present, sizes = np.unique(codes, return_counts=True)

@@ -36,6 +36,14 @@ def obstacle(net: Net) -> str | None:
     return None
 
 
+def captured(net: Net, eager: Callable[[Batch], Step]) -> Callable[[Batch], Step]:
+    """A step that replays ``eager``, or ``eager`` itself with the reason why."""
+    if (reason := obstacle(net)) is None:
+        return CapturedStep(net, eager)
+    warn_eager(reason)
+    return eager
+
+
 def _tensors(batch: Batch) -> list[Tensor]:
     values = (getattr(batch, field.name) for field in fields(batch))
     return [value for value in values if isinstance(value, Tensor)] + list(batch.draws)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -25,7 +24,7 @@ from ..penalties._network import Network
 from ..penalties._penalty import Training
 from . import _session as session
 from ._batches import Batches, BatchMaker, Clock
-from ._capture import CapturedStep, obstacle, warn_eager
+from ._capture import captured
 from ._model import build_network, dense_layers, run_network, widest_layer
 from ._net import Net
 from ._objective import Objective
@@ -58,6 +57,10 @@ class NeuralEstimator(
     _net_class: ClassVar[type[Net]]
     _label_checks: ClassVar[dict[str, Any]] = {}
     net_: Net
+    penalty_: Any
+    _n_steps: int
+    _layout: str
+    _recipe: str
 
     def _make_penalty(self) -> Penalty | None:
         raise NotImplementedError
@@ -124,7 +127,7 @@ class NeuralEstimator(
                 train,
                 valid,
                 wrap_objective=self._compiled,
-                wrap_step=partial(self._captured, net),
+                wrap_step=partial(captured, net) if self.cuda_graph else None,
             )
             session.put_to_rest(net)
         self.net_, self._n_steps, self.n_iter_ = net, clock.step, len(net.history)
@@ -136,7 +139,7 @@ class NeuralEstimator(
         """An initialised net: new, or a copy of the fitted one to go on with."""
         penalty, options = self._make_penalty(), self._prefixed("module__")
         layout = repr((self.module, options, self.hidden_layer_sizes))
-        recipe = joblib.hash(clone(penalty, safe=False))
+        recipe = session.fingerprint(penalty)
         fresh, started, old_optimizer = clone(penalty, safe=False), set(), None
         if not resumed:
             model = build_network(
@@ -158,8 +161,8 @@ class NeuralEstimator(
         training = Training(data, model, labels.class_codes, self.batch_size_)
         objective = Objective(self, fresh, self.penalty_weight, training, started)
         capture = self.cuda_graph and device != "cpu"
-        tuning = session.fast_options(
-            self.optimizer, self._prefixed("optimizer__"), capture
+        tuning = session.optimizer_options(
+            self.optimizer, self._prefixed("optimizer__"), capture=capture
         )
         net = self._net_class(
             module=model,
@@ -207,14 +210,6 @@ class NeuralEstimator(
         if isinstance(self.compile, dict):
             return torch.compile(objective, **self.compile)
         return torch.compile(objective) if self.compile else objective
-
-    def _captured(self, net: Net, step: Any) -> Any:
-        if not self.cuda_graph:
-            return step
-        if (reason := obstacle(net)) is None:
-            return CapturedStep(net, step)
-        warn_eager(reason)
-        return step
 
     def _run(self, X: ArrayLike, *, encode: bool = False) -> np.ndarray:
         check_is_fitted(self, "net_")

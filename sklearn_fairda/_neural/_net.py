@@ -71,7 +71,7 @@ class Net(NeuralNet):
         valid: Batches | None,
         *,
         wrap_objective: Callable[[Any], Any],
-        wrap_step: Callable[[Any], Any],
+        wrap_step: Callable[[Any], Any] | None,
     ) -> None:
         """Run the epochs. skorch's ``partial_fit`` would swallow Ctrl-C."""
         listening = [callback for _, callback in self.callbacks_]
@@ -80,7 +80,7 @@ class Net(NeuralNet):
         )
         self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
         self._objective = wrap_objective(partial(self.criterion_, self.module_))
-        self._step = wrap_step(self._eager_step)
+        self._step = wrap_step(self._eager_step) if wrap_step else self._eager_step
         X, y = train.dataset.X, train.dataset.y  # type: ignore[attr-defined]
         self.notify("on_train_begin", X=X, y=y)
         try:
@@ -144,12 +144,12 @@ class Net(NeuralNet):
         if iterator is None:
             return
         patience = 1 if self.device == "cpu" else _GPU_STEPS_BETWEEN_READS
-        tally, module = _Tally(len(self.history), patience), self.module_
+        tally = _Tally(len(self.history), patience)
         for batch in iterator:
             if self._watched:
                 self.notify("on_batch_begin", batch=batch, training=training)
-            if module.training != training:  # a callback may have predicted
-                module.train(training)
+            if self._watched or not tally.names:  # a callback may have predicted
+                self.module_.train(training)
                 self.criterion_.train(training)
             step = step_fn(batch)
             tally.add(step, len(batch.X))

@@ -11,7 +11,7 @@ from ._estimator import NeuralEstimator
 class Preset(NeuralEstimator):
     """Has the parameters of its penalty as its own."""
 
-    _penalty_class: ClassVar[type[Penalty]]
+    _penalty_class: ClassVar[Any]
 
     def _make_penalty(self) -> Penalty:
         names = self._penalty_class().get_params()

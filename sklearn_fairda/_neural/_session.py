@@ -7,6 +7,8 @@ from copy import copy
 from inspect import signature
 from typing import Any
 
+import joblib
+import numpy as np
 import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
@@ -38,16 +40,20 @@ def seed_torch(seed: int, device: str) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def fast_options(
-    optimizer: Any, given: dict[str, Any], capture: bool
+def optimizer_options(
+    optimizer: Any, given: dict[str, Any], *, capture: bool
 ) -> dict[str, Any]:
-    """``given`` with the fused kernel, and capture, where the optimiser has them."""
-    options = {}
+    """``given``, and the settings that suit this training where it has none."""
+    options: dict[str, Any] = {}
+    accepted = signature(optimizer).parameters
     is_fusable = optimizer in (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
     if is_fusable and not given.keys() & {"foreach", "differentiable"}:
         options["fused"] = True
-    if capture and "capturable" in signature(optimizer).parameters:
+    if capture and "capturable" in accepted:
         options["capturable"] = True
+    if "betas" in accepted and "betas" not in given:
+        # With momentum, a discriminator and the encoder circle each other.
+        options["param_groups"] = [("*.discriminator_.*", {"betas": (0.0, 0.999)})]
     return options | given
 
 
@@ -63,12 +69,28 @@ def own_callbacks(callbacks: Any) -> list[Any]:
     ]
 
 
+def fingerprint(penalty: Any) -> str:
+    """A string that changes with the kind of ``penalty`` or any of its parameters."""
+    params = {} if penalty is None else penalty.get_params()
+    shown = {
+        name: joblib.hash(value) if isinstance(value, np.ndarray) else repr(value)
+        for name, value in params.items()
+    }
+    return f"{type(penalty).__name__}{shown}"
+
+
 def carry_over(old: torch.optim.Optimizer, new: torch.optim.Optimizer) -> None:
-    """Give ``new`` the moments that ``old`` has for the parameters that they share."""
+    """Give ``new`` the moments of ``old``, and its place in a schedule."""
     if type(old) is type(new):
         parameters = [each for group in new.param_groups for each in group["params"]]
         state = {n: old.state[p] for n, p in enumerate(parameters) if p in old.state}
         new.load_state_dict(new.state_dict() | {"state": state})
+    if "initial_lr" in (
+        scheduled := old.param_groups[-1]
+    ):  # an LRScheduler was at work
+        for group in new.param_groups:
+            group["initial_lr"] = group["lr"]
+            group["lr"] *= scheduled["lr"] / scheduled["initial_lr"]
 
 
 def put_to_rest(net: Net) -> None:

@@ -18,6 +18,12 @@ def side_data_used_by(metric: Any) -> set[str]:
     return {keyword for keyword in keywords if has_fit_parameter(metric, keyword)}
 
 
+def side_data_needed_by(metric: Any) -> set[str]:
+    """Those of them without which it would learn nothing."""
+    has_columns = getattr(metric, "columns", None) is not None
+    return set() if has_columns else side_data_used_by(metric)
+
+
 def fit_fair_metric(metric: Any, data: FitData) -> Any:
     """Fit a clone of ``metric`` on the rows and the side data that it takes."""
     if metric is None:

@@ -28,7 +28,7 @@ _RESPONSES = ("predict_proba", "decision_function", "predict")
 def read_variants(X_counterfactual: Any, X: Any) -> Variants:
     """The variants to score on; with no folds to cut, a flat pair will do too."""
     if is_flat_pair(X_counterfactual):
-        variants = Variants(*X_counterfactual, n_rows=count_rows(X))
+        variants = Variants(X_counterfactual[0], X_counterfactual[1], count_rows(X))
         if not np.isin(variants.rows, np.arange(variants.n_rows)).all():
             raise ValueError(
                 f"X_counterfactual refers to rows that X, with {variants.n_rows}, does "

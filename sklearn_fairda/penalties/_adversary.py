@@ -6,22 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import linalg
 from torch import Tensor, nn
 
 from .._base.geometry import Geometry
-from .._base.rows import Matrix, dense
 from ._network import linearizer, unit_rows
 
 Slope = Callable[[Tensor], Tensor]  # logits -> gradient of the objective in them
-
-
-def spread_of(X: Matrix, geometry: Geometry | None = None) -> float:
-    """Root mean squared distance of (at most 1,000) rows from their mean."""
-    rows = dense(X[:: -(-X.shape[0] // 1000)]).astype(np.float64)
-    rows -= rows.mean(axis=0)
-    if geometry is not None:
-        rows = geometry.transform(rows)
-    return float(np.linalg.norm(rows) / np.sqrt(len(rows)))
 
 
 class Adversary(nn.Module):
@@ -49,37 +40,50 @@ class Adversary(nn.Module):
         """``sweep`` holds the lengths of ``A``'s columns; ``farthest`` caps ``B``'s."""
         super().__init__()
         self.eps, self.steps, self.lr = eps, steps, lr
-        scales = geometry.scales
+        self.n_swept = max(np.count_nonzero(sweep), 1)
+        directions, scales = geometry.directions, geometry.scales
+        # With most directions listed, it is cheaper to list all and keep ``v`` in
+        # their coordinates: one matrix product a move instead of two.
+        self.rotated = 2 * len(scales) > geometry.n_features
+        if self.rotated:
+            rest = linalg.null_space(directions).T
+            directions = np.vstack([directions, rest])
+            scales = np.pad(scales, (0, len(rest)), constant_values=1)
+            sweep = np.pad(sweep, (0, len(rest)))
         # A nearly free direction would otherwise send the row far from all data.
-        floor = min(math.sqrt(eps) / farthest, scales.max(initial=0))
+        floor = min(math.sqrt(eps) / farthest, geometry.scales.max(initial=0))
         inverse = np.zeros_like(scales)
         np.divide(1, np.maximum(scales, floor), out=inverse, where=scales > 0)
         for name, values in {
-            "directions": geometry.directions,
+            "directions": directions,
             "sweep": sweep,
-            "stretch": inverse - 1,
+            "stretch": inverse if self.rotated else inverse - 1,
             "cost": (scales * inverse) ** 2 - 1,
         }.items():
             self.register_buffer(name, torch.tensor(values.copy(), dtype=torch.float32))
 
+    def _along(self, v: Tensor) -> Tensor:
+        return v if self.rotated else v @ self.directions.T
+
     def _move(self, X: Tensor, u: Tensor, v: Tensor) -> Tensor:
-        directions, root = self.directions, math.sqrt(self.eps)
-        along = torch.addcmul(
-            u * self.sweep, v @ directions.T, self.stretch, value=root
-        )
-        return torch.add(X, v, alpha=root).addmm_(along, directions)
+        root = math.sqrt(self.eps)
+        along = (u * self.sweep).addcmul_(self._along(v), self.stretch, value=root)
+        start = X if self.rotated else torch.add(X, v, alpha=root)
+        return start.addmm(along, self.directions)
 
     def _split(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """``Aᵀ gradient`` and ``Σ^-½ gradient``."""
-        directions = self.directions
-        along = gradient @ directions.T
-        return along * self.sweep, gradient.addmm(along * self.stretch, directions)
+        """The gradient in ``u`` and, but for the factor ``√eps``, in ``v``."""
+        along = gradient @ self.directions.T
+        in_v = along * self.stretch
+        if not self.rotated:
+            in_v = gradient.addmm(in_v, self.directions)
+        return along * self.sweep, in_v
 
     def _noise(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """A small random start: at ``x`` itself SenSeI's gradient is zero."""
         u = X.new_empty(len(X), len(self.sweep)).uniform_(-0.1, 0.1)
         v = torch.empty_like(X).uniform_(-0.1, 0.1)
-        return u / math.sqrt(max(u.shape[1], 1)), v / math.sqrt(v.shape[1])
+        return u / math.sqrt(self.n_swept), v / math.sqrt(v.shape[1])
 
 
 def _into_ball(vectors: Tensor) -> Tensor:
@@ -126,7 +130,7 @@ class DualAdversary(Adversary):
         u, v = point.split([len(self.sweep), X.shape[1]], dim=1)
         # Adam moves every coordinate by about its rate, so a step has length lr.
         rates = torch.empty_like(point[0]).fill_(self.lr / math.sqrt(X.shape[1]))
-        rates[: u.shape[1]].fill_(self.lr / math.sqrt(max(u.shape[1], 1)))
+        rates[: u.shape[1]].fill_(self.lr / math.sqrt(self.n_swept))
         pull = self.multiplier * (2 * math.sqrt(self.eps))
         mean, square = torch.zeros_like(point), torch.zeros_like(point)
         for step in range(1, self.steps + 1):
@@ -139,7 +143,7 @@ class DualAdversary(Adversary):
             point.addcmul_(mean / square.sqrt().add_(1e-12), rates, value=debias)
             u.copy_(_into_ball(u))
         if self.training:
-            along = (v @ self.directions.T).square_() @ self.cost
+            along = self._along(v).square() @ self.cost
             self.update_multiplier(self.eps * (v.square().sum(dim=1) + along).mean())
         return self._move(X, u, v)
 

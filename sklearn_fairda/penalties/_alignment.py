@@ -28,9 +28,12 @@ class AlignParameters:
     within_class: bool = False
 
 
-@parameters
 class AlignmentPenalty(AlignParameters, Penalty):
     """A penalty on equally many rows from each domain, or each class of each."""
+
+    _first: Tensor
+    _second: Tensor
+    _weight: Tensor
 
     def _needs(self, given: Collection[str]) -> set[str]:
         return {alignment_keyword(self.align, self.within_class, given)}

@@ -11,11 +11,11 @@ from torch.nn import functional
 from .._base.domains import Cells, reliability
 from .._base.estimator import parameters
 from .._base.params import check_number, chosen
-from ._adversary import spread_of
 from ._alignment import AlignmentPenalty, AlignParameters
 from ._batch import Batch
 from ._network import Network, build_mlp, clean_logits, linearizer, unit_rows
 from ._penalty import Training
+from ._scale import typical_deviation
 
 _DISCRIMINATOR_WIDTH = 100
 
@@ -133,7 +133,7 @@ class VADAPenalty(VADAParameters, DANNPenalty):
     target_weight : float, default=0.01
         Weight of the smoothness and the entropy at the target rows.
     vat_radius : float or "auto", default="auto"
-        ``"auto"`` is a tenth of the rows' root mean squared distance from their mean.
+        ``"auto"`` is ``0.15 √(tr C² / tr C)``, for the covariance ``C`` of the rows.
 
     Attributes
     ----------
@@ -156,7 +156,7 @@ class VADAPenalty(VADAParameters, DANNPenalty):
             check_number(name, getattr(self, name), at_least=0)
         check_number("vat_radius", self.vat_radius, above=0, also=["auto"])
         super()._start(training)
-        automatic = 0.1 * spread_of(training.data.X)
+        automatic = 0.15 * typical_deviation(training.data.X)
         self.vat_radius_ = chosen(self.vat_radius, automatic)
 
     def forward(

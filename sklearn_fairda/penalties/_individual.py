@@ -1,5 +1,6 @@
 """Penalties on how the answer changes between a row and a similar one."""
 
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,13 +8,19 @@ from torch import Tensor, nn
 
 from .._base.estimator import parameters
 from .._base.params import check_choice, check_number, chosen
-from ..distances._nested import fit_fair_metric, geometry_of, side_data_used_by
-from ._adversary import DualAdversary, FixedAdversary, spread_of
+from ..distances._nested import (
+    fit_fair_metric,
+    geometry_of,
+    side_data_needed_by,
+    side_data_used_by,
+)
+from ._adversary import DualAdversary, FixedAdversary
 from ._batch import Batch, weighted_mean
 from ._network import clean_logits, label_loss_slope, label_losses
 from ._penalty import Penalty, Training
+from ._scale import radius_of, typical_deviation
 
-# A share of the data's spread: about 2 on standardised Adult.
+# A share of the data's radius: about 2 on standardised Adult.
 _REACH_SHARE = 0.75
 # For a soft metric, in standard deviations of the variants.
 _SOFT_REACH = 1.0
@@ -35,7 +42,10 @@ class AttackParameters:
 class AdversarialPenalty(AttackParameters, Penalty):
     """A penalty that looks for the worst row nearby in a fair metric."""
 
-    _budget_share: ClassVar[float] = 0.11  # √eps, as a share of the data's spread
+    _budget_share: ClassVar[float] = 0.3  # √eps, in typical deviations
+
+    def _needs(self, given: Collection[str]) -> set[str]:
+        return side_data_needed_by(self.fair_metric)
 
     def _learns_from(self) -> set[str]:
         return side_data_used_by(self.fair_metric)
@@ -53,9 +63,9 @@ class AdversarialPenalty(AttackParameters, Penalty):
         X, is_dual = training.data.X, self.attack == "dual"
         self.fair_metric_ = fit_fair_metric(self.fair_metric, training.data)
         geometry = geometry_of(self.fair_metric_)
-        radius = spread_of(X) or 1.0
-        self.eps_ = chosen(self.eps, (self._budget_share * spread_of(X, geometry)) ** 2)
-        self.eps_ = self.eps_ or (self._budget_share * radius) ** 2
+        radius = radius_of(X) or 1.0
+        deviation = typical_deviation(X, geometry) or radius
+        self.eps_ = chosen(self.eps, (self._budget_share * deviation) ** 2)
         if geometry.spread is None:
             self.reach_ = chosen(self.reach, _REACH_SHARE * radius)
             sweep = np.where(geometry.scales == 0, self.reach_, 0.0)
@@ -87,8 +97,8 @@ class SenSeIPenalty(AdversarialPenalty):
         row. ``"dual"`` is the papers' adversary: Adam ascent against a multiplier
         that holds the *mean* of ``d²`` at ``eps``.
     eps : float or "auto", default="auto"
-        The budget of ``d²``. ``"auto"`` makes ``√eps`` 11% of the rows' root mean
-        squared fair distance from their mean.
+        The budget of ``d²``. ``"auto"`` makes ``√eps`` 0.3 typical deviations:
+        ``√(tr C² / tr C)``, for the covariance ``C`` of the rows in the fair metric.
     reach : float or "auto", default="auto"
         The longest move along the free directions; ``"auto"`` is 75% of the rows'
         root mean squared distance from their mean. For a soft
@@ -127,7 +137,7 @@ class SenSRPenalty(AdversarialPenalty):
 
     At weight 1 the objective is the paper's robust loss; below 1 it is a mixture
     with the plain loss. Parameters and attributes are those of
-    :class:`SenSeIPenalty`, but the automatic ``√eps`` is 8% of the spread.
+    :class:`SenSeIPenalty`, but the automatic ``√eps`` is 0.2 deviations.
 
     References
     ----------
@@ -135,7 +145,7 @@ class SenSRPenalty(AdversarialPenalty):
     sensitive subspace robustness.
     """
 
-    _budget_share = 0.08
+    _budget_share = 0.2
     _largest_weight = 1.0  # beyond it the plain loss would enter with a minus sign
 
     def forward(

@@ -151,7 +151,7 @@ class PenaltySum(Penalty):
 
     def forward(
         self, model: Any, batch: Batch, features: Tensor, logits: Tensor
-    ) -> Tensor:
+    ) -> Any:
         """Return the weighted sum; the arguments are those of :class:`Penalty`."""
         return sum(
             weight * total(part(model, batch, features, logits))
@@ -182,7 +182,7 @@ class PenaltySum(Penalty):
                 self.weights = self._weights() | {name: params.pop(key)}
         return super().set_params(**params)
 
-    def _parts(self) -> dict[str, Penalty]:
+    def _parts(self) -> dict[str, Any]:
         pairs = [
             p for p in self.penalties if isinstance(p, tuple | list) and len(p) == 2
         ]

@@ -22,4 +22,9 @@ def test_with_its_side_data(case):
 @pytest.mark.parametrize("cls", [CORALClassifier, CORALRegressor])
 @pytest.mark.parametrize("keywords", [(), ("X_target",), ("sensitive_features",)])
 def test_coral(cls, keywords):
-    assert_passes_checks(supplied(cls, *keywords)() if keywords else cls())
+    reason = "A group's moments are trusted by its count of rows; a weight adds none."
+    expected = {"check_sample_weight_equivalence_on_dense_data": reason}
+    assert_passes_checks(
+        supplied(cls, *keywords)() if keywords else cls(),
+        expected if "sensitive_features" in keywords else None,
+    )

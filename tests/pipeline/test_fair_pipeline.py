@@ -125,6 +125,7 @@ def test_folds_slice_groups_and_variants_but_not_a_tuple_of_targets():
         assert_allclose(data.variants.values, data.X[data.variants.rows])
 
 
+@config_context(enable_metadata_routing=False)  # TargetEncoder 1.9.1 fails with it on
 def test_a_cross_fitted_step_does_not_corrupt_pairs():
     steps = [("encode", encoder(TargetEncoder())), ("spy", Spy())]
     model = FairPipeline(steps, counterfactuals=ColumnSwap(["sex"])).fit(RAW, Y)
