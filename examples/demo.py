@@ -104,7 +104,7 @@ def compare_on_diabetes():
     models = {
         "plain": (pipeline(LaplacianFairRegressor(penalty_weight=0)), {}),
         "fair and adapted (Laplacian)": (
-            tuned(fair, "r2", swap, [1, 10, 100]),
+            tuned(fair, "r2", swap, [1, 3, 10, 30, 100]),
             {"X_target": (unlabelled,)},
         ),
     }
