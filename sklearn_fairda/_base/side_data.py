@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -17,6 +18,9 @@ from ..exceptions import MissingSideDataWarning
 from .groups import Groups, check_continuous, check_groups, check_length
 from .rows import Matrix, check_same_columns, column_names, dense, take_rows
 from .variants import Variants, flatten_variants
+
+# Keywords that a pipeline also hands to another step, and so are not going unused.
+USED_ELSEWHERE: ContextVar[Collection[str]] = ContextVar("used_elsewhere", default=())
 
 
 @dataclass(frozen=True)
@@ -210,7 +214,7 @@ def warn_missing(owner: object, keyword: str, consequence: str) -> None:
 
 def warn_unused(owner: object, data: FitData, used: Collection[str]) -> None:
     """Warn of side data that was passed but is not among the ``used`` keywords."""
-    for keyword in sorted(data.given.difference(used)):
+    for keyword in sorted(data.given.difference(used, USED_ELSEWHERE.get())):
         warnings.warn(
             f"{type(owner).__name__} got {keyword}, but with these parameters nothing "
             "uses it. Choose a fair_metric or a setting that does, or leave it out "

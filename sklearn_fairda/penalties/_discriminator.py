@@ -107,7 +107,7 @@ def virtual_adversarial_loss(
 class VADAParameters(AlignParameters):
     """What :class:`VADAPenalty` documents, shared with its preset."""
 
-    domain_weight: float = 0.01
+    domain_weight: float = 1.0
     source_weight: float = 1.0
     target_weight: float = 0.01
     vat_radius: float | str = "auto"
@@ -126,8 +126,9 @@ class VADAPenalty(VADAParameters, DANNPenalty):
     ----------
     align, within_class
         As in :class:`DANNPenalty`.
-    domain_weight : float, default=0.01
-        Weight of the discriminator's term.
+    domain_weight : float, default=1.0
+        Weight of the discriminator's term. The paper's 0.01, chosen for images,
+        hardly aligns tables.
     source_weight : float, default=1.0
         Weight of the smoothness at the labelled rows.
     target_weight : float, default=0.01

@@ -23,7 +23,7 @@ from ._scale import radius_of, typical_deviation
 # A share of the data's radius: about 2 on standardised Adult.
 _REACH_SHARE = 0.75
 # For a soft metric, in standard deviations of the variants.
-_SOFT_REACH = 1.0
+_SOFT_REACH = 3.0
 
 
 @parameters
@@ -103,7 +103,7 @@ class SenSeIPenalty(AdversarialPenalty):
         The longest move along the free directions; ``"auto"`` is 75% of the rows'
         root mean squared distance from their mean. For a soft
         ``CounterfactualMetric`` it counts standard deviations of the variants, and
-        ``"auto"`` is 1.
+        ``"auto"`` is 3.
     attack_steps : int or "auto", default="auto"
         Gradient steps; ``"auto"`` is 2, or 10 for the dual attack.
     attack_lr : float or "auto", default="auto"

@@ -2,6 +2,9 @@
 
 import time
 import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +17,7 @@ from sklearn.utils.validation import check_memory
 from .._base.estimator import restored_on_failure
 from .._base.groups import check_length
 from .._base.rows import count_rows, take_columns
+from .._base.side_data import USED_ELSEWHERE
 from .._base.variants import check_generator, generate_variants
 from ._routing import active_steps, route, takers
 from ._transit import IN_TRANSIT
@@ -145,9 +149,8 @@ class FairPipeline(Pipeline):
         memory = check_memory(self.memory)
         fit_cached, transform = memory.cache(_fit_step), memory.cache(_transform)
         nested = self.get_params().values()
-        with restored_on_failure(
-            self, *(part for part in nested if isinstance(part, BaseEstimator))
-        ):
+        parts = [part for part in nested if isinstance(part, BaseEstimator)]
+        with restored_on_failure(self, *parts), _sharing(routed):
             for number, (name, step) in enumerate(steps.items(), start=1):
                 start, keywords = time.perf_counter(), routed.pop(name)
                 for key in IN_TRANSIT.keys() & keywords.keys():
@@ -194,6 +197,17 @@ class FairPipeline(Pipeline):
                 stacklevel=5,
             )
         return wanted
+
+
+@contextmanager
+def _sharing(routed: dict[str, dict[str, Any]]) -> Iterator[None]:
+    """Let a step pass over, without a warning, what another step also gets."""
+    counts = Counter(key for keywords in routed.values() for key in keywords)
+    token = USED_ELSEWHERE.set([key for key, count in counts.items() if count > 1])
+    try:
+        yield
+    finally:
+        USED_ELSEWHERE.reset(token)
 
 
 def _start_transit(routed: dict[str, dict[str, Any]], X: Any) -> dict[Any, Any]:

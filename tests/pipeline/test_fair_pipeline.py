@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
+from sklearn_fairda import RegularizedClassifier
 from sklearn_fairda._base.estimator import FairEstimator
 from sklearn_fairda._base.side_data import check_fit_data
 from sklearn_fairda.counterfactuals import ColumnSwap
@@ -149,6 +150,14 @@ def test_a_metric_in_mid_pipeline_makes_any_model_consistent(metric, makes):
     model = FairPipeline([first, ("metric", metric), last], **makes).fit(RAW, Y)
     assert prediction_consistency(pickle.loads(pickle.dumps(model)), RAW, swap) == 1
     assert_allclose(clone(model[:-1]).fit_transform(RAW, Y), model[:-1].transform(RAW))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_side_data_that_a_metric_step_used_is_not_called_unused():
+    network = RegularizedClassifier(max_epochs=1)
+    steps = [("encode", encoder()), ("metric", CounterfactualMetric()), ("net", network)]
+    model = FairPipeline(steps, counterfactuals=ColumnSwap(["sex"])).fit(RAW, Y)
+    assert len(model["metric"].components_) == 1
 
 
 def test_bagging_as_the_last_step_gets_the_side_data():
