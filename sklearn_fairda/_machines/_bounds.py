@@ -126,12 +126,13 @@ class StabilityBounds:
     def excess_risk_bound(self, norm: float | None = None) -> RiskBound:
         """Bound the mean risk above that of any feasible function of a given norm.
 
-        The bound is ``β + alpha * norm²``, in case S1.
+        The bound is ``β + alpha * norm²``, in case S1. Under a penalty, the feasible
+        functions are those whose covariances are 0.
 
         Parameters
         ----------
         norm : float, default=None
-            The largest norm of the functions compared with; ``None`` takes ``norm``.
+            The largest norm among those functions; ``None`` is the fitted function's.
 
         Returns
         -------
@@ -151,7 +152,7 @@ class StabilityBounds:
         Parameters
         ----------
         norm : float, default=None
-            The norm that a good function is thought to need; ``None`` takes ``norm``.
+            The norm that a good function needs; ``None`` is the fitted function's.
 
         Returns
         -------

@@ -232,7 +232,7 @@ class Machine(ClassifierMixin, MachineParameters):
     def _store(
         self, basis: Basis, training: Training, solutions: list[Solution]
     ) -> None:
-        vars(self).update(basis.attributes(np.array([s.coef for s in solutions])))
+        self.__dict__.update(basis.attributes(np.array([s.coef for s in solutions])))
         self._kernel_, self.gamma_ = basis.kernel, basis.kernel.gamma
         self.objective_ = np.array(
             [

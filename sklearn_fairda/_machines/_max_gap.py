@@ -20,7 +20,7 @@ from ._constraints import covariance_rows
 from ._training import Population
 
 _MOST_STEPS = 60
-_MOST_SUCCESSES = 4
+_MOST_SUCCESSES = 8
 # The price of missing a group's mean score, beside a loss whose curvature is about 1.
 _STIFFNESS = 5.0
 
@@ -76,7 +76,7 @@ def meet_max_gap(
     # By output, set of compared rows and group.
     shares = np.array([[each.shares for each in output] for output in cells])
     forces, last_move = np.zeros_like(shares), np.zeros_like(shares)
-    step, band = np.ones_like(shares), 0.97 * max_gap
+    step, band = np.ones_like(shares), 0.98 * max_gap
     n_iter, n_successes = np.zeros(len(signs), int), 0
     best, best_rank = solutions, (np.inf, np.inf)
 
@@ -88,7 +88,7 @@ def meet_max_gap(
             best, best_rank = solutions, rank
         n_successes += gap <= max_gap
         if gap <= max_gap and (
-            not n_steps or gap >= 0.9 * max_gap or n_successes == _MOST_SUCCESSES
+            not n_steps or gap >= 0.95 * max_gap or n_successes == _MOST_SUCCESSES
         ):
             break
         if gap > max_gap and n_steps >= 8:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._dual.problem import Limits, Solution, Solver, Start
-from ._constraints import MISTREATMENT, covariances
+from ._constraints import covariances
 
 _MOST_ITERATIONS = 50
 _MOST_CUTS = 30
@@ -37,7 +37,7 @@ def limit_mistreatment(
     """A local optimum, reached from the model without constraints."""
 
     def values_of(solution: Solution) -> np.ndarray:
-        return covariances(MISTREATMENT[0], rows, signs, solution.scores)
+        return covariances("error_rate", rows, signs, solution.scores)
 
     solution = solve(signs, Limits.none(len(signs)), start)
     n_iter, sides = solution.n_iter, np.zeros(len(rows))
@@ -55,7 +55,7 @@ def limit_mistreatment(
             violated = np.flatnonzero(sides * values - threshold > slack)
             if not len(violated) and (n_cuts or not cuts):
                 break
-            cuts += [_Cut(j, signs * solution.scores < 0) for j in violated]
+            cuts += [_Cut(int(j), signs * solution.scores < 0) for j in violated]
             planes = [
                 np.maximum(signed[cut.constraint], 0) * cut.wrong
                 + tangent[cut.constraint]

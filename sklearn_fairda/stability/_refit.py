@@ -76,7 +76,7 @@ class Sample:
 
 def _is_aligned(name: str, value: Any, n_rows: int) -> bool:
     if isinstance(value, str | dict) or not (
-        hasattr(value, "__len__") and getattr(value, "ndim", 1)
+        hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
     ):
         return False
     if name.endswith(_ALWAYS_ALIGNED):
