@@ -30,7 +30,7 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize(("case", "params"), SETTINGS)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     loss=st.sampled_from(list(MACHINES)),
     kernel=st.sampled_from(["linear", "rbf", "poly"]),

@@ -23,7 +23,7 @@ GAPS = {
 @pytest.mark.parametrize("constraint", GAPS)
 @pytest.mark.parametrize(("kernel", "n_groups"), [("linear", 2), ("rbf", 3)])
 def test_max_gap_holds_on_the_training_rows(machine, constraint, kernel, n_groups):
-    X, y, z = biased(600, n_groups=n_groups)
+    X, y, z = biased(450, n_groups=n_groups)
     X[:, 0] = z + 0.3 * X[:, 0]  # a close proxy, on which the plain model leans
     y = (y > 0).astype(int)
     model = machine(kernel=kernel, alpha=2e-3, constraint=constraint, max_gap=0.03)

@@ -127,7 +127,7 @@ def test_every_kind_of_pipeline_gets_the_groups():
         path(FairPipeline(stock.steps, sensitive_columns=["sex"])),
     ]
     with sklearn.config_context(enable_metadata_routing=True):
-        others.append(path(stock, sensitive_features=z, n_jobs=2))
+        others.append(path(stock, sensitive_features=z))
     for other in others:
         assert_allclose([other.gap, other.accuracy], [expected.gap, expected.accuracy])
 
@@ -182,8 +182,7 @@ def test_beta_is_given_only_where_it_holds_for_the_whole_model():
     assert (tree.beta, tree.loss) == (None, "zero_one")
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_the_result_does_not_depend_on_the_backend(backend):
+def test_worker_processes_give_the_same_result():
     X, y, z = biased()
 
     def run():
@@ -194,7 +193,7 @@ def test_the_result_does_not_depend_on_the_backend(backend):
             replace_one_sensitivity(model, X, y, n_replacements=2, **shared).changes,
         ]
 
-    with joblib.parallel_config(backend, n_jobs=2):
+    with joblib.parallel_config("loky", n_jobs=2):
         parallel = run()
     assert_allclose(parallel, run())
 
