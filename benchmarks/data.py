@@ -2,10 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
+
+from sklearn_fairda.counterfactuals import ColumnSwap
+from sklearn_fairda.metrics import prediction_consistency
 
 ADULT_NUMERIC = [
     "age",
@@ -46,3 +51,18 @@ def adult() -> list:
     for part in (X_train, X_test):
         part[ADULT_NUMERIC] = (part[ADULT_NUMERIC] - mean) / deviation
     return [X_train, X_test, *labels]
+
+
+def adult_scores(model: Any, X: pd.DataFrame, y: np.ndarray) -> tuple[float, ...]:
+    """Balanced accuracy, and consistency over spouse and over sex and race.
+
+    The first asks for one label as husband and as wife; no metric is told of it.
+    """
+    unrelated = X.assign(**{c: 0.0 for c in X if c.startswith("relationship_")})
+    husband = unrelated.assign(relationship_Husband=1.0)
+    wife = unrelated.assign(relationship_Wife=1.0)
+    return (
+        balanced_accuracy_score(y, model.predict(X)),
+        prediction_consistency(model, husband, wife),
+        prediction_consistency(model, X, ColumnSwap(["sex", "race"])),
+    )

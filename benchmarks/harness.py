@@ -72,3 +72,12 @@ def hardware() -> str:
         f"{name}, {os.cpu_count()} cores (one thread used), {memory:.0f} GiB, "
         f"Python {platform.python_version()}"
     )
+
+
+def run_parts(parts: Sequence[Callable[[], None]], names: Sequence[str]) -> None:
+    """Run the named parts of a benchmark, or all of them."""
+    known = {part.__name__: part for part in parts}
+    if unknown := set(names) - known.keys():
+        raise SystemExit(f"Unknown part {sorted(unknown)}; choose from {list(known)}.")
+    for name in names or known:
+        known[name]()

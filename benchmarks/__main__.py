@@ -1,0 +1,18 @@
+"""Run the benchmarks: ``python -m benchmarks [topic ...]``.
+
+The text study, which spends minutes on encoding, is ``python -m benchmarks.study``.
+"""
+
+import sys
+from importlib import import_module
+
+from benchmarks.harness import hardware
+
+TOPICS = ("networks", "adaptation", "graph", "machines", "evidence", "gpu")
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(TOPICS):
+        raise SystemExit(f"Unknown topic {sorted(unknown)}; choose from {TOPICS}.")
+    print(hardware())
+    for topic in sys.argv[1:] or TOPICS:
+        import_module(f"benchmarks.{topic}").main()

@@ -1,0 +1,197 @@
+"""Accuracy on the target domain: our defaults, and tuned beside skada."""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import ndimage
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import Bunch
+
+import sklearn_fairda as fairda
+from benchmarks import peers
+from benchmarks.data import read_table
+from benchmarks.harness import measure, print_table, run_parts, timed
+from sklearn_fairda.datasets import make_rotated_moons
+
+ALIGNING = ("DANN", "VADA", "WDA", "DeepCORAL")
+TUNING_SEED, SEEDS = 100, range(3)
+
+
+def moons(seed, angle=35):
+    data = make_rotated_moons(angle=angle, random_state=seed)
+    return Bunch(**data, row_id=np.arange(len(data.X_target)))
+
+
+def digits(seed, shifted=True):
+    """Two halves of the 8 x 8 digits; the target's are turned, faded and noisy."""
+    X, y = load_digits(return_X_y=True)
+    X, X_target, y, y_target, _, row_id = train_test_split(
+        X / 16, y, np.arange(len(y)), test_size=0.5, random_state=seed
+    )
+    if shifted:
+        turned = ndimage.rotate(
+            X_target.reshape(-1, 8, 8), 15, (1, 2), reshape=False, order=1
+        )
+        X_target = np.random.default_rng(seed).normal(
+            0.6 * turned.reshape(-1, 64) + 0.3, 0.1
+        )
+    return Bunch(X=X, y=y, X_target=X_target, y_target=y_target, row_id=row_id)
+
+
+def census(seed):
+    """4,000 people each from Colorado and Nebraska, without birthplace."""
+    table = read_table("acs_income_co_ne").sample(frac=1, random_state=seed)
+    table["OCCP"] //= 100  # about 100 families of occupations
+    source, target = (rows.head(4000) for _, rows in table.groupby("state", sort=True))
+    encode = make_column_transformer(
+        (StandardScaler(), ["AGEP", "SCHL", "WKHP"]),
+        (
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            ["COW", "MAR", "OCCP", "RELP", "SEX", "RAC1P"],
+        ),
+    )
+    return Bunch(
+        X=encode.fit_transform(source),
+        y=source["income_over_50k"].to_numpy(int),
+        X_target=encode.transform(target),
+        y_target=target["income_over_50k"].to_numpy(int),
+        row_id=target.index.to_numpy(),
+    )
+
+
+def network(method, data, seed, **params):
+    model = getattr(fairda, f"{method}Classifier")(random_state=seed, **params)
+    side = {} if method == "Regularized" else {"X_target": data.X_target}
+    return model.fit(data.X, data.y, **side)
+
+
+def with_defaults(method, task, seeds):
+    def accuracy(seed):
+        data = task(seed)
+        model = (
+            linear(method, data)
+            if method in ("CORAL", "logistic")
+            else network(method, data, seed)
+        )
+        return model.score(data.X_target, data.y_target)
+
+    return timed(lambda: [accuracy(seed) for seed in seeds])
+
+
+def linear(method, data, ridge=1.0):
+    model = LogisticRegression(max_iter=1000)
+    if method == "logistic":
+        return model.fit(data.X, data.y)
+    return fairda.CORALClassifier(model, ridge=ridge).fit(
+        data.X, data.y, X_target=data.X_target
+    )
+
+
+def summary(accuracies):
+    return f"{100 * np.mean(accuracies):.1f} ± {100 * np.std(accuracies, ddof=1):.1f}"
+
+
+def defaults():
+    tasks = {
+        "rotated moons": (moons, range(5)),
+        "moons, no shift": (partial(moons, angle=0), SEEDS),
+        "digits, no shift": (partial(digits, shifted=False), SEEDS),
+    }
+    rows = [
+        [
+            {"Regularized": "plain network"}.get(method, method),
+            *(
+                summary(measure(with_defaults, method, *t).result)
+                for t in tasks.values()
+            ),
+        ]
+        for method in ("Regularized", *ALIGNING, "logistic", "CORAL")
+    ]
+    print_table("Target accuracy in %, default settings", ["method", *tasks], rows)
+
+
+def fit_candidate(library, method, setting, data, seed):
+    """The ``predict`` of one model; networks take 600 steps of 128 rows."""
+    steps = {"batch_size": 128, "max_epochs": round(600 * 128 / len(data.X))}
+    if library == "ours":
+        if method in ("CORAL", "logistic"):
+            return linear(method, data, setting).predict
+        return network(method, data, seed, penalty_weight=setting, **steps).predict
+    if method == "CORAL":
+        from skada import CORAL
+
+        model = CORAL(LogisticRegression(max_iter=1000), reg=setting)
+        X, y, domains = peers.with_domains(data.X, data.y, data.X_target)
+        return model.fit(X, y, sample_domain=domains).predict
+    torch.manual_seed(seed)
+    fitted = peers.fit_skada(
+        method, data.X, data.y, data.X_target, weight=setting, **steps
+    )
+    return fitted.predict
+
+
+def tuned(library, method, settings, task):
+    """Choose on labelled validation rows of the target, and score on its others."""
+    warnings.simplefilter("ignore")
+
+    def accuracy(setting, seed, validating):
+        data = task(seed)
+        predict = fit_candidate(library, method, setting, data, seed)
+        # Tasks that redraw from one table must not share rows between the two uses.
+        rows = data.row_id % 4 == 0 if validating else data.row_id % 4 > 0
+        return np.mean(predict(data.X_target[rows]) == data.y_target[rows])
+
+    best = settings[0]
+    if len(settings) > 1:
+        best = max(settings, key=lambda setting: accuracy(setting, TUNING_SEED, True))
+    seconds, scores = timed(lambda: [accuracy(best, seed, False) for seed in SEEDS])
+    return seconds / len(SEEDS), (best, scores)
+
+
+def beside_skada():
+    tasks = {
+        "rotated moons": moons,
+        "shifted digits": digits,
+        "Colorado to Nebraska": census,
+    }
+    decades = (0.1, 1, 10)
+    contenders = [
+        ("ours", "Regularized", (0,)),
+        *(("ours", method, decades) for method in ALIGNING),
+        ("skada", "DANN", decades),
+        ("skada", "DeepCORAL", (1, 30, 1000)),
+        ("skada", "DeepJDOT", decades),
+        ("ours", "logistic", (0,)),
+        ("ours", "CORAL", decades),
+        ("skada", "CORAL", ("auto", 0.1, 0.5)),
+    ]
+    rows = []
+    for library, method, settings in contenders:
+        runs = [
+            measure(tuned, library, method, settings, task) for task in tasks.values()
+        ]
+        name = {"Regularized": "plain network"}.get(method, method)
+        cells = [
+            summary(run.result[1]) + f" ({run.result[0]})" * (len(settings) > 1)
+            for run in runs
+        ]
+        seconds = f"{np.mean([run.seconds for run in runs]):.1f}"
+        rows.append([f"skada {name}" if library == "skada" else name, *cells, seconds])
+    print_table(
+        "Target accuracy in % (chosen setting)", ["method", *tasks, "CPU s a fit"], rows
+    )
+
+
+def main(names=()):
+    run_parts([defaults, beside_skada], names)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
