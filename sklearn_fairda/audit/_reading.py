@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC, NuSVC
 
+from .._base.models import two_columns
 from .._base.rows import dense
-from ..model_selection._steps import two_columns
 from ._network import Network
 from ._rbf import RbfMachine
 

@@ -13,17 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.geometry import Geometry
 from .._base.memory import require_memory, row_blocks
-from .._base.models import is_fitted
-from .._base.rows import column_names, dense, in_form_of, take_rows
-from .._base.side_data import check_fit_data
-from ..distances._nested import fit_fair_metric, geometry_of, side_data_used_by
-from ..metrics._individual import read_variants
-from ..model_selection._steps import (
+from .._base.models import (
     feature_names_after,
+    is_fitted,
     logits_of,
     steps_of,
     transform_through,
 )
+from .._base.rows import column_names, dense, in_form_of, take_rows
+from .._base.side_data import check_fit_data
+from ..distances._nested import fit_fair_metric, geometry_of, side_data_used_by
+from ..metrics._individual import read_variants
 from ._reading import read_formula
 
 _ROWS_COMPARED = 200

@@ -14,12 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
-from .._base.models import last_step
+from .._base.models import last_step, logits_of
 from .._base.params import check_number
 from .._base.rows import count_rows, stack_rows
 from .._base.side_data import target_domains
 from ..metrics._scorers import Scorer
-from ._steps import logits_of
 
 _FOLDS = 3
 _FEWEST_EFFECTIVE_ROWS = 10

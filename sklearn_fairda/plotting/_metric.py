@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.models import feature_names_after, steps_of
 from .._base.params import check_number
 from ..distances._nested import geometry_of
-from ..model_selection._steps import feature_names_after, steps_of
 from ._canvas import axes_for, literal
 
 _MOST_DIRECTIONS = 8
