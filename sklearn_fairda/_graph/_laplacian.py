@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
-from sklearn.utils.class_weight import compute_sample_weight
 
 from .._base.estimator import all_or_nothing, parameters
 from .._base.params import check_number
 from .._base.rows import Matrix
-from .._base.side_data import FitData, check_sample_weight, encode_classes
+from .._base.side_data import FitData, encode_classes
+from .._base.weights import label_weights
 from ._dual import solve_dual, suits_dual
 from ._estimator import stack_nodes
 from ._features import require_room
@@ -222,7 +222,7 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
     random_state : int, RandomState or None, default=None
         Seed of the choice of landmarks.
     class_weight : dict or "balanced", default=None
-        Factors on ``sample_weight``; "balanced" is inverse to the classes' counts.
+        Factors on ``sample_weight``; "balanced" evens out the classes' totals.
     tol : float, default=1e-6
         Largest entry of the preconditioned gradient at which L-BFGS stops.
     max_iter : int, default=1000
@@ -301,10 +301,9 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
             sample_weight=sample_weight,
         )
         self.classes_, codes = encode_classes(data.y)
-        weights = compute_sample_weight(self.class_weight, data.y)
-        if data.sample_weight is not None:
-            weights = weights * data.sample_weight
-        check_sample_weight(weights, len(codes))  # class_weight may have spoiled them
+        classes, given = self.classes_.tolist(), data.sample_weight
+        weights = label_weights(self.class_weight, classes, codes, given)
+        weights = np.ones(len(codes)) if weights is None else weights
         problem, features = self._pose(data, weights)
         theta, self.n_iter_ = solve_logistic(
             problem, codes, tol=self.tol, max_iter=self.max_iter

@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import linalg
 from torch import Tensor, nn
 
 from .._base.geometry import Geometry
-from ._network import linearizer, unit_rows
-
-Slope = Callable[[Tensor], Tensor]  # logits -> gradient of the objective in them
+from ._network import Slope, input_gradient
 
 
 class Adversary(nn.Module):
-    """Moves ``x`` to ``x + Au + Bv``, by ascent in ``u`` and ``v``.
+    """Moves ``x`` to ``x + Au + Bv``, by ascent in the point ``z = (u, v)``.
 
     ``A`` spans the directions that are free, and ``‖u‖ <= 1`` is a move of
     ``reach``. ``B = √eps Σ^-½`` covers the rest, so ``‖v‖ = 1`` is a fair distance
@@ -24,8 +21,11 @@ class Adversary(nn.Module):
     """
 
     directions: Tensor
-    sweep: Tensor
+    swept: Tensor
     stretch: Tensor
+    cost: Tensor
+    parts: Tensor
+    unit: Tensor
 
     def __init__(
         self,
@@ -40,112 +40,92 @@ class Adversary(nn.Module):
         """``sweep`` holds the lengths of ``A``'s columns; ``farthest`` caps ``B``'s."""
         super().__init__()
         self.eps, self.steps, self.lr = eps, steps, lr
-        self.n_swept = max(np.count_nonzero(sweep), 1)
         directions, scales = geometry.directions, geometry.scales
-        # With most directions listed, it is cheaper to list all and keep ``v`` in
-        # their coordinates: one matrix product a move instead of two.
-        self.rotated = 2 * len(scales) > geometry.n_features
-        if self.rotated:
-            rest = linalg.null_space(directions).T
-            directions = np.vstack([directions, rest])
-            scales = np.pad(scales, (0, len(rest)), constant_values=1)
-            sweep = np.pad(sweep, (0, len(rest)))
+        self.sizes = [int(np.count_nonzero(sweep)), geometry.n_features]
         # A nearly free direction would otherwise send the row far from all data.
-        floor = min(math.sqrt(eps) / farthest, geometry.scales.max(initial=0))
+        floor = min(math.sqrt(eps) / farthest, scales.max(initial=0))
         inverse = np.zeros_like(scales)
         np.divide(1, np.maximum(scales, floor), out=inverse, where=scales > 0)
         for name, values in {
             "directions": directions,
-            "sweep": sweep,
-            "stretch": inverse if self.rotated else inverse - 1,
+            "swept": (directions * sweep[:, np.newaxis])[sweep > 0],
+            "stretch": inverse - 1,
             "cost": (scales * inverse) ** 2 - 1,
+            "parts": np.repeat(np.eye(2), self.sizes, axis=0),  # marks u and v in z
+            "unit": np.repeat(self.sizes, self.sizes) ** -0.5,  # of length 1 in each
         }.items():
             self.register_buffer(name, torch.tensor(values.copy(), dtype=torch.float32))
 
-    def _along(self, v: Tensor) -> Tensor:
-        return v if self.rotated else v @ self.directions.T
+    def _times_b(self, rows: Tensor) -> Tensor:
+        root, along = math.sqrt(self.eps), rows @ self.directions.T * self.stretch
+        return rows.addmm(along, self.directions, beta=root, alpha=root)
 
-    def _move(self, X: Tensor, u: Tensor, v: Tensor) -> Tensor:
-        root = math.sqrt(self.eps)
-        along = (u * self.sweep).addcmul_(self._along(v), self.stretch, value=root)
-        start = X if self.rotated else torch.add(X, v, alpha=root)
-        return start.addmm(along, self.directions)
+    def move(self, X: Tensor, z: Tensor) -> Tensor:
+        """``X + Au + Bv``."""
+        u, v = z.split(self.sizes, dim=1)
+        return torch.addmm(X + self._times_b(v), u, self.swept)
 
-    def _split(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient in ``u`` and, but for the factor ``√eps``, in ``v``."""
-        along = gradient @ self.directions.T
-        in_v = along * self.stretch
-        if not self.rotated:
-            in_v = gradient.addmm(in_v, self.directions)
-        return along * self.sweep, in_v
+    def fold(self, weight: Tensor) -> Tensor:
+        """``weight @ [A B]``: a linear layer on the rows, as one on ``z``."""
+        return torch.cat([weight @ self.swept.T, self._times_b(weight)], dim=1)
 
-    def _noise(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """A small random start: at ``x`` itself SenSeI's gradient is zero."""
-        u = X.new_empty(len(X), len(self.sweep)).uniform_(-0.1, 0.1)
-        v = torch.empty_like(X).uniform_(-0.1, 0.1)
-        return u / math.sqrt(self.n_swept), v / math.sqrt(v.shape[1])
+    @torch.no_grad()
+    def forward(self, model: nn.Module, X: Tensor, slope: Slope) -> Tensor:
+        """The attacked rows, for an objective with this ``slope`` in the logits."""
+        # A small random start: at x itself SenSeI's gradient is zero.
+        z = X.new_empty(len(X), len(self.unit)).uniform_(-0.1, 0.1).mul_(self.unit)
+        self._ascend(z, input_gradient(model, X, slope, chart=self))
+        return self.move(X, z)
 
+    def _ascend(self, z: Tensor, gradient: Callable[[Tensor], Tensor]) -> None:
+        raise NotImplementedError
 
-def _into_ball(vectors: Tensor) -> Tensor:
-    return vectors / torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_(
-        min=1
-    )
+    def _may_have_left_the_ball(self, n_steps: int) -> bool:
+        return n_steps * self.lr > 1 + 1e-9
 
 
 class FixedAdversary(Adversary):
     """Normalised gradient steps of fixed length in both ``u`` and ``v``."""
 
-    @torch.no_grad()
-    def forward(self, model: nn.Module, X: Tensor, slope: Slope) -> Tensor:
-        """The attacked rows."""
-        linearize = linearizer(model)
-        u, v = self._noise(X)
-        for step in range(self.steps):
-            logits, pullback = linearize(self._move(X, u, v))
-            ascent_u, ascent_v = self._split(pullback(slope(logits)))
-            if step == 0:
-                u, v = u.zero_(), v.zero_()
-            u.add_(unit_rows(ascent_u), alpha=self.lr)
-            v.add_(unit_rows(ascent_v), alpha=self.lr)
-            if (step + 1) * self.lr > 1 + 1e-9:
-                u, v = _into_ball(u), _into_ball(v)
-        return self._move(X, u, v)
+    def _ascend(self, z: Tensor, gradient: Callable[[Tensor], Tensor]) -> None:
+        parts, spread = self.parts, self.parts.T
+        tiny = z.new_full((2,), 1e-37)
+        for step in range(1, self.steps + 1):
+            ascent = gradient(z)
+            if step == 1:
+                z.zero_()
+            scales = torch.addmm(tiny, ascent * ascent, parts).rsqrt_()
+            z.addcmul_(ascent, scales.mm(spread), value=self.lr)
+            if self._may_have_left_the_ball(step):
+                z.mul_((z * z).mm(parts).clamp_(min=1).rsqrt_().mm(spread))
 
 
 class DualAdversary(Adversary):
     """Adam ascent on ``objective - η d²``, with ``η`` steering mean ``d²`` to eps."""
 
-    cost: Tensor
     multiplier: Tensor
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.register_buffer("multiplier", torch.ones((), dtype=torch.float32))
 
-    @torch.no_grad()
-    def forward(self, model: nn.Module, X: Tensor, slope: Slope) -> Tensor:
-        """The attacked rows; in training, also one update of ``η``."""
-        linearize = linearizer(model)
-        point = torch.cat(self._noise(X), dim=1)
-        u, v = point.split([len(self.sweep), X.shape[1]], dim=1)
+    def _ascend(self, z: Tensor, gradient: Callable[[Tensor], Tensor]) -> None:
+        u, v = z.split(self.sizes, dim=1)
+        pull = self.parts[:, 1] * (self.multiplier * (-2 * self.eps))
         # Adam moves every coordinate by about its rate, so a step has length lr.
-        rates = torch.empty_like(point[0]).fill_(self.lr / math.sqrt(X.shape[1]))
-        rates[: u.shape[1]].fill_(self.lr / math.sqrt(self.n_swept))
-        pull = self.multiplier * (2 * math.sqrt(self.eps))
-        mean, square = torch.zeros_like(point), torch.zeros_like(point)
+        slowness, tiny = 1 / self.unit, z.new_full((), 1e-12)
+        mean, square = torch.zeros_like(z), torch.zeros_like(z)
         for step in range(1, self.steps + 1):
-            logits, pullback = linearize(self._move(X, u, v))
-            ascent_u, ascent_v = self._split(pullback(slope(logits)))
-            ascent = torch.cat([ascent_u, ascent_v.addcmul_(v, pull, value=-1)], dim=1)
+            ascent = gradient(z).addcmul_(z, pull)
             mean.lerp_(ascent, 0.1)
-            square.lerp_(ascent.square_(), 0.001)
-            debias = math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
-            point.addcmul_(mean / square.sqrt().add_(1e-12), rates, value=debias)
-            u.copy_(_into_ball(u))
+            square.lerp_(ascent.mul_(ascent), 0.001)
+            rate = self.lr * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+            z.addcdiv_(mean, torch.addcmul(tiny, square.sqrt(), slowness), value=rate)
+            if step == self.steps or self._may_have_left_the_ball(step):
+                u.div_(torch.linalg.vector_norm(u, dim=1, keepdim=True).clamp_(min=1))
         if self.training:
-            along = self._along(v).square() @ self.cost
+            along = (v @ self.directions.T).square_() @ self.cost
             self.update_multiplier(self.eps * (v.square().sum(dim=1) + along).mean())
-        return self._move(X, u, v)
 
     def update_multiplier(self, spent: Tensor) -> None:
         """One step on ``η``, given the mean ``d²`` that the attack has ``spent``."""

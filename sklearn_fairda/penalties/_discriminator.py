@@ -13,7 +13,7 @@ from .._base.estimator import parameters
 from .._base.params import check_number, chosen
 from ._alignment import AlignmentPenalty, AlignParameters
 from ._batch import Batch
-from ._network import Network, build_mlp, clean_logits, linearizer, unit_rows
+from ._network import Network, build_mlp, clean_logits, input_gradient
 from ._penalty import Training
 from ._scale import typical_deviation
 
@@ -96,9 +96,9 @@ def virtual_adversarial_loss(
     anchor = clean_logits(model, X, logits).softmax(dim=1)
     with torch.no_grad():
         # The authors' probe of 1e-6 is lost to rounding in float32.
-        probe = unit_rows(torch.randn_like(X)) * (0.1 * radius)
-        probed, pullback = linearizer(model)(X + probe)
-        worst = X + radius * unit_rows(pullback(probed.softmax(dim=1) - anchor))
+        probe = functional.normalize(torch.randn_like(X)) * (0.1 * radius)
+        gradient = input_gradient(model, X, lambda moved: moved.softmax(dim=1) - anchor)
+        worst = X + radius * functional.normalize(gradient(probe), eps=1e-20)
     moved = model(worst).log_softmax(dim=1)
     return functional.kl_div(moved, anchor, reduction="none").sum(dim=1)
 

@@ -16,7 +16,7 @@ from ..distances._nested import (
 )
 from ._adversary import DualAdversary, FixedAdversary
 from ._batch import Batch, weighted_mean
-from ._network import clean_logits, label_loss_slope, label_losses
+from ._network import clean_logits, label_loss_slope, label_losses, squared_error_slope
 from ._penalty import Penalty, Training
 from ._scale import radius_of, typical_deviation
 
@@ -128,7 +128,7 @@ class SenSeIPenalty(AdversarialPenalty):
     ) -> Tensor:
         """Return the penalty; the arguments are those of :class:`Penalty`."""
         anchor = clean_logits(model, batch.X, logits)
-        worst = self.adversary_(model, batch.X, lambda moved: 2 * (moved - anchor))
+        worst = self.adversary_(model, batch.X, squared_error_slope(anchor))
         return batch.mean((model(worst) - logits).square().sum(dim=1))
 
 
@@ -153,9 +153,7 @@ class SenSRPenalty(AdversarialPenalty):
     ) -> Tensor:
         """Return the penalty; the arguments are those of :class:`Penalty`."""
         y = batch.y
-        worst = self.adversary_(
-            model, batch.X, lambda moved: label_loss_slope(moved, y)
-        )
+        worst = self.adversary_(model, batch.X, label_loss_slope(logits, y))
         excess = label_losses(model(worst), y) - label_losses(logits, y)
         return weighted_mean(excess, batch.label_weight)
 

@@ -3,12 +3,25 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Pullback = Callable[[Tensor], Tensor]
+Slope = Callable[[Tensor], Tensor]  # from logits to an objective's gradient in them
+
+_relu_backward = torch.ops.aten.threshold_backward.default
+
+
+class Chart(Protocol):
+    """Linear coordinates ``z`` for the surroundings of some rows."""
+
+    def move(self, X: Tensor, z: Tensor) -> Tensor:
+        """The rows at ``z``."""
+
+    def fold(self, weight: Tensor) -> Tensor:
+        """The weights of a linear layer on the rows, as weights on ``z``."""
 
 
 class MLP(nn.Sequential):
@@ -41,13 +54,25 @@ def label_losses(logits: Tensor, y: Tensor) -> Tensor:
     return functional.cross_entropy(logits, y, reduction="none")
 
 
-def label_loss_slope(logits: Tensor, y: Tensor) -> Tensor:
-    """The gradient of each row's loss in its logits."""
+def label_loss_slope(logits: Tensor, y: Tensor) -> Slope:
+    """The gradient of each row's loss, at logits shaped like these."""
     if y.is_floating_point():
-        return (logits - y) * (2 / y.shape[1])
+        return squared_error_slope(y, 1 / y.shape[1])
+    is_true = torch.zeros_like(logits).scatter_(1, y[:, None], 1.0)
+    is_false = 1 - is_true
+
     # The true class gets minus the others' sum: p - 1 rounds to 0 on confident rows.
-    others = logits.softmax(dim=1).scatter_(1, y[:, None], 0.0)
-    return others.scatter_(1, y[:, None], -others.sum(dim=1, keepdim=True))
+    def slope(moved: Tensor) -> Tensor:
+        others = moved.softmax(dim=1).mul_(is_false)
+        return others.addcmul_(is_true, others.sum(dim=1, keepdim=True), value=-1)
+
+    return slope
+
+
+def squared_error_slope(goal: Tensor, factor: float = 1.0) -> Slope:
+    """The gradient of ``factor * ‖logits - goal‖²``."""
+    offset = goal * (-2 * factor)
+    return lambda moved: offset.add(moved, alpha=2 * factor)
 
 
 def is_built_in(model: nn.Module) -> bool:
@@ -68,43 +93,46 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def linearizer(model: nn.Module) -> Callable[[Tensor], tuple[Tensor, Pullback]]:
-    """A function from rows to their logits and the map from logit to row gradients.
+def input_gradient(
+    model: nn.Module, X: Tensor, slope: Slope, chart: Chart | None = None
+) -> Callable[[Tensor], Tensor]:
+    """The objective's gradient as a function of the offset from ``X``.
 
-    Call it without autograd. No gradient of a weight is computed.
+    The offset is in the coordinates of ``chart``, or else in those of the rows. Use
+    it without autograd. No gradient of a weight is computed.
     """
     if not is_built_in(model):
 
-        def by_autograd(X: Tensor) -> tuple[Tensor, Pullback]:
-            X = X.detach().requires_grad_()
+        def by_autograd(z: Tensor) -> Tensor:
+            z = z.detach().requires_grad_()
             with torch.enable_grad(), evaluating(model):
-                logits = model(X)
-            return logits.detach(), lambda g: torch.autograd.grad(logits, X, g)[0]
+                logits = model(X + z if chart is None else chart.move(X, z))
+            return torch.autograd.grad(logits, z, slope(logits.detach()))[0]
 
         return by_autograd
 
+    # On small batches the number of calls sets the cost, not the arithmetic. So
+    # autograd is left out, and the rows and the chart go into the first layer.
     assert isinstance(model, Network)
-    layers = [
-        (part.weight, part.bias) if isinstance(part, nn.Linear) else None
-        for part in (*model.encoder.children(), model.head)
-    ]
+    parts = (*model.encoder.children(), model.head)
+    first, *later = (part for part in parts if isinstance(part, nn.Linear))
+    has_relus = any(isinstance(part, nn.ReLU) for part in parts)
+    entry = first.weight if chart is None else chart.fold(first.weight)
+    weights = [entry, *(layer.weight for layer in later)]
+    biases = [first(X), *(layer.bias for layer in later)]
+    *hidden, (last_bias, last) = zip(biases, (w.T for w in weights), strict=True)
 
-    # On small batches autograd's bookkeeping costs more than the arithmetic.
-    def directly(X: Tensor) -> tuple[Tensor, Pullback]:
+    def directly(z: Tensor) -> Tensor:
         outputs = []
-        for layer in layers:
-            X = X.relu_() if layer is None else functional.linear(X, *layer)
-            outputs.append(X)
-
-        def pullback(gradient: Tensor) -> Tensor:
-            for layer, output in zip(layers[::-1], outputs[::-1], strict=True):
-                if layer is None:
-                    gradient.mul_(output.sign())
-                else:
-                    gradient = gradient.mm(layer[0])
-            return gradient
-
-        return X, pullback
+        for bias, transposed in hidden:
+            z = torch.addmm(bias, z, transposed)
+            outputs.append(z.relu_() if has_relus else z)
+        gradient = slope(torch.addmm(last_bias, z, last))
+        for weight in weights[:0:-1]:
+            gradient, output = gradient.mm(weight), outputs.pop()
+            if has_relus:
+                gradient = _relu_backward(gradient, output, 0)
+        return gradient.mm(entry)
 
     return directly
 
@@ -115,8 +143,3 @@ def clean_logits(model: nn.Module, X: Tensor, logits: Tensor) -> Tensor:
         return logits.detach()
     with torch.no_grad(), evaluating(model):
         return model(X)
-
-
-def unit_rows(vectors: Tensor) -> Tensor:
-    """Each row at length 1; a zero row stays zero."""
-    return vectors / torch.linalg.vector_norm(vectors, dim=1, keepdim=True).add_(1e-20)

@@ -19,9 +19,9 @@ from sklearn_fairda.penalties._network import (
     MLP,
     Network,
     build_mlp,
+    input_gradient,
     label_loss_slope,
     label_losses,
-    linearizer,
 )
 from sklearn_fairda.penalties._penalty import Training
 from tests.neural.presets import CASES, problem
@@ -147,10 +147,17 @@ def test_the_multiplier_does_not_explode_when_nothing_is_spent():
 def test_the_direct_input_gradient_equals_autograd(encoder, y):
     model, rows = Network(encoder, nn.Linear(5, 4)), X.clone().requires_grad_()
     (expected,) = torch.autograd.grad(label_losses(model(rows), y).sum(), rows)
+    metric = MahalanobisMetric(SINGULAR)
+    chart = started(SenSeIPenalty(fair_metric=metric), model).adversary_
+    z, slope = torch.randn(64, 4, requires_grad=True), label_loss_slope(model(X), y)
+    (in_chart,) = torch.autograd.grad(label_losses(model(chart.move(X, z)), y).sum(), z)
     for form in (model, nn.Sequential(model)):
         with torch.no_grad():
-            logits, pullback = linearizer(form)(X)
-            assert_allclose(pullback(label_loss_slope(logits, y)), expected, atol=1e-6)
+            found = input_gradient(form, X - 1, slope)(torch.ones_like(X))
+            assert_allclose(found, expected, atol=1e-6)
+            assert_allclose(
+                input_gradient(form, X, slope, chart)(z), in_chart, atol=1e-5
+            )
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
