@@ -16,6 +16,8 @@ from .._base.rows import Matrix
 from ..penalties import Batch
 from ..penalties._penalty import Training
 
+_SMALL_BYTES = 32 * 2**20
+
 
 def as_tensor(values: Matrix, dtype: torch.dtype = torch.float32) -> Tensor:
     """A dense copy of a few rows."""
@@ -34,20 +36,20 @@ def _is_memory_mapped(array: Any) -> bool:
 class Store:
     """An array that gives rows as tensors on the device.
 
-    It goes to a GPU once if it fits there. Otherwise, and on the CPU, each batch
-    is read from the array itself, which may be sparse or memory-mapped.
+    It goes to the device once if there is room. Otherwise each batch is read from
+    the array itself, as it is from one that is sparse or memory-mapped.
     """
 
     def __init__(self, values: Matrix, device: str) -> None:
         self.values, self.device = values, device
         self.dtype = torch.float32 if values.dtype.kind == "f" else torch.int64
         self.resident = None
-        if (
-            device != "cpu"
-            and not (sparse.issparse(values) or _is_memory_mapped(values))
-            and self.dtype.itemsize * values.size
-            < torch.cuda.mem_get_info(device)[0] / 3
-        ):
+        if sparse.issparse(values) or _is_memory_mapped(values):
+            return
+        if device == "cpu":
+            if values.nbytes <= _SMALL_BYTES:  # a frame's rows lie scattered in memory
+                self.values = as_tensor(values, self.dtype).numpy()
+        elif self.dtype.itemsize * values.size < torch.cuda.mem_get_info(device)[0] / 3:
             self.resident = as_tensor(values, self.dtype).to(device)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:

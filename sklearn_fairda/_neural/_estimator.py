@@ -123,12 +123,13 @@ class NeuralEstimator(
             )
             # Again, so that dropout does not depend on what a penalty drew to start.
             session.seed_torch(self._seed + done + 1, device)
-            net.train_on(
-                train,
-                valid,
-                wrap_objective=self._compiled,
-                wrap_step=partial(captured, net) if self.cuda_graph else None,
-            )
+            with session.quiet_numpy():
+                net.train_on(
+                    train,
+                    valid,
+                    wrap_objective=self._compiled,
+                    wrap_step=partial(captured, net) if self.cuda_graph else None,
+                )
             session.put_to_rest(net)
         self.net_, self._n_steps, self.n_iter_ = net, clock.step, len(net.history)
         return self

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from functools import cache
 from inspect import signature
 from typing import Any
 
@@ -11,6 +12,7 @@ import joblib
 import numpy as np
 import torch
 from skorch.callbacks import Callback
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from ._net import Net
@@ -30,6 +32,22 @@ def private_torch_state(device: str) -> Iterator[None]:
         stack.enter_context(torch.enable_grad())
         for gpu in gpus:
             stack.enter_context(torch.cuda.device(gpu))
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # finding the libraries takes milliseconds
+
+
+@contextmanager
+def quiet_numpy() -> Iterator[None]:
+    """For the attacks that run in NumPy: one thread, and no word of an overflow.
+
+    Its idle threads would spin against torch's, and divergence has its own error.
+    """
+    openblas = _thread_pools().select(internal_api="openblas")
+    with openblas.limit(limits=1), np.errstate(all="ignore"):
         yield
 
 

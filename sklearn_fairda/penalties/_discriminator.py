@@ -12,8 +12,10 @@ from .._base.domains import Cells, reliability
 from .._base.estimator import parameters
 from .._base.params import check_number, chosen
 from ._alignment import AlignmentPenalty, AlignParameters
+from ._arrays import TorchOperations
 from ._batch import Batch
-from ._network import Network, build_mlp, clean_logits, input_gradient
+from ._gradients import divergence_slope, input_gradient
+from ._network import Network, build_mlp, clean_logits
 from ._penalty import Training
 from ._scale import typical_deviation
 
@@ -97,7 +99,7 @@ def virtual_adversarial_loss(
     with torch.no_grad():
         # The authors' probe of 1e-6 is lost to rounding in float32.
         probe = functional.normalize(torch.randn_like(X)) * (0.1 * radius)
-        gradient = input_gradient(model, X, lambda moved: moved.softmax(dim=1) - anchor)
+        gradient = input_gradient(model, X, divergence_slope(anchor), TorchOperations)
         worst = X + radius * functional.normalize(gradient(probe), eps=1e-20)
     moved = model(worst).log_softmax(dim=1)
     return functional.kl_div(moved, anchor, reduction="none").sum(dim=1)

@@ -16,7 +16,8 @@ from ..distances._nested import (
 )
 from ._adversary import DualAdversary, FixedAdversary
 from ._batch import Batch, weighted_mean
-from ._network import clean_logits, label_loss_slope, label_losses, squared_error_slope
+from ._gradients import label_loss_slope, squared_error_slope
+from ._network import clean_logits, label_losses
 from ._penalty import Penalty, Training
 from ._scale import radius_of, typical_deviation
 

@@ -15,6 +15,7 @@ from skorch.callbacks import GradientNormClipping, LRScheduler
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sklearn_fairda._neural import _capture, _net
+from sklearn_fairda.penalties import _gradients
 from tests.neural.presets import CASES, name_of, outputs, problem
 
 every_preset = pytest.mark.parametrize("case", CASES, ids=name_of)
@@ -47,6 +48,7 @@ def test_every_step_is_the_same_program_and_reads_nothing_back(case, monkeypatch
         return result
 
     monkeypatch.setattr(_net.Net, "_eager_step", traced)
+    monkeypatch.setattr(_gradients, "_SMALL_PRODUCT", 0)  # torch, as on a GPU
     model, X, y, side = problem(case, device="cpu", max_epochs=2)
     model.fit(X, y, **side, sample_weight=np.linspace(1, 2, len(y)))
     assert steps[1] == steps[2] == steps[3]  # the first also makes Adam's state

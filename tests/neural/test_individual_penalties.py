@@ -14,13 +14,19 @@ from sklearn_fairda.distances import (
     SubspaceMetric,
 )
 from sklearn_fairda.metrics import prediction_consistency
-from sklearn_fairda.penalties import Batch, CLPPenalty, SenSeIPenalty, SenSRPenalty
+from sklearn_fairda.penalties import (
+    Batch,
+    CLPPenalty,
+    SenSeIPenalty,
+    SenSRPenalty,
+    _gradients,
+)
+from sklearn_fairda.penalties._arrays import NumPyOperations, TorchOperations
+from sklearn_fairda.penalties._gradients import input_gradient, label_loss_slope
 from sklearn_fairda.penalties._network import (
     MLP,
     Network,
     build_mlp,
-    input_gradient,
-    label_loss_slope,
     label_losses,
 )
 from sklearn_fairda.penalties._penalty import Training
@@ -148,17 +154,35 @@ def test_the_direct_input_gradient_equals_autograd(encoder, y):
     model, rows = Network(encoder, nn.Linear(5, 4)), X.clone().requires_grad_()
     (expected,) = torch.autograd.grad(label_losses(model(rows), y).sum(), rows)
     metric = MahalanobisMetric(SINGULAR)
-    chart = started(SenSeIPenalty(fair_metric=metric), model).adversary_
+    adversary = started(SenSeIPenalty(fair_metric=metric), model).adversary_
     z, slope = torch.randn(64, 4, requires_grad=True), label_loss_slope(model(X), y)
-    (in_chart,) = torch.autograd.grad(label_losses(model(chart.move(X, z)), y).sum(), z)
-    for form in (model, nn.Sequential(model)):
-        with torch.no_grad():
-            found = input_gradient(form, X - 1, slope)(torch.ones_like(X))
-            assert_allclose(found, expected, atol=1e-6)
-            assert_allclose(
-                input_gradient(form, X, slope, chart)(z), in_chart, atol=1e-5
-            )
+    moved = adversary.chart(TorchOperations).move(X, z)
+    (in_chart,) = torch.autograd.grad(label_losses(model(moved), y).sum(), z)
+    for form, xp in [
+        (model, NumPyOperations),
+        (model, TorchOperations),
+        (nn.Sequential(model), TorchOperations),
+    ]:
+        gradient = input_gradient(form, xp.view(X - 1), slope, xp)
+        assert_allclose(gradient(xp.view(torch.ones_like(X))), expected, atol=1e-6)
+        gradient = input_gradient(form, xp.view(X), slope, xp, adversary.chart(xp))
+        assert_allclose(gradient(xp.view(z)), in_chart, atol=1e-5)
     assert all(parameter.grad is None for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("cls", [SenSeIPenalty, SenSRPenalty])
+@pytest.mark.parametrize("attack", ["fixed", "dual"])
+def test_numpy_and_torch_find_the_same_attack(cls, attack, monkeypatch):
+    model, y = Network(build_mlp([3, 8]), nn.Linear(8, 3)), torch.arange(64) % 3
+    found = []
+    for limit, xp in [(np.inf, NumPyOperations), (0, TorchOperations)]:
+        monkeypatch.setattr(_gradients, "_SMALL_PRODUCT", limit)
+        assert _gradients.operations_for(model, X) is xp
+        penalty = cls(fair_metric=MahalanobisMetric(SINGULAR), attack=attack)
+        started(penalty.set_params(attack_steps=4, attack_lr=0.4), model)
+        torch.manual_seed(0)
+        found.append([value(penalty, model, y) for _ in range(2)])
+    assert found[0] == pytest.approx(found[1], rel=1e-3)
 
 
 def test_clp_is_the_mean_logit_gap_and_rows_without_variants_add_zero():
