@@ -1,0 +1,55 @@
+"""
+When does aligning groups make a model individually fair?
+=========================================================
+
+Rows are ``a U + b Z + noise``: ``U`` is what should matter, and ``Z`` is the group.
+If a *linear* encoder gives both groups the same distribution, it must map ``b`` to
+zero, and then flipping ``Z`` changes no answer. The theorem needs ``U`` to be
+independent of ``Z``.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from sklearn_fairda import DeepCORALClassifier
+from sklearn_fairda.datasets import make_factor_model
+from sklearn_fairda.metrics import prediction_consistency, subspace_leakage
+
+WEIGHTS = [0, 0.1, 1, 10]
+
+
+def measure(confounding, weight, seed):
+    data = make_factor_model(1000, confounding=confounding, random_state=seed)
+    model = DeepCORALClassifier(
+        penalty_weight=weight,
+        hidden_layer_sizes=(),
+        max_epochs=20,
+        lr=0.02,
+        random_state=seed,
+    ).fit(data.X, data.y, sensitive_features=data.sensitive_features)
+    return (
+        subspace_leakage(model, data.X, direction=data.direction),
+        prediction_consistency(model, data.X, data.X_counterfactual),
+    )
+
+
+fig, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+for label, confounding in {"U independent of Z": 0.0, "U depends on Z": 0.6}.items():
+    runs = np.array(
+        [[measure(confounding, w, seed) for seed in range(3)] for w in WEIGHTS]
+    )
+    for ax, values in zip(axes, runs.transpose(2, 0, 1), strict=True):
+        ticks = list(map(str, WEIGHTS))
+        ax.plot(ticks, values.mean(axis=1), marker="o", label=label)
+        ax.fill_between(ticks, values.min(axis=1), values.max(axis=1), alpha=0.2)
+for ax, title in zip(axes, ["leakage of b", "consistency when Z flips"], strict=True):
+    ax.set(title=title, xlabel="penalty_weight", ylim=(0, 1.03))
+axes[0].axhline(0.1, color="grey", linestyle=":")
+axes[0].legend()
+plt.show()
+
+# %%
+# The bands span three seeds. When ``U`` depends on ``Z``, the gap between the groups'
+# means is ``b`` plus some of ``a``. The encoder closes it by *using* ``b`` to cancel
+# ``a``, so the groups look alike while individuals are treated by their group. Use a
+# fair metric or counterfactuals then, or align with ``within_class=True``.

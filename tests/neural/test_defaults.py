@@ -1,0 +1,119 @@
+"""What the default settings promise. The benchmarks have the figures, over seeds."""
+
+import numpy as np
+import pytest
+from sklearn import config_context
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch import nn
+
+from sklearn_fairda import (
+    DANNClassifier,
+    DeepCORALClassifier,
+    RegularizedClassifier,
+    SenSeIClassifier,
+    SenSRClassifier,
+    VADAClassifier,
+    WDAClassifier,
+)
+from sklearn_fairda.counterfactuals import ColumnSwap
+from sklearn_fairda.datasets import make_factor_model, make_rotated_moons
+from sklearn_fairda.distances import ProtectedAttributeMetric
+from sklearn_fairda.metrics import (
+    make_consistency_scorer,
+    prediction_consistency,
+    subspace_leakage,
+)
+from sklearn_fairda.model_selection import best_within
+from sklearn_fairda.pipeline import FairPipeline
+
+
+@pytest.mark.parametrize(
+    ("cls", "floor"), [(SenSeIClassifier, 0.75), (SenSRClassifier, 0.74)]
+)
+def test_fair_and_accurate_on_adult(real_data, cls, floor):
+    X, X_test, y, y_test = real_data.adult()
+    metric = ProtectedAttributeMetric(columns=["sex", "race"])
+    model = cls(fair_metric=metric, random_state=0).fit(X, y)
+    accuracy, *consistencies = real_data.adult_scores(model, X_test, y_test)
+    assert accuracy >= floor
+    assert min(consistencies) >= 0.99
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_on_the_raw_adult_frame(real_data, routing):
+    X, y = (part[:3000] for part in real_data.adult_raw())
+    encode = make_column_transformer(
+        (StandardScaler(), real_data.ADULT_NUMERIC),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+    )
+    network = SenSeIClassifier(
+        fair_metric=ProtectedAttributeMetric(), max_epochs=5, random_state=0
+    )
+    columns = ["sex", "race"]
+    model = FairPipeline(
+        [("encode", encode), ("clf", network)],
+        sensitive_columns=None if routing else columns,
+    )
+    swap = ColumnSwap({"sex": ["Female", "Male"], "race": ["Black", "White"]})
+    search = GridSearchCV(
+        model,
+        {"clf__penalty_weight": [0, 1], "clf__fair_metric__C": [1e-3, 1]},
+        scoring={
+            "accuracy": "balanced_accuracy",
+            "same": make_consistency_scorer(swap),
+        },
+        refit=best_within("accuracy", at_least={"same": 0.98}),
+        cv=2,
+        error_score="raise",
+    )
+    with config_context(enable_metadata_routing=routing):
+        search.fit(X, y, **({"sensitive_features": X[columns]} if routing else {}))
+    assert search.best_params_["clf__penalty_weight"] == 1
+    results = search.cv_results_
+    assert (
+        results["mean_test_same"][results["param_clf__penalty_weight"] == 0].max()
+        < 0.97
+    )
+    assert len(set(results["mean_test_accuracy"])) == 3  # C matters only with a weight
+
+
+def on_moons(cls, seeds):
+    scores = []
+    for seed in range(seeds):
+        data = make_rotated_moons(random_state=seed)
+        side = {} if cls is RegularizedClassifier else {"X_target": data.X_target}
+        model = cls(random_state=seed).fit(data.X, data.y, **side)
+        scores.append(model.score(data.X_target, data.y_target))
+    return np.mean(scores)
+
+
+@pytest.mark.parametrize(
+    ("cls", "seeds"), [(DANNClassifier, 5), (VADAClassifier, 1), (WDAClassifier, 1)]
+)
+def test_adaptation_on_the_rotated_moons(cls, seeds):
+    assert on_moons(cls, seeds) >= max(0.85, on_moons(RegularizedClassifier, 1) + 0.08)
+
+
+@pytest.mark.parametrize("cls", [DeepCORALClassifier, WDAClassifier])
+def test_aligning_groups_removes_the_protected_direction(cls):
+    data = make_factor_model(random_state=0)
+
+    def measure(**params):
+        model = cls(module=nn.Linear, max_epochs=30, random_state=0, **params)
+        model.set_params(module__in_features=10, module__out_features=4)
+        model.fit(data.X, data.y, sensitive_features=data.sensitive_features)
+        leakage = subspace_leakage(model, data.X, direction=data.direction)
+        return leakage, prediction_consistency(model, data.X, data.X_counterfactual)
+
+    (leakage, consistency), plain = measure(), measure(penalty_weight=0)
+    assert leakage < 0.1 < 0.3 < plain[0]
+    assert consistency > 0.98 > plain[1] + 0.05
+
+
+def test_target_labels_cannot_enter_a_fit():
+    data = make_rotated_moons(150, random_state=0)
+    model = DANNClassifier(hidden_layer_sizes=(8,), max_epochs=3, random_state=0)
+    with pytest.raises(TypeError, match="y_target"):
+        model.fit(data.X, data.y, X_target=data.X_target, y_target=data.y_target)
