@@ -155,6 +155,12 @@ def tuned(library, method, settings, task):
     return seconds / len(SEEDS), (best, scores)
 
 
+def on_each(work, tasks, *args):
+    """All of a contender's tasks in one process, whose start costs seconds."""
+    seconds, results = zip(*(work(*args, task) for task in tasks), strict=True)
+    return np.mean(seconds), results
+
+
 def beside_skada():
     tasks = {
         "rotated moons": moons,
@@ -174,15 +180,13 @@ def beside_skada():
     ]
     rows = []
     for library, method, settings in contenders:
-        runs = [
-            measure(tuned, library, method, settings, task) for task in tasks.values()
-        ]
+        run = measure(on_each, tuned, list(tasks.values()), library, method, settings)
         name = {"Regularized": "plain network"}.get(method, method)
         cells = [
-            summary(run.result[1]) + f" ({run.result[0]})" * (len(settings) > 1)
-            for run in runs
+            summary(scores) + f" ({best})" * (len(settings) > 1)
+            for best, scores in run.result
         ]
-        seconds = f"{np.mean([run.seconds for run in runs]):.1f}"
+        seconds = f"{run.seconds:.1f}"
         rows.append([f"skada {name}" if library == "skada" else name, *cells, seconds])
     print_table(
         "Target accuracy in % (chosen setting)", ["method", *tasks, "CPU s a fit"], rows

@@ -52,6 +52,13 @@ class AlignmentPenalty(AlignParameters, Penalty):
         return ["source", *(f"target {n}" for n in range(len(data.targets)))]
 
     def _attach(self, training: Training) -> None:
+        if ("X_target" in self._needs(training.data.given)) != (
+            self.align_ == "target"
+        ):
+            raise ValueError(
+                f"Training began with align={self.align_!r}, and this call's side data "
+                "is of the other kind. Pass the same kind, or fit anew."
+            )
         domains = self._domains_in(training)
         if new := [domain for domain in domains if domain not in self.domains_]:
             raise ValueError(

@@ -76,18 +76,23 @@ def stability(model):
     return path.stab
 
 
-@pytest.mark.parametrize("work", [search, comparison, stability])
-def test_same_results_on_the_cluster_even_if_a_worker_is_killed(work, client, tmp_path):
-    step = KillsOneWorker(str(tmp_path), spare=os.getpid())
+def on_the_cluster(work, backend, folder):
+    step = KillsOneWorker(str(folder), spare=os.getpid())
     model = FairPipeline([("step", step), ("model", StableFairSVC())])
     with joblib.parallel_config(backend="sequential"):
         expected = work(model)
-    with joblib.parallel_config(backend=ResubmittingBackend(client)):
+    with joblib.parallel_config(backend=backend):
         assert_allclose(work(model), expected)
-    assert (tmp_path / "killed").exists()
 
-    client.wait_for_workers(2)
-    (tmp_path / "fits").unlink()
-    with joblib.parallel_config(backend="dask"):  # no more is killed: the mark is there
-        assert_allclose(work(model), expected)
+
+@pytest.mark.parametrize("work", [search, comparison, stability])
+def test_joblibs_own_backend_gives_the_same_results(work, client, tmp_path):
+    (tmp_path / "killed").touch()  # so that no worker is
+    on_the_cluster(work, "dask", tmp_path)
     assert (tmp_path / "fits").read_text()
+
+
+@pytest.mark.parametrize("work", [search, comparison, stability])
+def test_a_killed_worker_changes_no_result(work, client, tmp_path):
+    on_the_cluster(work, ResubmittingBackend(client), tmp_path)
+    assert (tmp_path / "killed").exists()

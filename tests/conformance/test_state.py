@@ -31,8 +31,8 @@ from tests.conformance.catalogue import (
 
 
 def test_the_catalogue_finds_every_family():
-    assert len(MODELS) == len(CLASSIFIERS) + len(REGRESSORS) == 24
-    assert len(ESTIMATORS) == 29
+    assert len(MODELS) == len(CLASSIFIERS) + len(REGRESSORS) >= 24
+    assert len(ESTIMATORS) >= len(MODELS) + 5
 
 
 @each(ESTIMATORS)

@@ -133,6 +133,8 @@ def test_partial_fit_keeps_the_metric_and_the_domains_of_its_first_call():
     model.partial_fit(X[y > 0], y[y > 0], sensitive_features=y[y > 0])
     with pytest.raises(ValueError, match=r"brings the domains \[3\]"):
         model.partial_fit(X, y, sensitive_features=y + 1)
+    with pytest.raises(ValueError, match="began with align='groups'"):
+        model.partial_fit(X, y, X_target=X)
     with pytest.raises(ValueError, match=r"y has the labels \[3\]"):
         model.partial_fit(X, y + 1, sensitive_features=y)
 
