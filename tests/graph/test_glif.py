@@ -221,6 +221,8 @@ def test_a_frozen_model_is_not_refitted_and_needs_no_labels():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("library", [pd, pl])
 def test_the_estimator_gets_frames_with_their_dtypes(library):
+    if library is pl:
+        pytest.importorskip("sklearn", minversion="1.9")  # for polars 2 by column name
     frame = library.DataFrame({"age": X[:, 0], "sex": (X[:, 2] > 0).astype(int)})
     encode = make_column_transformer(
         (OneHotEncoder(), ["sex"]), ("passthrough", ["age"])

@@ -155,7 +155,11 @@ def test_a_metric_in_mid_pipeline_makes_any_model_consistent(metric, makes):
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_side_data_that_a_metric_step_used_is_not_called_unused():
     network = RegularizedClassifier(max_epochs=1)
-    steps = [("encode", encoder()), ("metric", CounterfactualMetric()), ("net", network)]
+    steps = [
+        ("encode", encoder()),
+        ("metric", CounterfactualMetric()),
+        ("net", network),
+    ]
     model = FairPipeline(steps, counterfactuals=ColumnSwap(["sex"])).fit(RAW, Y)
     assert len(model["metric"].components_) == 1
 
@@ -177,6 +181,8 @@ def test_weights_reach_the_last_step_only():
 
 
 def test_scorers_get_groups_from_columns_or_by_routing(routing):
+    if not routing:
+        pytest.importorskip("sklearn", minversion="1.7")  # gives scorers the weights
     columns = None if routing else ["sex"]
     search = GridSearchCV(
         FairPipeline([("encode", encoder()), ("spy", Spy())]),
