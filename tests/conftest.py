@@ -1,5 +1,6 @@
 import os
 import signal
+import warnings
 
 # Before NumPy and torch load: parallel test workers would fight over the cores.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -17,6 +18,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def quiet_scipy():
+    """scikit-learn 1.6 passes SciPy an option that SciPy has since deprecated."""
+    warnings.filterwarnings("ignore", "scipy.optimize: The `disp`", DeprecationWarning)
 
 
 @pytest.fixture(scope="session")

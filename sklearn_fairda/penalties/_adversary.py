@@ -71,7 +71,7 @@ class Adversary(nn.Module):
         super().__init__()
         self.eps, self.steps, self.lr = eps, steps, lr
         directions, scales = geometry.directions, geometry.scales
-        sizes = [np.count_nonzero(sweep), geometry.n_features]
+        sizes = [int(np.count_nonzero(sweep)), geometry.n_features]
         # A nearly free direction would otherwise send the row far from all data.
         floor = min(math.sqrt(eps) / farthest, scales.max(initial=0))
         inverse = np.zeros_like(scales)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 Array: TypeAlias = Any  # a tensor or an ndarray, as the operations in use have it
+Operations: TypeAlias = Any  # one of the two classes below
 
 
 class TorchOperations:
@@ -79,6 +80,3 @@ class NumPyOperations:
         np.exp(by_class, out=by_class)
         by_class /= by_class.sum(axis=0)
         return by_class.T
-
-
-Operations: TypeAlias = type[TorchOperations] | type[NumPyOperations]

@@ -166,7 +166,7 @@ def test_failures_and_warnings_are_listed_and_the_rest_is_kept():
         "hasty": LogisticRegression(max_iter=1),
     }
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", UserWarning)
         report = pickle.loads(pickle.dumps(compare(models, X, y)))
     assert [w.category for w in caught] == [FitFailedWarning] * 2 + [UserWarning]
     assert list(report.to_frame().index) == ["plain", "hasty"]

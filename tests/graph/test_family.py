@@ -114,7 +114,7 @@ def test_a_fitted_model_stands_alone(model):
     assert_array_equal(outputs(model, X_target), expected)
 
 
-@pytest.mark.filterwarnings("error", "ignore:scipy.optimize:DeprecationWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "rows", [np.zeros((40, 3)), np.repeat(X[:2], 20, axis=0), np.r_[X[1:], [[1e4] * 3]]]
 )

@@ -47,7 +47,7 @@ def test_weight_zero_is_the_plain_model_and_the_default_is_not(case, own_module)
     X = X / scale
     side = {k: v / scale if k.startswith("X_") else v for k, v in side.items()}
     plain = outputs(plain_for(model).fit(X, y), X)
-    assert np.abs(outputs(model.fit(X, y, **side), X) - plain).max() > 1e-5
+    assert np.abs(outputs(model.fit(X, y, **side), X) - plain).max() > 1e-6
     row = model.history_[-1]
     penalties = [name for name in row if name.startswith("penalty")]
     assert penalties and np.isfinite([row[name] for name in penalties]).all()

@@ -67,6 +67,7 @@ def test_every_container_gives_the_same(form):
 
 
 def test_a_column_transformer_picks_the_column_and_names_the_features():
+    pytest.importorskip("sklearn", minversion="1.9")  # 1.6 drops a Series's index
     frame = pd.DataFrame({"text": TEXTS, "age": range(6)}, index=range(6, 0, -1))
     step = make_column_transformer((SentenceEncoder(), "text"), remainder="passthrough")
     out = step.set_output(transform="pandas").fit_transform(frame)
