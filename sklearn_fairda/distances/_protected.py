@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from joblib import parallel_config
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -171,7 +172,9 @@ def _proxies(
         solver = "newton-cholesky" if small else "lbfgs"
         model = LogisticRegression(C=C, solver=solver, max_iter=1000)
     features = X[rows][:, np.flatnonzero(usable)].astype(np.float64)
-    coef = np.atleast_2d(model.fit(features, attribute[rows]).coef_)
+    # In a Dask worker, scikit-learn 1.6 would submit this fit and wait for itself.
+    with parallel_config(n_jobs=1):
+        coef = np.atleast_2d(model.fit(features, attribute[rows]).coef_)
     if len(coef) > 1:
         # A softmax sees only differences between classes; what its rows share is noise.
         coef = coef[1:] - coef[0]

@@ -16,6 +16,9 @@ def test_as_it_is(cls):
 @pytest.mark.parametrize("case", CASES, ids=name_of)
 def test_with_its_side_data(case):
     cls, params, keywords = case
+    if "fair_metric" in params:
+        # The checks' blobs have two features: ignoring one wholly costs the accuracy.
+        params = params | {"reach": 0.2}
     assert_passes_checks(supplied(cls, *keywords)(**QUICK, **params))
 
 

@@ -12,6 +12,7 @@ from tests.stored.store import FOLDER, problems
     "path", sorted(FOLDER.glob("*/*.joblib")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
 def test_a_stored_model_opens_and_predicts_as_it_did(path):
+    pytest.importorskip("sklearn", minversion="1.9")  # its own pickles do not go back
     stored = joblib.load(path)
     model = stored["model"]
     assert_allclose(outputs(model, stored["X"]), stored["outputs"], atol=1e-6)
