@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.model_selection import cross_validate
 from sklearn.utils import column_or_1d
@@ -72,7 +74,10 @@ def _answer(
     estimator: Any, params: Any, trial: Trial, train: np.ndarray, test: np.ndarray
 ) -> Answers:
     answers = Answers()
-    with warnings.catch_warnings(record=True) as caught:
+    # Nested work that a Dask worker submits to its own cluster can wait for ever.
+    on_dask = hasattr(get_active_backend()[0], "client")
+    nesting = parallel_config(backend="sequential") if on_dask else nullcontext()
+    with warnings.catch_warnings(record=True) as caught, nesting:
         try:
             # cross_validate clones, and slices and routes params as a search does.
             fold = cross_validate(

@@ -173,7 +173,7 @@ def _proxies(
         model = LogisticRegression(C=C, solver=solver, max_iter=1000)
     features = X[rows][:, np.flatnonzero(usable)].astype(np.float64)
     # In a Dask worker, scikit-learn 1.6 would submit this fit and wait for itself.
-    with parallel_config(n_jobs=1):
+    with parallel_config(backend="sequential"):
         coef = np.atleast_2d(model.fit(features, attribute[rows]).coef_)
     if len(coef) > 1:
         # A softmax sees only differences between classes; what its rows share is noise.

@@ -1,5 +1,6 @@
 """Alignment by a distance between clouds of features."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,9 +40,9 @@ def covariances(clouds: Tensor) -> Tensor:
     return centred.mT @ centred / max(clouds.shape[1] - 1, 1)
 
 
-def coral_distance(first: Tensor, second: Tensor) -> Tensor:
-    """``‖C₁ - C₂‖² / (4k²)`` for stacks of k x k covariances."""
-    return (first - second).square().mean(dim=(1, 2)) / 4
+def coral_distance(differences: Tensor) -> Tensor:
+    """``‖C₁ - C₂‖² / (4k²)``, for each row of flattened ``C₁ - C₂``."""
+    return (differences * differences).sum(dim=1) / (4 * differences.shape[1])
 
 
 @parameters
@@ -124,14 +125,16 @@ class DeepCORALPenalty(AlignmentPenalty):
             "Make the last of hidden_layer_sizes smaller, or merge groups.",
         )
         super()._lay_out(cells, training)
+        # Differences by a product: the gradient of indexing is several times slower.
+        first, second = np.eye(len(cells.rows))[cells.pairs.T]
+        self._keep("_contrast", first - second)
 
     def forward(
         self, model: Network, batch: Batch, features: Tensor, logits: Tensor
     ) -> Tensor:
         """Return the penalty; the arguments are those of :class:`Penalty`."""
         clouds = self._encode(model, batch, features)  # total variance 1, not k
-        means, spreads = clouds.mean(dim=1), covariances(clouds)
-        first, second = self._first, self._second
-        gaps = (means[first] - means[second]).square().sum(dim=1)
-        shapes = coral_distance(spreads[first], spreads[second]) * clouds.shape[2] ** 2
-        return (gaps + shapes) @ self._weight
+        contrast = self.get_buffer("_contrast")
+        gaps = (contrast @ clouds.mean(dim=1)).square().sum(dim=1)
+        shapes = coral_distance(contrast @ covariances(clouds).flatten(1))
+        return torch.add(gaps, shapes, alpha=clouds.shape[2] ** 2) @ self._weight

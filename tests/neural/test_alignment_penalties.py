@@ -108,8 +108,9 @@ def test_coral_equals_the_definition_in_any_row_order():
     a, b = SOURCE[:7], TARGET[:11]
     expected = np.square(np.cov(a.T) - np.cov(b.T)).sum() / (4 * 3**2)
     for rows in (a, RNG.permutation(a)):
-        spreads = (covariances(torch.tensor(z)[None]) for z in (rows, b))
-        assert coral_distance(*spreads).item() == pytest.approx(expected)
+        first, second = (covariances(torch.tensor(z)[None]) for z in (rows, b))
+        found = coral_distance((first - second).flatten(1))
+        assert found.item() == pytest.approx(expected)
 
 
 def test_deep_coral_adds_the_gap_in_means():
