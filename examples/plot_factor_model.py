@@ -39,11 +39,12 @@ for label, confounding in {"U independent of Z": 0.0, "U depends on Z": 0.6}.ite
         [[measure(confounding, w, seed) for seed in range(3)] for w in WEIGHTS]
     )
     for ax, values in zip(axes, runs.transpose(2, 0, 1), strict=True):
-        ticks = list(map(str, WEIGHTS))
+        ticks = range(len(WEIGHTS))
         ax.plot(ticks, values.mean(axis=1), marker="o", label=label)
         ax.fill_between(ticks, values.min(axis=1), values.max(axis=1), alpha=0.2)
 for ax, title in zip(axes, ["leakage of b", "consistency when Z flips"], strict=True):
-    ax.set(title=title, xlabel="penalty_weight", ylim=(0, 1.03))
+    ax.set(title=title, xlabel="penalty_weight")
+    ax.set_xticks(range(len(WEIGHTS)), WEIGHTS)
 axes[0].axhline(0.1, color="grey", linestyle=":")
 axes[0].legend()
 plt.show()

@@ -61,7 +61,7 @@ ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         Rounds of the solver, over all convex problems.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had any."""
 
 

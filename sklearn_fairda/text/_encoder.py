@@ -123,7 +123,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
 
         Returns
         -------
-        embeddings : ndarray of shape (n_samples, n_features_out_)
+        embeddings : ndarray of shape (n_samples, n_dimensions)
             In float32.
         """
         check_is_fitted(self)
