@@ -55,11 +55,6 @@ class Geometry:
         """The dimension of the space."""
         return self.directions.shape[1]
 
-    @property
-    def free_directions(self) -> np.ndarray:
-        """An orthonormal basis, one vector a row, of the moves that cost nothing."""
-        return self.directions[self.scales == 0]
-
     def transform(self, X: Matrix) -> np.ndarray:
         """``X @ Σ^½``, dense: coordinates in which the fair distance is Euclidean."""
         X = dense(X)

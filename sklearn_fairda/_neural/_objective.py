@@ -8,7 +8,7 @@ from .._base.side_data import warn_missing, warn_unused
 from ..penalties import Batch, Penalty
 from ..penalties._batch import weighted_mean
 from ..penalties._network import Network, label_losses
-from ..penalties._penalty import Training
+from ..penalties._penalty import Training, total
 
 
 class Objective(nn.Module):
@@ -66,7 +66,7 @@ class Objective(nn.Module):
             value = part(model, batch, features, logits)
             if isinstance(value, dict):
                 terms |= {f"{name}_{key}": term for key, term in value.items()}
-                value = sum(value.values())
+            value = total(value)
             if not isinstance(value, Tensor) or value.ndim:
                 raise ValueError(
                     f"{type(part).__name__}.forward must return a scalar tensor, such "
