@@ -19,7 +19,7 @@ from sklearn_fairda import (
     LaplacianFairRegressor,
     glif_smooth,
 )
-from sklearn_fairda._similarity.recall import NEW_ROW_EFFORT
+from sklearn_fairda._graph.similarity.recall import NEW_ROW_EFFORT
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 

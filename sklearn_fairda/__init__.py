@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+from ._migrations import serve_old_paths as _serve_old_paths
+
+__version__ = "0.3.0.dev0"
+
+_serve_old_paths()
 
 # A family loads on first use, so that a kernel model never pays for torch.
 _FAMILIES = {
@@ -14,15 +18,16 @@ _FAMILIES = {
         "LaplacianFairRegressor",
         "glif_smooth",
     ),
-    "_machines": (
+    "_kernel": (
         "StableFairLogisticRegression",
         "StableFairRidgeClassifier",
         "StableFairSVC",
     ),
     "_boosting": ("FairBoostingClassifier", "FairBoostingRegressor"),
     "_group_limits": ("GroupFairClassifier", "GroupFairRegressor"),
-    "_adaptive": ("AdaptiveClassifier", "AdaptiveRegressor"),
-    "_coral": ("CORALClassifier", "CORALRegressor"),
+    "_shift.adaptive": ("AdaptiveClassifier", "AdaptiveRegressor"),
+    "_shift.coral": ("CORALClassifier", "CORALRegressor"),
+    "text._fine_tuning.classifier": ("FineTunedTextClassifier",),
     "_neural": (
         "CLPClassifier",
         "CLPRegressor",
@@ -32,7 +37,6 @@ _FAMILIES = {
         "DeepCORALRegressor",
         "DeepJDOTClassifier",
         "DeepJDOTRegressor",
-        "FineTunedTextClassifier",
         "RegularizedClassifier",
         "RegularizedRegressor",
         "SenSRClassifier",

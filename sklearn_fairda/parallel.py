@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from joblib import ParallelBackendBase
 
-from ._base.extras import import_extra
+from ._utils.extras import import_extra
 
 __all__ = ["ResubmittingBackend"]
 

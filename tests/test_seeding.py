@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_fairda._base.randomness import own_generator
+from sklearn_fairda._utils.randomness import own_generator
 from tests.conftest import reseed
 
 

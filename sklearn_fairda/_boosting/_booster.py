@@ -11,14 +11,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.degenerate import warn_if_degenerate
-from .._base.estimator import all_or_nothing, forget_fit, parameters
-from .._base.extras import import_extra
-from .._base.memory import require_memory
-from .._base.params import check_choice, check_flag, check_number
-from .._base.randomness import own_generator
-from .._base.rows import find_columns, take_rows
-from .._base.side_data import (
+from .._data.degenerate import warn_if_degenerate
+from .._data.rows import find_columns, take_rows
+from .._data.side_data import (
     FitData,
     check_fit_data,
     check_new_rows,
@@ -26,8 +21,13 @@ from .._base.side_data import (
     warn_if_cut_with_folds,
     warn_unused,
 )
-from .._base.table import TableView
-from .._similarity.recall import SEARCHES
+from .._data.table import TableView
+from .._graph.similarity.recall import SEARCHES
+from .._utils.estimator import all_or_nothing, forget_fit, parameters
+from .._utils.extras import import_extra
+from .._utils.memory import require_memory
+from .._utils.params import check_choice, check_flag, check_number
+from .._utils.randomness import own_generator
 from ..distances._fitting import side_data_used_by
 from ._inputs import TreeInputs
 from ._objective import PenalizedLoss

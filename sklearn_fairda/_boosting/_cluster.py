@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._base.side_data import FitData, check_fit_data
-from .._base.table import TableView
+from .._data.side_data import FitData, check_fit_data
+from .._data.table import TableView
 from ._graph import find_ties
 from ._inputs import TreeInputs
 from ._objective import Derivatives, PenalizedLoss, loss_values

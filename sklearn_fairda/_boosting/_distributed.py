@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._base.side_data import FitData
-from .._base.variants import fit_generator
-from .._base.weights import class_weights
+from .._data.side_data import FitData
+from .._data.variants import fit_generator
+from .._data.weights import class_weights
 from ._booster import FairBoosting
 from ._cluster import PartReader, train_on_cluster
 from ._inputs import TreeInputs

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._base.estimator import parameters
-from .._base.models import two_columns
-from .._base.side_data import FitData, encode_classes
-from .._base.weights import label_weights
+from .._data.side_data import FitData, encode_classes
+from .._data.weights import label_weights
+from .._utils.estimator import parameters
+from .._utils.models import two_columns
 from ._distributed import DistributedBoosting
 from ._partitions import by_partition
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._base.table import differs
-from .._base.variants import Variants
+from .._data.table import differs
+from .._data.variants import Variants
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.table import Categories, TableView
+from .._data.table import Categories, TableView
 from ..counterfactuals import ProxySwap
 from ._xgboost import is_categorical
 

@@ -9,9 +9,9 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._base.extras import import_extra
-from .._base.groups import check_length
-from .._base.table import Categories, TableView
+from .._data.groups import check_length
+from .._data.table import Categories, TableView
+from .._utils.extras import import_extra
 
 SAMPLE_ROWS = 100_000  # that come to the client, for the search for proxies
 MOST_LEVELS = 10_000  # of a column; the client gets a row for each

@@ -1,6 +1,5 @@
 """Which rows fair boosting ties together: variants, and neighbours."""
 
-import warnings
 from dataclasses import field, replace
 from typing import Any, ClassVar
 
@@ -8,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._base.estimator import FairEstimator, parameters
-from .._base.params import resolve_auto
-from .._base.rows import column_names
-from .._base.side_data import FitData, check_fit_data, warn_missing
-from .._base.variants import Variants
-from .._similarity.graph import EdgeRule, build_graph
+from .._data.rows import column_names
+from .._data.side_data import FitData, check_fit_data, warn_missing
+from .._data.variants import Variants
+from .._graph.similarity.graph import EdgeRule, build_graph
+from .._utils.estimator import FairEstimator, parameters
+from .._utils.params import resolve_auto
+from .._utils.warnings import warn
 from ..counterfactuals import ProxySwap
 from ..distances import SubspaceMetric
 from ..distances._fitting import fit_fair_metric, geometry_of, told_of, view_for
@@ -96,11 +96,10 @@ class GraphPenalty(FairEstimator):
             return graph
         tied = graph.with_ties(variants, used, weights)
         if data.variants is not None and len(tied.rows) == len(graph.rows):
-            warnings.warn(
+            warn(
                 "The variants in X_counterfactual differ from their rows only in "
                 "sensitive_columns, which the trees never see, so they have no effect. "
-                "Leave X_counterfactual out to get the variants of ProxySwap.",
-                stacklevel=5,
+                "Leave X_counterfactual out to get the variants of ProxySwap."
             )
         return tied
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._base.devices import check_device
-from .._base.extras import import_extra
-from .._base.params import check_number
-from .._base.rows import find_columns
-from .._base.table import Categories, Column, TableView
+from .._data.rows import find_columns
+from .._data.table import Categories, Column, TableView
+from .._utils.devices import check_device
+from .._utils.extras import import_extra
+from .._utils.params import check_number
 
 
 def xgboost() -> Any:

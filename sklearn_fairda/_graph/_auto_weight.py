@@ -7,12 +7,12 @@ linear model of the fair coordinates, which is fair and should keep most of its 
 
 import numpy as np
 
-from .._base.kernels import Kernel
-from .._similarity.graph import Nodes
-from .._similarity.laplacian import Laplacian
+from .._math.kernels import Kernel
 from ._features import make_features
 from ._objective import build_problem, cross_entropy, solve_logistic, solve_squared
 from ._rows import NodeRows
+from .similarity.graph import Nodes
+from .similarity.laplacian import Laplacian
 
 _MOST_PILOT_FEATURES = 500
 _PILOT_RIDGE = 1e-3  # beside the mean variance of a feature

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from .._base.models import response_method_of, steps_of
+from .._utils.models import response_method_of, steps_of
 
 
 def find_cutoff(classifier: Any, scores: np.ndarray, decisions: np.ndarray) -> float:

@@ -1,20 +1,20 @@
 """The parameters of the similarity graph, which the whole family shares."""
 
-import warnings
 from typing import Any
 
 from sklearn.utils import Tags
 
-from .._base.devices import resolve_device
-from .._base.estimator import FairEstimator, parameters
-from .._base.params import check_choice, check_flag, check_number
-from .._base.rows import Matrix
-from .._base.side_data import FitData
-from .._similarity.graph import EdgeRule, Nodes, build_graph
-from .._similarity.laplacian import LAPLACIANS, Laplacian
-from .._similarity.recall import SEARCHES
+from .._data.rows import Matrix
+from .._data.side_data import FitData
+from .._utils.devices import resolve_device
+from .._utils.estimator import FairEstimator, parameters
+from .._utils.params import check_choice, check_flag, check_number
+from .._utils.warnings import warn
 from ..distances._fitting import fit_fair_metric, geometry_of
 from ._rows import NodeRows
+from .similarity.graph import EdgeRule, Nodes, build_graph
+from .similarity.laplacian import LAPLACIANS, Laplacian
+from .similarity.recall import SEARCHES
 
 
 @parameters
@@ -49,16 +49,14 @@ class GraphEstimator(FairEstimator):
             )
         on_gpu = resolve_device(self.device) != "cpu"
         if on_gpu and wants_index:
-            warnings.warn(
+            warn(
                 "The index of neighbor_search='approximate' runs on the CPU. For the "
-                f"exact search on device={self.device!r}, set neighbor_search='auto'.",
-                stacklevel=2,
+                f"exact search on device={self.device!r}, set neighbor_search='auto'."
             )
         if on_gpu and self.n_neighbors is None:
-            warnings.warn(
+            warn(
                 f"device={self.device!r} has no effect with n_neighbors=None, because "
-                "such a graph is built on the CPU. Set n_neighbors to use the GPU.",
-                stacklevel=2,
+                "such a graph is built on the CPU. Set n_neighbors to use the GPU."
             )
 
     def _fit_graph(
@@ -94,10 +92,9 @@ class GraphEstimator(FairEstimator):
 
     def _warn_if_edgeless(self, laplacian: Laplacian) -> None:
         if not laplacian.has_edges and len(laplacian.diagonal) > 1:
-            warnings.warn(
+            warn(
                 "The similarity graph has no edges, so penalty_weight has no effect. "
-                "Raise radius or lower graph_gamma.",
-                stacklevel=5,
+                "Raise radius or lower graph_gamma."
             )
 
     def __sklearn_tags__(self) -> Tags:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from .._base.kernels import Kernel, NystroemMap
-from .._base.memory import require_memory
-from .._base.rows import Matrix, dense
+from .._data.rows import Matrix, dense
+from .._math.kernels import Kernel, NystroemMap
+from .._utils.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from .._base.estimator import parameters
-from .._base.models import response_method_of, scores_of, two_columns
+from .._utils.estimator import parameters
+from .._utils.models import response_method_of, scores_of, two_columns
 from ._decisions import decide, find_cutoff
 from ._docs import GRAPH_ATTRIBUTES, SMOOTHING_PARAMETERS
 from ._wrapper import GLIF
@@ -121,8 +121,6 @@ class GLIFClassifier(ClassifierMixin, GLIF):
         ``fit``: first those of ``X``, then those of ``X_target``, then the variants.
     {_ATTRIBUTES}
     """
-
-    _cutoff = 0.0
 
     @property
     def classes_(self) -> np.ndarray:

@@ -7,10 +7,10 @@ an invalid kernel, and its coefficients grow as ``1 / alpha``.
 import numpy as np
 from scipy import linalg
 
-from .._base.kernels import Kernel
-from .._base.memory import row_blocks
-from .._base.rows import Matrix
-from .._similarity.laplacian import Laplacian
+from .._data.rows import Matrix
+from .._math.kernels import Kernel
+from .._utils.memory import row_blocks
+from .similarity.laplacian import Laplacian
 
 
 def suits_kernel_ridge(kernel: Kernel, alpha: float) -> bool:

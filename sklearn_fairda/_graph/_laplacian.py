@@ -1,6 +1,5 @@
 """Linear and kernel models with a graph Laplacian penalty."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from .._base.estimator import parameters
-from .._base.models import two_columns
-from .._base.params import check_flag, check_number
-from .._base.rows import Matrix
-from .._base.side_data import FitData, encode_classes, warn_missing
-from .._base.weights import label_weights
+from .._data.rows import Matrix
+from .._data.side_data import FitData, encode_classes, warn_missing
+from .._data.weights import label_weights
+from .._utils.estimator import parameters
+from .._utils.models import two_columns
+from .._utils.params import check_flag, check_number
+from .._utils.warnings import warn
 from ._docs import GRAPH_ATTRIBUTES, GRAPH_PARAMETERS
 from ._features import require_room
 from ._kernel_ridge import solve_kernel_ridge, suits_kernel_ridge
@@ -220,11 +220,10 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
             problem, truth, tol=self.tol, max_iter=self.max_iter
         )
         if left > self.tol:
-            warnings.warn(
+            warn(
                 f"L-BFGS stopped after {self.n_iter_} iterations with a gradient of "
                 f"{left:.1e}, above tol={self.tol}. Raise max_iter, alpha or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         self._store_expansion(*features.model(*problem.split(theta)))
 

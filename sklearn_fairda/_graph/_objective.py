@@ -9,10 +9,10 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
-from .._base.memory import row_blocks
-from .._base.models import two_columns
-from .._similarity.laplacian import Laplacian
+from .._utils.memory import row_blocks
+from .._utils.models import two_columns
 from ._features import pivoted_cholesky
+from .similarity.laplacian import Laplacian
 
 
 @dataclass(frozen=True, eq=False)

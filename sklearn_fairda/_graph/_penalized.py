@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
 
-from .._base.degenerate import warn_if_degenerate
-from .._base.estimator import all_or_nothing, forget_fit, parameters
-from .._base.expansion import KernelModelMixin
-from .._base.params import check_choice, check_flag, check_number, resolve_auto
-from .._base.randomness import own_generator
-from .._base.side_data import FitData, check_fit_data, warn_missing, warn_unused
-from .._similarity.laplacian import Laplacian, roughness_operator
+from .._data.degenerate import warn_if_degenerate
+from .._data.side_data import FitData, check_fit_data, warn_missing, warn_unused
+from .._math.expansion import KernelModelMixin
+from .._utils.estimator import all_or_nothing, forget_fit, parameters
+from .._utils.params import check_choice, check_flag, check_number, resolve_auto
+from .._utils.randomness import own_generator
 from ..distances import MahalanobisMetric
 from ..distances._fitting import side_data_used_by
 from ._auto_weight import auto_weight
@@ -20,6 +19,7 @@ from ._estimator import GraphEstimator
 from ._features import NodeFeatures, make_features, require_room
 from ._objective import Problem, build_problem
 from ._rows import NodeRows
+from .similarity.laplacian import Laplacian, roughness_operator
 
 
 @parameters

@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._base.rows import Matrix, stack_rows
-from .._base.side_data import FitData
-from .._similarity.space import surely_distinct
+from .._data.rows import Matrix, stack_rows
+from .._data.side_data import FitData
+from .similarity.space import surely_distinct
 
 
 def stack_all_rows(data: FitData) -> Matrix:

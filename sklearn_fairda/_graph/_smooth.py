@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_array
 
-from .._base.groups import check_length
-from .._base.models import log_probabilities
-from .._base.params import check_flag
-from .._base.side_data import NUMERIC_ROWS, check_fit_data
+from .._data.groups import check_length
+from .._data.side_data import NUMERIC_ROWS, check_fit_data
+from .._utils.models import log_probabilities
+from .._utils.params import check_flag
 from ..distances._fitting import side_data_used_by, view_for
 from ._smoother import Smoother
 

@@ -4,22 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.devices import resolve_device
-from .._base.estimator import parameters
-from .._base.memory import require_memory, row_blocks
-from .._base.params import check_choice, check_number, resolve_auto
-from .._base.rows import Matrix
-from .._base.side_data import FitData
-from .._similarity.graph import Nodes
-from .._similarity.laplacian import Laplacian, Normalization
-from .._similarity.smoothing import smooth_directly, smooth_iteratively
+from .._data.rows import Matrix
+from .._data.side_data import FitData
+from .._utils.devices import resolve_device
+from .._utils.estimator import parameters
+from .._utils.memory import require_memory, row_blocks
+from .._utils.params import check_choice, check_number, resolve_auto
+from .._utils.versioned import Versioned
 from ._auto_weight import auto_weight, ignores_something
 from ._estimator import GraphEstimator
 from ._rows import NodeRows
+from .similarity.graph import Nodes
+from .similarity.laplacian import Laplacian, Normalization
+from .similarity.smoothing import smooth_directly, smooth_iteratively
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothed:
+class Smoothed(Versioned):
     """The smoothed ``values`` of the nodes, and all that a new row needs."""
 
     nodes: Nodes

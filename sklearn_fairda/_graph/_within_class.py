@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from .._base.rows import stack_rows
-from .._base.side_data import FitData
+from .._data.rows import stack_rows
+from .._data.side_data import FitData
 from .._shift.pseudo_labels import pseudo_labels
 from ._objective import Problem
 from ._rows import NodeRows

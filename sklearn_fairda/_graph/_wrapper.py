@@ -11,13 +11,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.cells import check_table
-from .._base.degenerate import warn_if_degenerate
-from .._base.devices import device_for_prediction
-from .._base.estimator import all_or_nothing, forget_fit, parameters
-from .._base.routing import fit_keyword, fit_keywords, forwarding
-from .._base.rows import Matrix, is_frame, take_rows
-from .._base.side_data import (
+from .._data.cells import check_table
+from .._data.degenerate import warn_if_degenerate
+from .._data.rows import Matrix, is_frame, take_rows
+from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
     check_fit_data,
@@ -25,7 +22,10 @@ from .._base.side_data import (
     target_domains,
     warn_unused,
 )
-from .._base.table import needs_view
+from .._data.table import needs_view
+from .._utils.devices import device_for_prediction
+from .._utils.estimator import all_or_nothing, forget_fit, parameters
+from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from ..distances._fitting import side_data_used_by, view_for
 from ._rows import has_weight, stack_all_rows
 from ._smoother import Smoother
@@ -38,8 +38,6 @@ class GLIF(MetaEstimatorMixin, Smoother):
     estimator: Any = field(kw_only=False)
 
     # Without annotations, which would make them parameters.
-    _view = None
-    _means = None
 
     def _outputs(self, X: Any) -> np.ndarray:
         """The values to smooth, from ``estimator_``."""

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, get_tags
 
-from .._base.estimator import parameters
-from .._base.groups import Groups, check_groups
-from .._base.params import check_choice, check_number
-from .._base.rates import CRITERIA, positive_codes, require_cells
-from .._base.side_data import FitData, encode_classes
+from .._data.groups import Groups, check_groups
+from .._data.rates import CRITERIA, positive_codes, require_cells
+from .._data.side_data import FitData, encode_classes
+from .._utils.estimator import parameters
+from .._utils.params import check_choice, check_number
 from ._estimator import GroupFair, deal, weights_of
 from ._membership import ExactGroups
 from ._offsets import constant, decide

@@ -8,9 +8,10 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.utils import check_array
 
-from .._base.cells import read_column
-from .._base.rows import Matrix, as_array, dense, is_frame, take_columns
-from .._base.table import Categories, Column, TableView
+from .._data.cells import read_column
+from .._data.rows import Matrix, as_array, dense, is_frame, take_columns
+from .._data.table import Categories, Column, TableView
+from .._utils.versioned import Versioned
 
 _MOST_DENSE_COLUMNS = 100
 _MOST_LEVELS = 300
@@ -18,7 +19,7 @@ _WORD_SLOTS = 2**14
 
 
 @dataclass(frozen=True)
-class Columns:
+class Columns(Versioned):
     """How the rows are read.
 
     Attributes

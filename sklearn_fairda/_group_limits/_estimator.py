@@ -1,6 +1,5 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
-import warnings
 from dataclasses import field, replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,14 +12,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
-from .._base.groups import check_length
-from .._base.memory import require_memory
-from .._base.params import check_number
-from .._base.randomness import own_generator
-from .._base.routing import fit_keyword, fit_keywords, forwarding
-from .._base.rows import as_array, count_rows, take_rows
-from .._base.side_data import (
+from .._data.groups import check_length
+from .._data.rows import as_array, count_rows, take_rows
+from .._data.side_data import (
     FitData,
     check_fit_data,
     target_domains,
@@ -28,7 +22,13 @@ from .._base.side_data import (
     warn_missing,
     warn_unused,
 )
-from .._base.variants import training_variants
+from .._data.variants import training_variants
+from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
+from .._utils.memory import require_memory
+from .._utils.params import check_number
+from .._utils.randomness import own_generator
+from .._utils.routing import fit_keyword, fit_keywords, forwarding
+from .._utils.warnings import warn
 from ._columns import Columns
 from ._membership import Splits, find_exact, fit_estimator, fit_logistic
 
@@ -188,11 +188,10 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if not (
             data.sample_weight is None or "sample_weight" in taken or self._is_frozen
         ):
-            warnings.warn(
+            warn(
                 f"{type(self.estimator).__name__} takes no sample_weight, so the "
                 "weights apply to the rule but not to the wrapped model. To weight the "
-                "model too, fit it yourself and wrap it in FrozenEstimator.",
-                stacklevel=4,
+                "model too, fit it yourself and wrap it in FrozenEstimator."
             )
         return data
 

@@ -1,7 +1,4 @@
-"""The probability of each group given a row, so that predictions need no groups.
-
-Pickles refer to the classes here, and to ``Columns``.
-"""
+"""The probability of each group given a row, so that predictions need no groups."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,9 +12,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from .._base.memory import row_blocks
-from .._base.models import two_columns
-from .._base.rows import Matrix, dense, take_rows
+from .._data.rows import Matrix, dense, take_rows
+from .._utils.memory import row_blocks
+from .._utils.models import two_columns
+from .._utils.versioned import Versioned
 from ._columns import Columns
 
 Splits: TypeAlias = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -28,7 +26,7 @@ _STRENGTHS = (0.01, 0.1, 1.0, 10.0)
 
 
 @dataclass(frozen=True)
-class ExactGroups:
+class ExactGroups(Versioned):
     """Groups in disjoint ranges of a few columns; a new row gets the nearest."""
 
     columns: Columns
@@ -78,7 +76,7 @@ def find_exact(columns: Columns, Z: Matrix, codes: np.ndarray) -> ExactGroups | 
 
 
 @dataclass(frozen=True)
-class LogisticGroups:
+class LogisticGroups(Versioned):
     """A logistic regression on the columns and on the wrapped model's scores.
 
     Its weights are piecewise linear in the quantities ``bent``, with these ``knots``.
@@ -195,7 +193,7 @@ def _quantities(Z: Matrix) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class EstimatedGroups:
+class EstimatedGroups(Versioned):
     """The user's ``group_estimator``, fitted on the groups' codes."""
 
     estimator: Any

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._base.rates import CRITERIA, largest_gap, least_ratio
+from .._data.rates import CRITERIA, largest_gap, least_ratio
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.base import RegressorMixin
 
-from .._base.degenerate import warn_if_degenerate
-from .._base.estimator import parameters
-from .._base.groups import Groups
-from .._base.models import scores_of
-from .._base.params import check_number
-from .._base.rates import group_means, require_cells
-from .._base.side_data import FitData
+from .._data.degenerate import warn_if_degenerate
+from .._data.groups import Groups
+from .._data.rates import group_means, require_cells
+from .._data.side_data import FitData
+from .._utils.estimator import parameters
+from .._utils.models import scores_of
+from .._utils.params import check_number
 from ._estimator import GroupFair, weights_of
 from ._offsets import whitening
 from ._warnings import warn_of_overfit

@@ -1,7 +1,4 @@
-"""A classifier's outputs as probabilities, and as the gain of each decision.
-
-Pickles refer to ``Scale``.
-"""
+"""A classifier's outputs as probabilities, and as the gain of each decision."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,8 +7,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logit, softmax
 
-from .._base.models import response_method_of, scores_of, two_columns
-from .._base.rows import take_rows
+from .._data.rows import take_rows
+from .._utils.models import response_method_of, scores_of, two_columns
+from .._utils.versioned import Versioned
 
 
 def class_outputs(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
@@ -26,7 +24,7 @@ def class_outputs(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Versioned):
     """How the outputs are read.
 
     Attributes

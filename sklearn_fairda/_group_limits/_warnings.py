@@ -1,32 +1,31 @@
 """The warnings of a fit whose rule falls short of what was asked for."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._base.degenerate import warn_if_degenerate
-from .._base.side_data import FitData
+from .._data.degenerate import warn_if_degenerate
+from .._data.side_data import FitData
+from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning
 from ._problem import Problem, gap_and_ratio
 
 
 def warn_of_overfit(figures: str) -> None:
     """Say that the final model of the groups breaks the limit on its own rows."""
-    warnings.warn(
+    warn(
         f"The limit holds out of fold, but the same rows have {figures} with the final "
         "model of the groups, which was fitted on them. That model overfits, because "
         "some groups have few rows for the number of features. Measure the gap on new "
-        "rows. If it is too large, add rows or merge groups in sensitive_features.",
-        stacklevel=6,
+        "rows. If it is too large, add rows or merge groups in sensitive_features."
     )
 
 
 def warn_of_no_promise(model: Any, tested: Problem, label: int) -> None:
     """Say that ``model`` always predicts ``label``, because no rule passed the test."""
     smallest = model.groups_[tested.sizes.min(axis=0).argmin()]
-    warnings.warn(
+    warn(
         f"No rule passed the test of the limit at confidence={model.confidence}, so "
         f"the model always predicts {model.classes_.tolist()[label]!r}. The rows may "
         f"be too few: a rate of group {smallest!r} was tested on "
@@ -35,7 +34,6 @@ def warn_of_no_promise(model: Any, tested: Problem, label: int) -> None:
         "confidence out. If many rows share one score, no rule can separate them, so "
         "use an estimator with more distinct scores.",
         DegenerateModelWarning,
-        stacklevel=6,
     )
 
 
@@ -50,13 +48,12 @@ def warn_if_useless(
         if abs(model.selection_rate_ - target) > np.clip(
             noise, target / 20, target / 2
         ):
-            warnings.warn(
+            warn(
                 f"The rule selects {model.selection_rate_:.1%} of the rows, not the "
                 f"selection_rate of {target:.1%}. No nearer share was found that meets "
                 "the limit and gives rows with equal scores the same decision. Loosen "
                 "max_gap or min_ratio, merge small groups, or use an estimator with "
-                "more distinct scores.",
-                stacklevel=6,
+                "more distinct scores."
             )
         return
     own, fix = problem.scores.argmax(axis=1), None

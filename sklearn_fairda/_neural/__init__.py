@@ -20,7 +20,6 @@ from ._fairness_presets import (
     SenSRClassifier,
     SenSRRegressor,
 )
-from ._text_classifier import FineTunedTextClassifier
 
 __all__ = [
     "CLPClassifier",
@@ -31,7 +30,6 @@ __all__ = [
     "DeepCORALRegressor",
     "DeepJDOTClassifier",
     "DeepJDOTRegressor",
-    "FineTunedTextClassifier",
     "RegularizedClassifier",
     "RegularizedRegressor",
     "SenSRClassifier",

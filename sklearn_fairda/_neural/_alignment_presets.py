@@ -1,6 +1,6 @@
 """The presets that align domains: source and target, or protected groups."""
 
-from .._base.estimator import parameters
+from .._utils.estimator import parameters
 from ..penalties import (
     DANNPenalty,
     DeepCORALPenalty,

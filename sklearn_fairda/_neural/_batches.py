@@ -11,7 +11,7 @@ from skorch.dataset import Dataset
 from torch import Tensor
 from torch.utils.data import Subset
 
-from .._base.rows import Matrix, dense
+from .._data.rows import Matrix, dense
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
 from ._schedule import Schedule
 

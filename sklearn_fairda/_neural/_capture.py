@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._utils.warnings import warn
 from ..penalties import Batch
 from ._net import Net, Step, overrides
 
@@ -20,10 +21,9 @@ _WARM_UP_STEPS = 3
 
 def warn_eager(reason: str) -> None:
     """Say why ``cuda_graph=True`` has no effect."""
-    warnings.warn(
+    warn(
         f"cuda_graph=True, but training runs eagerly, without a CUDA graph, because "
-        f"{reason}.",
-        stacklevel=2,
+        f"{reason}."
     )
 
 

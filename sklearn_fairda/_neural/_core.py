@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._base.estimator import parameters
+from .._utils.estimator import parameters
 from ..penalties import Penalty
 from ._estimator import NeuralEstimator
 from ._tasks import NeuralClassifier, NeuralRegressor

@@ -15,19 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import EarlyStopping, LRScheduler
 from skorch.dataset import Dataset
 
-from .._base.degenerate import warn_if_degenerate
-from .._base.devices import device_for_prediction, resolve_device
-from .._base.estimator import all_or_nothing, forget_fit
-from .._base.params import resolve_auto
-from .._base.randomness import own_generator
-from .._base.rows import take_rows
-from .._base.side_data import (
+from .._data.degenerate import warn_if_degenerate
+from .._data.rows import take_rows
+from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
     check_fit_data,
     check_new_rows,
     warn_unused,
 )
+from .._utils.devices import device_for_prediction, resolve_device
+from .._utils.estimator import all_or_nothing, forget_fit
+from .._utils.params import resolve_auto
+from .._utils.randomness import own_generator
 from ..penalties import FitContext, Penalty, PenaltyPlan
 from ..penalties._network import Network
 from . import _session as session
@@ -87,7 +87,7 @@ class NeuralEstimator(
     _n_steps: int
     _layout: str
     _recipe: str
-    _automatic_decay = 0.0
+    _automatic_decay: float
 
     def _make_penalty(self) -> Penalty | None:
         raise NotImplementedError

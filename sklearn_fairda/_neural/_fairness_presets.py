@@ -1,6 +1,6 @@
 """The presets for individual fairness, which need no rows from the target."""
 
-from .._base.estimator import parameters
+from .._utils.estimator import parameters
 from ..penalties import CLPPenalty, SenSeIPenalty, SenSRPenalty
 from ..penalties._individual import AttackParameters
 from ._preset import MetricPreset, PairingPreset

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._base.memory import row_blocks
-from .._base.rows import Matrix, is_frame
-from .._base.variants import training_variants
+from .._data.rows import Matrix, is_frame
+from .._data.variants import training_variants
+from .._utils.memory import row_blocks
 from ..penalties._network import Network
 
 _EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)

@@ -9,10 +9,10 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from .._base.devices import cpu_by_default
-from .._base.memory import require_memory, row_blocks
-from .._base.params import check_number
-from .._base.rows import Matrix, dense
+from .._data.rows import Matrix, dense
+from .._utils.devices import cpu_by_default
+from .._utils.memory import require_memory, row_blocks
+from .._utils.params import check_number
 from ..penalties import FitContext
 from ..penalties._network import MLP, Network, build_mlp, is_built_in
 from ..penalties._scale import radius_of

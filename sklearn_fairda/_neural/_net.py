@@ -12,6 +12,7 @@ from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
+from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
 from ._batches import Batches
 from ._threads import between_forks
@@ -45,7 +46,7 @@ def overrides(callback: Any, *hooks: str) -> bool:
     return any(getattr(type(callback), h) is not getattr(Callback, h) for h in hooks)
 
 
-class Net(NeuralNet):
+class Net(Versioned, NeuralNet):
     """A ``NeuralNet`` whose step reads nothing back from the device."""
 
     _settings: Mapping[Tensor, dict[str, Any]] = {}

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._base.params import check_number
-from .._base.side_data import warn_missing
+from .._data.side_data import warn_missing
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
 from ..penalties._network import Network, mean_label_loss
 from ..penalties._penalty import sum_of
@@ -21,7 +22,7 @@ def _with_parts(name: str, penalty: Penalty) -> Iterator[tuple[str, Penalty]]:
     yield name, penalty
 
 
-class Objective(nn.Module):
+class Objective(Versioned, nn.Module):
     """The criterion of the skorch net.
 
     Attributes

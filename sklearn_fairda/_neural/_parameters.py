@@ -6,8 +6,8 @@ from typing import Any, Self
 import torch
 from sklearn.base import clone
 
-from .._base.estimator import FairEstimator, parameters
-from .._base.params import check_flag, check_number
+from .._utils.estimator import FairEstimator, parameters
+from .._utils.params import check_flag, check_number
 from ._model import DEFAULT_HIDDEN
 
 _PREFIXES = ("module__", "optimizer__", "callbacks__")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.groups import factorize
-from .._base.params import resolve_auto
-from .._base.side_data import FitData
+from .._data.groups import factorize
+from .._data.side_data import FitData
+from .._utils.params import resolve_auto
 
 _ENOUGH_STEPS = 1000
 

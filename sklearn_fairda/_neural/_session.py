@@ -12,6 +12,7 @@ from skorch.callbacks import Callback
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from .._utils.versioned import Versioned
 from ._net import Net
 
 
@@ -98,7 +99,7 @@ def move_to_cpu(net: Net) -> None:
     net.cuda_dependent_attributes_ = []
 
 
-class Annealing(Callback):
+class Annealing(Versioned, Callback):
     """Lowers the learning rate linearly over the second half of the epochs."""
 
     def on_train_begin(self, net: Net, **kwargs: Any) -> None:
@@ -117,7 +118,7 @@ class Annealing(Callback):
             group["lr"] = rate * factor
 
 
-class EpochBar(Callback):
+class EpochBar(Versioned, Callback):
     """One progress bar for the whole fit."""
 
     def on_train_begin(self, net: Net, **kwargs: Any) -> None:

@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._base.estimator import parameters
-from .._base.side_data import FitData, encode_classes
-from .._base.weights import label_weights
+from .._data.side_data import FitData, encode_classes
+from .._data.weights import label_weights
+from .._utils.estimator import parameters
 from ._estimator import Labels, NeuralEstimator
 from ._net import ClassifierNet, RegressorNet
 

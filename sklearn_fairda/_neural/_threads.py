@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import torch
 
-from .._base.devices import cpu_by_default
+from .._utils.devices import cpu_by_default
 
 _MOST_SECONDS_BEFORE_FORK = 5
 

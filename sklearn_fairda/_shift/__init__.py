@@ -1,1 +1,1 @@
-"""The mathematics of a shift: its tests, its kinds and their corrections."""
+"""Shifts between domains: their diagnosis, and corrections around any model."""

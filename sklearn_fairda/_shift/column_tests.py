@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import hypergeom
 
-from .._base.rows import Matrix
-from .._base.table import Categories, TableView
+from .._data.rows import Matrix
+from .._data.table import Categories, TableView
 from .domains import is_identifier
 from .overlap import compare_samples
 

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.table import Numbers, TableView
+from .._data.table import Numbers, TableView
+from .._utils.versioned import Versioned
 from .domains import is_time
 
 _ATOM = 0.2  # the share of a column's cells that makes its commonest value special
@@ -13,7 +14,7 @@ _SURE = 3.0  # standard errors
 
 
 @dataclass(frozen=True)
-class ColumnMap:
+class ColumnMap(Versioned):
     """The values of a row in ``view`` become ``factor * values + offset``.
 
     Categories, dates and missing cells are unchanged, and so are integers that take the

@@ -10,9 +10,8 @@ from sklearn.base import is_regressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from .._base.cells import check_table
-from .._base.models import last_step
-from .._base.rows import (
+from .._data.cells import check_table
+from .._data.rows import (
     Matrix,
     count_rows,
     dense,
@@ -21,7 +20,7 @@ from .._base.rows import (
     stack_rows,
     take_rows,
 )
-from .._base.side_data import (
+from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
     check_fit_data,
@@ -29,7 +28,8 @@ from .._base.side_data import (
     check_sample_weight,
     target_domains,
 )
-from .._base.table import Categories, Column, Numbers, TableView
+from .._data.table import Categories, Column, Numbers, TableView
+from .._utils.models import last_step
 
 _MOST_LEVELS = 1000
 

@@ -9,8 +9,8 @@ from scipy.stats import chi2
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from .._base.rows import count_rows, take_rows
-from .._base.side_data import FitData, encode_classes
+from .._data.rows import count_rows, take_rows
+from .._data.side_data import FitData, encode_classes
 from .domains import Measure, Sample, is_text, sample_positions
 from .movement import Movement
 from .overlap import Separation, compare_samples

@@ -10,7 +10,7 @@ from scipy.stats import iqr, norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
-from .._base.rows import Matrix, stack_rows
+from .._data.rows import Matrix, stack_rows
 from .overlap import compare_samples, principal_scores
 from .shares import distance
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.extmath import randomized_svd
 
-from .._base.rows import Matrix, stack_rows
+from .._data.rows import Matrix, stack_rows
 from .scores import folds_of
 from .shares import Calibration
 

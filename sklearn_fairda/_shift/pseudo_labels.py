@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
-from .._base.rows import Matrix, stack_rows
+from .._data.rows import Matrix, stack_rows
 from .domains import column_scales, divide_columns
 from .overlap import principal_scores
 from .shares import balance

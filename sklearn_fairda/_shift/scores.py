@@ -9,10 +9,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from .._base.models import scores_of, two_columns
-from .._base.routing import fit_keyword
-from .._base.rows import count_rows, take_rows
-from .._base.table import TableView
+from .._data.rows import count_rows, take_rows
+from .._data.table import TableView
+from .._utils.models import scores_of, two_columns
+from .._utils.routing import fit_keyword
 from .domains import is_text
 
 N_FOLDS = 3

@@ -1,10 +1,11 @@
 """Evidence about a model: audits, certificates, comparisons and shift diagnoses."""
 
-from ._certificate import Certificate, certify_individual_fairness
-from ._compare import compare_models
-from ._loss_ratio import AuditResult, audit_individual_fairness
-from ._report import ComparisonReport
-from ._shift import ShiftDiagnosis, diagnose_shift
+from .._shift.diagnosis import ShiftDiagnosis, diagnose_shift
+from ._attack.loss_ratio import audit_individual_fairness
+from ._attack.result import AuditResult
+from ._certificates.certificate import Certificate, certify_individual_fairness
+from ._report.compare import compare_models
+from ._report.report import ComparisonReport
 
 __all__ = [
     "AuditResult",

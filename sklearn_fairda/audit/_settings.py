@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._base.params import check_choice, check_number
+from .._utils.params import check_choice, check_number
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "threshold": partial(check_number, at_least=1),

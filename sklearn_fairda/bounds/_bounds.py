@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.groups import check_length
-from .._base.models import steps_of
-from .._base.rows import count_rows
-from .._similarity.laplacian import NO_WEIGHT
+from .._data.groups import check_length
+from .._data.rows import count_rows
+from .._graph.similarity.laplacian import NO_WEIGHT
+from .._utils.models import steps_of
 from ._domains import DomainGraph, domain_graph
 from ._evidence import gather
 from ._extrapolation import (

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from .._base.models import last_step
-from .._base.params import check_flag
-from .._base.rows import in_form_of, stack_rows
-from .._base.side_data import check_fit_data
-from .._similarity.graph import EdgeRule, build_graph
-from .._similarity.laplacian import Laplacian, roughness_operator
+from .._data.rows import in_form_of, stack_rows
+from .._data.side_data import check_fit_data
+from .._graph.similarity.graph import EdgeRule, build_graph
+from .._graph.similarity.laplacian import Laplacian, roughness_operator
+from .._utils.models import last_step
+from .._utils.params import check_flag
 from ..distances._fitting import fit_fair_metric, geometry_of, view_for
 
 _EDGE_PARAMETERS = tuple(field.name for field in fields(EdgeRule))

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from .._base.groups import check_length
-from .._base.params import check_number
-from .._base.rows import count_rows, in_form_of
+from .._data.groups import check_length
+from .._data.rows import count_rows, in_form_of
+from .._utils.params import check_number
 from ._result import TargetErrorBound
 
 _TERMS = ("source_error", "model_roughness", "true_roughness")

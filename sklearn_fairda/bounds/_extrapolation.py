@@ -9,10 +9,10 @@ from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from .._base.memory import require_memory
-from .._base.rows import dense
-from .._base.side_data import target_domains
-from .._similarity.laplacian import NO_WEIGHT
+from .._data.rows import dense
+from .._data.side_data import target_domains
+from .._graph.similarity.laplacian import NO_WEIGHT
+from .._utils.memory import require_memory
 from ._domains import DomainGraph, domain_graph
 
 WIDER_GRAPH = "Raise n_neighbors or radius, or lower graph_gamma."

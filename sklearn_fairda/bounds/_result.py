@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from .._utils.versioned import Versioned
+
 
 @dataclass(frozen=True)
-class TargetErrorBound:
+class TargetErrorBound(Versioned):
     """An upper bound on a model's mean squared error on the target rows.
 
     The error is measured against the true, noise-free function. The error against

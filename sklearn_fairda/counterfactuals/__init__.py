@@ -1,7 +1,7 @@
 """Generators of variants: rows that differ only in what should not matter."""
 
+from ..text._words.swap import WordSwap
 from ._columns import ColumnSwap
 from ._proxies import ProxySwap
-from ._words import WordSwap
 
 __all__ = ["ColumnSwap", "ProxySwap", "WordSwap"]

@@ -1,7 +1,6 @@
 """Variants of table rows, made by setting columns to their other values."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,16 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base.cells import check_table, with_cells
-from .._base.estimator import all_or_nothing
-from .._base.groups import factorize, is_missing
-from .._base.memory import require_memory
-from .._base.rows import as_array, column_names, find_columns, is_frame, take_rows
+from .._data.cells import check_table, with_cells
+from .._data.groups import factorize, is_missing
+from .._data.rows import as_array, column_names, find_columns, is_frame, take_rows
+from .._utils.estimator import all_or_nothing
+from .._utils.memory import require_memory
+from .._utils.versioned import Versioned
+from .._utils.warnings import warn
 
 _MOST_COMBINATIONS = 1000
 
 
-class ColumnSwap(BaseEstimator):
+class ColumnSwap(Versioned, BaseEstimator):
     """Make variants of table rows by changing the values of some columns.
 
     A variant is a copy of a row that should get the same prediction as the row. Each
@@ -157,10 +158,9 @@ def _check_given(column: Any, given: Any, seen: list[Any]) -> list[Any]:
         )
     if unseen := [value for value in values if value not in seen]:
         rest = f" and {len(seen) - 20} more (the list is cut)" * (len(seen) > 20)
-        warnings.warn(
+        warn(
             f"columns[{column!r}] lists {unseen}, which X does not hold. The column's "
-            f"values are {seen[:20]}{rest}. Check the spelling.",
-            stacklevel=4,
+            f"values are {seen[:20]}{rest}. Check the spelling."
         )
     return values
 

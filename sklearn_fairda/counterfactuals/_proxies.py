@@ -8,16 +8,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base.attributes import attribute_columns, read_attributes
-from .._base.cells import check_table
-from .._base.estimator import all_or_nothing, forget_fit
-from .._base.groups import check_groups
-from .._base.memory import require_memory
-from .._base.params import check_number
-from .._base.randomness import own_generator
-from .._base.rows import find_columns, take_columns, take_rows
-from .._base.side_data import check_fit_data
-from .._base.table import Categories, Numbers, TableView, differs
+from .._data.attributes import attribute_columns, read_attributes
+from .._data.cells import check_table
+from .._data.groups import check_groups
+from .._data.rows import find_columns, take_columns, take_rows
+from .._data.side_data import check_fit_data
+from .._data.table import Categories, Numbers, TableView, differs
+from .._utils.estimator import all_or_nothing, forget_fit
+from .._utils.memory import require_memory
+from .._utils.params import check_number
+from .._utils.randomness import own_generator
+from .._utils.versioned import Versioned
 from ..distances._fitting import fit_fair_metric, geometry_of, told_of, view_for
 from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws
 from ._proxy_search import (
@@ -34,7 +35,7 @@ _MOST_GROUPS = 100
 _QUANTITY_BINS = 4
 
 
-class ProxySwap(BaseEstimator):
+class ProxySwap(Versioned, BaseEstimator):
     """Make variants in which protected columns change, and their proxies with them.
 
     A proxy is a column that reveals a protected one, as "husband" or "wife" reveals

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from .._base.geometry import Geometry
-from .._base.memory import row_blocks
-from .._base.table import TableView
+from .._data.table import TableView
+from .._math.geometry import Geometry
+from .._utils.memory import row_blocks
+from .._utils.versioned import Versioned
 
 _POOL = 1024  # values kept of each group, evenly spaced in sorted order
 _CHEAP = 0.5  # a direction in which a unit step costs no more than this is moved along
@@ -42,7 +43,7 @@ def _scramble(state: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Redraw:
+class Redraw(Versioned):
     """Gives a column a value that the row's new group has.
 
     Attributes
@@ -91,7 +92,7 @@ class Redraw:
 
 
 @dataclass(frozen=True, eq=False)
-class AttributeSwap:
+class AttributeSwap(Versioned):
     """Moves rows to another group of one attribute, and its proxies with them.
 
     The ``redraws`` start with the attribute's own column. The groups of a quantity
@@ -113,7 +114,7 @@ class AttributeSwap:
 
 
 @dataclass(frozen=True, eq=False)
-class MetricMove:
+class MetricMove(Versioned):
     """Moves rows along a metric's free directions, and then to the nearest valid row.
 
     ``directions`` are those without the protected features, and ``mean`` is the

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.datasets import fetch_openml, get_data_home
 from sklearn.utils import Bunch
 
-from .._base.extras import import_extra
-from .._base.params import check_choice, check_flag
+from .._utils.extras import import_extra
+from .._utils.params import check_choice, check_flag
 
 _BIOS = ("LabHC/bias_in_bios", "052f01de644dba841176e0449528b41f27d94a61")
 _BIOS_FILES = {

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.datasets import make_moons
 from sklearn.utils import Bunch
 
-from .._base.params import check_number
-from .._base.randomness import own_generator
+from .._utils.params import check_number
+from .._utils.randomness import own_generator
 
 
 def _wave(X: ArrayLike) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The fair metric that discounts the directions along which variants differ."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +7,13 @@ from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
-from .._base.estimator import all_or_nothing
-from .._base.geometry import Geometry
-from .._base.params import check_number
-from .._base.rows import Matrix, dense, stack_rows
-from .._base.side_data import warn_missing
-from .._base.variants import Variants
+from .._data.rows import Matrix, dense, stack_rows
+from .._data.side_data import warn_missing
+from .._data.variants import Variants
+from .._math.geometry import Geometry
+from .._utils.estimator import all_or_nothing
+from .._utils.params import check_number
+from .._utils.warnings import warn
 from ._metric import LowRankMetric
 
 _MOST_EXACT_FEATURES = 2048
@@ -111,11 +111,10 @@ class CounterfactualMetric(LowRankMetric):
             )
         else:
             if rank > len(variances):
-                warnings.warn(
+                warn(
                     f"n_components={rank}, but the variants span only "
                     f"{len(variances)} direction(s), so the metric ignores only "
-                    "those. Lower n_components, or pass more kinds of variant.",
-                    stacklevel=3,
+                    "those. Lower n_components, or pass more kinds of variant."
                 )
             self._geometry = Geometry(
                 directions[:rank], np.zeros_like(variances[:rank])

@@ -1,6 +1,5 @@
 """The fair metric that best tells comparable pairs from incomparable ones."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +8,15 @@ from scipy import linalg
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base.estimator import all_or_nothing
-from .._base.geometry import Geometry
-from .._base.groups import check_groups, check_length
-from .._base.memory import require_memory
-from .._base.params import check_number
-from .._base.randomness import own_generator
-from .._base.rows import Matrix, column_names, dense, stack_rows
-from .._base.side_data import check_rows_like, warn_missing
+from .._data.groups import check_groups, check_length
+from .._data.rows import Matrix, column_names, dense, stack_rows
+from .._data.side_data import check_rows_like, warn_missing
+from .._math.geometry import Geometry
+from .._utils.estimator import all_or_nothing
+from .._utils.memory import require_memory
+from .._utils.params import check_number
+from .._utils.randomness import own_generator
+from .._utils.warnings import warn
 from ._metric import FairMetric
 
 
@@ -215,10 +215,9 @@ def maximise_likelihood(
         matrix, loss, gradient = trial, trial_loss, trial_gradient
         if gain <= tol:
             return matrix / scale, n_iter
-    warnings.warn(
+    warn(
         f"ExploreMetric had not converged after max_iter={max_iter} steps. Raise "
         "max_iter or tol, or standardise the features.",
         ConvergenceWarning,
-        stacklevel=5,
     )
     return matrix / scale, max_iter

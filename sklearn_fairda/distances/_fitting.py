@@ -1,17 +1,17 @@
 """Fitting and reading the ``fair_metric`` parameter of another estimator."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._base.geometry import Geometry
-from .._base.routing import takes_keyword
-from .._base.rows import check_same_columns, column_names, in_form_of
-from .._base.side_data import FitData
-from .._base.table import TableView, needs_view
+from .._data.rows import check_same_columns, column_names, in_form_of
+from .._data.side_data import FitData
+from .._data.table import TableView, needs_view
+from .._math.geometry import Geometry
+from .._utils.routing import takes_keyword
+from .._utils.warnings import warn
 from ._given import MahalanobisMetric
 from ._metric import FairMetric
 from ._protected import ProtectedAttributeMetric
@@ -99,12 +99,11 @@ def check_same_features(fitted: Any, data: FitData) -> None:
     )
     check_same_columns("fair_metric", known, names)
     if known is not None and names is None:
-        warnings.warn(
+        warn(
             "fair_metric was fitted on named columns, but these rows have no column "
             "names, so it is applied by position. That is wrong if an earlier step "
             "reorders or rescales the columns. In that case, pass the metric "
-            "unfitted, or fit it on that step's output.",
-            stacklevel=5,
+            "unfitted, or fit it on that step's output."
         )
 
 

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_array
 
-from .._base.estimator import all_or_nothing
-from .._base.geometry import Geometry
-from .._base.rows import check_same_columns, column_names
-from .._base.side_data import FitData
-from .._base.table import Categories, Numbers, TableView
+from .._data.rows import check_same_columns, column_names
+from .._data.side_data import FitData
+from .._data.table import Categories, Numbers, TableView
+from .._math.geometry import Geometry
+from .._utils.estimator import all_or_nothing
 from ._metric import FairMetric, LowRankMetric
 
 

@@ -10,20 +10,20 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.estimator import FairEstimator, forget_fit
-from .._base.geometry import Geometry
-from .._base.memory import require_memory
-from .._base.rows import dense
-from .._base.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_new_rows
-from .._base.table import TableView, needs_view
+from .._data.rows import dense
+from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_new_rows
+from .._data.table import TableView, needs_view
+from .._math.geometry import Geometry
+from .._utils.estimator import FairEstimator, forget_fit
+from .._utils.memory import require_memory
 
 
 class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
     """A distance ``d(x, x')² = (x - x')ᵀ Σ (x - x')``; ``fit`` sets the geometry."""
 
     _geometry: Geometry
-    _view: TableView | None = None
-    _sizes: np.ndarray | None = None
+    _view: TableView | None
+    _sizes: np.ndarray | None
 
     def _start_fit(self, X: Any, **side_data: Any) -> FitData:
         forget_fit(self)

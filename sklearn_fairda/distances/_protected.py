@@ -1,6 +1,5 @@
 """The fair metric that ignores protected attributes and what predicts them."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +7,15 @@ from joblib import parallel_config
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from .._base.attributes import attribute_columns, read_attributes
-from .._base.estimator import all_or_nothing
-from .._base.geometry import Geometry
-from .._base.groups import check_groups
-from .._base.memory import row_blocks
-from .._base.params import check_number
-from .._base.rows import Matrix, column_names, dense, find_columns, take_columns
-from .._base.side_data import FitData, warn_missing
+from .._data.attributes import attribute_columns, read_attributes
+from .._data.groups import check_groups
+from .._data.rows import Matrix, column_names, dense, find_columns, take_columns
+from .._data.side_data import FitData, warn_missing
+from .._math.geometry import Geometry
+from .._utils.estimator import all_or_nothing
+from .._utils.memory import row_blocks
+from .._utils.params import check_number
+from .._utils.warnings import warn
 from ._metric import LowRankMetric
 
 _MOST_GROUPS = 100
@@ -110,11 +110,10 @@ class ProtectedAttributeMetric(LowRankMetric):
         proxies = [_proxies(data.X, ~protected, z, self.C) for z in attributes]
         self._geometry = Geometry.ignoring(np.vstack([axes, *proxies]))
         if len(self._geometry.directions) == len(protected):
-            warnings.warn(
+            warn(
                 "ProtectedAttributeMetric found that every direction is protected or "
                 "a proxy, so all rows are at distance 0. Use more features or fewer "
-                "groups, or set sensitive_type='continuous'.",
-                stacklevel=3,
+                "groups, or set sensitive_type='continuous'."
             )
         return self
 

@@ -1,9 +1,8 @@
 """The warning for a model that looks fair only because its prediction is constant."""
 
-import warnings
-
 import numpy as np
 
+from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning
 
 _FEWEST_ROWS = 10  # fewer than these can share an answer by chance
@@ -21,10 +20,9 @@ def is_constant(answers: np.ndarray) -> bool:
 def warn_if_constant(metric: str, answers: np.ndarray) -> None:
     """Warn that ``metric`` is no evidence for a model with these ``answers``."""
     if is_constant(answers):
-        warnings.warn(
+        warn(
             f"The model gives every row the same answer, so a good {metric} is no "
             "evidence that it is fair. Check its accuracy. To get a useful model, "
             "weaken its penalty, scale its features or set class_weight.",
             DegenerateModelWarning,
-            stacklevel=3,
         )

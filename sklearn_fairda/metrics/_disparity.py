@@ -1,6 +1,5 @@
 """The gap and the ratio between groups, in a rate or in the mean prediction."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +9,11 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
-from .._base.groups import check_groups, check_length
-from .._base.params import check_choice
-from .._base.rates import CRITERIA, group_means, largest_gap, least_ratio
-from .._base.side_data import check_sample_weight
+from .._data.groups import check_groups, check_length
+from .._data.rates import CRITERIA, group_means, largest_gap, least_ratio
+from .._data.side_data import check_sample_weight
+from .._utils.params import check_choice
+from .._utils.warnings import warn
 from ._constant import warn_if_constant
 from ._groups import check_labels, check_pos_label, report_empty
 
@@ -95,10 +95,9 @@ def _rates_by_group(
 
 def _checked(metric: str, value: float, unless: str) -> float:
     if np.isnan(value):
-        warnings.warn(
+        warn(
             f"{metric} is undefined and returns NaN, because it needs {unless}.",
             UndefinedMetricWarning,
-            stacklevel=3,
         )
     return value
 

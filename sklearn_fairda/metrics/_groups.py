@@ -1,6 +1,5 @@
 """Accuracy within groups."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from .._base.groups import check_groups, check_length
-from .._base.rates import group_means
-from .._base.rows import as_array, column_names, dense
-from .._base.side_data import check_sample_weight
+from .._data.groups import check_groups, check_length
+from .._data.rates import group_means
+from .._data.rows import as_array, column_names, dense
+from .._data.side_data import check_sample_weight
+from .._utils.warnings import warn
 from ._constant import warn_if_constant
 
 
@@ -47,11 +47,10 @@ def mean_of_worst(recalls: np.ndarray) -> float:
 def report_empty(metric: str, what: str, empty: list[Any]) -> None:
     """Warn of the groups or cells that ``metric`` had to leave out."""
     if empty:
-        warnings.warn(
+        warn(
             f"{metric} skipped {len(empty)} {what}: {empty[:10]}"
             f"{' ...' * (len(empty) > 10)}.",
             UndefinedMetricWarning,
-            stacklevel=3,
         )
 
 

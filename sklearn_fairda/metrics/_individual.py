@@ -1,6 +1,5 @@
 """How much a model's answer changes between rows that are alike."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.models import (
+from .._data.rows import count_rows
+from .._data.side_data import check_sample_weight
+from .._utils.models import (
     RESPONSE_METHODS,
     require_method,
     response_method_of,
     scores_of,
 )
-from .._base.params import check_choice, check_number
-from .._base.rows import count_rows
-from .._base.side_data import check_sample_weight
+from .._utils.params import check_choice, check_number
+from .._utils.warnings import warn
 from ._constant import warn_if_constant
-from ._lipschitz import LipschitzRatio  # noqa: F401 (pickles of 0.1.0 look here)
 from ._variants import blocks_to_score, kind_of, outputs_of
 
 
@@ -111,10 +110,9 @@ def prediction_consistency(
             f"model that predicts labels. {advice}"
         )
     if tolerance is not None and kind == "classifier":
-        warnings.warn(
+        warn(
             "tolerance is applied to the labels that this classifier predicts, not "
-            f"to its probabilities. {advice}",
-            stacklevel=2,
+            f"to its probabilities. {advice}"
         )
     by_default = tolerance is None and kind == "regressor"
     allowed = default_tolerance(before) if by_default else tolerance

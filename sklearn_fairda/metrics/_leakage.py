@@ -1,6 +1,5 @@
 """How much of a protected direction survives an encoder."""
 
-import warnings
 from itertools import combinations
 from typing import Any
 
@@ -8,17 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from .._base.groups import check_groups
-from .._base.memory import require_memory
-from .._base.models import require_method
-from .._base.rows import (
+from .._data.groups import check_groups
+from .._data.rows import (
     column_names,
     dense,
     in_form_of,
     take_columns,
     take_rows,
 )
-from .._base.table import TableView, needs_view
+from .._data.table import TableView, needs_view
+from .._utils.memory import require_memory
+from .._utils.models import require_method
+from .._utils.warnings import warn
 from ._stages import Stages
 
 
@@ -155,11 +155,10 @@ def _linear_part(encoder: Any, X: Any, view: TableView | None) -> np.ndarray:
     rows, codes = rows - rows.mean(axis=0), codes - codes.mean(axis=0)
     matrix = np.linalg.lstsq(rows, codes, rcond=1e-10 if view else None)[0]
     if (miss := np.linalg.norm(rows @ matrix - codes)) > 1e-3 * np.linalg.norm(codes):
-        warnings.warn(
+        warn(
             f"The encoder is not linear (its linear fit is off by "
             f"{miss / np.linalg.norm(codes):.0%}), so low leakage does not show that "
-            "it ignores the direction. Check prediction_consistency too.",
-            stacklevel=3,
+            "it ignores the direction. Check prediction_consistency too."
         )
     return matrix.T
 

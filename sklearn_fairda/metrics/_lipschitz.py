@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._base.memory import row_blocks
-from .._base.models import (
+from .._data.rows import Matrix
+from .._data.side_data import warn_unused
+from .._data.variants import fit_generator, variant_blocks
+from .._utils.memory import row_blocks
+from .._utils.models import (
     RESPONSE_METHODS,
     response_method_of,
     scores_of,
     transform_through,
 )
-from .._base.params import check_choice, check_number
-from .._base.randomness import own_generator
-from .._base.rows import Matrix
-from .._base.side_data import warn_unused
-from .._base.variants import fit_generator, variant_blocks
+from .._utils.params import check_choice, check_number
+from .._utils.randomness import own_generator
+from .._utils.versioned import Versioned
 from ._constant import warn_if_constant
 from ._space import MetricSpace
 from ._stages import Stages, naming_rejected_columns
@@ -26,7 +27,7 @@ _QUANTILES = (0.5, 0.9, 0.99)
 
 
 @dataclass(frozen=True)
-class LipschitzRatio:
+class LipschitzRatio(Versioned):
     """The result of :func:`lipschitz_ratio`.
 
     The ratio of a pair of rows is the change in the model's output divided by the fair

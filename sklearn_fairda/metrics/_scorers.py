@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._base.groups import check_groups
-from .._base.models import RESPONSE_METHODS, is_fitted, require_method
-from .._base.params import check_choice, check_number
-from .._base.rows import count_rows, take_columns
-from .._base.variants import check_generator, fit_generator
+from .._data.groups import check_groups
+from .._data.rows import count_rows, take_columns
+from .._data.variants import check_generator, fit_generator
+from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
+from .._utils.params import check_choice, check_number
+from .._utils.versioned import Versioned
 from ._disparity import CONSTRAINTS, MEAN_PREDICTION, group_gap, group_ratio
 from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
@@ -20,7 +21,7 @@ from ._lipschitz import lipschitz_ratio
 from ._variants import kind_of
 
 
-class Scorer:
+class Scorer(Versioned):
     """A callable ``(estimator, X, y)`` to which a search can route metadata.
 
     A plain function would silently receive no metadata. Subclasses implement

@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from .._base.geometry import Geometry
-from .._base.models import feature_names_after, is_fitted, transform_through
-from .._base.rows import Matrix, as_array, column_names, is_frame, take_rows
-from .._base.side_data import FitData, check_fit_data, check_rows_like
-from .._base.table import raw_columns
-from .._base.variants import Variants, training_variants
+from .._data.rows import Matrix, as_array, column_names, is_frame, take_rows
+from .._data.side_data import FitData, check_fit_data, check_rows_like
+from .._data.table import raw_columns
+from .._data.variants import Variants, training_variants
+from .._math.geometry import Geometry
+from .._utils.models import feature_names_after, is_fitted, transform_through
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,

@@ -1,7 +1,6 @@
 """Finding the place in a pipeline whose columns a fair metric describes."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +11,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from .._base.cells import read_column
-from .._base.groups import is_missing
-from .._base.models import is_fitted, names_after, steps_of
-from .._base.rows import as_array, column_names, dense, is_frame, take_columns
+from .._data.cells import read_column
+from .._data.groups import is_missing
+from .._data.rows import as_array, column_names, dense, is_frame, take_columns
+from .._utils.models import is_fitted, names_after, steps_of
+from .._utils.warnings import warn
 
 # Rows whose sizes differ by less than this share count as being in the same units.
 _SAME_SIZES = 0.05
@@ -194,13 +194,12 @@ class Stages:
         return fallback
 
     def _warn_of_doubt(self, stage: int) -> None:
-        warnings.warn(
+        warn(
             "fair_metric could describe the columns of X or the output of a later "
             "step, and these differ in order or in units. It is applied to the input "
             f"of {type(self.steps[stage]).__name__}, whose columns are "
             f"{self._labels(stage)!s:.200}. To remove the doubt, fit the metric on the "
-            "rows that it describes, in a frame with column names.",
-            stacklevel=7,
+            "rows that it describes, in a frame with column names."
         )
 
     def _sizes(self, metric: Any, stage: int, names: list[Any]) -> np.ndarray | None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from .._base.rows import count_rows, take_rows
-from .._base.variants import (
+from .._data.rows import count_rows, take_rows
+from .._data.variants import (
     Variants,
     fit_generator,
     flatten_variants,

@@ -1,6 +1,5 @@
 """Scorers that estimate a score on the target domain without its labels."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +10,14 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.utils import check_array
 
-from .._base.models import last_step, logits_of
-from .._base.params import check_number
-from .._base.rows import check_same_columns, column_names, count_rows, stack_rows
-from .._base.side_data import target_domains
-from .._base.table import TableView, needs_view
+from .._data.rows import check_same_columns, column_names, count_rows, stack_rows
+from .._data.side_data import target_domains
+from .._data.table import TableView, needs_view
 from .._shift.domains import column_scales, divide_columns
 from .._shift.forecast import log_odds_of_best, thresholded_confidence
+from .._utils.models import last_step, logits_of
+from .._utils.params import check_number
+from .._utils.warnings import warn
 from ..metrics._scorers import Scorer
 
 _FOLDS = 3
@@ -56,12 +56,11 @@ class _ImportanceWeightedScorer(_TargetScorer):
         # The default's odds add up to the number of target rows that the source covers.
         apart = self.domain_classifier is None and odds.sum() < 0.1 * count_rows(target)
         if self.flattening and (too_few or apart):
-            warnings.warn(
+            warn(
                 f"The importance weights leave only {effective:.1f} effective rows of "
                 f"{len(weights)}{', all unlike the target' * bool(apart)}. X_target "
                 "hardly overlaps X, so the score is unreliable. Lower flattening, or "
-                "use make_confidence_scorer.",
-                stacklevel=2,
+                "use make_confidence_scorer."
             )
         # A few rows must not decide. The cap grows with the rows, so its bias fades.
         weights = weights.clip(max=weights.mean() * np.cbrt(len(weights)))

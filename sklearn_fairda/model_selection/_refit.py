@@ -1,12 +1,13 @@
 """A ``refit`` rule that takes the best candidate within limits on other scores."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .._base.params import check_choice, check_number
+from .._utils.params import check_choice, check_number
+from .._utils.versioned import Versioned
+from .._utils.warnings import warn
 
 # A mean over folds can fall a rounding error short of a limit that every fold meets.
 _ROUNDING = 1e-12
@@ -24,7 +25,7 @@ def mean_test_scores(cv_results: Mapping[str, Any], name: str) -> np.ndarray:
     return np.asarray(cv_results[prefix + name], dtype=float)
 
 
-class _BestWithin(str):
+class _BestWithin(Versioned, str):
     """Equal to the metric's name, since ``search.score`` reads ``scorer_[refit]``."""
 
     at_least: dict[str, float]
@@ -61,7 +62,7 @@ class _BestWithin(str):
         )
         if self.if_none == "raise":
             raise ValueError(message)
-        warnings.warn(f"{message} The closest candidate is refitted.", stacklevel=3)
+        warn(f"{message} The closest candidate is refitted.")
 
     def __repr__(self) -> str:
         given = [f"{name}={value!r}" for name, value in vars(self).items() if value]

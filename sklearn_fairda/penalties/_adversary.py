@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._base.neighbourhood import Neighbourhood
+from .._math.neighbourhood import Neighbourhood
+from .._utils.versioned import Versioned
 from ._gradients import Function, Slope, folded_gradient, gradient_at
 from ._network import Network, is_built_in, without_noise
 
 
-class Adversary(nn.Module):
+class Adversary(Versioned, nn.Module):
     """Ascends an objective over the moves ``u @ A + v @ B`` of a neighbourhood.
 
     It works in the coordinates ``z = (u, v)``. There ``‖u‖ = 1`` is a move of
@@ -41,19 +42,12 @@ class Adversary(nn.Module):
         }
         for name, values in arrays.items():
             self.register_buffer(name, _tensor(values))
-        self._factorise(_tensor(neighbourhood.free_axes), _tensor(inverse - 1))
-
-    def _factorise(self, free_axes: Tensor, stretch: Tensor) -> None:
+        free_axes, stretch = _tensor(neighbourhood.free_axes), _tensor(inverse - 1)
         self.n_free = len(free_axes)
         budget = self.directions.t() * stretch * math.sqrt(self.eps)
-        identity = torch.eye(self.n_free, device=budget.device).to(budget)
+        identity = torch.eye(self.n_free).to(budget)
         self.register_buffer("to_axes", torch.block_diag(identity, budget))
         self.register_buffer("axes", torch.cat([free_axes, self.directions]))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "swept" in self._buffers:  # stored by 0.1.0
-            self._factorise(self.get_buffer("swept"), self.get_buffer("stretch"))
 
     def move(self, z: Tensor) -> Tensor:
         """``u @ A + v @ B``."""

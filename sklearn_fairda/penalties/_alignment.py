@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._base.domains import (
+from .._data.domains import (
     Cells,
     alignment_keyword,
     group_cells,
@@ -15,7 +15,7 @@ from .._base.domains import (
     reliability,
     target_cells,
 )
-from .._base.estimator import parameters
+from .._utils.estimator import parameters
 from ._batch import Batch
 from ._context import FitContext, PenaltyPlan
 from ._network import Network
@@ -39,7 +39,7 @@ class AlignmentPenalty(AlignParameters, Penalty):
     _second: Tensor
     _weight: Tensor
     _ratios: Tensor | None
-    target_shares_: np.ndarray | None = None
+    target_shares_: np.ndarray | None
 
     def keywords_used(self, given: Collection[str]) -> set[str]:
         """Return the keyword of ``fit`` that provides the domains."""
@@ -98,6 +98,7 @@ class AlignmentPenalty(AlignParameters, Penalty):
     def _settle_shares(self, context: FitContext) -> None:
         """Make the factor for each class's rows, or None where all would be 1."""
         self.register_buffer("_ratios", None, persistent=False)
+        self.target_shares_ = None
         if context.classes is not None and self.align_ == "target":
             source = class_shares(context)
             self.target_shares_ = shares = shares_of_target(self.target_shares, context)

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from .._base.groups import Groups
-from .._base.rows import Matrix
-from .._base.side_data import FitData, check_fit_data
+from .._data.groups import Groups
+from .._data.rows import Matrix
+from .._data.side_data import FitData, check_fit_data
 from ..distances._fitting import fit_fair_metric
 from ._network import Network
 

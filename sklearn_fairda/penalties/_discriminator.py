@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._base.domains import Cells, reliability
-from .._base.estimator import parameters
-from .._base.params import check_number, resolve_auto
+from .._data.domains import Cells, reliability
+from .._utils.estimator import parameters
+from .._utils.params import check_number, resolve_auto
 from ._alignment import AlignmentPenalty, AlignParameters
 from ._batch import Batch
 from ._context import FitContext, PenaltyPlan

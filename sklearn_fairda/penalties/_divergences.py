@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._base.domains import Cells
-from .._base.estimator import parameters
-from .._base.memory import require_memory
-from .._base.params import check_number
+from .._data.domains import Cells
+from .._utils.estimator import parameters
+from .._utils.memory import require_memory
+from .._utils.params import check_number
 from ._alignment import AlignmentPenalty, AlignParameters
 from ._batch import Batch
 from ._context import FitContext

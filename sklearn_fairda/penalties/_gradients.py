@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .._base.relu import relu_pass
+from .._math.relu import relu_pass
 from ._network import Network
 
 Function = Callable[[Tensor], Tensor]

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from torch import Tensor
 from torch.nn import functional
 
-from .._base.estimator import parameters
-from .._base.neighbourhood import Neighbourhood
-from .._base.params import check_choice, check_number, resolve_auto
+from .._math.neighbourhood import Neighbourhood
+from .._utils.estimator import parameters
+from .._utils.params import check_choice, check_number, resolve_auto
 from ..distances._fitting import geometry_of, side_data_needed_by, side_data_used_by
 from ._adversary import DualAdversary, FixedAdversary
 from ._batch import Batch

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._base.devices import evaluating
-from .._base.rows import Matrix, dense
+from .._data.rows import Matrix, dense
+from .._utils.devices import evaluating
+from .._utils.versioned import Versioned
 from ._batch import weighted_mean
 
 
-class MLP(nn.Sequential):
+class MLP(Versioned, nn.Sequential):
     """The built-in encoder: linear layers, each followed by a ReLU, or one bare."""
 
 
@@ -24,7 +25,7 @@ def build_mlp(sizes: Sequence[int]) -> MLP:
     return MLP(*(part for layer in layers for part in layer))
 
 
-class Network(nn.Module):
+class Network(Versioned, nn.Module):
     """An ``encoder`` from rows to features, and a linear ``head`` to the logits.
 
     Attributes
@@ -38,15 +39,14 @@ class Network(nn.Module):
         and of the layer whose output an attack moves instead of the rows.
     """
 
-    row_shape: tuple[int, ...] = ()
-    takes_ids = False
-    id_layer: str | None = None
-    attack_after: str | None = None
-
     def __init__(self, encoder: nn.Module, head: nn.Linear) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
+        self.row_shape: tuple[int, ...] = ()
+        self.takes_ids = False
+        self.id_layer: str | None = None
+        self.attack_after: str | None = None
 
     def inputs(self, rows: Matrix) -> Tensor:
         """A few rows of an array, as the encoder takes them and on its device."""

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-from .._base.params import check_number
-from .._base.rows import Matrix
+from .._data.rows import Matrix
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ._batch import Batch
 from ._context import FitContext, PenaltyPlan
 
 
-class Penalty(BaseEstimator, nn.Module):
+class Penalty(Versioned, BaseEstimator, nn.Module):
     """Base class for a term that is added to a network's label loss.
 
     A penalty is a torch module that also has scikit-learn parameters. To write one,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._base.geometry import Geometry
-from .._base.rows import Matrix, dense
+from .._data.rows import Matrix, dense
+from .._math.geometry import Geometry
 
 _MOST_ROWS = 1000
 _MOST_VALUES = 2**23

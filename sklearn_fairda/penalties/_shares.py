@@ -14,8 +14,8 @@ from scipy.optimize import nnls
 from scipy.stats import chi2
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._base.params import check_number
-from .._base.rows import Matrix, stack_rows
+from .._data.rows import Matrix, stack_rows
+from .._utils.params import check_number
 from ._context import FitContext
 
 _MOST_ROWS = 600  # of a domain

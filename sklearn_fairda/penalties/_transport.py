@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from .._base.domains import Cells, reliability
-from .._base.estimator import parameters
-from .._base.memory import require_memory
-from .._base.params import check_number
+from .._data.domains import Cells, reliability
+from .._utils.estimator import parameters
+from .._utils.memory import require_memory
+from .._utils.params import check_number
 from ._alignment import AlignmentPenalty, AlignParameters, standardised
 from ._batch import Batch
 from ._context import FitContext

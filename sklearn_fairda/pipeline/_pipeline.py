@@ -1,7 +1,6 @@
 """``FairPipeline``."""
 
 import time
-import warnings
 from collections import Counter
 from functools import partial
 from typing import Any, Self
@@ -12,13 +11,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from .._base.estimator import restored_on_failure
-from .._base.groups import check_length
-from .._base.models import feature_names_after
-from .._base.routing import forwarding, steps_taking
-from .._base.rows import column_names, count_rows, take_columns
-from .._base.side_data import used_elsewhere
-from .._base.variants import check_generator
+from .._data.groups import check_length
+from .._data.rows import column_names, count_rows, take_columns
+from .._data.side_data import used_elsewhere
+from .._data.variants import check_generator
+from .._utils.estimator import restored_on_failure
+from .._utils.models import feature_names_after
+from .._utils.routing import forwarding, steps_taking
+from .._utils.versioned import Versioned
+from .._utils.warnings import warn
 from ._routing import active_steps, route
 from ._transit import plan_deliveries
 
@@ -29,7 +30,7 @@ def _ends_in_transformer(pipeline: Any) -> bool:
     return last in (None, "passthrough") or any(hasattr(last, m) for m in methods)
 
 
-class FairPipeline(Pipeline):
+class FairPipeline(Versioned, Pipeline):
     """A ``Pipeline`` that gives side data the same preprocessing as ``X``.
 
     Side data is what an estimator's ``fit`` takes besides ``X`` and ``y``. The keywords
@@ -204,11 +205,10 @@ class FairPipeline(Pipeline):
             )
         # A warning only, so that a search may try a plain model as the last step.
         if not (wanted := bool(steps_taking(self, keyword))):
-            warnings.warn(
+            warn(
                 f"FairPipeline has {parameter}, but none of its steps takes "
                 f"{keyword}, so it has no effect on the fit. Leave it out, or add a "
-                f"step that takes {keyword}.",
-                stacklevel=5,
+                f"step that takes {keyword}."
             )
         return wanted
 

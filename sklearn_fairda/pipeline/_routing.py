@@ -5,8 +5,8 @@ from typing import Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 
-from .._base.estimator import SIDE_KEYWORDS
-from .._base.routing import steps_taking
+from .._utils.estimator import SIDE_KEYWORDS
+from .._utils.routing import steps_taking
 
 
 def active_steps(pipeline: Any) -> dict[str, Any]:

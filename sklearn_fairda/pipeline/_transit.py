@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_array
 
-from .._base.deferred import DeferredVariants
-from .._base.rows import check_same_columns, column_names, in_form_of, take_rows
-from .._base.side_data import labeled_rows, target_domains, warn_if_cut_with_folds
-from .._base.variants import Variants, training_variants
+from .._data.deferred import DeferredVariants
+from .._data.rows import check_same_columns, column_names, in_form_of, take_rows
+from .._data.side_data import labeled_rows, target_domains, warn_if_cut_with_folds
+from .._data.variants import Variants, training_variants
 
 Transform = Callable[[Any], Any]
 

@@ -9,17 +9,18 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.groups import check_groups
-from .._base.models import last_step, require_method
-from .._base.params import check_number
-from .._base.rows import count_rows, dense, stack_rows, take_rows
-from .._base.side_data import target_domains
-from .._base.table import TableView, needs_view
+from .._data.groups import check_groups
+from .._data.rows import count_rows, dense, stack_rows, take_rows
+from .._data.side_data import target_domains
+from .._data.table import TableView, needs_view
+from .._utils.models import last_step, require_method
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ._canvas import add_legend, axes_for
 
 
 @dataclass(eq=False, repr=False)
-class AlignmentDisplay:
+class AlignmentDisplay(Versioned):
     """Scatter plots of the domains, before and after a model's ``transform``.
 
     Use it to see whether a model has brought the source and the target, or several

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import Any, Self
 
+from .._utils.versioned import Versioned
 from ..bounds import TargetErrorBound, transductive_bound
 from ._canvas import axes_for, literal
 
 
 @dataclass(eq=False, repr=False)
-class BoundDisplay:
+class BoundDisplay(Versioned):
     """A bar chart of the terms of a bound on the target error.
 
     The terms add up to a bound on the root mean squared error. Terms that rest on an

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.extras import import_extra
+from .._utils.extras import import_extra
 
 # Control characters but the line break and the tab, what XML forbids, and the
 # overrides of direction, which would reverse the text that follows a name.

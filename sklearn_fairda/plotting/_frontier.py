@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.versioned import Versioned
 from ..model_selection._refit import mean_test_scores
 from ._canvas import add_legend, axes_for, literal, printable
 
@@ -16,7 +17,7 @@ _MOST_NAMED = 12
 
 
 @dataclass(eq=False, repr=False)
-class FrontierDisplay:
+class FrontierDisplay(Versioned):
     """A scatter plot of candidate models by two scores, with their Pareto frontier.
 
     The frontier is a line through the candidates that no other candidate beats on both

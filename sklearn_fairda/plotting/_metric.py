@@ -8,9 +8,10 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.models import feature_names_after, steps_of
-from .._base.neighbourhood import largest_scale
-from .._base.params import check_number
+from .._math.neighbourhood import largest_scale
+from .._utils.models import feature_names_after, steps_of
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ..distances._fitting import geometry_of
 from ..metrics._stages import is_metric
 from ._canvas import axes_for, literal
@@ -19,7 +20,7 @@ _MOST_DIRECTIONS = 8
 
 
 @dataclass(eq=False, repr=False)
-class FairMetricDisplay:
+class FairMetricDisplay(Versioned):
     """A plot of which features and directions a fair metric ignores.
 
     The first panel shows how much of each feature is ignored. The second shows the

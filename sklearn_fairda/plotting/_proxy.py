@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.models import steps_of
-from .._base.params import check_number
+from .._utils.models import steps_of
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ._canvas import add_legend, axes_for, literal
 
 
 @dataclass(eq=False, repr=False)
-class ProxyDisplay:
+class ProxyDisplay(Versioned):
     """A bar chart of how strongly each column reveals the protected columns.
 
     Parameters

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.params import check_number
-from ..audit._shift import ShiftDiagnosis, diagnose_shift
+from .._shift.diagnosis import ShiftDiagnosis, diagnose_shift
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
 from ._canvas import axes_for, literal
 
 _SOURCE, _TARGET = "0.65", "C0"
@@ -15,7 +16,7 @@ _LONGEST_NAME = 24
 
 
 @dataclass(eq=False, repr=False)
-class ShiftDisplay:
+class ShiftDisplay(Versioned):
     """A plot of how the target differs from the source, and of the effect on a model.
 
     The panels show the columns that moved, the class shares in both domains, and the

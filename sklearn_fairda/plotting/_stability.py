@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._utils.versioned import Versioned
 from ..stability import StabilityPath, stability_path
 from ._canvas import axes_for, literal
 
 
 @dataclass(eq=False, repr=False)
-class StabilityPathDisplay:
+class StabilityPathDisplay(Versioned):
     """Plots of accuracy, fairness and stability against the regularisation strength.
 
     The panels show the accuracy or R², the gap between groups, how much the predictions

@@ -9,11 +9,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d, get_tags
 
-from .._base.groups import check_length
-from .._base.routing import fit_keyword, forwarding
-from .._base.rows import count_rows, take_rows
-from .._base.side_data import encode_classes
-from .._base.variants import Variants
+from .._data.groups import check_length
+from .._data.rows import count_rows, take_rows
+from .._data.side_data import encode_classes
+from .._data.variants import Variants
+from .._utils.routing import fit_keyword, forwarding
 
 _GROUPS = "sensitive_features"
 _ALWAYS_ALIGNED = (_GROUPS, "sample_weight", "X_counterfactual")

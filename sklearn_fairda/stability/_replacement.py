@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._base.losses import MARGIN_LOSSES
-from .._base.params import check_choice, check_number
-from .._base.randomness import own_generator
+from .._math.losses import MARGIN_LOSSES
+from .._utils.params import check_choice, check_number
+from .._utils.randomness import own_generator
+from .._utils.versioned import Versioned
 from ._refit import Sample, final_step, reported_beta
 
 
 @dataclass(frozen=True, eq=False)
-class ReplaceOneSensitivity:
+class ReplaceOneSensitivity(Versioned):
     """The result of :func:`replace_one_sensitivity`.
 
     Attributes

@@ -12,10 +12,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._base.groups import Groups, check_groups
-from .._base.params import check_choice, check_number
-from .._base.randomness import own_generator
-from .._base.rates import (
+from .._data.groups import Groups, check_groups
+from .._data.rates import (
     CRITERIA,
     group_means,
     group_rates,
@@ -24,12 +22,15 @@ from .._base.rates import (
     rate_gap,
     require_cells,
 )
-from .._base.rows import take_columns
+from .._data.rows import take_columns
+from .._utils.params import check_choice, check_number
+from .._utils.randomness import own_generator
+from .._utils.versioned import Versioned
 from ._refit import Sample, final_step, reported_beta
 
 
 @dataclass(frozen=True, eq=False)
-class EmpiricalStability:
+class EmpiricalStability(Versioned):
     """The result of :func:`empirical_stability`.
 
     Attributes
@@ -54,7 +55,7 @@ class EmpiricalStability:
 
 
 @dataclass(frozen=True, eq=False)
-class StabilityPath:
+class StabilityPath(Versioned):
     """The result of :func:`stability_path`.
 
     Attributes
@@ -92,7 +93,7 @@ class StabilityPath:
     stab: np.ndarray
     stab_fraction: np.ndarray
     beta: np.ndarray
-    is_regression: bool = False
+    is_regression: bool
 
 
 def empirical_stability(

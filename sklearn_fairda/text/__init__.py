@@ -1,7 +1,7 @@
 """Masking terms in raw strings, and turning the strings into features."""
 
-from ._encoder import SentenceEncoder
-from ._mask import WordMask
-from ._similar import similar_words
+from ._embeddings.encoder import SentenceEncoder
+from ._embeddings.similar import similar_words
+from ._words.mask import WordMask
 
 __all__ = ["SentenceEncoder", "WordMask", "similar_words"]

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_html_repr
 
-from sklearn_fairda._base import side_data
+from sklearn_fairda._data import side_data
 from sklearn_fairda.pipeline import FairPipeline
 from tests.conformance.catalogue import (
     CLASSIFIERS,

@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from sklearn_fairda._base import memory
+from sklearn_fairda._utils import memory
 from sklearn_fairda.counterfactuals import ColumnSwap
 
 COLUMNS = {"age": [30, 40, 50], "sex": ["f", "m", "f"], "race": ["a", "a", "b"]}

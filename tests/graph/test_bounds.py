@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_fairda import GLIFRegressor, LaplacianFairRegressor
-from sklearn_fairda._base import memory
+from sklearn_fairda._utils import memory
 from sklearn_fairda.bounds import (
     extrapolation_map,
     generalization_bound,

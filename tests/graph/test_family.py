@@ -22,7 +22,7 @@ from sklearn_fairda import (
     LaplacianFairClassifier,
     LaplacianFairRegressor,
 )
-from sklearn_fairda._base import memory
+from sklearn_fairda._utils import memory
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 from sklearn_fairda.pipeline import FairPipeline
 from tests.checks import assert_passes_checks, supplied

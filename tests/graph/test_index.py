@@ -17,8 +17,8 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_fairda import GLIFRegressor, LaplacianFairRegressor, glif_smooth
-from sklearn_fairda._similarity import hnsw, index, recall
-from sklearn_fairda._similarity.graph import EdgeRule, build_graph
+from sklearn_fairda._graph.similarity import hnsw, index, recall
+from sklearn_fairda._graph.similarity.graph import EdgeRule, build_graph
 from sklearn_fairda.bounds import transductive_bound
 from sklearn_fairda.distances import SubspaceMetric
 from sklearn_fairda.distances._fitting import geometry_of
@@ -277,7 +277,7 @@ def test_voyager_loads_only_when_used_and_survives_a_fork():
 import multiprocessing, sys
 import numpy as np
 from sklearn_fairda import glif_smooth
-from sklearn_fairda._similarity import index
+from sklearn_fairda._graph.similarity import index
 
 X = np.random.default_rng(0).normal(size=(2100, 8))
 glif_smooth(X[:, 0], X)

@@ -7,9 +7,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from sklearn_fairda import GLIFRegressor, LaplacianFairRegressor, glif_smooth
-from sklearn_fairda._similarity import gpu as on_device
-from sklearn_fairda._similarity.neighbors import nearest
-from sklearn_fairda._similarity.scan import nearest_by_scan
+from sklearn_fairda._graph.similarity import gpu as on_device
+from sklearn_fairda._graph.similarity.neighbors import nearest
+from sklearn_fairda._graph.similarity.scan import nearest_by_scan
 
 pytest_plugins = ["tests.gpu.device"]
 

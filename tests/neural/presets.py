@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 import sklearn_fairda as fairda
-from sklearn_fairda._base.side_data import check_fit_data
+from sklearn_fairda._data.side_data import check_fit_data
 from sklearn_fairda.distances import CounterfactualMetric, ProtectedAttributeMetric
 from sklearn_fairda.penalties import CLPPenalty, DANNPenalty, FitContext, PenaltySum
 

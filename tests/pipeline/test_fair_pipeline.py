@@ -15,8 +15,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from sklearn_fairda import RegularizedClassifier
-from sklearn_fairda._base.estimator import FairEstimator
-from sklearn_fairda._base.side_data import check_fit_data
+from sklearn_fairda._data.side_data import check_fit_data
+from sklearn_fairda._utils.estimator import FairEstimator
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import CounterfactualMetric, ProtectedAttributeMetric
 from sklearn_fairda.metrics import (

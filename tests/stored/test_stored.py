@@ -13,7 +13,7 @@ from sklearn import clone
 
 import sklearn_fairda
 from sklearn_fairda.counterfactuals import ProxySwap
-from sklearn_fairda.text._store import forget_memory_store
+from sklearn_fairda.text._embeddings.store import forget_memory_store
 from tests.conformance.catalogue import outputs
 from tests.stored.store import FOLDER, contents
 

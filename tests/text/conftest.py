@@ -1,7 +1,7 @@
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from sklearn_fairda.text import _store
+from sklearn_fairda.text._embeddings import store as _store
 from tests.text.tiny import save_tiny_encoder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -13,7 +13,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sentence_transformers import SentenceTransformer
 
-from sklearn_fairda.text import SentenceEncoder, _store
+from sklearn_fairda.text import SentenceEncoder
+from sklearn_fairda.text._embeddings import store as _store
 from tests.text.tiny import MOST_TOKENS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*texts are longer")

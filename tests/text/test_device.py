@@ -9,7 +9,8 @@ from sklearn_fairda import FineTunedTextClassifier
 from sklearn_fairda.counterfactuals import WordSwap
 from sklearn_fairda.distances import CounterfactualMetric
 from sklearn_fairda.penalties import CLPPenalty, DANNPenalty, SenSeIPenalty
-from sklearn_fairda.text import SentenceEncoder, _models
+from sklearn_fairda.text import SentenceEncoder
+from sklearn_fairda.text._embeddings import models as _models
 from tests.text.test_other_models import static
 
 pytest_plugins = ["tests.gpu.device"]

@@ -17,7 +17,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 from sklearn_fairda.counterfactuals import WordSwap
-from sklearn_fairda.text import SentenceEncoder, _models
+from sklearn_fairda.text import SentenceEncoder
+from sklearn_fairda.text._embeddings import models as _models
 
 TEXTS = [
     "A calm reply.",

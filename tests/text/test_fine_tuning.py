@@ -18,7 +18,6 @@ from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
 from sklearn_fairda import FineTunedTextClassifier
-from sklearn_fairda._neural import _text_callbacks
 from sklearn_fairda.counterfactuals import WordSwap
 from sklearn_fairda.distances import CounterfactualMetric
 from sklearn_fairda.exceptions import DegenerateModelWarning, MissingSideDataWarning
@@ -34,6 +33,7 @@ from sklearn_fairda.penalties import (
 )
 from sklearn_fairda.pipeline import FairPipeline
 from sklearn_fairda.text import SentenceEncoder, WordMask
+from sklearn_fairda.text._fine_tuning import callbacks as _text_callbacks
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn_fairda.exceptions.DegenerateModelWarning"

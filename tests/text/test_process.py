@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sentence_transformers import SentenceTransformer
 
-from sklearn_fairda.text import SentenceEncoder, _turns
+from sklearn_fairda.text import SentenceEncoder
+from sklearn_fairda.text._embeddings import lock as _turns
 
 forks = pytest.mark.skipif(
     "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sklearn_fairda.text._store import EmbeddingStore, open_store
+from sklearn_fairda.text._embeddings.store import EmbeddingStore, open_store
 
 WRITER = """
 import sys
 import numpy as np
-from sklearn_fairda.text._store import open_store
+from sklearn_fairda.text._embeddings.store import open_store
 with open_store(sys.argv[1]) as store:
     for batch in range(int(sys.argv[2])):
         numbers = np.arange(32 * batch, 32 * batch + 32)

@@ -1,1 +1,0 @@
-"""The bottom layer: validation, kernels and linear algebra."""

@@ -1,0 +1,159 @@
+"""Rows and columns of any container: list, array, sparse matrix, frame or series."""
+
+from collections.abc import Sequence
+from itertools import chain
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._utils.warnings import warn
+
+Matrix: TypeAlias = Any  # a validated 2-D NumPy array or CSR matrix
+
+
+def is_frame(X: Any) -> bool:
+    """Whether ``X`` is a data frame of pandas, polars or their like."""
+    return nw.dependencies.is_into_dataframe(X)
+
+
+def is_series(X: Any) -> bool:
+    """Whether ``X`` is a series of pandas, polars or their like."""
+    return nw.dependencies.is_into_series(X)
+
+
+def count_rows(X: Any) -> int:
+    """Number of rows."""
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """A frame's column names; ``None`` for any other container."""
+    return nw.from_native(X).columns if is_frame(X) else None
+
+
+def check_same_columns(name: str, own: Any, names: Any) -> None:
+    """Require the ``own`` column names of ``name`` to be X's, if both have names."""
+    if own is not None and names is not None and list(own) != list(names):
+        lacking = [column for column in names if column not in list(own)]
+        extra = [column for column in own if column not in list(names)]
+        raise ValueError(
+            f"{name} must have the columns of X in the same order: X has "
+            f"{list(names)!s:.200}, and {name} has {list(own)!s:.200}."
+            + f" It lacks {lacking!s:.200}." * bool(lacking)
+            + f" It adds {extra!s:.200}." * bool(extra)
+        )
+
+
+def as_array(values: Any) -> np.ndarray:
+    """An array in which a list's mixed values keep their types."""
+    if isinstance(values, list | tuple):
+        array = np.asarray(values, dtype=object)
+        kinds = set(map(type, array.flat))
+        plain = all(issubclass(kind, int | float | np.number) for kind in kinds)
+        return np.asarray(values) if plain else array
+    return np.asarray(values)
+
+
+def dense(X: Matrix) -> np.ndarray:
+    """``X`` as a dense array."""
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """A copy of the rows at these positions, in the same kind of container."""
+    if is_frame(X) or is_series(X):
+        return nw.from_native(X, allow_series=True)[rows].to_native()
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return np.asarray(X)[rows]
+
+
+def stack_rows(blocks: Sequence[Any]) -> Any:
+    """The rows of all ``blocks``, which are containers of one kind."""
+    first = blocks[0]
+    if is_frame(first):
+        return nw.concat([nw.from_native(block) for block in blocks]).to_native()
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(b) for b in blocks], format="csr")
+    if isinstance(first, list):
+        return list(chain.from_iterable(blocks))
+    return np.concatenate([np.asarray(block) for block in blocks])
+
+
+def in_form_of(X: Any, rows: Any, name: str) -> Any:
+    """Give bare ``rows`` the column names of ``X``, if ``X`` is a frame."""
+    names = column_names(X)
+    if names is None or is_frame(rows) or sparse.issparse(rows):
+        return rows
+    array = as_array(rows)
+    if array.ndim != 2 or array.shape[1] != len(names):
+        raise ValueError(
+            f"{name} must hold rows with the {len(names)} columns of X; "
+            f"got shape {array.shape}."
+        )
+    columns = array.T.tolist() if array.dtype == object else array.T
+    return type(X)(dict(zip(names, columns, strict=True)))
+
+
+def find_columns(
+    columns: Any, names: Sequence[Any] | None, n_columns: int, argument: str
+) -> list[int]:
+    """Positions of ``columns``, which are names or positions, or one of these."""
+    wanted = [columns] if isinstance(columns, str | Integral) else list(columns)
+    if not wanted:
+        raise ValueError(f"{argument} is empty; name at least one column.")
+    known = [] if names is None else list(names)
+    positions = []
+    for column in wanted:
+        if isinstance(column, Integral) and not isinstance(column, bool):
+            if not -n_columns <= int(column) < n_columns:
+                raise ValueError(
+                    f"{argument} has position {column}, but X has {n_columns} "
+                    f"columns. Use a position from 0 to {n_columns - 1}."
+                )
+            positions.append(int(column) % n_columns)
+            if column in known and known[positions[-1]] != column:
+                warn(
+                    f"Integers in {argument} are positions, so {column} is the column "
+                    f"labelled {known[positions[-1]]!r}, not the one labelled "
+                    f"{column}. To choose columns by name, give X strings as column "
+                    "labels."
+                )
+        elif column in known:
+            positions.append(known.index(column))
+        elif names is None:
+            raise ValueError(
+                f"{argument} names the column {column!r}, but X has no column names. "
+                "Pass a frame, or give positions. After a pipeline step, use "
+                "FairPipeline(sensitive_columns=...) or set_output(transform='pandas')."
+            )
+        else:
+            raise ValueError(
+                f"{argument} names the column {column!r}, which X does not have. "
+                f"Its columns are {known[:30]}{' ...' * (len(known) > 30)}."
+            )
+    return list(dict.fromkeys(positions))
+
+
+def take_columns(X: Any, columns: Any, argument: str) -> Any:
+    """The named or numbered columns of a table, as a frame or a dense 2-D array."""
+    table = as_table(X, argument)
+    positions = find_columns(columns, column_names(X), table.shape[1], argument)
+    if is_frame(table):
+        return nw.from_native(table)[:, positions].to_native()
+    return dense(table[:, positions])
+
+
+def as_table(X: Any, argument: str) -> Any:
+    """``X`` as a frame, a CSR matrix or a 2-D array, for ``argument`` to index."""
+    table = X if is_frame(X) else X.tocsr() if sparse.issparse(X) else as_array(X)
+    if len(table.shape) != 2:
+        raise ValueError(
+            f"{argument} needs X to be a table with columns; got shape {table.shape}."
+        )
+    return table

@@ -1,0 +1,347 @@
+"""A table's columns, the view in which its rows are measured, and the way back.
+
+A table has three forms here:
+
+* the user's own rows, a frame or an array, which every wrapped model gets;
+* its *values*, one float a cell: a number, or the position of a category among the
+  column's levels. A missing cell is NaN, and a level that is not known is -1;
+* its *view*, in which distances are taken: numbers are standardised, categories are
+  one-hot, and a column that has missing cells gets one more feature to mark them.
+"""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._utils.memory import require_memory
+from .._utils.versioned import Versioned
+from .cells import check_table, read_column, read_distinct, with_cells
+from .groups import factorize
+from .rows import as_array, check_same_columns, column_names, is_frame
+
+UNSEEN = -1
+_MOST_LEVELS = 1000  # of a column in the view; more are identifiers, or free text
+_FEW_VALUES = 32  # a number that takes no more values than this never lies between
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(Versioned):
+    """A column of numbers, or of times counted in microseconds.
+
+    ``support`` is all of its values if they are few, and otherwise the two extremes.
+    A column of two values is scaled by their difference, as a 0/1 column already is.
+    """
+
+    name: Any
+    has_missing: bool
+    mean: float
+    scale: float
+    support: np.ndarray
+    is_discrete: bool
+    is_integer: bool
+    dtype: str
+
+    @classmethod
+    def fit(cls, name: Any, cells: np.ndarray) -> Self:
+        """Describe the column from what ``read_column`` returned."""
+        values = _floats(cells, name, "X")
+        present = values[~np.isnan(values)]
+        distinct = np.unique(present)
+        is_discrete = len(distinct) <= _FEW_VALUES
+        scale = 1.0
+        if len(distinct) > 1:
+            scale = float(np.ptp(distinct) if len(distinct) == 2 else present.std())
+        return cls(
+            name,
+            has_missing=len(present) < len(values),
+            mean=float(present.mean()) if len(present) else 0.0,
+            scale=scale,
+            support=distinct if is_discrete else distinct[[0, -1]],
+            is_discrete=is_discrete,
+            is_integer=not (distinct % 1).any(),
+            dtype=cells.dtype.str,
+        )
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of its features in the view."""
+        return [str(self.name), *[f"{self.name}_missing"] * self.has_missing]
+
+    def values(self, cells: np.ndarray, of: str) -> np.ndarray:
+        """The cells as floats."""
+        if cells.dtype == object and not len(self.support):
+            return np.full(len(cells), np.nan)  # nothing is known of this column
+        return _floats(cells, self.name, of)
+
+    def expand(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Write the features into the zeros ``out``; a missing number is the mean."""
+        missing = np.isnan(values)
+        if len(self.support):
+            out[:, 0] = np.where(missing, 0, (values - self.mean) / self.scale)
+        if self.has_missing:
+            out[:, 1] = missing
+
+    def nearest(self, features: np.ndarray) -> np.ndarray:
+        """The valid values that are nearest to ``features``."""
+        values = self.valid(features[:, 0] * self.scale + self.mean)
+        if self.has_missing:
+            values[features[:, 1] > 0.5] = np.nan
+        return values
+
+    def valid(self, values: np.ndarray) -> np.ndarray:
+        """The nearest values that the column could hold."""
+        if not len(self.support):
+            return np.full_like(values, np.nan)
+        if self.is_discrete:
+            middles = (self.support[1:] + self.support[:-1]) / 2
+            return self.support[np.searchsorted(middles, values)]
+        values = values.clip(*self.support)
+        return values.round() if self.is_integer else values
+
+    def cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ``values`` and ``picks`` of ``with_cells``."""
+        return values.astype(self.dtype), np.arange(len(values))
+
+
+def _floats(cells: np.ndarray, name: Any, of: str) -> np.ndarray:
+    if cells.dtype.kind in "mM":
+        return np.where(np.isnat(cells), np.nan, cells.view(np.int64))
+    try:
+        values = cells.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The column {name!r} held numbers in fit, but does not in {of}: {error}. "
+            "Give it the same type in both."
+        ) from error
+    if np.isinf(values).any():
+        raise ValueError(
+            f"The column {name!r} of {of} holds infinity. Clip it, or make it missing."
+        )
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Categories(Versioned):
+    """A column of strings, of booleans or of a category dtype.
+
+    A level that was not seen in ``fit`` is equally far from all the known ones.
+    """
+
+    name: Any
+    has_missing: bool
+    levels: list[Any]
+
+    @classmethod
+    def fit(cls, name: Any, cells: np.ndarray) -> Self:
+        """Describe the column from what ``read_column`` returned."""
+        if odd := [t for t in set(map(type, cells)) if not issubclass(t, Hashable)]:
+            raise TypeError(
+                f"The column {name!r} holds a {odd[0].__name__}. Each cell of the "
+                "argument must be a string, a boolean, a number or a time."
+            )
+        distinct = dict.fromkeys(cells)
+        levels = factorize(np.fromiter(distinct.keys() - {None}, object))[0]
+        return cls(name, None in distinct, levels)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of its features in the view."""
+        levels = [*self.levels, *["missing"] * self.has_missing]
+        return [f"{self.name}_{level}" for level in levels]
+
+    def values(self, cells: np.ndarray, of: str) -> np.ndarray:
+        """Each cell's position among the levels."""
+        if cells.dtype != object:  # the codes of a category dtype, or all missing
+            cells = np.where(np.isnan(cells), None, cells)  # type: ignore[call-overload]
+        known = {level: float(code) for code, level in enumerate(self.levels)}
+        known[None] = np.nan
+        values = np.fromiter(map(known.get, cells, repeat(UNSEEN)), float, len(cells))
+        if self.levels and (unseen := cells[values == UNSEEN]).size:
+            kinds = {isinstance(level, str) for level in self.levels}
+            if isinstance(unseen[0], str) not in kinds:
+                raise ValueError(
+                    f"The column {self.name!r} held values such as {self.levels[0]!r} "
+                    f"in fit, but holds {unseen[0]!r} in {of}. Give it the same type "
+                    "in both."
+                )
+        return values
+
+    def expand(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Write the features into the zeros ``out``."""
+        codes = np.nan_to_num(values, nan=len(self.levels)).astype(np.intp)
+        rows = np.flatnonzero((codes != UNSEEN) & (codes < out.shape[1]))
+        out[rows, codes[rows]] = 1
+
+    def nearest(self, features: np.ndarray) -> np.ndarray:
+        """The levels that are nearest to ``features``."""
+        codes = features.argmax(axis=1)
+        return np.where(codes < len(self.levels), codes, np.nan)
+
+    def cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ``values`` and ``picks`` of ``with_cells``."""
+        codes = np.nan_to_num(values, nan=len(self.levels)).astype(np.intp)
+        used, picks = np.unique(codes, return_inverse=True)
+        return np.fromiter([*self.levels, None], object)[used], picks
+
+
+Column = Numbers | Categories
+
+
+@dataclass(frozen=True, eq=False)
+class TableView(Versioned):
+    """The ``columns`` of a table, and the ``names`` that it had if it was a frame."""
+
+    columns: tuple[Column, ...]
+    names: list[Any] | None
+
+    @classmethod
+    def fit(cls, X: Any) -> Self:
+        """Learn the columns of a frame, an array or a list of rows."""
+        table, names = check_table(X), column_names(X)
+        columns = []
+        for position in range(table.shape[1]):
+            cells, _ = read_distinct(table, position)
+            kind = Categories if cells.dtype == object else Numbers
+            columns.append(
+                kind.fit(names[position] if names else f"x{position}", cells)
+            )
+        return cls(tuple(columns), names)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of the view's features."""
+        return [name for column in self.columns for name in column.feature_names]
+
+    @property
+    def spans(self) -> list[slice]:
+        """The features of each column."""
+        ends = np.cumsum([0, *(len(column.feature_names) for column in self.columns)])
+        return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
+
+    def values(self, X: Any, name: str = "X") -> np.ndarray:
+        """The values of the user's rows ``X``; ``name`` is for error messages."""
+        table = check_table(X, name)
+        check_same_columns(name, column_names(table), self.names)
+        if table.shape[1] != len(self.columns):
+            raise ValueError(
+                f"{name} has {table.shape[1]} features, but the table in fit had "
+                f"{len(self.columns)}. Pass the same columns."
+            )
+        values = np.empty(table.shape, order="F")
+        for position, column in enumerate(self.columns):
+            cells, picks = read_distinct(table, position)
+            values[:, position] = column.values(cells, name)[picks]
+        return values
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
+        """The view of ``values``."""
+        spans = self.spans
+        widths = [span.stop - span.start for span in spans]
+        widest = self.columns[np.argmax(widths)].name
+        if max(widths) > _MOST_LEVELS + 1:
+            raise ValueError(
+                f"The column {widest!r} has over {_MOST_LEVELS} levels, too many to "
+                "measure distances in. Drop it if it is an identifier or free text, "
+                "or merge its rare levels."
+            )
+        require_memory(
+            2 * 8 * len(values) * sum(widths),
+            f"Encoding {len(values)} rows in {sum(widths)} features",
+            f"Pass fewer rows, or merge rare levels of the column {widest!r}.",
+        )
+        features = np.zeros((len(values), sum(widths)))
+        for column, cells, span in zip(self.columns, values.T, spans, strict=True):
+            column.expand(cells, features[:, span])
+        return features
+
+    def encode(self, X: Any, name: str = "X") -> np.ndarray:
+        """The view of the user's rows ``X``."""
+        return self.expand(self.values(X, name))
+
+    def nearest(self, features: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """The values of the valid rows nearest to ``features``, moved from ``start``.
+
+        A cell keeps its value in ``start`` unless a valid one is nearer, so a row
+        that has not moved stays as it is, even with a level that is not known.
+        """
+        values = np.array(start, order="F")
+        for position, span in enumerate(self.spans):
+            column, moved = self.columns[position], features[:, span]
+            found = column.nearest(moved)
+            old, new = np.zeros((2, *moved.shape))
+            column.expand(start[:, position], old)
+            column.expand(found, new)
+            nearer = np.square(moved - new).sum(1) < np.square(moved - old).sum(1)
+            values[nearer, position] = found[nearer]
+        return values
+
+    def rows(self, values: np.ndarray, like: Any, start: np.ndarray) -> Any:
+        """A copy of the user's rows ``like``, changed from ``start`` to ``values``."""
+        table = like if is_frame(like) else np.array(check_table(like))
+        for position, changed in enumerate(differs(values, start).T):
+            if len(rows := np.flatnonzero(changed)):
+                cells = self.columns[position].cells(values[rows, position])
+                table = with_cells(table, position, rows, *cells)
+        return table.tolist() if isinstance(like, list | tuple) else table
+
+    def decode(self, features: np.ndarray, like: Any) -> Any:
+        """The valid rows nearest to ``features``, which were moved from ``like``.
+
+        They have the container and dtypes of ``like``. In a loop, take ``values``
+        once, and call ``nearest`` and ``rows``.
+        """
+        start = self.values(like)
+        return self.rows(self.nearest(features, start), like, start)
+
+
+def differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where two arrays of values differ; two missing cells do not."""
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
+def raw_columns(X: Any) -> list[Any]:
+    """The columns of a table that are not complete numbers or booleans.
+
+    Anything that is not a dense table has none, and is left to scikit-learn's checks.
+    """
+    if sparse.issparse(X):
+        return []
+    if is_frame(X):
+        table, names = X, column_names(X) or []
+        dtypes = nw.from_native(X).schema.dtypes()
+        if all(dtype.is_numeric() for dtype in dtypes):
+            with suppress(TypeError, ValueError):  # pandas' NA is no float
+                missing = np.isnan(np.asarray(X, dtype=np.float64)).any(axis=0)
+                return [names[j] for j in np.flatnonzero(missing)]
+        kept = [t.is_numeric() or t in (nw.Boolean, nw.Object) for t in dtypes]
+    else:
+        table = as_array(X)
+        kind = table.dtype.kind
+        if table.ndim != 2 or not table.size or kind in "biuc":
+            return []
+        names = [f"x{position}" for position in range(table.shape[1])]
+        if kind == "f":
+            return [names[j] for j in np.flatnonzero(np.isnan(table.min(axis=0)))]
+        kept = [kind not in "mM"] * len(names)
+    return [
+        name
+        for position, name in enumerate(names)
+        if not (kept[position] and _is_complete(read_column(table, position)))
+    ]
+
+
+def _is_complete(cells: np.ndarray) -> bool:
+    if cells.dtype == object:
+        return not any(cell is None or isinstance(cell, str) for cell in cells)
+    return not np.isnan(cells).any()
+
+
+def needs_view(X: Any) -> bool:
+    """Whether ``X`` is a table with strings, categories, times or missing values."""
+    return bool(raw_columns(X))

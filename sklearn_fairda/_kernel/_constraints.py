@@ -1,0 +1,97 @@
+"""Covariances between the sensitive attribute and the scores, as linear limits."""
+
+import numpy as np
+
+from .._data.groups import Groups
+from .._data.rates import CRITERIA, compared_weights, require_cells
+from .._utils.memory import require_memory
+from ._training import Population
+from .dual.problem import Limits
+
+# These bound the covariance with min(0, y f), which is not convex.
+MISTREATMENT = ("error_rate", "false_positive_rate", "false_negative_rate")
+
+_MOST_GROUPS = 200
+
+
+def check_population(criterion: str, population: Population) -> None:
+    """Require that ``criterion`` has something to compare in every set of rows."""
+    attribute, name = population.attribute, population.name
+    if isinstance(attribute, Groups):
+        if len(attribute.labels) > _MOST_GROUPS:
+            raise ValueError(
+                f"{name} has {len(attribute.labels)} groups, but at most "
+                f"{_MOST_GROUPS} are allowed. Merge some groups or, if it is a "
+                "quantity such as age, set sensitive_type='continuous'."
+            )
+        signs, weights = population.signs, population.weights
+        classes = population.classes[population.positives].tolist()
+        require_cells(criterion, signs, classes, attribute, weights, name)
+        n_limits = len(attribute.labels) * len(CRITERIA[criterion])
+        require_memory(
+            8 * n_limits * len(weights) * (len(signs) + 5),
+            f"A constraint on {len(attribute.labels)} groups of {len(weights)} rows",
+            "Merge some groups.",
+        )
+        return
+    for signs in population.signs:
+        for weights in compared_weights(criterion, signs, population.weights):
+            if not weights.any() or not np.ptp(attribute[weights > 0], axis=0).all():
+                raise ValueError(
+                    f"A column of {name} is constant on the rows that {criterion} "
+                    "compares, so there is nothing to constrain. Drop that column."
+                )
+
+
+def covariance_rows(
+    criterion: str,
+    population: Population,
+    n_rows: int,
+    *,
+    every_group: bool = False,
+) -> list[np.ndarray]:
+    """For each positive class, the rows ``a`` for which ``a @ scores`` is a covariance.
+
+    There is one for each set of compared rows and each group or continuous column.
+    Of two groups only the second counts, since their rows are opposite.
+    """
+    attribute = population.attribute
+    if isinstance(attribute, Groups):
+        first = int(len(attribute.labels) == 2 and not every_group)
+        levels = np.arange(first, len(attribute.labels))
+        columns = attribute.codes == levels[:, np.newaxis]
+    else:
+        columns = attribute.T
+
+    def rows_for(signs: np.ndarray) -> np.ndarray:
+        blocks = []
+        for weights in compared_weights(criterion, signs, population.weights):
+            shares = weights / weights.sum()
+            block = np.zeros((len(columns), n_rows))
+            means = (columns @ shares)[:, np.newaxis]
+            block[:, population.rows] = (columns - means) * shares
+            blocks.append(block)
+        return np.vstack(blocks)
+
+    return [rows_for(signs) for signs in population.signs]
+
+
+def covariance_limits(
+    rows: np.ndarray, population: Population, threshold: float, penalty: float
+) -> Limits:
+    """``|rows @ scores| <= threshold``, or the quadratic ``penalty`` if it is not 0."""
+    if not penalty:
+        return Limits.of(rows, -threshold, threshold)
+    # Half the penalty on each of many groups is what two opposite rows add up to.
+    attribute = population.attribute
+    halved = isinstance(attribute, Groups) and len(attribute.labels) > 2
+    return Limits.of(rows, 0, 0, (1 + halved) / penalty)
+
+
+def covariances(
+    criterion: str | None, rows: np.ndarray, signs: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """The quantities that ``criterion`` bounds."""
+    return rows @ (
+        np.minimum(0, signs * scores) if criterion in MISTREATMENT else scores
+    )

@@ -1,0 +1,216 @@
+"""Which stability theorem covers a fit, and the constants that it gives.
+
+The proofs are sketched in the manual's page on stability.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
+from sklearn.utils.extmath import row_norms
+
+from .._data.groups import Groups
+from .._data.rates import CRITERIA, compared_weights
+from .._math.kernels import Kernel
+from ._basis import Basis
+from ._bounds import StabilityBounds, loss_at
+from ._constraints import MISTREATMENT
+from ._training import TrainingRows
+from .dual.problem import Solution
+
+
+def check_domain(model: Any, kernel: Kernel, training: TrainingRows) -> None:
+    """Require the training rows to lie within the domain that the user stated."""
+    if model.max_norm is not None:
+        if not kernel.is_named("linear", "poly"):
+            raise ValueError(
+                "max_norm is for the 'linear' and 'poly' kernels only. With any other "
+                "kernel, set max_norm=None."
+            )
+        longest = row_norms(training.X[: len(training.shares)]).max()
+        if longest > model.max_norm * (1 + 1e-6):
+            raise ValueError(
+                f"max_norm={model.max_norm}, but a row of X has norm {longest:.6g}. "
+                "Raise max_norm, or clip the rows."
+            )
+    if model.sensitive_range is not None and training.own is not None:
+        low, high = model.sensitive_range
+        values = np.asarray(training.own.attribute)
+        if values.min() < low or values.max() > high:
+            raise ValueError(
+                f"sensitive_range=({low}, {high}), but sensitive_features runs from "
+                f"{values.min():.6g} to {values.max():.6g}. Widen sensitive_range."
+            )
+
+
+def stability_bounds(
+    model: Any,
+    loss: str,
+    basis: Basis,
+    training: TrainingRows,
+    solutions: Sequence[Solution],
+) -> StabilityBounds:
+    """Apply the theorem that fits the ``model``'s settings, if one does."""
+    alpha, n_samples = model.alpha, float(1 / training.shares.max())
+    weight = max(1.0, float(training.class_weights.max()))
+    kappa, conditions = _kappa(model, basis)
+    if loss == "squared":
+        norm_bound = sqrt(weight / alpha) / 2
+        sigma = slope = weight * (2 * kappa * norm_bound + 2)
+    else:
+        norm_bound = min(
+            sqrt(weight * loss_at(loss, 0) / (2 * alpha)), weight * kappa / (2 * alpha)
+        )
+        sigma = weight
+        slope = weight * (1 if loss == "hinge" else float(expit(kappa * norm_bound)))
+
+    case, reason = _case(model, basis.kernel, training, solutions)
+    move = sigma * kappa / (alpha * n_samples)  # bounds ‖f - f'‖
+    uniform = not np.ptp(training.shares)
+    if not uniform:
+        conditions.append("no new row has a larger sample_weight than those seen")
+    if case in ("S2", "S3"):
+        drift = _drift(model, training, kappa)
+        conditions += drift.conditions
+        uniform = uniform and not any(CRITERIA[model.constraint])
+        if case == "S2":
+            price = weight * loss_at(loss, 0) / model.covariance_threshold
+            move += sqrt(drift.of_row * norm_bound * price / alpha)
+            move = min(move, 2 * norm_bound)
+        else:
+            move += model.covariance_penalty * drift.of_penalty * norm_bound / alpha
+    is_linear = case == "S1" and basis.kernel.is_named("linear")
+    gap = max(solution.dual_gap for solution in solutions)
+    return StabilityBounds(
+        beta=sigma * kappa * move if case else None,
+        case=case,
+        reason=reason,
+        conditions=tuple(conditions),
+        gradient_beta=(slope * kappa) ** 2 / (alpha * n_samples) if is_linear else None,
+        sigma=sigma,
+        kappa=kappa,
+        norm_bound=norm_bound,
+        norm=max(solution.norm for solution in solutions),
+        solver_error=sigma * kappa * sqrt(gap / alpha),
+        loss=loss,
+        alpha=alpha,
+        n_samples=n_samples,
+        training_risk=max(solution.risk for solution in solutions),
+        max_loss=weight * loss_at(loss, -kappa * norm_bound),
+        uniform=uniform,
+    )
+
+
+def _case(
+    model: Any, kernel: Kernel, training: TrainingRows, solutions: Sequence[Solution]
+) -> tuple[str | None, str]:
+    constrained = model.constraint is not None and training.constrained is not None
+    sampled = constrained and training.reference is None
+    uses_gamma = kernel.is_named("rbf", "laplacian", "poly", "sigmoid")
+    is_searched = sampled and model._rate_limit is not None
+    is_mistreatment = sampled and not is_searched and model.constraint in MISTREATMENT
+    is_hard = sampled and not (is_searched or model.covariance_penalty)
+    limit = "max_gap" if model.min_ratio is None else "min_ratio"
+    obstacles = {
+        "gamma='scale' depends on the training rows": (
+            uses_gamma and model.gamma == "scale"
+        ),
+        "class_weight='balanced' depends on the training rows": (
+            model.class_weight == "balanced"
+        ),
+        "the Nyström landmarks (n_components) are drawn from the training rows": (
+            model.n_components is not None
+        ),
+        "this kernel is indefinite on some samples": (
+            kernel.is_named("sigmoid", "poly") and not kernel.is_always_valid
+        ),
+        f"{limit} adjusts the constraint to the training rows": is_searched,
+        f"constraint={model.constraint!r} is not convex": is_mistreatment,
+        "with covariance_threshold=0, one row can change the model completely": (
+            is_hard and not is_mistreatment and not model.covariance_threshold
+        ),
+        "the solver did not converge to tol": not all(
+            solution.is_within(model.tol) for solution in solutions
+        ),
+    }
+    if any(obstacles.values()):
+        return None, "; ".join(text for text, applies in obstacles.items() if applies)
+    if is_hard:
+        return "S2", "the constraint is computed from the training rows"
+    if sampled:
+        return "S3", "the penalty is computed from the training rows"
+    if constrained:
+        return "S1", "the constraint comes from a fixed reference sample"
+    return "S1", "there is no constraint"
+
+
+def _kappa(model: Any, basis: Basis) -> tuple[float, list[str]]:
+    """A bound on ``√k(x, x)``, and what it assumes."""
+    kernel, offset = basis.kernel, basis.constant**2
+    seen = sqrt(max(basis.space.diagonal.max(), 0))
+    if kernel.is_named("rbf", "laplacian", "cosine"):
+        return sqrt(1 + offset), []
+    if isinstance(kernel.function, ProcessKernel) and kernel.function.is_stationary():
+        return seen, []
+    if model.max_norm is not None:
+        top = model.max_norm**2
+        if kernel.is_named("poly"):
+            top = (kernel.gamma * top + abs(kernel.coef0)) ** kernel.degree
+        return sqrt(top + offset), []
+    if kernel.is_named("linear", "poly"):
+        longest = row_norms(basis.rows).max()
+        return seen, [f"no row has a norm above {longest:.6g} (see max_norm)"]
+    return seen, [
+        "the kernel is positive semi-definite and was chosen without these rows",
+        f"k(x, x) never exceeds {seen**2 - offset:.6g}",
+    ]
+
+
+@dataclass(frozen=True)
+class _Drift:
+    """How far one replacement moves a row ``m = Σ aᵢ k(xᵢ, ·)``, and ``Σ m mᵀ``."""
+
+    of_row: float
+    of_penalty: float
+    conditions: list[str]
+
+
+def _drift(model: Any, training: TrainingRows, kappa: float) -> _Drift:
+    population = training.own
+    assert population is not None
+    attribute, heaviest = population.attribute, population.weights.max()
+    conditions = []
+    if isinstance(attribute, Groups):
+        widest, squares = 1.0, 2 * (1 - 1 / len(attribute.labels))
+        if model.covariance_penalty:
+            conditions.append("every row belongs to one of the groups seen")
+    else:
+        if model.sensitive_range is None:
+            ranges = np.ptp(attribute, axis=0)
+            conditions.append(
+                "sensitive_features stay within the range seen (see sensitive_range)"
+            )
+        else:
+            ranges = np.full(attribute.shape[1], np.ptp(model.sensitive_range))
+        widest, squares = float(ranges.max()), float(ranges @ ranges)
+    # A replacement can change the total weight of a set, unless all rows count alike.
+    keeps_total = not any(CRITERIA[model.constraint]) and not np.ptp(population.weights)
+    shares = np.array(
+        [
+            [
+                heaviest / w.sum()
+                for w in compared_weights(model.constraint, s, population.weights)
+            ]
+            for s in population.signs
+        ]
+    )
+    deltas = (2 if keeps_total else 2.5) * kappa * shares
+    return _Drift(
+        float(deltas.max()) * widest,
+        float(deltas.sum(axis=1).max()) * kappa * squares,
+        conditions,
+    )

@@ -1,0 +1,158 @@
+"""The rows of a fit with their labels, weights and sensitive attribute."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._data.groups import Groups, check_continuous, check_groups, check_length
+from .._data.rates import CRITERIA, one_vs_rest, positive_codes
+from .._data.rows import Matrix, column_names, stack_rows
+from .._data.side_data import FitData, check_rows_like
+from .._data.weights import class_weights, label_weights
+
+# Groups, or one column for each continuous attribute.
+Attribute: TypeAlias = Groups | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Rows on which groups are compared: a run of the rows of a ``TrainingRows``.
+
+    ``positives`` are the positions among the ``classes`` of those whose rates are
+    compared, and ``weights`` sum to 1.
+    """
+
+    rows: slice
+    labels: np.ndarray
+    classes: np.ndarray
+    positives: np.ndarray
+    weights: np.ndarray
+    attribute: Attribute
+    name: str
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        """For each positive class, 1 where it is the label and -1 elsewhere."""
+        return one_vs_rest(self.labels, self.classes[self.positives])
+
+    @property
+    def outputs(self) -> list[int]:
+        """The output that scores each positive class."""
+        return [0] if len(self.classes) == 2 else self.positives.tolist()
+
+    @property
+    def direction(self) -> int:
+        """-1 if a low score stands for the positive class, and otherwise 1."""
+        return -1 if len(self.classes) == 2 and self.positives[0] == 0 else 1
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The training rows, followed by those of a reference sample, which bear no loss.
+
+    Attributes
+    ----------
+    X : matrix of shape (n_rows, n_features)
+    signs : ndarray of shape (n_outputs, n_rows)
+    loss_weights : ndarray of shape (n_rows,)
+        Each row's share of ``sample_weight``, times its class weight.
+    shares : ndarray of shape (n_samples,)
+        Those shares alone.
+    class_weights : ndarray of shape (n_classes,)
+    own, reference : Population or None
+        The training rows if they have an attribute, and the reference sample.
+    """
+
+    X: Matrix
+    signs: np.ndarray
+    loss_weights: np.ndarray
+    shares: np.ndarray
+    class_weights: np.ndarray
+    own: Population | None
+    reference: Population | None
+
+    @property
+    def constrained(self) -> Population | None:
+        """The rows from which the constraint is built."""
+        return self.reference or self.own
+
+
+def assemble(
+    model: Any, data: FitData, classes: np.ndarray, codes: np.ndarray
+) -> TrainingRows:
+    """Join the validated ``data`` with the ``model``'s class weights and reference."""
+    n_samples = len(codes)
+    counts = np.ones(n_samples) if data.sample_weight is None else data.sample_weight
+    shares = counts / counts.sum()
+    weighting = (model.class_weight, classes.tolist(), codes, shares)
+    by_class, loss_weights = class_weights(*weighting), label_weights(*weighting)
+    assert loss_weights is not None
+    X, signs = data.X, one_vs_rest(data.y, classes)
+
+    positives = positive_codes(
+        model.pos_label, classes, matters=model.min_ratio is not None
+    )
+
+    own = reference = None
+    attribute = (
+        data.attributes if data.groups is None else _with_weight(data.groups, shares)
+    )
+    if attribute is not None:
+        own = Population(
+            slice(n_samples),
+            data.y,
+            classes,
+            positives,
+            shares,
+            attribute,
+            "sensitive_features",
+        )
+    if model.reference is not None:
+        rows, reference = _check_reference(model, data, classes, positives)
+        X = stack_rows([X, rows])
+        signs = np.hstack([signs, one_vs_rest(reference.labels, classes)])
+        loss_weights = np.pad(loss_weights, (0, rows.shape[0]))
+    return TrainingRows(X, signs, loss_weights, shares, by_class, own, reference)
+
+
+def _with_weight(groups: Groups, shares: np.ndarray) -> Groups:
+    """Without the groups that have no weight, as if their rows were deleted."""
+    kept = np.unique(groups.codes[shares > 0])
+    codes = np.searchsorted(kept, groups.codes) % len(kept)
+    return Groups(codes, [groups.labels[k] for k in kept], groups.attribute_codes)
+
+
+def _check_reference(
+    model: Any, data: FitData, classes: np.ndarray, positives: np.ndarray
+) -> tuple[Matrix, Population]:
+    given = model.reference
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise ValueError(
+            "reference must be None, (X, sensitive_features) or "
+            f"(X, sensitive_features, y); got {given!r:.60}."
+        )
+    names = column_names(data.X_named)
+    rows = check_rows_like(data.X, names, given[0], "reference[0]")
+    n_rows = rows.shape[0]
+    check = check_continuous if model.sensitive_type == "continuous" else check_groups
+    attribute = check(given[1], n_rows, name="reference[1]", of="reference[0]")
+    labels = np.repeat(classes[:1], n_rows)
+    if len(given) == 3:
+        labels = np.ravel(given[2])
+        check_length("reference[2]", len(labels), n_rows, "reference[0]")
+        if unknown := set(labels.tolist()) - set(classes.tolist()):
+            raise ValueError(
+                f"reference[2] has labels that do not occur in y: {unknown}. Remove "
+                "those rows from reference, or code the labels as in y."
+            )
+    elif any(CRITERIA[model.constraint]):
+        raise ValueError(
+            f"constraint={model.constraint!r} compares rows of one class, so the "
+            "reference needs labels: pass reference=(X, sensitive_features, y)."
+        )
+    span, weights = slice(data.X.shape[0], None), np.full(n_rows, 1 / n_rows)
+    return rows, Population(
+        span, labels, classes, positives, weights, attribute, "reference"
+    )

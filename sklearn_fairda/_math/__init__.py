@@ -1,0 +1,1 @@
+"""Kernels, losses and distances that several families compute alike."""

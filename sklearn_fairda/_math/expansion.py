@@ -1,0 +1,134 @@
+"""The fitted function of a linear or kernel model, and its public attributes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._data.rows import Matrix, dense
+from .._data.side_data import FitData
+from .._utils.models import two_columns
+from .kernels import Kernel, resolve_kernel
+
+_TOO_NARROW = (
+    "The kernel is so narrow that most training rows are similar to no other row. The "
+    "model can only memorise such rows, so this check treated them as new rows. Try a "
+    "lower gamma."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """``f(x) = k(x, basis) @ coef + intercept``, or without a basis ``x @ coef + ...``.
+
+    ``coef`` has a row for each row of ``basis`` (or each column of ``x``) and a column
+    for each output. It is 1-D for a regressor whose ``y`` was.
+    """
+
+    kernel: Kernel
+    basis: Matrix | None
+    coef: np.ndarray
+    intercept: Any
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        """``f(X)``."""
+        if self.basis is None:
+            return X @ self.coef + self.intercept
+        return self.kernel.apply(X, self.basis, self.coef) + self.intercept
+
+
+class KernelModelMixin:
+    """Keeps an ``Expansion`` as ``coef_``, or as ``X_fit_`` and ``dual_coef_``."""
+
+    # Whether dual_coef_ has a row for each output as in SVC, or a column as in
+    # KernelRidge. Its shape cannot tell when the matrix is square.
+    _dual_coef_by_output: ClassVar[bool]
+    _kernel_: Kernel
+
+    def _fit_kernel(self: Any, data: FitData) -> Kernel:
+        self._kernel_ = resolve_kernel(
+            self.kernel,
+            data.X,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            sample_weight=data.sample_weight,
+        )
+        self.gamma_ = self._kernel_.gamma
+        return self._kernel_
+
+    def _store_expansion(
+        self, basis: Matrix | None, coef: np.ndarray, intercept: Any
+    ) -> None:
+        self.intercept_ = intercept
+        if self._kernel_.is_named("linear"):
+            self.coef_ = (coef if basis is None else dense(basis.T @ coef)).T
+            return
+        self.dual_coef_ = coef.T if self._dual_coef_by_output else coef
+        if basis is not None and not self._kernel_.is_named("precomputed"):
+            self.X_fit_ = basis.copy()
+
+    def _expansion(self) -> Expansion:
+        check_is_fitted(self)
+        kernel = self._kernel_
+        if kernel.is_named("linear"):
+            return Expansion(kernel, None, self.coef_.T, self.intercept_)
+        coef = self.dual_coef_.T if self._dual_coef_by_output else self.dual_coef_
+        return Expansion(kernel, getattr(self, "X_fit_", None), coef, self.intercept_)
+
+    def _scores(self, X: ArrayLike) -> np.ndarray:
+        return self._expansion()(
+            validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        )
+
+    def _answers_as_new(
+        self: Any, data: FitData, scores: Any = None
+    ) -> tuple[Callable[[np.ndarray], np.ndarray], str | None]:
+        """The ``predict`` and the ``fix`` of ``warn_if_degenerate``.
+
+        A kernel so narrow that it only memorises the rows is constant on new ones.
+        ``scores`` are the model's on ``data.X``, where the fit has them at hand.
+        """
+        f = self._expansion()
+        memorises = _isolated(f, data.X[:: 1 + len(data.y) // 50]).mean() > 0.5
+
+        def answers(rows: np.ndarray) -> np.ndarray:
+            values = f(data.X[rows]) if scores is None else scores[rows]
+            if memorises:
+                values[_isolated(f, data.X[rows])] = f.intercept
+            if is_classifier(self):
+                return self.classes_[two_columns(values).argmax(axis=1)]
+            return values
+
+        return answers, _TOO_NARROW if memorises else None
+
+    @property
+    def _is_precomputed(self: Any) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._is_precomputed
+        return tags
+
+
+def _isolated(f: Expansion, X: Matrix) -> np.ndarray:
+    """Which rows are in the basis of a local kernel, and far from the rest of it."""
+    if f.basis is None or not f.kernel.is_named("rbf", "laplacian"):
+        return np.zeros(X.shape[0], bool)
+    # Far from 0, the distances of inner products would be lost to rounding.
+    centre = 0 if sparse.issparse(X) else X[0]
+    reach = f.kernel.apply(X - centre, f.basis - centre, np.ones(len(f.coef)))
+    return (reach > 0.99) & (reach < 1.1)
+
+
+def expansion_of(model: Any) -> Expansion | None:
+    """The function of a fitted Laplacian model or kernel machine; else ``None``."""
+    return model._expansion() if isinstance(model, KernelModelMixin) else None

@@ -1,0 +1,1 @@
+"""The limits between groups on any model, as earlier releases stored them."""

@@ -1,0 +1,1 @@
+"""The scorers, as earlier releases stored them."""

@@ -1,0 +1,386 @@
+"""``AdaptiveClassifier`` and ``AdaptiveRegressor``."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import (
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    RegressorMixin,
+    is_classifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_array, column_or_1d, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._data.cells import check_table
+from .._data.degenerate import warn_if_degenerate
+from .._data.rows import count_rows, take_rows
+from .._data.side_data import FitData, encode_classes, labeled_rows, warn_missing
+from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit
+from .._utils.params import check_choice
+from .._utils.randomness import own_generator
+from .._utils.routing import fit_keyword
+from .._utils.warnings import warn
+from ..exceptions import DegenerateModelWarning
+from .corrections import Corrected, Corrector
+from .domains import check_like, check_shift_data, is_text, join_rows
+from .evidence import FEWEST_ROWS, LEAST_OVERLAP, REASONS, Shift
+from .scores import check_model, fit_clone
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class _Adaptive(MetaEstimatorMixin, FairEstimator):
+    _corrections: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self, estimator: Any, *, correction: str = "auto", random_state: Any = None
+    ) -> None:
+        self.estimator = estimator
+        self.correction = correction
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        X_target: Any = None,
+        labeled_target: tuple[Any, ArrayLike] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Choose a correction for the shift, and fit the estimator with it.
+
+        Parameters
+        ----------
+        X : data frame, array, sparse matrix or list of texts
+            The labelled source rows, in any form that ``estimator`` accepts. If the
+            estimator is frozen, pass rows that it was not trained on.
+        y : array-like of shape (n_samples,)
+            Their labels or responses.
+        X_target : rows like X, or a tuple of them, default=None
+            Unlabelled rows from the population on which the model will be used. If
+            the tuple holds several sets of rows, they are pooled.
+        labeled_target : tuple (X, y), default=None
+            A few labelled rows, drawn at random from the target. They are added to
+            the training rows with a larger weight, unless the estimator is frozen.
+            With ``correction="auto"``, ten or more of them also help to choose the
+            correction.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the rows of ``X`` in every fit of the estimator. They do not
+            affect the tests for a shift, or the estimate of the class shares.
+
+        Returns
+        -------
+        self : object
+            Fitted estimator.
+        """
+        self._check_parameters(weighted=sample_weight is not None)
+        seed = own_generator(self.random_state).randint(2**31)
+        forget_fit(self)
+        data = check_shift_data(self, X, y, X_target, sample_weight).with_weight()
+        X_few, y_few = None, data.y[:0]
+        if labeled_target is not None:
+            rows, labels = labeled_rows(labeled_target)
+            X_few = check_like(data, rows, "labeled_target")
+            y_few = column_or_1d(labels)
+        y_few = self._check_labels(data.y, y_few)
+
+        self.correction_ = "none"
+        self.target_losses_: dict[str, float] = {}
+        if data.targets or len(y_few):
+            targets = join_rows(*data.targets_named or (X_few,))
+            corrector = Corrector(
+                Shift(self.estimator, data, targets, seed), X_few, y_few
+            )
+            self._choose(corrector)
+            self._corrected_ = corrector.correct(self.correction_)
+        else:
+            if self.correction != "none":
+                warn_missing(self, "X_target", "it fits the estimator on X as it is")
+            self.reason_ = "No target rows were passed to fit."
+            model = fit_clone(self.estimator, data.X_named, data.y, data.sample_weight)
+            self._corrected_ = Corrected(model)
+        self.estimator_ = self._corrected_.model
+        self._warn_if_degenerate(data)
+        if self.correction_ != "none":
+            self._warn_if_constant(corrector.shift.X_target)
+        return self
+
+    def _check_parameters(self, *, weighted: bool) -> None:
+        check_model(self.estimator)
+        check_choice("correction", self.correction, ("auto", *self._corrections))
+        name = type(self.estimator).__name__
+        if is_classifier(self.estimator) != is_classifier(self):
+            kind = "classifier" if is_classifier(self) else "regressor"
+            other = "Regressor" if is_classifier(self) else "Classifier"
+            raise ValueError(
+                f"estimator must be a {kind}; got a {name}. Wrap a {kind}, or use "
+                f"Adaptive{other}."
+            )
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen and self.correction == "reweight":
+            raise ValueError(
+                "correction='reweight' refits the estimator, so it cannot be frozen. "
+                "Pass it without FrozenEstimator, or choose another correction."
+            )
+        if weighted and (is_frozen or not fit_keyword(self.estimator, "sample_weight")):
+            raise ValueError(
+                f"sample_weight was passed, but {name}.fit does not use it. Leave it "
+                "out, or wrap an estimator that does."
+            )
+
+    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
+        """Validate both sets of labels, and return ``y_few`` in the type of ``y``."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the corrected predictions for the target rows ``X``."""
+        return self._ask("predict", self._rows(X))
+
+    def _choose(self, corrector: Corrector) -> None:
+        """Set ``correction_``, ``reason_`` and ``target_losses_``."""
+        shift, n_labels = corrector.shift, len(corrector.y_few)
+        sizes = len(shift.codes), count_rows(shift.X_target)
+        if self.correction != "none" and min(sizes) < FEWEST_ROWS:
+            self.reason_ = (
+                f"A correction needs {FEWEST_ROWS} rows or more in both X and "
+                f"X_target, but X has n_samples={sizes[0]} and the target has "
+                f"{sizes[1]}."
+            )
+            if self.correction != "auto":
+                raise ValueError(
+                    f"{self.reason_} Pass more rows, or set correction='none'."
+                )
+            warn(f"{self.reason_} No correction is made. Pass more rows to get one.")
+        elif self.correction != "auto":
+            self.correction_ = self.correction
+            self.reason_ = f"The parameter correction was set to {self.correction!r}."
+            self._check_asked(shift)
+        else:
+            self.correction_, self.reason_ = shift.correction, REASONS[shift.finding]
+            if n_labels >= FEWEST_ROWS:
+                best, self.target_losses_ = corrector.choose(self.correction_)
+                if best != self.correction_:
+                    self.correction_ = best
+                    self.reason_ = "This choice did best on the target's labelled rows."
+        has_shares = shift.is_classifier and self.correction_ != "none"
+        if n_labels and shift.is_frozen and not (has_shares or self.target_losses_):
+            warn(
+                "labeled_target is not used, because a frozen estimator cannot be "
+                "refitted. To let it choose the correction, set correction='auto' and "
+                f"pass at least {FEWEST_ROWS} labelled rows."
+            )
+
+    def _check_asked(self, shift: Shift) -> None:
+        """Warn or raise if the correction that the user named cannot work here."""
+        if self.correction == "reweight" and shift.separation.overlap < LEAST_OVERLAP:
+            warn(
+                "X_target hardly overlaps X, so correction='reweight' finds few source "
+                "rows that resemble the target. Try correction='align', or pass a few "
+                "labelled target rows as labeled_target."
+            )
+        moves_columns = self.correction == "align" and not shift.is_classifier
+        if moves_columns and shift.data.view is None:
+            raise ValueError(
+                "For a regressor, correction='align' shifts and rescales the numeric "
+                "columns, which it cannot do for sparse rows or texts. Pass dense "
+                "rows, or set correction='reweight'."
+            )
+
+    def _warn_if_degenerate(self, data: FitData) -> None:
+        # Source rows go to the uncorrected model, as the correction is for the target.
+        warn_if_degenerate(
+            self,
+            data,
+            lambda rows: self.estimator_.predict(take_rows(data.X_named, rows)),
+            fix="Check how the wrapped estimator does alone.",
+            scale_matters=False,
+        )
+
+    def _warn_if_constant(self, X_target: Any) -> None:
+        rows = np.unique(np.linspace(0, count_rows(X_target) - 1, 2000).astype(int))
+        if len(answers := np.unique(self.predict(take_rows(X_target, rows)))) == 1:
+            warn(
+                f"With correction={self.correction_!r}, {type(self).__name__} gives "
+                "every row of the target the same prediction, "
+                f"{answers.tolist()[0]!r}. Unless you expect that, pass labeled_target "
+                "or choose another correction.",
+                DegenerateModelWarning,
+            )
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):  # fitted on texts
+            return list(X) if is_text(X) else X
+        if sparse.issparse(X):
+            rows = validate_data(self, X, reset=False, accept_sparse="csr")
+            return rows if self._corrected_.columns is None else rows.toarray()
+        rows = check_table(X)
+        validate_data(self, rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _ask(self, method: str, X: Any) -> np.ndarray:
+        return getattr(self.estimator_, method)(self._corrected_.move(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
+        return tags
+
+
+class AdaptiveClassifier(ClassifierMixin, _Adaptive):
+    """Correct any classifier for the shift between its training data and a target.
+
+    The target is the population on which the model will be used. You pass unlabelled
+    rows from it to ``fit`` as ``X_target``. The fitted model is meant for target rows,
+    whether or not ``fit`` saw them, so do not score it on source rows. A row's
+    prediction does not depend on the other rows in its batch.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline
+        The model to correct. It is cloned, and receives the rows in the form in which
+        you pass them. A ``FrozenEstimator`` is not refitted, so it cannot be used with
+        ``correction="reweight"``.
+    correction : {"auto", "class_shares", "reweight", "align", "none"}, default="auto"
+        The correction to make.
+
+        - ``"auto"`` keeps the plain model, unless the unlabelled rows or
+          ``labeled_target`` give evidence for one of the corrections below.
+        - ``"class_shares"`` estimates the target's class shares by the EM algorithm
+          [1]_, and rescales the model's calibrated probabilities to match them.
+        - ``"reweight"`` refits the model with importance weights, which make the
+          source resemble the target.
+        - ``"align"`` matches the means and scales of the target's numeric columns to
+          the source's. It then gives the target's rows pseudo-labels, and refits the
+          model on both domains.
+        - ``"none"`` makes no correction, but still trains on ``labeled_target``.
+    random_state : int, RandomState or None, default=None
+        The seed of the cross-validation folds and the subsamples. It does not seed
+        ``estimator``.
+
+    Attributes
+    ----------
+    correction_ : str
+        The correction that was made.
+    reason_ : str
+        A sentence that says why that correction was chosen.
+    target_losses_ : dict of str to float
+        The cross-validated error rate of each correction on ``labeled_target``. It is
+        empty unless those rows took part in the choice.
+    class_shares_ : ndarray of shape (n_classes,) or None
+        The target's class shares that the correction assumes, or ``None`` if it
+        assumes none.
+    estimator_ : classifier
+        The fitted clone of ``estimator``. Calling it directly skips any matching of
+        the columns and any rescaling of the probabilities.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+
+    References
+    ----------
+    .. [1] Saerens, Latinne and Decaestecker (2002). Adjusting the outputs of a
+       classifier to new a priori probabilities.
+    """
+
+    _corrections = ("class_shares", "reweight", "align", "none")
+
+    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
+        self.classes_ = encode_classes(y)[0]
+        if isinstance(self.estimator, FrozenEstimator):
+            self.classes_ = np.asarray(self.estimator.classes_)
+        codes = {label: code for code, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in y_few.tolist() if label not in codes]:
+            raise ValueError(
+                f"labeled_target has the label {unknown[0]!r}, which is not among the "
+                f"classes of y, {list(codes)}. Add rows of that class to X and y, or "
+                "remove them from labeled_target."
+            )
+        return self.classes_[[codes[label] for label in y_few.tolist()]]
+
+    @property
+    def class_shares_(self) -> np.ndarray | None:
+        """The target's class shares that the correction assumes."""
+        return self._corrected_.shares
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted labels of the target rows ``X``."""
+        rows = self._rows(X)
+        if self._corrected_.bias is None:
+            return self._ask("predict", rows)
+        return self.classes_[self._corrected_.answers(rows).argmax(axis=1)]
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the class probabilities of the target rows ``X``."""
+        rows = self._rows(X)
+        if self._corrected_.bias is None:
+            return self._ask("predict_proba", rows)
+        return softmax(self._corrected_.answers(rows), axis=1)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores of the target rows ``X``, as a vector for two classes."""
+        rows = self._rows(X)
+        if self._corrected_.bias is None:
+            return self._ask("decision_function", rows)
+        logits = self._corrected_.answers(rows)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+
+class AdaptiveRegressor(RegressorMixin, _Adaptive):
+    """Correct any regressor for the shift between its training data and a target.
+
+    The target is the population on which the model will be used. You pass unlabelled
+    rows from it to ``fit`` as ``X_target``. The fitted model is meant for target rows,
+    whether or not ``fit`` saw them, so do not score it on source rows.
+
+    Parameters
+    ----------
+    estimator : regressor or pipeline
+        The model to correct, which must have one output. It is cloned, and receives
+        the rows in the form in which you pass them. A ``FrozenEstimator`` is not
+        refitted, so it cannot be used with ``correction="reweight"``.
+    correction : {"auto", "reweight", "align", "none"}, default="auto"
+        The correction to make, as in :class:`AdaptiveClassifier`. Here ``"align"``
+        only matches the target's numeric columns to the source's, and makes no
+        pseudo-labels.
+    random_state : int, RandomState or None, default=None
+        The seed of the cross-validation folds and the subsamples. It does not seed
+        ``estimator``.
+
+    Attributes
+    ----------
+    correction_ : str
+        The correction that was made.
+    reason_ : str
+        A sentence that says why that correction was chosen.
+    target_losses_ : dict of str to float
+        The cross-validated mean squared error of each correction on
+        ``labeled_target``. It is empty unless those rows took part in the choice.
+    estimator_ : regressor
+        The fitted clone of ``estimator``. Calling it directly skips any matching of
+        the columns.
+    """
+
+    _corrections = ("reweight", "align", "none")
+
+    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
+        return check_array(
+            y_few,
+            ensure_2d=False,
+            ensure_min_samples=0,
+            dtype=np.float64,
+            input_name="labeled_target",
+        )

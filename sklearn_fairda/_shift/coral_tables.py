@@ -1,0 +1,57 @@
+"""Aligning a raw table: its numbers move, while categories and missing cells stay."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.rows import take_rows
+from .._data.side_data import FitData
+from .._data.table import Numbers, TableView
+
+
+def _movable(view: TableView) -> dict[int, Numbers]:
+    """The numeric columns, except for binary ones, which have no values in between."""
+    return {
+        position: column
+        for position, column in enumerate(view.columns)
+        if isinstance(column, Numbers)
+        and (len(column.support) > 2 or not column.is_discrete)
+    }
+
+
+def numbers_of(data: FitData) -> FitData:
+    """``data``, which holds a table's values, with only the standardised numbers.
+
+    A missing number counts as the mean of its own domain.
+    """
+    if data.view is None:
+        return data
+    if not (columns := _movable(data.view)):
+        raise ValueError(
+            "CORAL aligns numeric columns, but every column of X is categorical or "
+            "binary. Encode the columns as numbers first, in a FairPipeline."
+        )
+    mean, scale = np.transpose([(c.mean, c.scale) for c in columns.values()])
+
+    def standardised(values: np.ndarray) -> np.ndarray:
+        numbers = np.ma.masked_invalid((values[:, list(columns)] - mean) / scale)
+        return np.where(numbers.mask, numbers.mean(axis=0).filled(0), numbers.data)
+
+    targets = tuple(map(standardised, data.targets))
+    return replace(data, X=standardised(data.X), targets=targets)
+
+
+def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
+    """These ``rows`` of the user's table, with the moved ``numbers`` made valid."""
+    if data.view is None:
+        return numbers
+    start = data.X[rows]
+    values = start.copy()
+    for (position, column), moved in zip(
+        _movable(data.view).items(), numbers.T, strict=True
+    ):
+        seen = np.concatenate([each[:, position] for each in (data.X, *data.targets)])
+        valid = Numbers.fit(column.name, seen).valid(moved * column.scale + column.mean)
+        values[:, position] = np.where(np.isnan(start[:, position]), np.nan, valid)
+    return data.view.rows(values, take_rows(data.X_named, rows), start)

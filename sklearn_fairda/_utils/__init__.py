@@ -1,0 +1,1 @@
+"""What every part needs: parameters, memory, devices, routing and warnings."""

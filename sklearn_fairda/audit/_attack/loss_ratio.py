@@ -1,0 +1,236 @@
+"""The loss-ratio test of individual fairness."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
+
+from ..._data.rows import count_rows, take_rows
+from ..._math.neighbourhood import largest_scale
+from ..._utils.memory import row_blocks
+from ..._utils.models import response_method_of
+from ..._utils.randomness import own_generator
+from ..._utils.warnings import warn
+from ...metrics._constant import warn_if_constant
+from .._certificates.proof import checked_formula
+from .._models.examined import ExaminedModel, Rows, stages_of
+from .._models.probing import linear_map, slopes_of_columns, split_final_metrics
+from .._settings import check_settings
+from .attacks import GradientAttack, SearchAttack, directions_within, free_limit
+from .losses import Loss, loss_for
+from .result import AuditResult  # stored results look for it here
+
+_STANDARD_WEIGHT = 50  # the paper's price of d², on standardised features
+
+
+def audit_individual_fairness(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    fair_metric: Any,
+    sensitive_features: Any = None,
+    X_counterfactual: Any = None,
+    threshold: float = 1.25,
+    confidence: float = 0.95,
+    method: str = "auto",
+    distance_weight: float | str = "auto",
+    attack_steps: int = 200,
+    attack_lr: float | str = "auto",
+    min_loss: float = 0.01,
+    random_state: Any = 0,
+) -> AuditResult:
+    """Test whether a model does much worse on rows that are similar to the given ones.
+
+    An attack moves each row so as to increase ``loss - distance_weight · d²``, where
+    ``d`` is the fair distance from the original row. The row's loss ratio is its loss
+    after the attack divided by its loss before. The model is rejected if the mean ratio
+    is above ``threshold`` at the given confidence. This is the test of Maity, Xue,
+    Yurochkin and Sun (2021).
+
+    The loss of a classifier is the log loss. The loss of a regressor is 0.25 plus its
+    absolute error, measured in standard deviations of ``y``.
+
+    A model that is not rejected may still be unfair. A model can also be rejected only
+    because its predictions are not smooth, so read the result's ``free`` too.
+
+    Parameters
+    ----------
+    estimator : fitted classifier, regressor, pipeline or search
+        The model. If a classifier has no ``predict_proba``, its ``decision_function``
+        is read as logits. If it has neither, the predicted class gets a logit of 1.
+    X : array-like or frame of shape (n_samples, ...)
+        Independent held-out rows, in the form that ``estimator.predict`` takes. A frame
+        may also hold columns that the model was not fitted on.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The labels or regression targets of those rows.
+    fair_metric : fair metric or None
+        The distance that says which rows are similar. A fitted metric is used as it is.
+        Otherwise a clone is fitted on these rows. ``None`` means the Euclidean
+        distance. In a pipeline, the metric is applied where its columns are found,
+        which is either ``X`` or the input of a later step. A metric that does not
+        identify its columns is applied to the input of the last step.
+    sensitive_features, X_counterfactual : array-like, default=None
+        The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
+        to be fitted. If the model's ``predict`` takes ``sensitive_features``, it gets
+        them, and the attack may change a row's group.
+    threshold : float, default=1.25
+        The largest mean loss ratio that counts as fair.
+    confidence : float, default=0.95
+        The confidence level of the test, which is one minus its significance level.
+    method : {"auto", "gradient", "search"}, default="auto"
+        The attack. ``"auto"`` uses gradient ascent for linear models, RBF machines and
+        networks, provided that the metric measures the model's own input and that this
+        is plain numbers. Otherwise it uses a random search, which mostly tries the
+        directions that add little fair distance. In a raw table, the search tries only
+        valid rows.
+    distance_weight : float or "auto", default="auto"
+        The weight of ``d²`` in the attack's objective. ``"auto"`` is 50 for
+        standardised features and for raw tables. For other features, 50 is divided by
+        the largest variance of any feature, rounded to a power of 10.
+    attack_steps : int, default=200
+        The number of gradient steps, or of random trials for each row. The product
+        ``attack_steps · attack_lr`` is the only limit on how far a row moves along the
+        free directions.
+    attack_lr : float or "auto", default="auto"
+        The step size. ``"auto"`` is the largest that is allowed, which is
+        ``1 / (2 · distance_weight · λ)``, where ``λ`` is the largest eigenvalue of the
+        metric's matrix.
+    min_loss : float, default=0.01
+        A floor under the losses before and after the attack. Without it, a predicted
+        probability that falls from 99.99% to 99.9% would count as a tenfold loss.
+    random_state : int, RandomState or None, default=0
+        Controls the random search.
+
+    Returns
+    -------
+    AuditResult
+        The result, with ``rejected``, ``pvalue``, ``lower_bound``, ``free`` and
+        ``worst_rows()``.
+    """
+    check_settings(threshold=threshold, confidence=confidence, method=method)
+    check_settings(distance_weight=distance_weight, min_loss=min_loss)
+    check_settings(attack_steps=attack_steps, attack_lr=attack_lr)
+    rng = own_generator(random_state)
+    stages = stages_of(estimator, X)
+    loss = loss_for(stages.steps[-1], y, count_rows(X))
+    examined = ExaminedModel.of(
+        stages,
+        fair_metric,
+        y,
+        sensitive_features=sensitive_features,
+        X_counterfactual=X_counterfactual,
+    )
+    start, geometry = examined.start, examined.space.geometry
+    weight, step = _resolve_steps(examined, distance_weight, attack_lr)
+    attack, width = _choose_attack(examined, method, (weight, attack_steps, step), rng)
+    # Blocks serve for all predictions, so a model that draws labels draws alike.
+    blocks = list(row_blocks(len(start.features), width))
+    parts = [examined.take(block) for block in blocks]
+    found = [attack(part, loss.take(b)) for part, b in zip(parts, blocks, strict=True)]
+    before, predictions = _answers(parts, [part.start for part in parts], loss)
+    warn_if_constant("loss ratio", predictions)
+    has_groups = examined.groups is not None and not examined.group_columns
+    unmoved = AuditResult(
+        ratios=np.ones(len(before)),
+        X=start.features.copy(),
+        X_attacked=start.features,
+        feature_names=examined.space.feature_names,
+        predictions=predictions,
+        attacked_predictions=predictions,
+        distances=np.zeros(len(before)),
+        method="search" if isinstance(attack, SearchAttack) else "gradient",
+        threshold=threshold,
+        confidence=confidence,
+        distance_weight=weight,
+        attack_lr=step,
+        table=examined.view and take_rows(examined.table, start.groups),
+        groups=take_rows(examined.groups, start.groups) if has_groups else None,
+        _is_regression=is_regressor(examined.model),
+    )
+
+    def result_of(attacked: list[Rows]) -> AuditResult:
+        after, answers = _answers(parts, attacked, loss)
+        rows = Rows(*map(np.concatenate, zip(*attacked, strict=True)))
+        moves = geometry.transform(rows.features - start.features)
+        return replace(
+            unmoved,
+            ratios=after.clip(min=min_loss) / before.clip(min=min_loss),
+            X_attacked=rows.features,
+            attacked_predictions=answers,
+            distances=np.linalg.norm(moves, axis=1),
+            attacked_table=examined.view and examined.table_of(rows),
+            attacked_groups=take_rows(examined.groups, rows.groups)
+            if has_groups
+            else None,
+        )
+
+    along_free, anywhere = map(list, zip(*found, strict=True))
+    has_free = has_groups or len(directions_within(geometry, free_limit(geometry)))
+    return replace(
+        result_of(anywhere), free=result_of(along_free) if has_free else None
+    )
+
+
+def _answers(
+    parts: list[ExaminedModel], rows: list[Rows], loss: Loss
+) -> tuple[np.ndarray, np.ndarray]:
+    """The losses and predictions of all blocks of rows."""
+    pairs = list(zip(parts, rows, strict=True))
+    losses = [loss.take(p.start.groups)(p.scores(r, loss.classes)) for p, r in pairs]
+    return np.concatenate(losses), np.concatenate([p.predict(r) for p, r in pairs])
+
+
+def _resolve_steps(
+    examined: ExaminedModel, weight: Any, step: Any
+) -> tuple[float, float]:
+    space = examined.space
+    if weight == "auto" and space.data.view is not None:
+        weight = _STANDARD_WEIGHT
+    if weight == "auto":
+        variances = examined.start.features.var(axis=0)
+        if variances.max() > 100 * max(np.median(variances), 1):
+            warn(
+                f"The feature {space.feature_names[variances.argmax()]!r} varies far "
+                "more than the others, so moves in the other features add almost no "
+                "distance. Apply fair_metric to scaled features, or set "
+                "distance_weight."
+            )
+        # Rounded, so that samples of one table get the same test.
+        weight = _STANDARD_WEIGHT / 10 ** np.round(np.log10(variances.max() or 1))
+    longest = 1 / (2 * weight * (largest_scale(space.geometry) or 1) ** 2)
+    if step == "auto":
+        step = longest
+    if step > longest * (1 + 1e-9):
+        raise ValueError(
+            f"attack_lr={step} is too large. With distance_weight={weight:g} and this "
+            f"metric, it must be at most {longest:.4g}. For a stronger attack, raise "
+            "attack_steps instead."
+        )
+    return float(weight), float(step)
+
+
+def _choose_attack(
+    examined: ExaminedModel, method: str, steps: tuple[float, int, float], rng: Any
+) -> tuple[GradientAttack | SearchAttack, int]:
+    """The attack, and about how many numbers a row takes in it."""
+    model, after, table = examined.model, examined.space.after, examined.table
+    output, formula = response_method_of(model), None
+    width = 8 * examined.start.features.shape[1]
+    if method != "search" and examined.view is None and examined.groups is None:
+        formula = checked_formula(model, examined.inputs(examined.start), output)
+    if formula is not None:
+        others, matrix = split_final_metrics(after)[0], None
+        if others:
+            matrix = slopes_of_columns(table, others, range(table.shape[1]))
+        path = linear_map(table, after, matrix)
+        return GradientAttack(*steps, formula, path), max(width, formula.width)
+    if method == "gradient":
+        raise ValueError(
+            f"The gradient of {type(model).__name__}.{output} is not known"
+            f"{' among the valid rows of a raw table' if examined.view else ''}. "
+            "Use method='search'."
+        )
+    return SearchAttack(*steps, rng), width + 4 * len(getattr(model, "classes_", ()))

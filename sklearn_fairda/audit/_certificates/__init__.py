@@ -1,0 +1,1 @@
+"""Proofs that a row keeps its class throughout a neighbourhood."""

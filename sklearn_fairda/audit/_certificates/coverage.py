@@ -1,0 +1,180 @@
+"""What a fair metric's neighbourhood covers, in the user's columns and units."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.cells import check_table, read_column
+from ..._data.rows import column_names, dense
+from ..._data.table import Categories, Numbers
+from ..._math.neighbourhood import Neighbourhood
+from ..._utils.models import transform_through
+from ..._utils.warnings import warn
+from ...metrics._space import MetricSpace
+from ...metrics._stages import Stages
+from .._models.paths import Paths
+from .._models.probing import probe_rows, two_far_values
+from .changes import in_words, levels_of
+
+_MOST_COLUMNS = 500
+_MOST_LEVELS = 50
+_MOST_NAMED = 8
+FULL = 1 + 1e-9  # the share of a neighbourhood that a move on its edge uses
+
+
+def describe(
+    stages: Stages, space: MetricSpace, around: Neighbourhood
+) -> tuple[dict[Any, Any], str]:
+    """How far each column of ``X`` may change on its own, and the same in words."""
+    text = _in_the_metric(space, around)
+    if not 0 < (stages.width(0) or 0) <= _MOST_COLUMNS:
+        return {}, text
+    X = stages.tables[0]
+    X = check_table(dense(X) if sparse.issparse(X) else X)
+    names = column_names(X) or list(range(X.shape[1]))
+    tried, gaps, unclear = _values_to_try(X, names, space)
+    covered: dict[Any, Any] = {}
+    phrases = []
+    for (position, values), features in _measure(X, tried, space):
+        name = names[position]
+        label = name if isinstance(name, str) else f"column {name}"
+        is_axis = around.geometry.spread is None and _is_free(around, features)
+        if position in gaps:
+            found = _numbers_covered(around, values, features, gaps[position])
+        else:
+            found = _levels_covered(around, values, features)
+        covered[name], phrase, is_trap = found
+        if phrase:
+            phrases.append((not is_axis, f"{label} {phrase}"))
+        if is_axis and is_trap:
+            warn(
+                f"reach={around.reach:g} does not cover a change of {label}, because "
+                "that is a longer move in the features that the metric measures. Raise "
+                "reach, or state the neighbourhood in the units of X, with "
+                f"changes={{{name!r}: 'any'}}."
+            )
+    listed = [phrase for _, phrase in sorted(phrases, key=lambda each: each[0])]
+    return covered, text + _in_the_columns(listed, len(covered), unclear)
+
+
+def _in_the_metric(space: MetricSpace, around: Neighbourhood) -> str:
+    place = f"the input of {type([*space.after, space.model][0]).__name__}"
+    place = place if space.before else "X"
+    if space.data.view is not None:
+        place += ", with its numbers standardised and its categories one-hot"
+    parts = [f"a move of squared fair distance up to {around.eps:g}"]
+    if np.isfinite(around.max_move):
+        parts[0] += f" (capped at a length of {around.max_move:g})"
+    if n_axes := len(around.free_axes):
+        is_soft = around.geometry.spread is not None
+        unit = " standard deviations of the variants" * is_soft
+        kind = "cheap" if is_soft else "free"
+        parts.append(
+            f"a move of up to {around.reach:g}{unit} in {n_axes} {kind} direction(s)"
+        )
+    return f"Covered: {', plus '.join(parts)}, measured in {place}."
+
+
+def _in_the_columns(phrases: list[str], n_columns: int, unclear: list[Any]) -> str:
+    text = ""
+    if phrases:
+        more = len(phrases) - _MOST_NAMED
+        named = [
+            *phrases[:_MOST_NAMED],
+            *[f"{more} more, listed in covered"] * (more > 0),
+        ]
+        text = (
+            " In the units of X, each of these changes is covered while the other "
+            f"columns stay the same: {'; '.join(named)}."
+        )
+    if len(phrases) < n_columns:
+        which = "any other column" if phrases else "one column"
+        text += f" No change of {which} on its own is covered."
+    if unclear:
+        text += (
+            f" This description leaves out {unclear!s:.200}, for which the covered "
+            "change cannot be stated as one amount or one list of values."
+        )
+    return text
+
+
+def _numbers_covered(
+    around: Neighbourhood, values: np.ndarray, features: np.ndarray, gap: float
+) -> tuple[Any, str, bool]:
+    """The largest covered change, its phrase, and whether to warn about ``reach``."""
+    share = around.share_used(features[1:] - features[:1])[0]
+    if not share:
+        return np.inf, "by any amount", False
+    amount = float(abs(values[1]) / share) if share < 1e100 else 0.0
+    phrase, is_short = "", amount * FULL < gap
+    if amount:
+        digit = 10 ** (np.floor(np.log10(amount * FULL)) - 2)  # rounded down, not up
+        phrase = f"by up to {np.floor(amount * FULL / digit) * digit:g}"
+        if is_short:
+            phrase += f", which is less than the {gap:g} between its two values"
+    return amount, phrase, is_short and gap <= around.reach
+
+
+def _levels_covered(
+    around: Neighbourhood, values: np.ndarray, features: np.ndarray
+) -> tuple[Any, str, bool]:
+    """The same for levels, which are listed if a change between any two is covered."""
+    first, second = np.triu_indices(len(values), k=1)
+    inside = around.share_used(features[first] - features[second]) <= FULL
+    if inside.all():
+        return values.tolist(), f"to {in_words(values)}", False
+    phrase = f"between {inside.sum()} of {len(inside)} pairs of values"
+    return [], phrase if inside.any() else "", around.reach >= 1
+
+
+def _values_to_try(
+    X: Any, names: list[Any], space: MetricSpace
+) -> tuple[dict[int, np.ndarray], dict[int, float], list[Any]]:
+    """Each column's levels, or two numbers; the numbers' gaps; and the other columns.
+
+    A column of numbers has a gap of 0 unless it holds just two values.
+    """
+    paths = Paths.through(space.before, X.shape[1], column_names(X))
+    view, tried, gaps, unclear = space.data.view, {}, {}, []
+    seen = {column.name: column for column in view.columns} if view else {}
+    for position, name in enumerate(names):
+        cells = read_column(X, position)
+        own = seen.get(name if isinstance(name, str) else f"x{name}")
+        levels = levels_of(X, position, cells, paths)
+        if isinstance(own, Categories) and position not in paths.levels:
+            levels = np.fromiter(own.levels, object)
+        is_category = cells.dtype == object or position in paths.levels
+        is_unknown = isinstance(own, Numbers) and not len(own.support)
+        if (
+            is_category
+            and position not in paths.mixed
+            and 2 <= len(levels) <= _MOST_LEVELS
+        ):
+            tried[position] = levels
+        elif (
+            is_category
+            or is_unknown
+            or position in paths.curved
+            or cells.dtype != float
+        ):
+            unclear.append(name)
+        else:
+            tried[position] = two_far_values(cells)
+            gaps[position] = float(np.ptp(levels)) if len(levels) == 2 else 0.0
+    return tried, gaps, unclear
+
+
+def _measure(X: Any, tried: dict[int, np.ndarray], space: MetricSpace) -> Any:
+    """Each item of ``tried``, with the metric's features of rows with its values."""
+    if not tried:
+        return []
+    rows, places = probe_rows(X, tried)
+    features = dense(space.encode(transform_through(space.before, rows), "X"))
+    return zip(tried.items(), (features[place] for place in places), strict=True)
+
+
+def _is_free(around: Neighbourhood, features: np.ndarray) -> bool:
+    """Whether these rows differ, but only along free directions."""
+    moves = features - features[0]
+    return np.abs(around.geometry.transform(moves)).max() < 1e-6 * np.abs(moves).max()

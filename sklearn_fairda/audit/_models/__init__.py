@@ -1,0 +1,1 @@
+"""A fitted model as a function of moving rows, for attacks and for certificates."""

@@ -1,0 +1,215 @@
+"""A model as a function of rows that move in a fair metric's space."""
+
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._data.rows import (
+    as_array,
+    column_names,
+    dense,
+    in_form_of,
+    is_frame,
+    take_columns,
+    take_rows,
+)
+from ..._data.table import TableView
+from ..._utils.memory import require_memory
+from ..._utils.models import logits_of, response_method_of, scores_of, transform_through
+from ...metrics._space import MetricSpace
+from ...metrics._stages import (
+    ColumnSelector,
+    Stages,
+    is_metric,
+    naming_rejected_columns,
+)
+from .paths import Paths
+from .probing import plain_view, with_known_codes
+from .reading import takes_ids
+
+
+class Rows(NamedTuple):
+    """Rows that an attack tries.
+
+    ``features`` are the metric's. ``values`` are those of a ``TableView``, and empty
+    where any features make a row. ``groups`` are positions in ``sensitive_features``.
+    """
+
+    features: np.ndarray
+    values: np.ndarray
+    groups: np.ndarray
+
+    def take(self, rows: Any) -> "Rows":
+        """A copy of some rows."""
+        return Rows(*(part[rows].copy() for part in self))
+
+    def put(self, rows: Any, other: "Rows") -> None:
+        """Overwrite some rows."""
+        for part, new in zip(self, other, strict=True):
+            part[rows] = new
+
+
+def stages_of(estimator: Any, X: Any) -> Stages:
+    """The stages of a fitted model that predicts from rows of features."""
+    check_is_fitted(estimator)
+    stages = Stages.of(estimator, X)
+    model = stages.steps[-1]
+    tags = get_tags(model)
+    predicts = tags.estimator_type in ("classifier", "regressor", None)
+    if not (predicts and hasattr(model, "predict")) or tags.input_tags.pairwise:
+        raise ValueError(
+            "estimator must be a classifier or regressor that takes rows of features, "
+            f"and not a precomputed kernel; got {type(model).__name__}."
+        )
+    return stages
+
+
+def takes(model: Any, method: str, keyword: str) -> bool:
+    """Whether a method of ``model`` names ``keyword``."""
+    return keyword in signature(getattr(model, method)).parameters
+
+
+@dataclass(frozen=True, eq=False)
+class ExaminedModel:
+    """The model, the examined rows, and the way from moved rows to its answers.
+
+    Attributes
+    ----------
+    space : MetricSpace
+        Where the rows move.
+    table : array or frame
+        The examined rows there, dense.
+    start : Rows
+        The same, as an attack holds them.
+    view : TableView or None
+        What keeps moved rows valid. It is ``None`` if the space is the model's own
+        input of plain numbers, where any point will do.
+    groups : array-like or None
+        ``sensitive_features``, if the model needs them to predict.
+    group_columns : list of int
+        The columns of ``table`` that are those groups, if it holds them all.
+    """
+
+    space: MetricSpace
+    table: Any
+    start: Rows
+    view: TableView | None
+    groups: Any
+    group_columns: list[int]
+
+    @classmethod
+    def of(
+        cls, stages: Stages, fair_metric: Any, y: Any = None, **side_data: Any
+    ) -> Self:
+        """Validate the arguments, and fit ``fair_metric`` unless it is fitted."""
+        model, groups = stages.steps[-1], None
+        if takes_ids(model):
+            raise ValueError(
+                "estimator reads token ids, which cannot be moved by a distance. Use "
+                "prediction_consistency, or certify_individual_fairness with changes=."
+            )
+        if takes(model, "predict", "sensitive_features"):
+            groups = side_data["sensitive_features"]
+            if groups is None:
+                raise ValueError(
+                    f"{type(model).__name__} needs groups to predict. Pass them as "
+                    "sensitive_features."
+                )
+        space = MetricSpace.of(stages, fair_metric, y=y, **side_data)
+        unused = {name for name, value in side_data.items() if value is not None}
+        unused -= space.used | (set() if groups is None else {"sensitive_features"})
+        if unused:
+            raise ValueError(
+                f"{' and '.join(sorted(unused))} would only be used to fit "
+                "fair_metric, but the metric is already fitted or does not learn from "
+                "that data. Leave it out."
+            )
+        n_rows, n_features = space.data.X.shape
+        require_memory(
+            5 * 8 * n_rows * n_features,
+            f"Moving {n_rows} rows of {n_features} features, which makes them dense,",
+            "Pass fewer rows.",
+        )
+        table = space.table if is_frame(space.table) else dense(space.table)
+        columns = [] if groups is None else _columns_equal_to(groups, table)
+        view, values = space.data.view, np.empty((n_rows, 0))
+        is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
+        if view is not None or columns or not is_input:
+            paths = Paths.through(space.after, table.shape[1], column_names(table))
+            view = with_known_codes(view or plain_view(table), paths)
+            values = view.values(table)
+        start = Rows(dense(space.data.X), values, np.arange(n_rows))
+        examined = cls(space, table, start, view, groups, columns)
+        with naming_rejected_columns(table):
+            examined.predict(start)  # the model's own errors, before long work
+        return examined
+
+    @property
+    def model(self) -> Any:
+        """The last step."""
+        return self.space.model
+
+    def take(self, rows: Any) -> Self:
+        """The same for some of the rows."""
+        kept = np.arange(len(self.start.features))[rows]
+        table = take_rows(self.table, kept)
+        return replace(self, table=table, start=self.start.take(kept))
+
+    def nearest(self, features: np.ndarray, previous: Rows) -> Rows:
+        """The valid rows nearest to ``features``, which moved from ``previous``."""
+        if self.view is None:
+            return previous._replace(features=features)
+        values = self.view.nearest(features, previous.values)
+        return Rows(self.view.expand(values), values, previous.groups)
+
+    def table_of(self, rows: Rows) -> Any:
+        """``rows`` in the container, and if they are valid the dtypes, of ``table``."""
+        if self.view is None:
+            return in_form_of(self.table, rows.features, "X")
+        return self.view.rows(rows.values, self.table, self.start.values)
+
+    def inputs(self, rows: Rows) -> Any:
+        """``rows`` as the last step receives them."""
+        return transform_through(self.space.after, self.table_of(rows))
+
+    def _keywords(self, method: str, rows: Rows) -> dict[str, Any]:
+        # A model that draws its labels gets the same draws before and after a move.
+        keywords: dict[str, Any] = {"random_state": 0}
+        if self.group_columns:
+            found = take_columns(self.table_of(rows), self.group_columns, "X")
+            is_one = len(self.group_columns) == 1
+            keywords["sensitive_features"] = as_array(found)[:, 0] if is_one else found
+        elif self.groups is not None:
+            keywords["sensitive_features"] = take_rows(self.groups, rows.groups)
+        return {k: v for k, v in keywords.items() if takes(self.model, method, k)}
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        """The model's own labels or responses."""
+        keywords = self._keywords("predict", rows)
+        return np.asarray(self.model.predict(self.inputs(rows), **keywords))
+
+    def scores(self, rows: Rows, classes: np.ndarray | None) -> np.ndarray:
+        """The logits, one-hot labels if it has no scores, or a regressor's outputs."""
+        method = response_method_of(self.model)
+        if method == "predict" and classes is not None:
+            return 1.0 * (self.predict(rows)[:, np.newaxis] == classes)
+        read = scores_of if is_regressor(self.model) else logits_of
+        scores = read(self.model, self.inputs(rows), **self._keywords(method, rows))
+        return scores.reshape(len(scores), -1)
+
+
+def _columns_equal_to(groups: Any, table: Any) -> list[int]:
+    """For each attribute, a column of ``table`` with the same cells; or else none."""
+    attributes = as_array(groups).reshape(table.shape[0], -1).T.tolist()
+    columns = [
+        as_array(take_columns(table, j, "X"))[:, 0].tolist()
+        for j in range(table.shape[1])
+    ]
+    if all(attribute in columns for attribute in attributes):
+        return [columns.index(attribute) for attribute in attributes]
+    return []

@@ -1,0 +1,168 @@
+"""How each column passes through a pipeline's transformers.
+
+Trying a few rows cannot prove that a step is linear, so this goes by the steps'
+classes. What it does not know is taken to do anything with its columns.
+"""
+
+from collections import UserList
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import decomposition, preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion
+
+from ..._utils.models import steps_of
+from ...metrics._stages import ColumnSelector, is_metric
+from .reading import is_known_class
+
+_SCALERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+_PROJECTIONS = (
+    decomposition.IncrementalPCA,
+    decomposition.PCA,
+    decomposition.TruncatedSVD,
+)
+_ENCODERS = (
+    preprocessing.OneHotEncoder,
+    preprocessing.OrdinalEncoder,
+    preprocessing.TargetEncoder,
+)
+_CURVES = (
+    preprocessing.Binarizer,
+    preprocessing.KBinsDiscretizer,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.SplineTransformer,
+)
+
+
+class _Origin(NamedTuple):
+    """The input columns behind a feature, and whether it is one of them unchanged."""
+
+    columns: frozenset[int]
+    is_intact: bool = False
+
+
+@dataclass
+class Paths:
+    """What some transformers do with their input columns, by position.
+
+    Attributes
+    ----------
+    curved : dict of int to str
+        The columns in which the output is not linear, and the step that bends each.
+    mixed : set of int
+        Those of them whose effect may also depend on other columns.
+    levels : dict of int to list
+        The columns that an encoder reads as categories, and the levels that it knows.
+    """
+
+    curved: dict[int, str] = field(default_factory=dict)
+    mixed: set[int] = field(default_factory=set)
+    levels: dict[int, list[Any]] = field(default_factory=dict)
+
+    @classmethod
+    def through(
+        cls, steps: Sequence[Any], n_columns: int, names: Sequence[Any] | None
+    ) -> "Paths":
+        """Follow the columns, which have these ``names``, through fitted steps."""
+        origins = [_Origin(frozenset([j]), True) for j in range(n_columns)]
+        # Up to the first real step, columns go by name.
+        for step in steps:
+            fitted = getattr(step, "feature_names_in_", None)
+            if names is not None and fitted is not None:
+                by_name, names = dict(zip(names, origins, strict=True)), fitted
+                origins = [by_name.get(name, _Origin(frozenset())) for name in fitted]
+            if type(step) is not ColumnSelector:
+                break
+        paths = cls()
+        paths._follow([s for s in steps if type(s) is not ColumnSelector], origins)
+        return paths
+
+    def _follow(self, steps: Sequence[Any], origins: list[_Origin]) -> list[_Origin]:
+        """The origins of the outputs; a single one stands for any number of them."""
+        for step in steps:
+            if not isinstance(step, str):  # "passthrough"
+                width = getattr(step, "n_features_in_", len(origins))
+                fits = len(origins) == width
+                origins = self._step(step, origins if fits else _merge(origins) * width)
+        return origins
+
+    def _step(self, step: Any, origins: list[_Origin]) -> list[_Origin]:
+        kind = type(step)
+        if kind is preprocessing.FunctionTransformer and step.func is None:
+            return origins
+        if kind is ColumnTransformer:
+            return self._split(step, origins)
+        if kind is FeatureUnion:
+            parts = (part for _, part in step.transformer_list)
+            followed = (self._follow(steps_of(part), origins) for part in parts)
+            return _merge([origin for part in followed for origin in part])
+        if isinstance(step, SelectorMixin) and is_known_class(step):
+            return [origins[j] for j in step.get_support(indices=True)]
+        if kind is SimpleImputer and not _is_number(step.missing_values):
+            same = list(step.get_feature_names_out(_names_in(step))) == _names_in(step)
+            return origins if same else _merge(origins)
+        if kind in _SCALERS and not getattr(step, "clip", False):
+            return [_Origin(origin.columns) for origin in origins]
+        if kind in _PROJECTIONS or (is_metric(step) and is_known_class(step)):
+            return _merge(origins)
+        one_by_one = kind in (*_SCALERS, *_ENCODERS, *_CURVES, SimpleImputer)
+        for position, origin in enumerate(origins):
+            for column in origin.columns:
+                if kind in _ENCODERS and origin.is_intact:
+                    known = self.levels.setdefault(column, [])
+                    known += step.categories_[position].tolist()
+                else:
+                    self.curved.setdefault(column, kind.__name__)
+            if not one_by_one or len(origin.columns) > 1:
+                self.mixed |= origin.columns
+        return _merge(origins)
+
+    def _split(self, step: Any, origins: list[_Origin]) -> list[_Origin]:
+        outputs: list[_Origin] = []
+        for name, part, columns in step.transformers_:
+            place = step.output_indices_[name]
+            if width := place.stop - place.start:
+                taken = [origins[j] for j in _positions(columns, _names_in(step))]
+                made = self._follow(steps_of(part), taken)
+                outputs += made if len(made) == width else _merge(made) * width
+        return outputs
+
+
+def _merge(origins: list[_Origin]) -> list[_Origin]:
+    return [_Origin(frozenset().union(*(origin.columns for origin in origins)))]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not np.isnan(value)
+
+
+def _names_in(step: Any) -> list[str]:
+    default = [f"x{j}" for j in range(step.n_features_in_)]
+    return list(getattr(step, "feature_names_in_", default))
+
+
+def _positions(columns: Any, names: list[str]) -> Sequence[int]:
+    """Read any of a ``ColumnTransformer``'s ways to give columns."""
+    if isinstance(columns, UserList):  # in scikit-learn 1.6 it warns when it is read
+        columns = columns.data
+    if isinstance(columns, slice):
+        # A slice of names includes its end.
+        start, stop = columns.start, columns.stop
+        start = names.index(start) if isinstance(start, str) else start
+        stop = names.index(stop) + 1 if isinstance(stop, str) else stop
+        return range(len(names))[start : stop : columns.step]
+    given = np.atleast_1d(columns).tolist()
+    if isinstance(given[0], str):
+        return [names.index(name) for name in given]
+    return np.arange(len(names))[given].tolist()

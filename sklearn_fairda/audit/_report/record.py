@@ -1,0 +1,112 @@
+"""What is needed to repeat a comparison: versions, settings, seeds and the data."""
+
+import hashlib
+import platform
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from inspect import signature
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from ..._data.groups import is_missing
+from ..._data.rows import as_array, column_names, is_frame
+from .entrants import parts_of
+
+_ALWAYS = ("sklearn_fairda", "sklearn", "numpy", "scipy", "pandas")
+# What our models run on, which they import only when they are fitted.
+_ENGINES = {
+    "_boosting": ("xgboost", "xgboost-cpu"),
+    "_neural": ("torch", "skorch"),
+    "text": ("torch", "sentence-transformers"),
+}
+_MOST_ITEMS = 12
+
+
+def make_record(
+    estimators: Mapping[str, Any], settings: Mapping[str, Any], data: Mapping[str, Any]
+) -> dict[str, Any]:
+    """``ComparisonReport.record``, of plain strings."""
+    parts = {name: list(parts_of(model)) for name, model in estimators.items()}
+    used = [type(part).__module__ for own in parts.values() for part in own]
+    packages = [*_ALWAYS, *(module.partition(".")[0] for module in used)]
+    versions = {p: getattr(sys.modules.get(p), "__version__", None) for p in packages}
+    for family, engines in _ENGINES.items():
+        if any(module.startswith(f"sklearn_fairda.{family}") for module in used):
+            for engine in engines:
+                with suppress(PackageNotFoundError):
+                    versions[engine] = version(engine)
+    return {
+        "time": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        "versions": {"python": platform.python_version()}
+        | {package: str(number) for package, number in versions.items() if number},
+        "settings": {k: describe(v) for k, v in settings.items() if v is not None},
+        "models": {name: describe(model) for name, model in estimators.items()},
+        "seeds": {
+            name: [
+                f"{type(part).__name__}: {describe(own['random_state'])}"
+                for part in parts[name]
+                if "random_state" in (own := part.get_params(deep=False))
+            ]
+            for name in estimators
+        },
+        "fingerprints": {k: fingerprint(v) for k, v in data.items() if v is not None},
+    }
+
+
+def describe(value: Any) -> str:
+    """A setting as text, in which tables and long lists are named but not quoted."""
+    if isinstance(value, type):
+        return value.__name__
+    if hasattr(value, "get_params"):
+        defaults = signature(type(value).__init__).parameters
+        changed = [
+            f"{key}={describe(item)}"
+            for key, item in value.get_params(deep=False).items()
+            if describe(item) != describe(getattr(defaults.get(key), "default", None))
+        ]
+        return f"{type(value).__name__}({', '.join(changed)})"
+    if getattr(value, "shape", ()):
+        return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
+    if isinstance(value, Mapping):
+        pairs = (f"{key!r}: {describe(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        if len(value) > _MOST_ITEMS and next(parts_of(value), None) is None:
+            return f"<{len(value)} items>"
+        items = ", ".join(map(describe, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+    if type(value).__repr__ is object.__repr__ or " at 0x" in (text := repr(value)):
+        return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    return text if len(text) <= 200 else f"{text[:200]}…"
+
+
+def fingerprint(values: Any) -> str:
+    """SHA-256 of the column names and the values, whatever library holds them."""
+    digest = hashlib.sha256(
+        repr(column_names(values)).encode(errors="backslashreplace")
+    )
+    if sparse.issparse(values):
+        matrix = sparse.csr_array(values, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        columns = [np.array(matrix.shape), matrix.indptr, matrix.indices, matrix.data]
+    elif is_frame(values):
+        columns = [c.to_numpy() for c in nw.from_native(values).iter_columns()]
+    else:
+        array = as_array(values)
+        columns = list(array.reshape(len(array), -1).T)
+    for column in columns:
+        if column.dtype.kind in "biuf":
+            numbers = np.where(column == column, column + 0.0, np.nan)  # one NaN, one 0
+            digest.update(numbers.astype("<f8").tobytes())
+        else:
+            cells = [None if is_missing(cell) else str(cell) for cell in column]
+            digest.update(ascii(cells).encode())
+        digest.update(b"|%d|" % len(column))
+    return digest.hexdigest()

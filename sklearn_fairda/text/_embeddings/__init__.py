@@ -1,0 +1,1 @@
+"""Pretrained text models, their embeddings and the cache of these."""

@@ -1,0 +1,213 @@
+"""Sentence embeddings as a pipeline step that never encodes a text twice."""
+
+import copy
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._data.texts import check_texts
+from ..._utils.devices import cpu_by_default, device_for_prediction, resolve_device
+from ..._utils.estimator import all_or_nothing, forget_fit
+from ..._utils.memory import require_memory
+from ..._utils.params import check_flag, check_number
+from ..._utils.versioned import Versioned
+from ..._utils.warnings import warn
+from .batches import Embedder
+from .fingerprint import Fingerprint, fingerprint
+from .lock import TURNS
+from .models import load_model, sentence_transformers
+from .store import open_store
+from .tokens import DEFAULT_MODEL
+
+_ADVICE = "Choose the column with a ColumnTransformer."
+
+
+class SentenceEncoder(
+    Versioned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """Turn texts into embedding vectors with a pretrained sentence-transformers model.
+
+    Use it as the first step of a pipeline, before any estimator that takes numbers. The
+    model is not trained, so the embeddings are cached and shared between all folds,
+    clones and candidates of a search. Each process encodes a distinct text only once.
+    The model is loaded when it is first used. This class needs the ``text`` extra.
+
+    Parameters
+    ----------
+    model_name_or_path : str, path or SentenceTransformer, \
+default="sentence-transformers/all-MiniLM-L6-v2"
+        A name on the Hugging Face Hub, a folder, or a loaded model. A loaded model is
+        shared between clones, and is included in a pickle. If you give a name or a
+        folder, a pickle contains only that name or folder.
+    revision : str, default=None
+        The commit, tag or branch of a model on the Hub.
+    prompt : str, default=None
+        A prefix for every text, such as ``"query: "`` for the E5 models. ``None`` uses
+        the model's default prompt.
+    normalize : bool, default=True
+        Whether to scale the embeddings to length 1. Some models do this themselves,
+        whatever you set here.
+    batch_size : int, default=32
+        The number of texts that are encoded together.
+    device : str, default="cpu"
+        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"``, which uses a GPU if there is
+        one. If its GPU is not available, a fitted encoder falls back to another GPU or
+        to the CPU. A model that you pass already loaded stays on its own device.
+    cache_dir : str or path, default=None
+        A folder in which to store all embeddings, so that parallel workers and later
+        runs can reuse them. ``None`` keeps the most recent 1 GiB of embeddings in the
+        memory of the process.
+    verbose : bool, default=False
+        Whether to show a progress bar for the texts that are not yet in the cache.
+
+    Attributes
+    ----------
+    n_features_out_ : int
+        The length of an embedding.
+    """
+
+    def __init__(
+        self,
+        model_name_or_path: Any = DEFAULT_MODEL,
+        *,
+        revision: str | None = None,
+        prompt: str | None = None,
+        normalize: bool = True,
+        batch_size: int = 32,
+        device: str = "cpu",
+        cache_dir: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model_name_or_path = model_name_or_path
+        self.revision = revision
+        self.prompt = prompt
+        self.normalize = normalize
+        self.batch_size = batch_size
+        self.device = device
+        self.cache_dir = cache_dir
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the texts and the parameters, and load the model.
+
+        Parameters
+        ----------
+        X : list, series, array or one-column frame of str
+            The texts.
+        y : None
+            Ignored. It is accepted so that the encoder can be a pipeline step.
+
+        Returns
+        -------
+        self : object
+            Fitted encoder.
+        """
+        check_texts(X, _ADVICE)
+        self._check_parameters()
+        resolve_device(self.device)
+        self.n_features_out_ = self._embed([""])[0].shape[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the embedding of each text.
+
+        A text that is too long for the model is truncated, with a warning.
+
+        Parameters
+        ----------
+        X : list, series, array or one-column frame of str
+            The texts. They may be empty strings, but not missing values.
+
+        Returns
+        -------
+        embeddings : ndarray of shape (n_samples, n_dimensions)
+            The embeddings, as float32.
+        """
+        check_is_fitted(self)
+        texts = check_texts(X, _ADVICE)
+        self._check_parameters()
+        require_memory(
+            12 * len(texts) * self.n_features_out_,
+            f"Embedding {len(texts)} texts",
+            "Pass fewer texts at a time, or lower WordSwap's max_variants.",
+        )
+        if not texts:
+            return np.empty((0, self.n_features_out_), dtype=np.float32)
+        vectors, truncated = self._embed(texts)
+        if truncated.any():
+            warn(
+                f"{truncated.sum()} of {len(texts)} texts are longer than the model's "
+                "max_seq_length and were truncated, first at position "
+                f"{truncated.argmax()}. A variant that differs only in the truncated "
+                "part gets the same prediction as its original, which is no evidence "
+                "of fairness. Split the texts, or use a model with a larger "
+                "max_seq_length."
+            )
+        return vectors
+
+    def _check_parameters(self) -> None:
+        check_number("batch_size", self.batch_size, at_least=1, integer=True)
+        check_flag("normalize", self.normalize)
+        for name in ("revision", "prompt"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise ValueError(f"{name} must be a string or None; got {value!r}.")
+
+    def _model(self) -> tuple[Any, Fingerprint]:
+        """The model and its fingerprint."""
+        source = self.model_name_or_path
+        if isinstance(source, str | os.PathLike) and os.fspath(source):
+            device = device_for_prediction(self.device)
+            return load_model(os.fspath(source), self.revision, device)
+        if not isinstance(source, sentence_transformers().SentenceTransformer):
+            raise ValueError(
+                "model_name_or_path must be a name, a folder or a "
+                f"SentenceTransformer; got {source!r:.60}."
+            )
+        if self.revision is not None or self.device != "cpu":
+            raise ValueError(
+                "revision and device say how to load a model, but model_name_or_path "
+                "is loaded already. Leave them out, and move it with model.to(device)."
+            )
+        # Hashed at each call, since its owner may have trained it further.
+        return source, fingerprint(source)
+
+    def _embed(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings, and a mask of the truncated texts."""
+        with TURNS.take(), cpu_by_default(), open_store(self.cache_dir) as store:
+            model, identity = self._model()
+            prompt = self.prompt
+            if prompt is None:
+                prompt = model.prompts.get(model.default_prompt_name) or ""
+            normalize, batch_size = bool(self.normalize), int(self.batch_size)
+            embedder = Embedder(model, identity, prompt, normalize, batch_size, store)
+            known = embedder.embed(texts, verbose=self.verbose)
+        vectors, truncated = zip(*map(known.get, texts), strict=True)
+        return np.array(vectors, dtype=np.float32), np.array(truncated)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_features_out_
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's clone would copy a loaded model's weights for every fold.
+        shared = {id(self.model_name_or_path): self.model_name_or_path}
+        copied = copy.deepcopy(self, shared)
+        forget_fit(copied)
+        return copied
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,0 +1,1 @@
+"""Training a pretrained text encoder together with its head."""

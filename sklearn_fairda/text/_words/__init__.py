@@ -1,0 +1,1 @@
+"""Swapping and masking the words that should not matter."""

@@ -1,0 +1,167 @@
+"""Finding the words of some sets in a text, and putting others in their place."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from .english import article_for, in_plural, owns_what_follows, plural
+from .language import Language, is_in_capitals
+
+# Accents and vowel signs are part of a word, though not of \w.
+_MARKS = "".join(
+    c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M"
+)
+# Spaces and hyphens only separate tokens, so "middle aged" finds "middle-aged".
+_TOKEN = re.compile(rf"[\w{_MARKS}]+|[^\s\-‐‑]")
+POSSESSIVE = re.compile(r"['’][sS]?(?!\w)")
+OPENING_QUOTE = re.compile(r"(?<!\w)['‘]\w|$")
+
+
+def spelling_of(term: str, language: Language) -> tuple[str, ...]:
+    """The tokens of a term, the same for all its cases and Unicode forms."""
+    return tuple(map(language.spelling, _TOKEN.findall(term.replace("’", "'"))))
+
+
+@dataclass(frozen=True)
+class Term:
+    """The term at ``position`` of ``words``, in the singular or the plural."""
+
+    words: Sequence[str]
+    position: int
+    is_plural: bool
+
+    def other(self, step: int) -> str:
+        """The term ``step`` places further round the set."""
+        return self.words[(self.position + step) % len(self.words)]
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A term at ``start:end`` of a text, with the article and apostrophe beside it."""
+
+    term: Term
+    start: int
+    end: int
+    article: re.Match[str] | None = None
+    possessive: str = ""
+
+
+class Lexicon:
+    """Sets of interchangeable terms, looked up in time linear in the text."""
+
+    def __init__(
+        self,
+        sets: Sequence[Sequence[str]],
+        language: Language,
+        *,
+        plurals: bool,
+        only_capitalised: Collection[str] = (),
+    ) -> None:
+        self.language = language
+        self._only_capitalised = only_capitalised
+        self.terms: dict[tuple[str, ...], list[Term]] = {}
+        # Listed words come first: they win over another word's plural.
+        for is_plural in (False, True) if plurals and language.is_english else (False,):
+            for words in sets:
+                for position, word in enumerate(words):
+                    if form := plural(word.lower()) if is_plural else word:
+                        key = tuple(map(self._fold, _TOKEN.findall(form)))
+                        term = Term(words, position, is_plural)
+                        self.terms.setdefault(key, []).append(term)
+        self._first_tokens = {key[0] for key in self.terms}
+        self._longest = max(map(len, self.terms))
+
+    def split(self, text: str) -> tuple[list[re.Match[str]], list[str]]:
+        """The tokens of ``text``, and each in the form that keys ``terms``."""
+        tokens = list(_TOKEN.finditer(text))
+        return tokens, [self._fold(token[0]) for token in tokens]
+
+    def find(self, text: str) -> list[Mention]:
+        """The mentions from left to right; the longest term wins an overlap."""
+        tokens, folded = self.split(text)
+        candidates = [i for i, word in enumerate(folded) if word in self._first_tokens]
+        if not candidates:
+            return []
+        quotes_from = next(OPENING_QUOTE.finditer(text)).start()
+        mentions: list[Mention] = []
+        for first in candidates:
+            start, taken = tokens[first].start(), mentions[-1].end if mentions else 0
+            if start < taken:
+                continue
+            for stop in range(min(first + self._longest, len(tokens)), first, -1):
+                key, end = tuple(folded[first:stop]), tokens[stop - 1].end()
+                if terms := self._terms_spelled(key, text[start:end]):
+                    break
+            else:
+                continue
+            if key[0] in self._only_capitalised and not text[start:end].istitle():
+                continue
+            if not self.language.is_english:
+                mentions.append(Mention(terms[0], start, end))
+                continue
+            article = tokens[first - 1] if first else None
+            if article and not (
+                folded[first - 1] == article_for(key[0])
+                and article.start() >= taken
+                and text[article.end() : start].isspace()
+            ):
+                article = None
+            apostrophe = POSSESSIVE.match(text, end)
+            possessive = apostrophe[0] if apostrophe else ""
+            if len(possessive) == 1 and (quotes_from < end or key[-1][-1] != "s"):
+                possessive = ""  # it closes a quotation
+            term = terms[0]
+            if key in (("her",), ("his",)):
+                term = _fitting_pronoun(terms, owns_what_follows(text, end))
+            mentions.append(Mention(term, start, end, article, possessive))
+        return mentions
+
+    def _fold(self, token: str) -> str:
+        return self.language.fold(token).replace("’", "'")
+
+    def _terms_spelled(self, key: tuple[str, ...], found: str) -> list[Term]:
+        """The terms that ``found`` can be: "MASSE" is "Maße", but "Masse" is not."""
+        terms = self.terms.get(key, [])
+        if not terms or self.language.is_english:
+            return terms
+        spelling = spelling_of(found, self.language)
+        exact = [t for t in terms if spelling_of(t.other(0), self.language) == spelling]
+        if exact or is_in_capitals(found):
+            return exact or terms
+        return [term for term in terms if is_in_capitals(term.other(0))]
+
+    def rewrite(self, text: str, mentions: Sequence[Mention], step: int) -> str:
+        """``text`` with every mention moved ``step`` places round its set."""
+        return "".join(self._pieces(text, mentions, step))
+
+    def _pieces(
+        self, text: str, mentions: Sequence[Mention], step: int
+    ) -> Iterator[str]:
+        in_case_of = self.language.in_case_of
+        done = 0
+        for mention in mentions:
+            term, old = mention.term, text[mention.start : mention.end]
+            if step % len(term.words) == 0:
+                continue
+            new = term.other(step)
+            new = in_case_of(old, in_plural(new.lower()) if term.is_plural else new)
+            if article := mention.article:
+                yield text[done : article.start()]
+                # A lone "A" may start a sentence or be part of a shout.
+                yield in_case_of(article[0] + old[-1], article_for(new))
+                done = article.end()
+            yield text[done : mention.start]
+            yield new
+            done = mention.end
+            if len(mention.possessive) == 1 or (mention.possessive and term.is_plural):
+                yield mention.possessive[0]
+                yield "" if new[-1] in "sS" else "S" if new.isupper() else "s"
+                done += len(mention.possessive)
+        yield text[done:]
+
+
+def _fitting_pronoun(terms: list[Term], is_possessive: bool) -> Term:
+    """Of the sets that hold "her" or "his", the first whose partner fits the place."""
+    fitting = ("his", "her") if is_possessive else ("him", "hers")
+    return min(terms, key=lambda term: term.other(1).lower() not in fitting)

@@ -1,0 +1,178 @@
+"""Certificates for a neighbourhood in the user's own columns and units."""
+
+import itertools
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import SVC
+
+from sklearn_fairda._utils import memory
+from sklearn_fairda.audit import certify_individual_fairness as certify
+from sklearn_fairda.distances import MahalanobisMetric
+from tests.tables import needs_sklearn_for_polars
+
+from .problems import blobs, encoder, fit_quietly, loans
+
+
+@pytest.fixture(scope="module")
+def linear():
+    X, y = loans()
+    return make_pipeline(encoder(), LogisticRegression()).fit(X, y), X
+
+
+def test_a_linear_pipeline_gets_its_exact_margins_and_valid_counterexamples(linear):
+    model, X = linear
+    before = X.copy()
+    result = certify(model, X, changes={"sex": "any", "age": 5, "income": 2500.5})
+    sign = np.sign(model.decision_function(X))
+    corners = [
+        sign
+        * model.decision_function(X.assign(sex=s, age=X.age + a, income=X.income + i))
+        for s, a, i in itertools.product("fm", (-5, 5), (-2500.5, 2500.5))
+    ]
+    assert_allclose(result.margins, np.min(corners, axis=0), atol=1e-9)
+    assert (result.certified == (result.margins > 0)).all()
+    assert (result.refuted == ~result.certified).all()
+    found, rows = result.counterexamples, X[result.refuted]
+    assert found.dtypes.equals(X.dtypes) and found.index.equals(rows.index)
+    assert (model.predict(found) != model.predict(rows)).all()
+    assert (found["age"] - rows["age"]).abs().max() == 5
+    assert result.covered == {"sex": ["f", "m"], "age": 5, "income": 2500.5}
+    assert repr(result).endswith(
+        "Covered, alone or together: sex set to 'f' or 'm'; age changed by up to 5; "
+        "income changed by up to 2500.5. No other column changes."
+    )
+    assert X.equals(before)
+
+
+@pytest.mark.parametrize("as_polars", [False, True])
+def test_any_classifier_is_certified_by_trying_every_row(as_polars):
+    if as_polars:
+        needs_sklearn_for_polars()
+    X, y = loans()
+    X = X.astype({"sex": "category"}).assign(age=X["age"].where(np.arange(300) % 9 > 0))
+
+    def form(frame):
+        cells = {name: frame[name].tolist() for name in frame}
+        kinds = {"sex": pl.Categorical, "region": pl.Categorical}
+        return pl.DataFrame(cells, schema_overrides=kinds) if as_polars else frame
+
+    trees = HistGradientBoostingClassifier(max_iter=10)
+    model = FixedThresholdClassifier(trees, threshold=0.4).fit(form(X), y)
+    result = certify(model, form(X), changes={"region": ["north", "west"], "age": 3})
+    flips = np.zeros(len(X), bool)
+    for region, step in itertools.product([X["region"], "north", "west"], range(-3, 4)):
+        moved = X.assign(region=region, age=X["age"] + step).astype(X.dtypes)
+        flips |= model.predict(form(moved)) != model.predict(form(X))
+    assert flips.any()
+    assert (result.refuted == flips).all() and (result.certified == ~flips).all()
+    assert type(result.counterexamples) is type(form(X))
+    assert "age changed by up to 3 in whole steps, not below 0" in result.coverage
+
+
+def test_any_value_includes_those_that_only_the_encoder_knows(linear):
+    model, X = linear
+    women = X[X["sex"] == "f"]
+    result = certify(model, women, changes={"sex": "any"})
+    flips = model.predict(women) != model.predict(women.assign(sex="m"))
+    assert flips.any() and (result.refuted == flips).all()
+
+
+def test_arrays_go_by_position_and_dropped_columns_change_nothing():
+    X, y = blobs()
+    model = LogisticRegression().fit(X, y)
+    result = certify(model, X.tolist(), changes={1: 0.5, -1: 0.25})
+    most = np.abs(model.coef_[0]) @ [0, 0.5, 0, 0.25]
+    assert_allclose(result.margins, np.abs(model.decision_function(X)) - most)
+    X, y = loans()
+    blind = fit_quietly(LogisticRegression(), X[["income", "age"]], y)
+    assert certify(blind, X, changes={"sex": "any"}).certified.all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "State the neighbourhood"),
+        ({"changes": {"sex": "any"}, "eps": 0}, "eps would not be used"),
+        ({"changes": ["sex"]}, "changes must be a dict"),
+        ({"changes": {}}, "changes is empty"),
+        ({"changes": {"gender": "any"}}, "the column 'gender', which X does not have"),
+        ({"changes": {"sex": 1}}, r"changes\['sex'\] is an amount"),
+        ({"changes": {"sex": "m"}}, r"changes\['sex'\] must be 'any'"),
+        ({"changes": {"sex": [0, 1]}}, r"changes\['sex'\] must list values like"),
+        ({"changes": {"age": (20, 30)}}, r"changes\['age'\] must be 'any'"),
+        ({"changes": {"age": -1}}, r"changes\['age'\] must be a finite number"),
+        ({"changes": {"age": "any", "income": "any"}}, "fewer values of 'income'"),
+    ],
+)
+def test_bad_changes_are_named(linear, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        certify(*linear, **arguments)
+
+
+def test_what_would_make_an_empty_promise_is_refused(linear):
+    model, X = linear
+    with pytest.raises(ValueError, match="'income' is missing in every row"):
+        certify(model, X.assign(income=np.nan), changes={"income": 10})
+    rows, y = blobs()
+    with pytest.raises(ValueError, match="show 1 value"):
+        certify(SVC().fit(rows, y), rows[:1], changes={0: "any"})
+
+    class Strict(Pipeline):
+        def predict(self, X):
+            return np.where(self.predict_proba(X)[:, 0] > 0.9, "approve", "deny")
+
+    with pytest.raises(ValueError, match="not those of its last step"):
+        certify(Strict(model.steps), X, changes={"sex": "any"})
+
+
+def test_the_cap_on_nearly_free_directions_is_the_adversarys():
+    X, y = blobs()
+    model, metric = (
+        LogisticRegression().fit(X, y),
+        MahalanobisMetric(np.diag([1e-8, 1, 1, 1])),
+    )
+    for cap, longest in ((None, 1000), (2, 2)):
+        result = certify(model, X, fair_metric=metric, eps=0.01, reach=0, max_move=cap)
+        most = np.linalg.norm(model.coef_[0] * [longest, 0.1, 0.1, 0.1])
+        assert_allclose(result.margins, np.abs(model.decision_function(X)) - most)
+        assert_allclose(result.covered[0], longest)
+
+
+def peak_mib(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("model", [RidgeClassifier(), MLPClassifier(8, max_iter=1)])
+def test_memory_does_not_grow_with_classes_squared(model, monkeypatch):
+    monkeypatch.setattr(memory, "_BLOCK_BYTES", 2**22)
+    X = np.random.default_rng(0).normal(size=(1400, 5))
+    model = fit_quietly(model, X, np.arange(1400) % 280)
+    settings = {"fair_metric": None, "eps": 0.01, "reach": 0}
+    # A weight for each row, rival and class would take 834 MiB.
+    assert peak_mib(lambda: certify(model, X, **settings)) < 30
+
+
+def test_memory_does_not_grow_with_rows_times_variants(monkeypatch):
+    monkeypatch.setattr(memory, "_BLOCK_BYTES", 2**22)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 10))).add_prefix("x")
+    model = RidgeClassifier().fit(X, X["x0"] > 0)
+    few, many = (
+        peak_mib(lambda n=n: certify(model, X, changes={"x1": np.linspace(-1, 1, n)}))
+        for n in (10, 100)
+    )
+    assert many < 1.2 * few < 8  # the variants take 15 MiB

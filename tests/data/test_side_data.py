@@ -1,0 +1,143 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import cross_validate
+
+from sklearn_fairda import CORALRegressor
+from sklearn_fairda._data import variants as variants_module
+from sklearn_fairda._data.groups import check_groups
+from sklearn_fairda._data.rows import dense
+from sklearn_fairda._data.side_data import check_fit_data
+from sklearn_fairda._data.variants import flatten_variants
+from sklearn_fairda.counterfactuals import ColumnSwap
+from sklearn_fairda.pipeline import FairPipeline
+
+X = np.arange(6.0).reshape(3, 2)
+FRAME = pd.DataFrame(X, columns=["a", "b"], index=[5, 3, 5])
+
+
+def gate(rows=X, **side):
+    return check_fit_data(BaseEstimator(), rows, accept_sparse="csr", **side)
+
+
+@pytest.mark.parametrize("rows", [X, X.tolist(), FRAME, sparse.csr_matrix(X)])
+@pytest.mark.parametrize(
+    ("variants", "owners"),
+    [
+        (X + 1, [0, 1, 2]),
+        ((X + 1).tolist(), [0, 1, 2]),
+        (FRAME + 1, [0, 1, 2]),
+        (sparse.coo_array(X + 1), [0, 1, 2]),
+        (np.stack([X + 1, X + 1], axis=1), [0, 0, 1, 1, 2, 2]),
+        ([X[[0, 0]] + 1, [], [[5, 6]]], [0, 0, 2]),
+        ([FRAME[:0], FRAME.iloc[[1]] + 1, FRAME.iloc[[2, 2]] + 1], [1, 2, 2]),
+        (pd.Series([[], [[3, 4]], []]), [1]),
+    ],
+)
+def test_every_form_of_variants_is_read_alike(rows, variants, owners):
+    flat = gate(rows, X_counterfactual=variants).variants
+    assert flat.rows.tolist() == owners
+    assert dense(flat.values).tolist() == (X[owners] + 1).tolist()
+    assert sparse.issparse(flat.values) == sparse.issparse(rows)
+
+
+@pytest.mark.parametrize("texts", [["he", "she"], pd.Series(["he", "she"])])
+def test_a_string_is_one_variant(texts):
+    flat = flatten_variants(["her", ["him", "his"]], texts)
+    assert (flat.values, flat.rows.tolist()) == (["her", "him", "his"], [0, 1, 1])
+
+
+def test_a_generator_may_stand_for_its_variants():
+    flat = gate(FRAME, X_counterfactual=ColumnSwap(["a"])).variants
+    assert flat.values[:2].tolist() == [[2, 1], [4, 1]]
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=6), st.data())
+def test_slicing_flat_variants_equals_slicing_the_list(counts, data):
+    nested = [[f"{row}.{k}" for k in range(n)] for row, n in enumerate(counts)]
+    kept = data.draw(st.lists(st.integers(0, len(counts) - 1), min_size=1))
+    sliced = flatten_variants(nested, ["x"] * len(counts))[np.array(kept)]
+    assert sliced.values == [text for row in kept for text in nested[row]]
+    assert sliced.counts.tolist() == [counts[row] for row in kept]
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["a", "b", np.nan],
+        ["a", "b", None],
+        np.array([1.0, 2.0, np.nan]),
+        np.array(["a", "b", np.nan], dtype=object),
+        pd.Series(["a", "b", None]),
+        pd.Series(["a", "b", None], dtype="string"),
+        pd.Series(["a", "b", None], dtype="category"),
+        pl.Series(["a", "b", None]),
+        pd.DataFrame({"s": [1, 1, 2], "r": ["a", "b", None]}),
+    ],
+)
+def test_missing_groups_give_one_error(groups):
+    with pytest.raises(ValueError, match="sensitive_features has missing.*position 2"):
+        gate(sensitive_features=groups)
+
+
+def test_columns_of_mixed_types_are_crossed():
+    groups = check_groups([["m", 1], ["f", 1], ["m", 1], ["m", 0]], 4)
+    assert groups.labels == [("f", 1), ("m", 0), ("m", 1)]
+    assert groups.codes.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [
+        ({"sensitive_features": [0, 1]}, "sensitive_features has 2 rows, but X has 3"),
+        ({"sensitive_features": "sex"}, "sensitive_columns"),
+        ({"X_counterfactual": X[:2]}, "X_counterfactual has 2 rows, but X has 3"),
+        ({"X_counterfactual": X * np.nan}, "X_counterfactual.*NaN"),
+        ({"X_counterfactual": [[], None, []]}, "Entry 1 of X_counterfactual"),
+        ({"X_counterfactual": (X, np.arange(3))}, "cannot slice"),
+        ({"X_target": X[:, :1]}, "X_target has 1 features, but X has 2"),
+        ({"X_target": X[:0]}, "X_target.*0 sample"),
+        ({"X_target": [X, X]}, "as a tuple"),
+        ({"X_target": FRAME[["b", "a"]]}, "X_target must have the columns of X"),
+        ({"sample_weight": [1, -1, 1]}, "sample_weight has negative"),
+        ({"sample_weight": [1, 1]}, "sample_weight has 2 rows"),
+    ],
+)
+def test_bad_side_data_is_named(side, message):
+    with pytest.raises(ValueError, match=message):
+        gate(FRAME, **side)
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_a_bare_target_that_folds_cut_gets_a_warning(in_pipeline):
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    model = CORALRegressor()
+    model = FairPipeline([("model", model)]) if in_pipeline else model
+    with pytest.warns(UserWarning, match=r"X_target=\(rows,\)"):
+        cross_validate(model, rows, rows[:, 0], params={"X_target": rows + 1}, cv=2)
+    with warnings.catch_warnings(action="error"):
+        model.fit(rows, rows[:, 0], X_target=rows + 1)
+        cross_validate(model, rows, rows[:, 0], params={"X_target": (rows,)}, cv=2)
+
+
+def test_a_fit_keeps_a_bounded_sample_of_a_generators_variants(monkeypatch):
+    monkeypatch.setattr(variants_module, "_BLOCK_CELLS", 2000)
+    rows = np.column_stack([np.arange(600) % 50, np.arange(600)]).astype(float)
+    kept = gate(rows, X_counterfactual=ColumnSwap([0])).variants
+    assert (kept.counts == 6).all()
+    assert (kept.values[:, 1] == kept.rows).all()
+    assert (kept.values[:, 0] != rows[kept.rows, 0]).all()
+    assert np.bincount(kept.values[:, 0].astype(int)).min() > 40
+
+    blocks = list(variants_module.variant_blocks(ColumnSwap([0]), rows))
+    every = np.concatenate([block.values for _, block in blocks])
+    assert (
+        len(blocks) > 5 and (every == ColumnSwap([0]).fit(rows).generate(rows)[0]).all()
+    )
