@@ -74,7 +74,9 @@ class KernelModelMixin:
         if basis is not None and not self._kernel_.is_named("precomputed"):
             self.X_fit_ = basis.copy()
 
-    def _expansion(self) -> Expansion:
+    @property
+    def expansion_(self) -> Expansion:
+        """The fitted function: its kernel, basis, coefficients and intercept."""
         check_is_fitted(self)
         kernel = self._kernel_
         if kernel.is_named("linear"):
@@ -83,7 +85,7 @@ class KernelModelMixin:
         return Expansion(kernel, getattr(self, "X_fit_", None), coef, self.intercept_)
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
-        return self._expansion()(
+        return self.expansion_(
             validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
         )
 
@@ -95,7 +97,7 @@ class KernelModelMixin:
         A kernel so narrow that it only memorises the rows is constant on new ones.
         ``scores`` are the model's on ``data.X``, where the fit has them at hand.
         """
-        f = self._expansion()
+        f = self.expansion_
         memorises = _isolated(f, data.X[:: 1 + len(data.y) // 50]).mean() > 0.5
 
         def answers(rows: np.ndarray) -> np.ndarray:
@@ -131,4 +133,4 @@ def _isolated(f: Expansion, X: Matrix) -> np.ndarray:
 
 def expansion_of(model: Any) -> Expansion | None:
     """The function of a fitted Laplacian model or kernel machine; else ``None``."""
-    return model._expansion() if isinstance(model, KernelModelMixin) else None
+    return model.expansion_ if isinstance(model, KernelModelMixin) else None

@@ -1,6 +1,8 @@
 """The fair metrics, audits and certificates, as earlier releases stored them."""
 
-from .registry import added, moved
+import numpy as np
+
+from .registry import State, added, moved, upgrade
 
 moved("_base.geometry", "_math.geometry", "Geometry")
 moved("audit._audit_result", "audit._attack.result", "AuditResult")
@@ -19,4 +21,13 @@ added(
 )
 added("Certificate", covered=None, coverage="")
 added("FrontierDisplay", lower_is_better=())
-added("FairMetric", _view=None, _sizes=None)
+
+
+@upgrade("FairMetric")
+def _publish_the_geometry(state: State) -> None:
+    view, sizes = state.pop("_view", None), state.pop("_sizes", None)
+    if "_geometry" in state:
+        geometry = state.pop("_geometry")
+        if sizes is None:  # 0.1.0 did not round its coordinates, and sizes of 0 do not
+            sizes = np.zeros(geometry.n_features)
+        state.update(geometry_=geometry, view_=view, max_abs_=sizes)

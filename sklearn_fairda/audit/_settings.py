@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 from .._utils.params import check_choice, check_number
+from ..metrics._placement import METRIC_INPUTS
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "metric_input": lambda name, v: check_choice(name, v, METRIC_INPUTS),
     "threshold": partial(check_number, at_least=1),
     "confidence": partial(check_number, at_least=0.5, below=1),
     "method": lambda name, v: check_choice(name, v, ("auto", "gradient", "search")),

@@ -102,11 +102,11 @@ class CounterfactualMetric(LowRankMetric):
                 "X_counterfactual that differs from X",
                 "it is the Euclidean distance",
             )
-            self._geometry = Geometry.euclidean(data.X.shape[1])
+            self.geometry_ = Geometry.euclidean(data.X.shape[1])
         elif rank is None:
             ratios = variances / (self.shrinkage * variances[0])
             kept = ratios > 1e-3
-            self._geometry = Geometry(
+            self.geometry_ = Geometry(
                 directions[kept], (1 + ratios[kept]) ** -0.5, np.sqrt(variances[kept])
             )
         else:
@@ -116,10 +116,10 @@ class CounterfactualMetric(LowRankMetric):
                     f"{len(variances)} direction(s), so the metric ignores only "
                     "those. Lower n_components, or pass more kinds of variant."
                 )
-            self._geometry = Geometry(
+            self.geometry_ = Geometry(
                 directions[:rank], np.zeros_like(variances[:rank])
             )
-        self.explained_variance_ = variances[: len(self._geometry.directions)]
+        self.explained_variance_ = variances[: len(self.geometry_.directions)]
         return self
 
 

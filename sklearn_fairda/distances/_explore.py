@@ -100,7 +100,7 @@ class ExploreMetric(FairMetric):
         data = self._start_fit(X, X_counterfactual=X_counterfactual)
         if data.variants is None:
             warn_missing(self, "X_counterfactual", "it is the Euclidean distance")
-            self._geometry, self.n_iter_ = Geometry.euclidean(data.X.shape[1]), 1
+            self.geometry_, self.n_iter_ = Geometry.euclidean(data.X.shape[1]), 1
             return self
         if (n_rows := data.X.shape[0]) < 2:
             raise ValueError(
@@ -137,10 +137,10 @@ class ExploreMetric(FairMetric):
         """
         self._check_parameters()
         first = self._start_fit(X1).X
-        if self._view is None:
+        if self.view_ is None:
             second = check_rows_like(first, column_names(X1), X2, "X2")
         else:
-            second = self._view.encode(X2, "X2")
+            second = self.view_.encode(X2, "X2")
         check_length("X2", second.shape[0], first.shape[0], of="X1")
         verdicts = check_groups(comparable, first.shape[0], name="comparable", of="X1")
         if verdicts.labels != [0, 1]:
@@ -165,7 +165,7 @@ class ExploreMetric(FairMetric):
         matrix, self.n_iter_ = maximise_likelihood(
             dense(deltas).astype(np.float64), comparable, self.max_iter, self.tol
         )
-        self._geometry = Geometry.from_matrix(matrix)
+        self.geometry_ = Geometry.from_matrix(matrix)
         return self
 
 

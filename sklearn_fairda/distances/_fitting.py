@@ -13,8 +13,15 @@ from .._math.geometry import Geometry
 from .._utils.routing import takes_keyword
 from .._utils.warnings import warn
 from ._given import MahalanobisMetric
-from ._metric import FairMetric
+from ._metric import EncodedTable, FairMetric
 from ._protected import ProtectedAttributeMetric
+
+
+def unfrozen(metric: Any) -> Any:
+    """The metric inside any number of ``FrozenEstimator``."""
+    while isinstance(metric, FrozenEstimator):
+        metric = metric.estimator
+    return metric
 
 
 def side_data_used_by(metric: Any) -> set[str]:
@@ -29,7 +36,9 @@ def side_data_needed_by(metric: Any) -> set[str]:
     return set() if has_columns else side_data_used_by(metric)
 
 
-def told_of(metric: Any, columns: Any, sensitive_type: Any = "auto") -> Any:
+def with_sensitive_columns(
+    metric: Any, columns: Any, sensitive_type: Any = "auto"
+) -> Any:
     """``metric``, or a copy that has these protected ``columns`` if it needs some."""
     if not isinstance(metric, ProtectedAttributeMetric) or metric.columns is not None:
         return metric
@@ -37,6 +46,9 @@ def told_of(metric: Any, columns: Any, sensitive_type: Any = "auto") -> Any:
         sensitive_type if metric.sensitive_type == "auto" else metric.sensitive_type
     )
     return clone(metric).set_params(columns=columns, sensitive_type=own_type)
+
+
+told_of = with_sensitive_columns
 
 
 def view_for(metric: Any, X: Any, *, always: bool = False) -> TableView | None:
@@ -47,7 +59,7 @@ def view_for(metric: Any, X: Any, *, always: bool = False) -> TableView | None:
     ``always`` is not set. Keep the view, and pass it to ``check_new_rows``.
     """
     if isinstance(metric, FrozenEstimator):
-        return getattr(metric, "_view", None)
+        return getattr(metric, "view_", None)
     return TableView.fit(X) if always or needs_view(X) else None
 
 
@@ -65,7 +77,7 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
         )
     fitted, X, variants = clone(metric), data.X_named, data.variants
     if data.view is not None and isinstance(fitted, FairMetric):
-        fitted._given_view, variants = data.view, data.variants_named
+        X, variants = EncodedTable(X, data.view), data.variants_named
     elif data.view is not None or needs_view(X):
         # A user's own metric, or an estimator that reads category codes as numbers.
         X = data.X if data.view else in_form_of(X, data.X, "X")
@@ -81,7 +93,7 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
 
 def check_same_features(fitted: Any, data: FitData) -> None:
     """Require that a metric, which may be frozen, was fitted on these columns."""
-    view = getattr(fitted, "_view", None)
+    view = getattr(fitted, "view_", None)
     if view is not None and view is not data.view:
         raise ValueError(
             "fair_metric was fitted on a table with strings, categories or missing "
@@ -109,6 +121,6 @@ def check_same_features(fitted: Any, data: FitData) -> None:
 
 def geometry_of(fitted: Any) -> Geometry:
     """The low-rank form of a fitted metric, which works on validated arrays."""
-    if hasattr(fitted, "_geometry"):
-        return fitted._geometry
+    if hasattr(fitted, "geometry_"):
+        return fitted.geometry_
     return Geometry.from_matrix(np.asarray(fitted.get_mahalanobis_matrix(), float))

@@ -108,7 +108,7 @@ class MahalanobisMetric(FairMetric):
         """
         data = self._start_fit(X)
         if self.matrix is None:
-            self._geometry = Geometry.euclidean(data.X.shape[1])
+            self.geometry_ = Geometry.euclidean(data.X.shape[1])
             return self
         matrix = _check_against(data, self.matrix, "matrix")
         # Loose enough for a matrix that was computed in float32.
@@ -125,7 +125,7 @@ class MahalanobisMetric(FairMetric):
             )
         if data.view is not None:
             matrix = _matrix_in(data.view, matrix)
-        self._geometry = Geometry.from_matrix(matrix)
+        self.geometry_ = Geometry.from_matrix(matrix)
         return self
 
 
@@ -184,5 +184,5 @@ class SubspaceMetric(LowRankMetric):
             directions = _check_against(data, self.directions, "directions")
             if data.view is not None:
                 directions = _directions_in(data.view, directions)
-        self._geometry = Geometry.ignoring(directions)
+        self.geometry_ = Geometry.ignoring(directions)
         return self

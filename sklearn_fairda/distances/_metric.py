@@ -1,6 +1,6 @@
 """What every fair metric offers once it is fitted."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,36 +18,57 @@ from .._utils.estimator import FairEstimator, forget_fit
 from .._utils.memory import require_memory
 
 
-class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
-    """A distance ``d(x, x')² = (x - x')ᵀ Σ (x - x')``; ``fit`` sets the geometry."""
+@dataclass(frozen=True, eq=False)
+class EncodedTable:
+    """A ``table`` for a metric's ``fit``, with the ``view`` in which to measure it.
 
-    _geometry: Geometry
-    _view: TableView | None
-    _sizes: np.ndarray | None
+    An estimator that holds a metric passes this as ``X``, so that both use one view.
+    """
+
+    table: Any
+    view: TableView
+
+
+class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
+    """A distance ``d(x, x')² = (x - x')ᵀ Σ (x - x')``; ``fit`` sets the geometry.
+
+    Attributes
+    ----------
+    geometry_ : Geometry
+        ``Σ``, as the identity plus a term of low rank.
+    view_ : TableView or None
+        What turns a raw table into the features that are measured. It is ``None`` if
+        the columns are measured as they are.
+    max_abs_ : ndarray of shape (n_features,)
+        Each feature's largest absolute value in ``fit``, which sets how finely
+        ``transform`` rounds.
+    """
+
+    geometry_: Geometry
+    view_: TableView | None
+    max_abs_: np.ndarray
 
     def _start_fit(self, X: Any, **side_data: Any) -> FitData:
         forget_fit(self)
-        # An estimator that holds this metric hands it the view of its own rows.
-        self._view = self.__dict__.pop("_given_view", None)
-        if self._view is None and needs_view(X):
-            self._view = TableView.fit(X)
-        data = check_fit_data(self, X, view=self._view, **side_data, **NUMERIC_ROWS)
+        if isinstance(X, EncodedTable):
+            X, self.view_ = X.table, X.view
+        else:
+            self.view_ = TableView.fit(X) if needs_view(X) else None
+        data = check_fit_data(self, X, view=self.view_, **side_data, **NUMERIC_ROWS)
         extremes = [dense(each(axis=0)).ravel() for each in (data.X.min, data.X.max)]
-        self._sizes = np.abs(extremes, dtype=np.float64).max(axis=0)
+        self.max_abs_ = np.abs(extremes, dtype=np.float64).max(axis=0)
         return data
 
     def _coordinates(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        rows = check_new_rows(self, X, self._view, **NUMERIC_ROWS)
+        rows = check_new_rows(self, X, self.view_, **NUMERIC_ROWS)
         require_memory(
             2 * rows.dtype.itemsize * rows.shape[0] * rows.shape[1],
             f"Transforming X to a dense array of {rows.shape[0]} x {rows.shape[1]} "
             "values",
             "Transform fewer rows at a time, or reduce the features first.",
         )
-        if self._sizes is None:
-            return self._geometry.transform(rows)
-        return self._geometry.coordinates(rows, self._sizes)
+        return self.geometry_.coordinates(rows, self.max_abs_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the features that the metric measures.
@@ -66,9 +87,9 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
             ``"age_missing"``.
         """
         names = super().get_feature_names_out(input_features)
-        if self._view is None:
+        if self.view_ is None:
             return names
-        renamed = zip(self._view.columns, names, strict=True)
+        renamed = zip(self.view_.columns, names, strict=True)
         features = [
             replace(column, name=name).feature_names for column, name in renamed
         ]
@@ -130,11 +151,11 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
         """
         check_is_fitted(self)
         require_memory(
-            3 * 8 * self._geometry.n_features**2,
-            f"The matrix of {self._geometry.n_features} features",
+            3 * 8 * self.geometry_.n_features**2,
+            f"The matrix of {self.geometry_.n_features} features",
             "Use transform or components_, which do not need the full matrix.",
         )
-        return self._geometry.matrix()
+        return self.geometry_.matrix()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -151,4 +172,4 @@ class LowRankMetric(FairMetric):
     def components_(self) -> np.ndarray:
         """An orthonormal basis of the directions that are ignored or discounted."""
         check_is_fitted(self)
-        return self._geometry.directions
+        return self.geometry_.directions

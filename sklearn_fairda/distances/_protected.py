@@ -108,8 +108,8 @@ class ProtectedAttributeMetric(LowRankMetric):
         axes = np.zeros((protected.sum(), len(protected)))
         axes[:, protected] = np.eye(len(axes))
         proxies = [_proxies(data.X, ~protected, z, self.C) for z in attributes]
-        self._geometry = Geometry.ignoring(np.vstack([axes, *proxies]))
-        if len(self._geometry.directions) == len(protected):
+        self.geometry_ = Geometry.ignoring(np.vstack([axes, *proxies]))
+        if len(self.geometry_.directions) == len(protected):
             warn(
                 "ProtectedAttributeMetric found that every direction is protected or "
                 "a proxy, so all rows are at distance 0. Use more features or fewer "

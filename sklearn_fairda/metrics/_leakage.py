@@ -86,7 +86,7 @@ def subspace_leakage(
             stages.names(len(stages.steps) - 1),
         )
     # A fair metric that has a view is linear in that one.
-    view = getattr(encoder, "_view", None)
+    view = getattr(encoder, "view_", None)
     if view is None and X is not None and needs_view(X):
         view = TableView.fit(X)
     names = view.feature_names if view else names

@@ -63,6 +63,7 @@ def lipschitz_ratio(
     X_counterfactual: Any = None,
     *,
     fair_metric: Any = None,
+    metric_input: str = "auto",
     sensitive_features: Any = None,
     response_method: str = "auto",
     max_pairs: int = 100_000,
@@ -73,10 +74,6 @@ def lipschitz_ratio(
     For pairs of rows ``x`` and ``x'``, this computes ``‖f(x) - f(x')‖ / d(x, x')``,
     where ``f`` is the model's output and ``d`` is the fair metric. Small ratios mean
     that similar rows get similar outputs.
-
-    In a pipeline, the metric is applied where its columns are found, which is either
-    ``X`` or the input of a later step. A metric that does not identify its columns is
-    applied to the input of the last step.
 
     Parameters
     ----------
@@ -92,6 +89,9 @@ def lipschitz_ratio(
         The distance ``d``. If it is not fitted, a clone is fitted on these rows.
         ``None`` uses the model's own ``fair_metric_``, or the Euclidean distance if the
         model has none.
+    metric_input : {"auto", "X", "last_step"}, default="auto"
+        Which columns ``fair_metric`` describes, as in
+        :func:`~sklearn_fairda.audit.audit_individual_fairness`.
     sensitive_features : array-like, default=None
         The group of each row, if ``fair_metric`` needs them to be fitted.
     response_method : str, default="auto"
@@ -118,13 +118,14 @@ def lipschitz_ratio(
     elif X_counterfactual is not None:
         X_counterfactual = read_variants(X_counterfactual, X)
     stages = Stages.of(estimator, X)
-    is_default = fair_metric is None
+    if fair_metric is None:
+        fair_metric = getattr(stages.steps[-1], "fair_metric_", None)
     space = MetricSpace.of(
         stages,
-        getattr(stages.steps[-1], "fair_metric_", None) if is_default else fair_metric,
+        fair_metric,
+        metric_input,
         sensitive_features=sensitive_features,
         X_counterfactual=X_counterfactual,
-        stage=len(stages.steps) - 1 if is_default else None,
     )
     warn_unused(space.metric, space.data, space.used | {"X_counterfactual"})
     with naming_rejected_columns(X):

@@ -5,27 +5,26 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from .._data.rows import Matrix, as_array, column_names, is_frame, take_rows
+from .._data.rows import Matrix, column_names, is_frame
 from .._data.side_data import FitData, check_fit_data, check_rows_like
 from .._data.table import raw_columns
-from .._data.variants import Variants, training_variants
+from .._data.variants import training_variants
 from .._math.geometry import Geometry
-from .._utils.models import feature_names_after, is_fitted, transform_through
+from .._utils.models import feature_names_after, transform_through
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,
     side_data_used_by,
+    unfrozen,
     view_for,
 )
-from ._stages import ColumnSelector, Stages, columns_stated_by, is_metric
+from ._placement import MetricColumns, metric_stage
+from ._stages import ColumnSelector, Stages
 from ._variants import read_variants
-
-_VARIANTS_COMPARED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,35 +61,30 @@ class MetricSpace:
         cls,
         stages: Stages,
         metric: Any,
+        metric_input: str,
         *,
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         y: Any = None,
-        stage: int | None = None,
     ) -> Self:
-        """Find the place, unless it is given, and fit ``metric`` if it is not yet."""
-        while isinstance(metric, FrozenEstimator):
-            metric = metric.estimator
-        is_ours = isinstance(metric, BaseEstimator) and is_metric(metric)
-        frozen = FrozenEstimator(metric) if is_ours and is_fitted(metric) else metric
+        """Find the place, and fit ``metric`` on the rows there if it is not yet."""
+        metric = unfrozen(metric)
+        stage = metric_stage(stages, metric, metric_input)
+        columns = MetricColumns.of(metric)
+        *steps, model = stages.steps
+        before, after, table = steps[:stage], steps[stage:], stages.tables[stage]
+        own = column_names(table)
+        if columns.names and own and own != columns.names:
+            before.append(ColumnSelector(columns.names))
+            after.insert(0, ColumnSelector(own))
+            table = before[-1].transform(table)
+
+        frozen = FrozenEstimator(metric) if columns.fitted else metric
         X, used, variants = stages.tables[0], side_data_used_by(frozen), None
-        stage = stages.locate(metric) if stage is None else stage
         if X_counterfactual is not None and "X_counterfactual" in used:
             if hasattr(X_counterfactual, "generate"):
                 X_counterfactual = training_variants(X_counterfactual, X, y)
             variants = read_variants(X_counterfactual, X)
-            if stage and stages.width(0) and _are_dropped(variants, stages, stage):
-                stage = 0
-
-        *steps, model = stages.steps
-        before, after, table = steps[:stage], steps[stage:], stages.tables[stage]
-        names, width = columns_stated_by(metric) if is_ours else ([], None)
-        own = column_names(table)
-        if width and own and own != names and set(own) == set(names):
-            before.append(ColumnSelector(names))
-            after.insert(0, ColumnSelector(own))
-            table = before[-1].transform(table)
-        if variants is not None:
             values = transform_through(before, variants.values)
             variants = replace(variants, values=values)
         if (view := view_for(frozen, table)) is None:
@@ -103,7 +97,7 @@ class MetricSpace:
             view=view,
             accept_sparse="csr",
         )
-        if frozen is metric or not (names and stages.names(stage) == names):
+        if not (columns.fitted and columns.are_named_at(stages, stage)):
             metric = fit_fair_metric(frozen, data)  # of a frozen one, only the checks
         feature_names = (
             feature_names_after(before, column_names(X), data.X.shape[1])
@@ -136,19 +130,3 @@ def _require_numbers(table: Any) -> None:
                 f"{columns[:8]} hold strings or missing values (NaN). Fit the metric "
                 "on rows like these, or pass it unfitted."
             ) from error
-
-
-def _are_dropped(variants: Variants, stages: Stages, stage: int) -> bool:
-    """Whether the steps before ``stage`` drop all that the variants change."""
-    n_variants = len(variants.rows)
-    kept = np.arange(0, n_variants, -(-n_variants // _VARIANTS_COMPARED))
-    made = transform_through(stages.steps[:stage], take_rows(variants.values, kept))
-    originals = take_rows(stages.tables[stage], variants.rows[kept])
-    if sparse.issparse(made):
-        return not (made != originals).nnz
-    # Bytes, or for mixed cells their text, so that two missing values are equal.
-    first, second = (
-        rows.astype(str) if rows.dtype == object else rows
-        for rows in (as_array(made), as_array(originals))
-    )
-    return first.tobytes() == second.tobytes()

@@ -1,4 +1,4 @@
-"""Finding the place in a pipeline whose columns a fair metric describes."""
+"""The steps of a fitted model, and the rows that enter each of them."""
 
 import re
 from collections.abc import Iterator
@@ -7,18 +7,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
-
 from .._data.cells import read_column
 from .._data.groups import is_missing
-from .._data.rows import as_array, column_names, dense, is_frame, take_columns
-from .._utils.models import is_fitted, names_after, steps_of
-from .._utils.warnings import warn
-
-# Rows whose sizes differ by less than this share count as being in the same units.
-_SAME_SIZES = 0.05
+from .._data.rows import as_array, column_names, take_columns
+from .._utils.models import names_after, steps_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +87,14 @@ class Stages:
             return cls(steps, list(tables))
 
     @property
-    def usual(self) -> int:
-        """The step whose input a metric measures by default: the model's input.
+    def model_stage(self) -> int:
+        """The position of the step with which the model begins.
 
         Fair metrics directly before the model count as part of it, because their
-        purpose is to ignore moves. So does a step that only leaves out columns.
+        purpose is to ignore moves.
         """
         stage = len(self.steps) - 1
-        while stage and (
-            is_metric(step := self.steps[stage - 1]) or type(step) is ColumnSelector
-        ):
+        while stage and is_metric(self.steps[stage - 1]):
             stage -= 1
         return stage
 
@@ -123,125 +113,6 @@ class Stages:
         shape = table.shape if hasattr(table, "shape") else as_array(table[:1]).shape
         return shape[1] if len(shape) == 2 else None
 
-    def locate(self, metric: Any) -> int:
-        """The position of the step whose input ``metric`` measures."""
-        for stage, step in enumerate(self.steps):
-            if metric is not None and (
-                metric is step or metric is getattr(step, "fair_metric_", None)
-            ):
-                return stage
-        stages = range(len(self.steps))
-        if not (isinstance(metric, BaseEstimator) and is_metric(metric)):
-            return self.usual
-        names, width = columns_stated_by(metric)
-        if width is None:
-            frames = [each for each in stages if is_frame(self.tables[each])]
-            found = [each for each in frames if {*names} <= {*(self.names(each) or ())}]
-            by_position = not names and getattr(metric, "columns", None) is not None
-            if by_position and self._reorders(0, self.usual):
-                self._warn_of_doubt(self.usual)
-            return self._latest(found if names else [])
-        by_name = bool(names) and self.names(0) is not None
-        if by_name:
-            found = [each for each in stages if self._has_columns(each, names)]
-        else:
-            found = [each for each in stages if self.width(each) == width]
-        if by_name and not found:
-            raise ValueError(self._mismatch(names))
-        found = [each for each in found if each <= self.usual] or found
-        if len(found) < 2:
-            return self._latest(found)
-        return self._choose(metric, found, names if by_name else [])
-
-    def _latest(self, found: list[int]) -> int:
-        early = [stage for stage in found if stage <= self.usual]
-        return max(early) if early else min(found, default=self.usual)
-
-    def _has_columns(self, stage: int, names: list[Any]) -> bool:
-        own = self.names(stage) or []
-        return own == names or (is_frame(self.tables[stage]) and {*own} == {*names})
-
-    def _mismatch(self, names: list[Any]) -> str:
-        own = self.names(0) or []
-        return (
-            "The columns of fair_metric match neither X nor the input of any step of "
-            "estimator. Compared with X, the metric lacks "
-            f"{[name for name in own if name not in names]!s:.200} and adds "
-            f"{[name for name in names if name not in own]!s:.200}. Fit it on the "
-            "columns of X."
-        )
-
-    def _choose(self, metric: Any, found: list[int], names: list[Any]) -> int:
-        """Among the matching steps, take the one with values like the metric's."""
-        frames = [stage for stage in found if is_frame(self.tables[stage])]
-        fallback = max(frames if names and frames else found)
-        seen = getattr(metric, "_sizes", None)
-        if seen is None:
-            doubtful = not names and self._reorders(found[0], fallback)
-        else:
-            sizes = {stage: self._sizes(metric, stage, names) for stage in found}
-            misfit = {stage: _misfit(sizes[stage], seen) for stage in found}
-            best = min(reversed(found), key=misfit.__getitem__)
-            alike = [s for s in found if misfit[s] <= 1.5 * misfit[best]]
-            fallback = fallback if fallback in alike else best
-            doubtful = any(
-                _misfit(sizes[stage], sizes[fallback]) > _SAME_SIZES
-                or (not names and self._reorders(*sorted([stage, fallback])))
-                for stage in alike
-            )
-        if doubtful:
-            self._warn_of_doubt(fallback)
-        return fallback
-
-    def _warn_of_doubt(self, stage: int) -> None:
-        warn(
-            "fair_metric could describe the columns of X or the output of a later "
-            "step, and these differ in order or in units. It is applied to the input "
-            f"of {type(self.steps[stage]).__name__}, whose columns are "
-            f"{self._labels(stage)!s:.200}. To remove the doubt, fit the metric on the "
-            "rows that it describes, in a frame with column names."
-        )
-
-    def _sizes(self, metric: Any, stage: int, names: list[Any]) -> np.ndarray | None:
-        """Each feature's largest absolute value, if ``metric`` can read these rows."""
-        table, view = self.tables[stage], getattr(metric, "_view", None)
-        if names and is_frame(table):
-            table = ColumnSelector(names).transform(table)
-        try:
-            rows = (
-                view.encode(table) if view else check_array(table, "csr", dtype=float)
-            )
-        except ValueError:
-            return None
-        return dense(abs(rows).max(axis=0)).ravel()
-
-    def _labels(self, stage: int) -> list[str]:
-        raw = self.names(0) or [f"x{j}" for j in range(self.width(0) or 0)]
-        return [str(name) for name in names_after(self.steps[:stage], raw) or ()]
-
-    def _reorders(self, first: int, second: int) -> bool:
-        """Whether some column has another position in one place than in the other."""
-        before, after = (
-            [name.rpartition("__")[2] for name in self._labels(stage)]
-            for stage in (first, second)
-        )
-        return any(a != b and b in before for a, b in zip(before, after, strict=False))
-
-
-def columns_stated_by(metric: Any) -> tuple[list[Any], int | None]:
-    """The columns that ``metric`` names, and how many it needs if that is fixed."""
-    if is_fitted(metric):
-        return list(getattr(metric, "feature_names_in_", [])), metric.n_features_in_
-    for given in (getattr(metric, name, None) for name in ("directions", "matrix")):
-        if given is not None and (shape := as_array(given).shape):
-            return column_names(given) or [], shape[-1]
-    columns = getattr(metric, "columns", None)
-    listed = () if columns is None else as_array([columns]).ravel()
-    return [str(column) for column in listed if isinstance(column, str)], None
-
-
-def _misfit(first: np.ndarray | None, second: np.ndarray | None) -> float:
-    """The mean relative difference of two sets of sizes, between 0 and 1."""
-    if first is None or second is None:
-        return np.inf
-    return float(np.mean(np.abs(first - second) / (first + second).clip(min=1e-300)))
+    def describe(self, stage: int) -> str:
+        """That place, in words."""
+        return f"the input of {type(self.steps[stage]).__name__}" if stage else "X"

@@ -82,7 +82,15 @@ class ProxyDisplay(Versioned):
             *steps_of(estimator)[::-1],
             getattr(estimator, "best_estimator_", estimator),
         ]
-        parts = (part for each in holders for part in (*vars(each).values(), each))
+        parts = [
+            part
+            for holder in holders
+            for part in (
+                getattr(holder, "proxy_swap_", None),
+                getattr(holder, "counterfactuals", None),
+                holder,
+            )
+        ]
         swap = next((part for part in parts if hasattr(part, "strengths_")), None)
         if swap is None:
             raise ValueError(

@@ -184,7 +184,9 @@ def test_a_search_over_a_pipeline_on_a_raw_frame_names_its_worst_rows():
         {"fair_metric": ProtectedAttributeMetric(), "sensitive_features": X["sex"]},
         {"fair_metric": CounterfactualMetric(1), "X_counterfactual": ColumnSwap("sex")},
     ):
-        result = pickle.loads(pickle.dumps(audit(model, X, y, **side)))
+        result = pickle.loads(
+            pickle.dumps(audit(model, X, y, metric_input="last_step", **side))
+        )
         assert result.rejected
     table, worst = result.worst_rows(2), result.ratios.argmax()
     assert list(table.columns[3:]) == ["sex_m", "skill", "age"]

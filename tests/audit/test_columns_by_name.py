@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -23,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from sklearn_fairda import LaplacianFairClassifier
 from sklearn_fairda.audit import audit_individual_fairness as audit
 from sklearn_fairda.audit import certify_individual_fairness as certify
 from sklearn_fairda.counterfactuals import ColumnSwap
@@ -81,15 +83,20 @@ def test_a_metric_of_the_raw_frame_is_about_its_columns(name, order):
     other = X.assign(male=1 - X["male"])
     metric = CounterfactualMetric(1).fit(X[order], X_counterfactual=other[order])
     flips = flips_with(model, X, male=other["male"])
-    result = certify(model, X, fair_metric=metric, eps=0, reach=1)
+    # Where a later frame has the same names, the user says which is meant.
+    stated = {
+        "fair_metric": metric,
+        "metric_input": "X" if "frames" in name else "auto",
+    }
+    result = certify(model, X, eps=0, reach=1, **stated)
     assert flips.sum() > 50 and result.certified.sum() > 50
     assert not result.certified[flips].any()
     assert (result.refuted == flips).all()
     assert result.covered == pytest.approx({"male": 1, "age": 0, "k": 0}, abs=1e-9)
 
-    ratio = lipschitz_ratio(model, X, other, fair_metric=metric)
+    ratio = lipschitz_ratio(model, X, other, **stated)
     assert ratio.n_twins == ratio.n_twins_differing == len(X)
-    free = audit(model, X, y, fair_metric=metric, attack_steps=8).free
+    free = audit(model, X, y, attack_steps=8, **stated).free
     assert free.rejected
     assert free.attacked_table[["age", "k"]].equals(X[["age", "k"]])
 
@@ -97,7 +104,7 @@ def test_a_metric_of_the_raw_frame_is_about_its_columns(name, order):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["plain", "frames", "scaled frames", "scaled"])
 @pytest.mark.parametrize("raw", [False, True])
-def test_a_fitted_metric_is_applied_to_rows_like_its_own(name, raw):
+def test_where_two_places_match_the_user_is_asked_and_obeyed(name, raw):
     X, y = numeric_loans()
     model = WRAPPERS[name](X, y).fit(X[:200], y[:200])
     other = X.assign(male=1 - X["male"])
@@ -106,14 +113,18 @@ def test_a_fitted_metric_is_applied_to_rows_like_its_own(name, raw):
     metric = CounterfactualMetric(1).fit(
         prepare(rows), X_counterfactual=prepare(variants)
     )
-    result = certify(model, X[200:], fair_metric=metric, eps=0, reach=0.5)
+    settings = {"fair_metric": metric, "eps": 0, "reach": 0.5}
+    with pytest.raises(ValueError, match="X or the input of Log.* metric_input='X'"):
+        certify(model, X[200:], **settings)
+    place = "X" if raw else "last_step"
+    result = certify(model, X[200:], metric_input=place, **settings)
     unit = rows["male"].std(ddof=0) if "scaled" in name and not raw else 1
     assert result.covered == pytest.approx(
         {"male": unit / 2, "age": 0, "k": 0}, abs=1e-9
     )
 
 
-def test_a_metric_of_other_columns_is_refused_and_a_doubtful_one_is_reported():
+def test_a_metric_of_other_columns_is_refused():
     X, y = numeric_loans()
     model = WRAPPERS["plain"](X, y).fit(X, y)
     foreign = MahalanobisMetric().fit(X.rename(columns={"k": "pay"}))
@@ -124,14 +135,72 @@ def test_a_metric_of_other_columns_is_refused_and_a_doubtful_one_is_reported():
     ):
         with pytest.raises(ValueError, match=r"lacks \['k'\] and adds \['pay'\]"):
             call()
-    by_position = SubspaceMetric([[1, 0, 0]])
-    with pytest.warns(UserWarning, match=r"columns are \['age', 'k', 'male'\]"):
-        result = certify(model, X, fair_metric=by_position, eps=0, reach=1)
-    assert result.covered["male"] < 1e-9 < result.covered["age"]
-    with pytest.warns(UserWarning, match="could describe the columns of X"):
-        lipschitz_ratio(model, X, fair_metric=ProtectedAttributeMetric([0]))
-    by_name = SubspaceMetric(pd.DataFrame([[1, 0, 0]], columns=X.columns))
-    assert certify(model, X, fair_metric=by_name, eps=0, reach=1).covered["male"] == 1
+    settings = {"eps": 0, "reach": 1, "metric_input": "last_step"}
+    with pytest.raises(ValueError, match="the metric has another order"):
+        certify(model, X, fair_metric=MahalanobisMetric().fit(X), **settings)
+    with pytest.raises(ValueError, match="metric_input must be"):
+        lipschitz_ratio(model, X, metric_input="features")
+    with pytest.raises(ValueError, match="metric_input would not be used"):
+        certify(model, X, changes={"male": "any"}, metric_input="X")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_an_unfitted_metric_describes_the_rows_that_were_passed(name):
+    X, y = numeric_loans()
+    model = WRAPPERS[name](X, y).fit(X, y)
+    by_name = pd.DataFrame({"k": [0], "male": [1], "age": [0]})
+    for directions in ([[1, 0, 0]], by_name):
+        metric = SubspaceMetric(directions)
+        result = certify(model, X, fair_metric=metric, eps=0, reach=1)
+        assert result.covered == pytest.approx({"male": 1, "age": 0, "k": 0}, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [SubspaceMetric(np.eye(7)[5:]), ProtectedAttributeMetric(["onehotencoder__sex_m"])],
+)
+def test_an_unfitted_metric_of_later_features_is_told_how_to_say_so(metric):
+    X, y = loans()
+    prepare = encoder().set_params(onehotencoder__sparse_output=False)
+    model = make_pipeline(prepare.set_output(transform="pandas"), LogisticRegression())
+    model.fit(X, y)
+    with pytest.raises(ValueError, match="pass metric_input='last_step'"):
+        lipschitz_ratio(model, X, fair_metric=metric)
+    stated = lipschitz_ratio(model, X, fair_metric=metric, metric_input="last_step")
+    fitted = clone(metric).fit(prepare.transform(X))  # only one place has its names
+    assert_allclose(lipschitz_ratio(model, X, fair_metric=fitted).ratios, stated.ratios)
+
+
+def test_a_metric_without_names_is_not_matched_to_columns_in_another_order():
+    X, y = numeric_loans()
+    model = LogisticRegression().fit(X[["k", "age", "male"]], y)
+    settings = {"eps": 0, "reach": 1}
+    settings["fair_metric"] = SubspaceMetric([[1, 0, 0]]).fit(X.to_numpy())
+    with pytest.raises(ValueError, match="metric_input='X'"):
+        certify(model, X, **settings)
+    for place, column in {"X": "male", "last_step": "k"}.items():
+        covered = certify(model, X, metric_input=place, **settings).covered
+        assert covered == pytest.approx(dict.fromkeys(X, 0) | {column: 1})
+
+
+def test_a_step_and_its_own_metric_are_known_by_identity():
+    X, y = numeric_loans()
+    free = SubspaceMetric([[1, 0, 0]])
+    stepped = make_pipeline(pre.StandardScaler(), clone(free), SVC()).fit(X, y)
+    graph = LaplacianFairClassifier(fair_metric=free)
+    holding = make_pipeline(pre.StandardScaler(), graph).fit(X, y)
+    for model, metric in ((stepped, stepped[1]), (holding, graph.fair_metric_)):
+        result = certify(model, X, fair_metric=metric, eps=0, reach=0.5)
+        assert_allclose(result.covered["male"], X["male"].std(ddof=0) / 2)
+
+
+def test_on_texts_an_unfitted_metric_describes_the_features():
+    texts, variants = ["he flies", "he bakes"], ["she flies", "she bakes"]
+    model = make_pipeline(CountVectorizer(), LogisticRegression())
+    model.fit(texts + variants, [1, 1, 0, 1])
+    ratio = lipschitz_ratio(model, texts, variants, fair_metric=CounterfactualMetric(1))
+    assert ratio.n_twins == ratio.n_twins_differing == 2
 
 
 def test_a_scaled_reach_is_repeated_in_the_users_units():
@@ -139,7 +208,12 @@ def test_a_scaled_reach_is_repeated_in_the_users_units():
     model = WRAPPERS["scaled"](X, y).fit(X, y)
     with pytest.warns(UserWarning, match="reach=1 does not cover a change of male"):
         result = certify(
-            model, X, fair_metric=SubspaceMetric([[1, 0, 0]]), eps=0, reach=1
+            model,
+            X,
+            fair_metric=SubspaceMetric([[1, 0, 0]]),
+            metric_input="last_step",
+            eps=0,
+            reach=1,
         )
     assert_allclose(result.covered["male"], X["male"].std(ddof=0))
     assert "male by up to 0.49" in repr(result)

@@ -20,7 +20,7 @@ from .._models.probing import linear_map, slopes_of_columns, split_final_metrics
 from .._settings import check_settings
 from .attacks import GradientAttack, SearchAttack, directions_within, free_limit
 from .losses import Loss, loss_for
-from .result import AuditResult  # stored results look for it here
+from .result import AuditResult
 
 _STANDARD_WEIGHT = 50  # the paper's price of d², on standardised features
 
@@ -31,6 +31,7 @@ def audit_individual_fairness(
     y: ArrayLike,
     *,
     fair_metric: Any,
+    metric_input: str = "auto",
     sensitive_features: Any = None,
     X_counterfactual: Any = None,
     threshold: float = 1.25,
@@ -69,13 +70,20 @@ def audit_individual_fairness(
     fair_metric : fair metric or None
         The distance that says which rows are similar. A fitted metric is used as it is.
         Otherwise a clone is fitted on these rows. ``None`` means the Euclidean
-        distance. In a pipeline, the metric is applied where its columns are found,
-        which is either ``X`` or the input of a later step. A metric that does not
-        identify its columns is applied to the input of the last step.
+        distance.
+    metric_input : {"auto", "X", "last_step"}, default="auto"
+        Which columns ``fair_metric`` describes, if ``estimator`` is a pipeline: those
+        of ``X``, or the features that its last step receives. With ``"auto"``, a metric
+        that is a step, or a step's ``fair_metric_``, describes that step's input. Any
+        other fitted metric describes the columns that it was fitted on, which are found
+        by name. If two places match, as before and after a scaler, an error asks you to
+        choose. An unfitted metric describes ``X``, or the last step's features if ``X``
+        holds texts.
     sensitive_features, X_counterfactual : array-like, default=None
         The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
         to be fitted. If the model's ``predict`` takes ``sensitive_features``, it gets
-        them, and the attack may change a row's group.
+        them, and the attack may change a row's group. Groups that are named columns of
+        ``X``, such as ``X["sex"]``, change together with those columns.
     threshold : float, default=1.25
         The largest mean loss ratio that counts as fair.
     confidence : float, default=0.95
@@ -119,6 +127,7 @@ def audit_individual_fairness(
     examined = ExaminedModel.of(
         stages,
         fair_metric,
+        metric_input,
         y,
         sensitive_features=sensitive_features,
         X_counterfactual=X_counterfactual,
@@ -148,6 +157,9 @@ def audit_individual_fairness(
         attack_lr=step,
         table=examined.view and take_rows(examined.table, start.groups),
         groups=take_rows(examined.groups, start.groups) if has_groups else None,
+        free=None,
+        attacked_table=None,
+        attacked_groups=None,
         _is_regression=is_regressor(examined.model),
     )
 
@@ -195,8 +207,8 @@ def _resolve_steps(
             warn(
                 f"The feature {space.feature_names[variances.argmax()]!r} varies far "
                 "more than the others, so moves in the other features add almost no "
-                "distance. Apply fair_metric to scaled features, or set "
-                "distance_weight."
+                "distance. Apply fair_metric to scaled features (in a pipeline, with "
+                "metric_input='last_step'), or set distance_weight."
             )
         # Rounded, so that samples of one table get the same test.
         weight = _STANDARD_WEIGHT / 10 ** np.round(np.log10(variances.max() or 1))

@@ -58,12 +58,12 @@ class AuditResult(Versioned):
     confidence: float
     distance_weight: float
     attack_lr: float
-    free: "AuditResult | None" = None
-    table: Any = None
-    attacked_table: Any = None
-    groups: Any = None
-    attacked_groups: Any = None
-    _is_regression: bool = False
+    free: "AuditResult | None"
+    table: Any
+    attacked_table: Any
+    groups: Any
+    attacked_groups: Any
+    _is_regression: bool
 
     @property
     def mean_ratio(self) -> float:

@@ -86,6 +86,7 @@ def certify_individual_fairness(
     *,
     changes: Any = None,
     fair_metric: Any = None,
+    metric_input: str = "auto",
     eps: float | None = None,
     reach: float | None = None,
     max_move: float | None = None,
@@ -125,6 +126,9 @@ def certify_individual_fairness(
         changes are covered. More than 10,000 combinations for each row are refused.
     fair_metric : fair metric or None, default=None
         The distance between rows, as in :func:`audit_individual_fairness`.
+    metric_input : {"auto", "X", "last_step"}, default="auto"
+        Which columns ``fair_metric`` describes, as in
+        :func:`audit_individual_fairness`.
     eps : float, default=None
         The largest squared fair distance of a move.
     reach : float, default=None
@@ -153,6 +157,7 @@ def certify_individual_fairness(
     if changes is not None:
         others = {"fair_metric": fair_metric, "eps": eps, "reach": reach}
         others |= {"max_move": max_move, **side_data}
+        others["metric_input"] = None if metric_input == "auto" else metric_input
         if given := [name for name, value in others.items() if value is not None]:
             raise ValueError(
                 f"changes defines the whole neighbourhood, so {' and '.join(given)} "
@@ -166,7 +171,7 @@ def certify_individual_fairness(
             "{'sex': 'any', 'age': 5}, or pass fair_metric with both eps and reach."
         )
     check_settings(eps=eps, reach=reach, max_move=max_move)
-    examined = ExaminedModel.of(stages, fair_metric, **side_data)
+    examined = ExaminedModel.of(stages, fair_metric, metric_input, **side_data)
     if (formula := provable_formula(examined.model, stages.tables[-1])) is None:
         raise ValueError(
             f"{type(examined.model).__name__} cannot be certified under a fair metric. "

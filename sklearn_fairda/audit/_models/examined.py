@@ -15,6 +15,7 @@ from ..._data.rows import (
     dense,
     in_form_of,
     is_frame,
+    is_series,
     take_columns,
     take_rows,
 )
@@ -104,7 +105,12 @@ class ExaminedModel:
 
     @classmethod
     def of(
-        cls, stages: Stages, fair_metric: Any, y: Any = None, **side_data: Any
+        cls,
+        stages: Stages,
+        fair_metric: Any,
+        metric_input: str,
+        y: Any = None,
+        **side_data: Any,
     ) -> Self:
         """Validate the arguments, and fit ``fair_metric`` unless it is fitted."""
         model, groups = stages.steps[-1], None
@@ -120,7 +126,7 @@ class ExaminedModel:
                     f"{type(model).__name__} needs groups to predict. Pass them as "
                     "sensitive_features."
                 )
-        space = MetricSpace.of(stages, fair_metric, y=y, **side_data)
+        space = MetricSpace.of(stages, fair_metric, metric_input, y=y, **side_data)
         unused = {name for name, value in side_data.items() if value is not None}
         unused -= space.used | (set() if groups is None else {"sensitive_features"})
         if unused:
@@ -136,7 +142,7 @@ class ExaminedModel:
             "Pass fewer rows.",
         )
         table = space.table if is_frame(space.table) else dense(space.table)
-        columns = [] if groups is None else _columns_equal_to(groups, table)
+        columns = [] if groups is None else _group_columns(groups, table)
         view, values = space.data.view, np.empty((n_rows, 0))
         is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
         if view is not None or columns or not is_input:
@@ -203,13 +209,14 @@ class ExaminedModel:
         return scores.reshape(len(scores), -1)
 
 
-def _columns_equal_to(groups: Any, table: Any) -> list[int]:
-    """For each attribute, a column of ``table`` with the same cells; or else none."""
-    attributes = as_array(groups).reshape(table.shape[0], -1).T.tolist()
-    columns = [
-        as_array(take_columns(table, j, "X"))[:, 0].tolist()
-        for j in range(table.shape[1])
-    ]
-    if all(attribute in columns for attribute in attributes):
-        return [columns.index(attribute) for attribute in attributes]
-    return []
+def _group_columns(groups: Any, table: Any) -> list[int]:
+    """The positions of ``groups`` in ``table``, if they are named columns of it."""
+    wanted = [groups.name] if is_series(groups) else column_names(groups)
+    names = column_names(table)
+    if not (wanted and names and set(wanted) <= set(names)):
+        return []
+    positions = [names.index(name) for name in wanted]
+    own = as_array(take_columns(table, positions, "X"))
+    # Groups that were recoded under the same name are not what the model expects.
+    is_same = own.tolist() == as_array(groups).reshape(own.shape).tolist()
+    return positions if is_same else []

@@ -13,7 +13,6 @@ from ..._data.rows import as_array, column_names, dense, is_frame, take_rows
 from ..._data.table import Categories, Numbers, TableView
 from ..._utils.memory import require_memory
 from ..._utils.models import transform_through
-from ...distances._fitting import geometry_of
 from ...metrics._stages import is_metric
 from .moves import LinearMap
 from .paths import Paths
@@ -63,7 +62,7 @@ def probe_rows(
     require_memory(
         4 * 8 * sum(counts) * max(sum(counts), table.shape[1]),
         f"Following {len(tried)} columns through the pipeline",
-        "Fit fair_metric on the input of the last step.",
+        "Apply fair_metric to the last step's features, with metric_input='last_step'.",
     )
     rows = take_rows(table, np.zeros(sum(counts), dtype=np.intp))
     places = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
@@ -76,7 +75,7 @@ def split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """The other steps, and the fair metrics on plain numbers that end ``steps``."""
     cut = len(steps)
     while cut and is_metric(step := steps[cut - 1]) and is_known_class(step):
-        if getattr(step, "_view", None) is not None:
+        if step.view_ is not None:
             break
         cut -= 1
     return list(steps[:cut]), list(steps[cut:])
@@ -92,10 +91,9 @@ def linear_map(
     if any(map(is_metric, others)):
         roundoff += 16 * _METRIC_GRID
     for metric in metrics:
-        if (sizes := getattr(metric, "_sizes", None)) is not None:
-            n_free = np.sum(geometry_of(metric).scales == 0)
-            grid += 2 * _METRIC_GRID * n_free * np.linalg.norm(sizes)
-    return LinearMap(matrix, tuple(map(geometry_of, metrics)), roundoff, grid)
+        n_free = np.sum(metric.geometry_.scales == 0)
+        grid += 2 * _METRIC_GRID * n_free * np.linalg.norm(metric.max_abs_)
+    return LinearMap(matrix, tuple(m.geometry_ for m in metrics), roundoff, grid)
 
 
 def _dtypes(table: Any) -> list[Any]:
@@ -161,6 +159,6 @@ def _not_linear(name: Any, step: str) -> str:
     return (
         "This pipeline cannot be certified under this fair_metric. The metric moves "
         f"the column {name!r}, and {step} is not linear in that column. State the "
-        "neighbourhood with changes=, or fit fair_metric on the input of the last "
-        "step."
+        "neighbourhood with changes=, or give a fair_metric of the last step's "
+        "features, with metric_input='last_step'."
     )

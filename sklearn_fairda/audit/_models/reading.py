@@ -7,7 +7,6 @@ from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from ..._data.rows import dense
-from ..._math.expansion import expansion_of
 from ..._utils.models import two_columns
 from .network import ReluNetwork
 from .rbf import RbfMachine
@@ -41,7 +40,7 @@ def read_formula(model: Any) -> Any:
     is_svm = isinstance(model, SVC | NuSVC | SVR | NuSVR)
     if not is_known_class(model) or (is_svm and model.dual_coef_.shape[0] > 1):
         return None
-    if (expansion := expansion_of(model)) is not None:
+    if (expansion := getattr(model, "expansion_", None)) is not None:
         kernel, coef = expansion.kernel, expansion.coef
         if kernel.is_named("linear"):
             return _network(model, [coef], [expansion.intercept])
