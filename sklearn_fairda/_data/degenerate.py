@@ -1,4 +1,4 @@
-"""The warning that a fitted model is useless, with the likely cause."""
+"""Whether a model is constant or nearly, and the warnings that say so."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import r2_score, recall_score
 from sklearn.preprocessing import StandardScaler
 
 from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning
-from .rows import column_names, dense
+from .rows import Matrix, column_names, dense
 from .side_data import FitData
 
+_FEWEST_ROWS = 10  # fewer than these can share an answer by chance
 _MOST_ROWS = 2000
 _MOST_CELLS = 2**22
 # A classifier is nearly constant if it departs from its commonest answer this much
@@ -22,6 +24,47 @@ _LITTLE_SPREAD = 0.1
 _NO_SKILL = 0.1  # of the way from chance to a perfect fit
 _MOST_OF_LINEAR = 0.7
 _RARE = 0.15  # the share of rows outside the commonest class
+
+
+def is_constant(answers: np.ndarray) -> bool:
+    """Whether all rows have the same answer, and there are enough of them to tell."""
+    if len(answers) < _FEWEST_ROWS:
+        return False
+    if answers.dtype.kind != "f":
+        return bool((answers == answers[0]).all())
+    return bool(np.allclose(answers, answers[0], rtol=1e-12, atol=0))
+
+
+def degeneracy(
+    y_true: np.ndarray, y_pred: np.ndarray, *, regression: bool
+) -> str | None:
+    """A phrase for how ``y_pred`` is constant or nearly, or ``None`` if it is not."""
+    if regression:
+        truth, answers = (v.reshape(len(v), -1).astype(float) for v in (y_true, y_pred))
+        if not np.ptp(truth, axis=0).any():
+            return None
+        spread = np.sqrt(answers.var(axis=0).sum() / truth.var(axis=0).sum())
+        phrase = f"gives predictions that vary {spread:.1%} as much as y"
+        return phrase if spread < _LITTLE_SPREAD else None
+    said, share = np.unique(y_pred), _commonest_share(y_pred)
+    if len(said) == 1:
+        return f"predicts only the class {said.tolist()[0]!r}"
+    if 1 - share < _FEW_DEPARTURES * (1 - _commonest_share(y_true)):
+        return f"predicts one class {share:.1%} of the time"
+    if np.isin(y_true, said).mean() < 0.5:
+        return f"predicts only {len(said)} of the {len(np.unique(y_true))} classes"
+    return None
+
+
+def warn_if_constant(metric: str, answers: np.ndarray) -> None:
+    """Warn that ``metric`` is no evidence for a model with these ``answers``."""
+    if is_constant(answers):
+        warn(
+            f"The model gives every row the same answer, so a good {metric} is no "
+            "evidence that it is fair. Check its accuracy. To get a useful model, "
+            "weaken its penalty, scale its features or set class_weight.",
+            DegenerateModelWarning,
+        )
 
 
 def warn_if_degenerate(
@@ -43,13 +86,11 @@ def warn_if_degenerate(
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
     truth, answers = np.asarray(data.y)[rows], np.asarray(predict(rows))
-    judge = judge_labels if is_classifier(estimator) else judge_responses
-    fault, skill = judge(truth, answers)
+    regression = not is_classifier(estimator)
+    fault = degeneracy(truth, answers, regression=regression)
     causes = []
     if scale_matters and data.view is None and (names := _unscaled(data, rows)):
-        if fault is None and skill < max(
-            _NO_SKILL, _linear_skill(estimator, data, rows)
-        ):
+        if fault is None and _lacks_skill(data.X[rows], truth, answers, regression):
             fault = "does far worse than it could"
         causes.append(
             f"The column(s) {names[:8]}{' ...' * (len(names) > 8)} are far from "
@@ -57,7 +98,7 @@ def warn_if_degenerate(
         )
     if fault is None:
         return
-    if is_classifier(estimator) and (rest := 1 - _commonest_share(truth)) < _RARE:
+    if not regression and (rest := 1 - _commonest_share(truth)) < _RARE:
         where = "" if hasattr(estimator, "class_weight") else " on the inner estimator"
         if getattr(estimator, "class_weight", None) is None:
             causes.append(
@@ -78,47 +119,44 @@ def warn_if_degenerate(
     )
 
 
-def _linear_skill(estimator: Any, data: FitData, rows: np.ndarray) -> float:
-    """The skill to expect: 70% of a ridge model's, or 0 if the columns are many."""
-    if 10 * data.X.shape[1] > len(rows):
-        return 0.0
-    X, y = StandardScaler().fit_transform(dense(data.X[rows])), np.asarray(data.y)[rows]
-    model, judge = (
-        (RidgeClassifier(), judge_labels)
-        if is_classifier(estimator)
-        else (Ridge(), judge_responses)
-    )
-    return _MOST_OF_LINEAR * judge(y, model.fit(X, y).predict(X))[1]
+def _lacks_skill(
+    X: Matrix, y: np.ndarray, answers: np.ndarray, regression: bool
+) -> bool:
+    """Whether ``answers`` are near chance, or far worse than a ridge model's."""
+    if (y == y[0]).all():
+        return False
+    expected = _NO_SKILL
+    if 10 * X.shape[1] <= len(y):  # with more columns, ridge would fit the noise
+        scaled = StandardScaler().fit_transform(dense(X))
+        ridge = (Ridge() if regression else RidgeClassifier()).fit(scaled, y)
+        linear = _skill(y, ridge.predict(scaled), regression)
+        expected = max(expected, _MOST_OF_LINEAR * linear)
+    return _skill(y, answers, regression) < expected
+
+
+def _skill(y: np.ndarray, answers: np.ndarray, regression: bool) -> float:
+    """The square root of R², or the balanced accuracy above chance."""
+    if regression:
+        if not np.isfinite(answers).all():
+            return 0.0
+        return np.sqrt(max(r2_score(y, answers, multioutput="variance_weighted"), 0))
+    classes = np.unique(y)
+    recall = recall_score(y, answers, labels=classes, average="macro")
+    return (len(classes) * recall - 1) / (len(classes) - 1)
 
 
 def _commonest_share(labels: np.ndarray) -> float:
     return np.unique(labels, return_counts=True)[1].max() / len(labels)
 
 
-def judge_labels(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None, float]:
-    """What is wrong, if anything, and the balanced accuracy above chance."""
-    classes, codes = np.unique(truth, return_inverse=True)
-    said, share = np.unique(answers), _commonest_share(answers)
-    if len(said) == 1:
-        return f"predicts only the class {said.tolist()[0]!r}", 0
-    if 1 - share < _FEW_DEPARTURES * (1 - _commonest_share(truth)):
-        return f"predicts one class {share:.1%} of the time", 0
-    if np.isin(truth, said).mean() < 0.5:
-        return f"predicts only {len(said)} of the {len(classes)} classes", 0
-    recall = np.mean(np.bincount(codes, truth == answers) / np.bincount(codes))
-    return None, (len(classes) * recall - 1) / max(len(classes) - 1, 1)
+def judge_labels(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None]:
+    """To be deleted."""
+    return (degeneracy(truth, answers, regression=False),)
 
 
-def judge_responses(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None, float]:
-    """What is wrong, if anything, and the square root of R²."""
-    truth, answers = (v.reshape(len(v), -1).astype(float) for v in (truth, answers))
-    if not np.ptp(truth, axis=0).any():
-        return None, 1
-    variance = truth.var(axis=0).sum()
-    if (spread := np.sqrt(answers.var(axis=0).sum() / variance)) < _LITTLE_SPREAD:
-        return f"gives predictions that vary {spread:.1%} as much as y", 0
-    error = np.square(truth - answers).mean(axis=0).sum()
-    return None, np.sqrt(max(1 - error / variance, 0))
+def judge_responses(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None]:
+    """To be deleted."""
+    return (degeneracy(truth, answers, regression=True),)
 
 
 def _unscaled(data: FitData, rows: np.ndarray) -> list[Any]:

@@ -1,14 +1,14 @@
 """``sensitive_features``: the group of each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from .rows import as_array, is_frame
+from .rows import as_array, column_names, is_frame
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,49 @@ class Groups:
         The groups that occur, sorted; tuples when several attributes are crossed.
     attribute_codes : ndarray of shape (n_samples, n_attributes)
         The codes of each attribute on its own.
+    names : tuple of str
+        What the user calls each attribute.
     """
 
     codes: np.ndarray
     labels: list[Any]
     attribute_codes: np.ndarray
+    names: tuple[str, ...] = ("group",)
+
+    @property
+    def name(self) -> str:
+        """The name of the attribute, or of the crossing."""
+        return " × ".join(self.names)
+
+    def by_attribute(self) -> dict[str, "Groups"]:
+        """Each attribute on its own and then, if there are several, their crossing."""
+        if len(self.names) == 1:
+            return {self.name: self}
+        alone = {}
+        for position, name in enumerate(self.names):
+            _, first, codes = np.unique(
+                self.attribute_codes[:, position],
+                return_index=True,
+                return_inverse=True,
+            )
+            labels = [self.labels[cell][position] for cell in self.codes[first]]
+            alone[name] = Groups(codes, labels, codes[:, np.newaxis], (name,))
+        return alone | {self.name: self}
+
+    def take(self, rows: np.ndarray) -> Self:
+        """These rows, with all of the ``labels``, even those that they lack."""
+        return replace(
+            self, codes=self.codes[rows], attribute_codes=self.attribute_codes[rows]
+        )
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The sum in each group."""
+        return np.bincount(self.codes, values, len(self.labels))
+
+    def means(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted mean in each group; NaN for a group without weight."""
+        sizes = self.totals(weights)
+        return self.totals(values * weights) / np.where(sizes > 0, sizes, np.nan)
 
 
 def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:
@@ -74,6 +112,14 @@ def _attribute_columns(values: Any, n_rows: int, name: str, of: str) -> list[Any
     return columns
 
 
+def _attribute_names(values: Any, n_attributes: int) -> tuple[str, ...]:
+    if (names := column_names(values)) is not None:
+        return tuple(map(str, names))
+    if n_attributes == 1:
+        return (str(getattr(values, "name", None) or "group"),)
+    return tuple(f"attribute {position + 1}" for position in range(n_attributes))
+
+
 def check_groups(
     values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
 ) -> Groups:
@@ -91,11 +137,12 @@ def check_groups(
         levels.append(labels)
         columns.append(codes)
     by_attribute = np.column_stack(columns)
+    names = _attribute_names(values, len(columns))
     if len(columns) == 1:
-        return Groups(columns[0], levels[0], by_attribute)
+        return Groups(columns[0], levels[0], by_attribute, names)
     cells, crossed = np.unique(by_attribute, axis=0, return_inverse=True)
-    names = [tuple(map(list.__getitem__, levels, cell)) for cell in cells]
-    return Groups(crossed.ravel(), names, by_attribute)
+    labels = [tuple(map(list.__getitem__, levels, cell)) for cell in cells]
+    return Groups(crossed.ravel(), labels, by_attribute, names)
 
 
 def check_continuous(

@@ -8,21 +8,37 @@ jackknife of a difference between two models is paired.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import stats
+from scipy.special import betainc, betaincinv, stdtr
 
-Estimate = tuple[float, float, float]  # the value, and the ends of its interval
-UNDEFINED: Estimate = (np.nan, np.nan, np.nan)
 _MOST_BLOCKS = 50
+_DRAWS = 10_000
+_GRID_POINTS, _GRID_TAIL = 400, 1e-9
+# A beta distribution with a parameter of nearly 0 is a point mass at that end.
+_NEARLY_ZERO = 1e-12
+
+
+class Estimate(NamedTuple):
+    """A value, and the ends of its interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
 def around(value: Any, low: Any, high: Any) -> Estimate:
     """An estimate whose interval holds its value."""
     if np.isnan(value):
         return UNDEFINED
-    return float(value), float(np.minimum(low, value)), float(np.maximum(high, value))
+    low, high = np.minimum(low, value), np.maximum(high, value)
+    return Estimate(float(value), float(low), float(high))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +60,47 @@ class Means:
     effective: np.ndarray
     errors: np.ndarray | None = None
 
+    @classmethod
+    def of_counts(cls, counts: np.ndarray, sizes: np.ndarray) -> Self:
+        """The shares of ``counts`` among ``sizes`` independent rows."""
+        return cls(counts / np.where(sizes > 0, sizes, np.nan), sizes, sizes)
+
+    @classmethod
+    def of_rows(
+        cls,
+        values: np.ndarray,
+        weights: np.ndarray,
+        codes: np.ndarray,
+        n_groups: int,
+        *,
+        units: np.ndarray | None,
+        confidence: float,
+    ) -> Self:
+        """The mean in each group of ``codes``; boolean ``values`` give shares.
+
+        ``units`` are the codes of clusters of rows that are not independent.
+        ``weights`` are the parts of a row that its entries stand for, at most 1.
+        """
+        sizes = np.bincount(codes, weights, n_groups)
+        found = cls.of_counts(np.bincount(codes, values * weights, n_groups), sizes)
+        if values.dtype == bool and units is None:
+            return found
+
+        means, units = found.values, np.arange(len(codes)) if units is None else units
+        cells, at = np.unique(units * n_groups + codes, return_inverse=True)
+        residuals = np.bincount(at, weights * (values - means[codes]))
+        n_units = np.bincount(cells % n_groups, minlength=n_groups)
+        squares = np.bincount(cells % n_groups, residuals**2, n_groups)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            variances = squares / sizes**2 * n_units / (n_units - 1)
+            worth = np.minimum(means * (1 - means) / variances, sizes)
+        if values.dtype != bool:
+            return cls(means, sizes, n_units, np.sqrt(variances))
+        # Korn and Graubard's effective size, which shrinks if the clusters are few.
+        tail = (1 - confidence) / 2
+        worth *= (stats.norm.isf(tail) / stats.t.isf(tail, n_units - 1)) ** 2
+        return cls(means, sizes, np.where(worth > 0, worth, n_units))
+
     def bounds(self, tail: float, *, exact: bool = False) -> tuple[np.ndarray, ...]:
         """Lower and upper bounds, each wrong with probability ``tail``.
 
@@ -63,6 +120,82 @@ class Means:
         """Each group's mean with its interval."""
         ends = self.bounds((1 - confidence) / 2)
         return [around(*three) for three in zip(self.values, *ends, strict=True)]
+
+    def widest_gap(self, tail: float) -> float:
+        """A difference that no two groups exceed, but with probability ``tail``."""
+        if self.errors is None:
+            return 1.0
+        low, high = self.bounds(tail / 2)
+        return float(high.max() - low.min()) if self.sizes.all() else np.inf
+
+    def p_values(self, slope: float, slack: float) -> np.ndarray:
+        """Test ``mean[b] < slope * mean[a] - slack`` for each ordered pair of groups.
+
+        Quantities get Welch's test. For shares, the exact (Clopper–Pearson) upper
+        limits of a are melded with the lower limits of b, as in Fay, Proschan and
+        Brittain (2015). Adding their margins in quadrature would be simpler, but errs
+        up to 1.7 times too often when one group is much smaller than the other.
+        """
+        if self.errors is None:
+            hits, grid, upper_mass = self._upper_limits
+            lower = np.maximum(hits, _NEARLY_ZERO), self.effective - hits + 1
+            by_pair = upper_mass.T @ betainc(*lower, (slope * grid - slack).clip(0, 1))
+        else:
+            by_pair = self._welch(self.errors, slope, slack)
+        return by_pair[~np.eye(len(by_pair), dtype=bool)]
+
+    @cached_property
+    def _upper_limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The counts, a grid, and how much of each share's upper limit is at a point.
+
+        The mass is rounded up to the grid, which can only raise a p-value.
+        """
+        hits = np.nan_to_num(self.values) * self.effective
+        upper = hits + 1, np.maximum(self.effective - hits, _NEARLY_ZERO)
+        first = betaincinv(*upper, _GRID_TAIL).min()
+        last = betaincinv(*upper, 1 - _GRID_TAIL).max()
+        grid = np.append(np.linspace(first, last, _GRID_POINTS), 1.0)[:, np.newaxis]
+        return hits, grid, np.diff(betainc(*upper, grid), axis=0, prepend=0)
+
+    def _welch(self, errors: np.ndarray, slope: float, slack: float) -> np.ndarray:
+        shortfall = slope * self.values[:, np.newaxis] - slack - self.values
+        of_a, of_b = np.square(slope * errors[:, np.newaxis]), np.square(errors)
+        freedom = self.effective - 1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            spread = of_a**2 / freedom[:, np.newaxis] + of_b**2 / freedom
+            variance = of_a + of_b
+            by_pair = stdtr(variance**2 / spread, shortfall / np.sqrt(variance))
+        # Constant values leave no doubt, and fewer than two rows show nothing.
+        return np.where(variance == 0, shortfall > 0, np.nan_to_num(by_pair, nan=1))
+
+
+def mean_of_least(shares: Sequence[Means], confidence: float) -> Estimate:
+    """The mean over ``shares`` of the least in any group, from Jeffreys draws."""
+    rng = np.random.default_rng(0)
+    lows, highs = np.zeros((2, _DRAWS))
+    for share in shares:
+        values, sizes = (v[share.sizes > 0] for v in (share.values, share.effective))
+        hits, misses = values * sizes, (1 - values) * sizes
+        draws = rng.beta(hits + 0.5, misses + 0.5, (_DRAWS, len(sizes)))
+        lows += draws.min(axis=1)
+        # A group may look worst by bad luck, so for the upper end every group is
+        # given the best of as many ranks as there are groups (Šidák's correction).
+        ranks = rng.integers(_DRAWS, size=draws.shape).max(axis=1)
+        highs += np.sort(draws, axis=0).min(axis=1)[ranks]
+    low = np.quantile(lows / len(shares), (1 - confidence) / 2)
+    high = np.quantile(highs / len(shares), (1 + confidence) / 2)
+    return around(np.mean([np.nanmin(share.values) for share in shares]), low, high)
+
+
+def mean_lower_bound(values: np.ndarray, confidence: float) -> float:
+    """The one-sided normal bound on the mean of many independent ``values``."""
+    return float(values.mean() - stats.norm.ppf(confidence) * stats.sem(values))
+
+
+def mean_p_value(values: np.ndarray, most: float) -> float:
+    """The p-value, by the same approximation, of a mean that is at ``most`` this."""
+    excess, error = values.mean() - most, stats.sem(values)
+    return float(stats.norm.sf(excess / error) if error else excess <= 0)
 
 
 def cut_into_blocks(units: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -97,13 +230,23 @@ def jackknife(replicates: np.ndarray, confidence: float, floor: float = 0) -> Es
     return around(replicates[0], replicates[0] - margin, replicates[0] + margin)
 
 
+def absolute_sum(replicates: np.ndarray, confidence: float) -> Estimate:
+    """The sum of the absolute values of several figures, as a share."""
+    # Noise alone adds to a sum of absolute values, but by no more than its own sum.
+    terms = deviations(replicates)
+    noise = np.random.default_rng(0).normal(size=(2000, len(terms))) @ terms
+    margin = np.quantile(np.abs(noise).sum(axis=1), confidence)
+    value = np.abs(replicates[0]).sum()
+    return around(value, *np.clip([value - margin, value + margin], 0, 1))
+
+
 @dataclass(frozen=True, eq=False)
-class Figure:
+class PairedEstimate:
     """An estimate, and what is needed to subtract another model's from it.
 
     Attributes
     ----------
-    estimate : (value, low, high)
+    estimate : Estimate
     replicates : ndarray of shape (1 + n_blocks,) or None
         ``None`` for a minimum or an absolute value, where the jackknife fails.
     step : float
@@ -121,12 +264,12 @@ class Figure:
         confidence: float,
         least: float = -np.inf,
         most: float = np.inf,
-    ) -> "Figure":
+    ) -> Self:
         """A figure with its jackknife interval, cut to the possible values."""
         value, *ends = jackknife(replicates, confidence)
         return cls(around(value, *np.clip(ends, least, most)), replicates)
 
-    def minus(self, other: "Figure", confidence: float) -> Estimate:
+    def minus(self, other: Self, confidence: float) -> Estimate:
         """The difference from ``other``, paired if both have replicates."""
         if self.replicates is not None and other.replicates is not None:
             # As if one more row went each way (Bonett and Price), so that two models
@@ -136,3 +279,6 @@ class Figure:
         (a, a_low, a_high), (b, b_low, b_high) = self.estimate, other.estimate
         down, up = np.hypot(a - a_low, b_high - b), np.hypot(a_high - a, b - b_low)
         return around(a - b, a - b - down, a - b + up)
+
+
+Figure = PairedEstimate

@@ -1,0 +1,131 @@
+"""The test of a limit between groups in the population, and the intervals it gives.
+
+A model passes only if every pair of groups is shown to be within the limit, which needs
+no correction for multiple testing. It fails if any one pair is shown to be beyond the
+limit, so for that verdict the error rate is divided among the pairs. An interval holds
+the limits at which the model would neither pass nor fail.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+from .._utils.intervals import UNDEFINED, Estimate, Means, around
+from .limit import GroupLimit
+
+_NEARLY_ZERO = 1e-12
+
+
+class Disparity(NamedTuple):
+    """The ``"gap"`` or the ``"ratio"``; without a limit on it, it has no verdict."""
+
+    measure: str
+    value: float
+    low: float
+    high: float
+    limit: float | None
+    verdict: str | None
+
+
+def p_within(limit: GroupLimit, rates: Sequence[Means]) -> float:
+    """A p-value that is small if all of the population's ``rates`` meet ``limit``."""
+    if not all(rate.sizes.all() for rate in rates):
+        return 1.0  # nothing is shown for a group without rows
+    return max(
+        float(rate.p_values(slope, slack).max())
+        for rate in rates
+        for slope, slack in limit.lines
+    )
+
+
+def p_beyond(limit: GroupLimit, rates: Sequence[Means]) -> float:
+    """A p-value that is small if any of them breaks it; it is not capped at 1."""
+    tests = []
+    for slope, slack in limit.lines:
+        # A breach is ``top > (low + slack) / slope``.
+        inverse = 1 / max(slope, _NEARLY_ZERO)
+        tests += [rate.p_values(inverse, -slack * inverse) for rate in rates]
+    by_pair = np.concatenate(tests)
+    return float(by_pair.min() * len(by_pair))
+
+
+def verdict(limit: GroupLimit, rates: Sequence[Means], confidence: float) -> str | None:
+    """``"pass"``, ``"fail"`` or ``"undecided"``; ``None`` if no limit is set.
+
+    A wrong pass and a wrong fail each have a chance of at most half of
+    ``1 - confidence``.
+    """
+    if not limit.is_set:
+        return None
+    if len(rates[0].values) < 2:
+        return "undecided"
+    tail = (1 - confidence) / 2
+    if p_within(limit, rates) <= tail:
+        return "pass"
+    return "fail" if p_beyond(limit, rates) <= tail else "undecided"
+
+
+def overall(verdicts: Collection[str | None]) -> str | None:
+    """The worst of the verdicts."""
+    return next((v for v in ("fail", "undecided", "pass") if v in verdicts), None)
+
+
+def disparities(
+    limit: GroupLimit, rates: Sequence[Means], confidence: float
+) -> list[Disparity]:
+    """The ratio, unless in a regression, and the gap, each with its own verdict."""
+    found = []
+    if limit.classes:
+        ratio = ratio_interval(limit, rates, confidence)
+        ruling = verdict(replace(limit, max_gap=None), rates, confidence)
+        found.append(Disparity("ratio", *ratio, limit.min_ratio, ruling))
+    gap = gap_interval(limit, rates, confidence)
+    ruling = verdict(replace(limit, min_ratio=None), rates, confidence)
+    return [*found, Disparity("gap", *gap, limit.max_gap, ruling)]
+
+
+def gap_interval(
+    limit: GroupLimit, rates: Sequence[Means], confidence: float
+) -> Estimate:
+    """The largest difference between two groups in any of the ``rates``."""
+    value = limit.gap(np.array([rate.values for rate in rates]))
+    if np.isnan(value):
+        return UNDEFINED
+    tail = (1 - confidence) / 2
+    low = _edge(lambda g: p_beyond(GroupLimit(max_gap=g), rates), tail, 0, value)
+    widest = max(rate.widest_gap(tail) for rate in rates)
+    high = _edge(lambda g: p_within(GroupLimit(max_gap=g), rates), tail, widest, value)
+    return around(value, low, high)
+
+
+def ratio_interval(
+    limit: GroupLimit, rates: Sequence[Means], confidence: float
+) -> Estimate:
+    """The least ratio between two groups in any of the ``rates``."""
+    value = limit.ratio(np.array([rate.values for rate in rates]))
+    if np.isnan(value):
+        return UNDEFINED
+    tail = (1 - confidence) / 2
+    low = _edge(lambda r: p_within(GroupLimit(min_ratio=r), rates), tail, 0, value)
+    high = _edge(lambda r: p_beyond(GroupLimit(min_ratio=r), rates), tail, 1, value)
+    return around(value, low, high)
+
+
+def _edge(
+    p_value: Callable[[float], float], level: float, start: float, stop: float
+) -> float:
+    """Where, from ``start`` to ``stop``, a rising ``p_value`` passes ``level``."""
+
+    def excess(limit: float) -> float:
+        # On the normal scale it is nearly a straight line, which takes few steps.
+        return ndtri(np.clip(p_value(limit), _NEARLY_ZERO, 0.999)) - ndtri(level)
+
+    if np.isinf(start) or excess(start) > 0:
+        return start
+    if excess(stop) <= 0:
+        return stop
+    return brentq(excess, start, stop, xtol=1e-7 * abs(stop - start))
