@@ -24,6 +24,12 @@ def is_series(X: Any) -> bool:
     return nw.dependencies.is_into_series(X)
 
 
+def is_text(X: Any) -> bool:
+    """Whether each row of ``X`` is a string, as a pipeline for text expects."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and isinstance(next(iter(X), None), str)
+
+
 def count_rows(X: Any) -> int:
     """Number of rows."""
     return X.shape[0] if hasattr(X, "shape") else len(X)

@@ -7,11 +7,14 @@ A table has three forms here:
   column's levels. A missing cell is NaN, and a level that is not known is -1;
 * its *view*, in which distances are taken: numbers are standardised, categories are
   one-hot, and a column that has missing cells gets one more feature to mark them.
+
+A view may leave columns unread. They keep their place among the values, and have no
+features.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, Self
 
@@ -26,8 +29,19 @@ from .groups import factorize
 from .rows import as_array, check_same_columns, column_names, is_frame
 
 UNSEEN = -1
-_MOST_LEVELS = 1000  # of a column in the view; more are identifiers, or free text
-_FEW_VALUES = 32  # a number that takes no more values than this never lies between
+_FEW_VALUES = 32  # a column of no more values than this takes no others
+
+
+def is_identifier(counts: np.ndarray) -> bool:
+    """Whether levels that occur this often name rows, as ids and free texts do.
+
+    A category is of use because new rows share its levels. The share of rows whose
+    level occurs only once estimates the chance that a new row has an unseen one (Good,
+    1953), and a column is an identifier if that is likelier than not. A few values are
+    always categories, since in a tiny table every level is rare.
+    """
+    n_single = np.count_nonzero(counts == 1)
+    return bool(len(counts) > _FEW_VALUES and 2 * n_single > counts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +150,11 @@ class Categories(Versioned):
     name: Any
     has_missing: bool
     levels: list[Any]
+    is_identifier: bool
 
     @classmethod
-    def fit(cls, name: Any, cells: np.ndarray) -> Self:
-        """Describe the column from what ``read_column`` returned."""
+    def fit(cls, name: Any, cells: np.ndarray, picks: Any = slice(None)) -> Self:
+        """Describe the column from what ``read_distinct`` returned."""
         if odd := [t for t in set(map(type, cells)) if not issubclass(t, Hashable)]:
             raise TypeError(
                 f"The column {name!r} holds a {odd[0].__name__}. Each cell of the "
@@ -147,7 +162,12 @@ class Categories(Versioned):
             )
         distinct = dict.fromkeys(cells)
         levels = factorize(np.fromiter(distinct.keys() - {None}, object))[0]
-        return cls(name, None in distinct, levels)
+        column = cls(name, None in distinct, levels, is_identifier=False)
+        if len(levels) <= _FEW_VALUES:
+            return column
+        codes = column.values(cells, "X")[picks]
+        counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
+        return replace(column, is_identifier=is_identifier(counts))
 
     @property
     def feature_names(self) -> list[str]:
@@ -190,6 +210,24 @@ class Categories(Versioned):
         return np.fromiter([*self.levels, None], object)[used], picks
 
 
+@dataclass(frozen=True, eq=False)
+class Unread(Numbers):
+    """A column of which only the name is kept. Its values are all 0."""
+
+    has_missing: bool = False
+    mean: float = 0.0
+    scale: float = 1.0
+    support: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    is_discrete: bool = True
+    is_integer: bool = True
+    dtype: str = "<f8"
+
+    @property
+    def feature_names(self) -> list[str]:
+        """It has no features in the view."""
+        return []
+
+
 Column = Numbers | Categories
 
 
@@ -201,17 +239,39 @@ class TableView(Versioned):
     names: list[Any] | None
 
     @classmethod
-    def fit(cls, X: Any) -> Self:
-        """Learn the columns of a frame, an array or a list of rows."""
-        table, names = check_table(X), column_names(X)
-        columns = []
+    def fit(cls, X: Any, positions: Collection[int] | None = None) -> Self:
+        """Learn a frame, an array or a list of rows; only some columns, if given."""
+        table = check_table(X)
+        names = column_names(table)
+        wanted = set(range(table.shape[1]) if positions is None else positions)
+        columns: list[Column] = []
         for position in range(table.shape[1]):
-            cells, _ = read_distinct(table, position)
-            kind = Categories if cells.dtype == object else Numbers
-            columns.append(
-                kind.fit(names[position] if names else f"x{position}", cells)
-            )
+            name = names[position] if names else f"x{position}"
+            if position not in wanted:
+                columns.append(Unread(name))
+                continue
+            cells, picks = read_distinct(table, position)
+            if cells.dtype == object:
+                columns.append(Categories.fit(name, cells, picks))
+            else:
+                columns.append(Numbers.fit(name, cells))
         return cls(tuple(columns), names)
+
+    def without(self, positions: Collection[int]) -> Self:
+        """This view, with the columns at these positions unread."""
+        columns = list(self.columns)
+        for position in positions:
+            columns[position] = Unread(columns[position].name)
+        return replace(self, columns=tuple(columns))
+
+    @property
+    def read(self) -> dict[int, Column]:
+        """The columns that are read, by position."""
+        return {
+            position: column
+            for position, column in enumerate(self.columns)
+            if not isinstance(column, Unread)
+        }
 
     @property
     def feature_names(self) -> list[str]:
@@ -233,31 +293,32 @@ class TableView(Versioned):
                 f"{name} has {table.shape[1]} features, but the table in fit had "
                 f"{len(self.columns)}. Pass the same columns."
             )
-        values = np.empty(table.shape, order="F")
-        for position, column in enumerate(self.columns):
+        values = np.zeros(table.shape, order="F")
+        for position, column in self.read.items():
             cells, picks = read_distinct(table, position)
             values[:, position] = column.values(cells, name)[picks]
         return values
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """The view of ``values``."""
+        for column in self.columns:
+            if isinstance(column, Categories) and column.is_identifier:
+                raise ValueError(
+                    f"The column {column.name!r} has another value in most rows, as an "
+                    "identifier or free text has, so distances in it say nothing. Drop "
+                    "it, or merge its rare levels."
+                )
         spans = self.spans
         widths = [span.stop - span.start for span in spans]
         widest = self.columns[np.argmax(widths)].name
-        if max(widths) > _MOST_LEVELS + 1:
-            raise ValueError(
-                f"The column {widest!r} has over {_MOST_LEVELS} levels, too many to "
-                "measure distances in. Drop it if it is an identifier or free text, "
-                "or merge its rare levels."
-            )
         require_memory(
             2 * 8 * len(values) * sum(widths),
             f"Encoding {len(values)} rows in {sum(widths)} features",
             f"Pass fewer rows, or merge rare levels of the column {widest!r}.",
         )
         features = np.zeros((len(values), sum(widths)))
-        for column, cells, span in zip(self.columns, values.T, spans, strict=True):
-            column.expand(cells, features[:, span])
+        for position, column in self.read.items():
+            column.expand(values[:, position], features[:, spans[position]])
         return features
 
     def encode(self, X: Any, name: str = "X") -> np.ndarray:
@@ -270,9 +331,9 @@ class TableView(Versioned):
         A cell keeps its value in ``start`` unless a valid one is nearer, so a row
         that has not moved stays as it is, even with a level that is not known.
         """
-        values = np.array(start, order="F")
-        for position, span in enumerate(self.spans):
-            column, moved = self.columns[position], features[:, span]
+        values, spans = np.array(start, order="F"), self.spans
+        for position, column in self.read.items():
+            moved = features[:, spans[position]]
             found = column.nearest(moved)
             old, new = np.zeros((2, *moved.shape))
             column.expand(start[:, position], old)
@@ -284,9 +345,10 @@ class TableView(Versioned):
     def rows(self, values: np.ndarray, like: Any, start: np.ndarray) -> Any:
         """A copy of the user's rows ``like``, changed from ``start`` to ``values``."""
         table = like if is_frame(like) else np.array(check_table(like))
-        for position, changed in enumerate(differs(values, start).T):
-            if len(rows := np.flatnonzero(changed)):
-                cells = self.columns[position].cells(values[rows, position])
+        changed = differs(values, start)
+        for position, column in self.read.items():
+            if len(rows := np.flatnonzero(changed[:, position])):
+                cells = column.cells(values[rows, position])
                 table = with_cells(table, position, rows, *cells)
         return table.tolist() if isinstance(like, list | tuple) else table
 

@@ -1,5 +1,25 @@
 """The table encoder and the generators, as earlier releases stored them."""
 
-from .registry import moved
+from .registry import State, moved, replaced, upgrade
 
 moved("_base.table", "_data.table", "Categories", "Numbers", "TableView")
+
+
+@upgrade("Categories")
+def _identifier_by_its_levels(state: State) -> None:
+    state["is_identifier"] = len(state["levels"]) + state["has_missing"] > 1001
+
+
+@replaced("_group_limits._columns:Columns")
+def _row_encoder(state: State) -> object:
+    """Its view held only the ``tabular`` columns, and was ``None`` without any."""
+    from .._data.encoder import RowEncoder
+    from .._data.table import TableView, Unread
+
+    if state["scale"] is not None:
+        return RowEncoder(None, [], state["scale"])
+    read = state["view"].columns if state["view"] else ()
+    columns = dict(zip(state["tabular"], read, strict=True))
+    columns |= {position: Unread(f"x{position}") for position in state["worded"]}
+    view = TableView(tuple(columns[position] for position in sorted(columns)), None)
+    return RowEncoder(view, state["worded"])

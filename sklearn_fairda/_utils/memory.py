@@ -82,4 +82,5 @@ def require_memory(n_bytes: float, what: str, fix: str) -> None:
 
 def row_blocks(n_rows: int, row_width: int) -> Iterator[slice]:
     """Slices of rows, each about 64 MiB when a row has ``row_width`` float64s."""
-    return gen_batches(n_rows, max(1, _BLOCK_BYTES // (8 * max(row_width, 1))))
+    size = max(1, _BLOCK_BYTES // (8 * max(row_width, 1)))
+    return gen_batches(n_rows, size) if n_rows else iter(())

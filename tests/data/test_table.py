@@ -109,7 +109,7 @@ def test_a_column_may_be_all_missing_in_fit_or_later(name, empty):
 
 def test_identifiers_are_refused_by_name():
     X = pd.DataFrame({"id": [f"row {i}" for i in range(2000)]})
-    with pytest.raises(ValueError, match="'id' has over 1000 levels"):
+    with pytest.raises(ValueError, match="'id' has another value in most rows"):
         TableView.fit(X).encode(X)
 
 
