@@ -18,7 +18,6 @@ from .._data.side_data import (
     check_fit_data,
     check_new_rows,
     target_domains,
-    warn_if_cut_with_folds,
     warn_unused,
 )
 from .._data.table import TableView
@@ -149,7 +148,6 @@ class FairBoosting(GraphPenalty):
         self._view = TableView.fit(X)
         self._used_columns()  # raises an error before any variant is made
         if X_target is not None:
-            warn_if_cut_with_folds(X_target, X)
             X_target = tuple(map(_dense, target_domains(X_target)))
         variants = _dense(given["X_counterfactual"])
         data = check_fit_data(

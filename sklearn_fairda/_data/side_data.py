@@ -1,17 +1,16 @@
 """The validation through which ``X``, ``y`` and all side data enter every ``fit``."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Real
-from traceback import walk_stack
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_array, check_consistent_length, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -21,16 +20,18 @@ from .cells import check_table
 from .groups import Groups, check_continuous, check_groups, check_length
 from .rows import (
     Matrix,
+    as_array,
     check_same_columns,
     column_names,
     count_rows,
     dense,
     in_form_of,
     is_frame,
+    stack_rows,
     take_rows,
 )
 from .table import TableView, raw_columns
-from .variants import Variants, training_variants
+from .variants import Variants, read_variants
 
 # The ``check_params`` of an estimator that takes sparse rows, and keeps float32.
 NUMERIC_ROWS: dict[str, Any] = {
@@ -38,9 +39,19 @@ NUMERIC_ROWS: dict[str, Any] = {
     "dtype": [np.float64, np.float32],
 }
 
-_RESAMPLERS = ("sklearn.model_selection", "sklearn.calibration", "sklearn.ensemble")
+# From rows and the name of their argument to the validated rows.
+RowReader = Callable[[Any, str], Any]
 
 _USED_ELSEWHERE: ContextVar[Collection[str]] = ContextVar("used_elsewhere", default=())
+
+
+@dataclass(frozen=True)
+class RawRows:
+    """The rows of a ``fit`` in the user's own form, for a nested estimator."""
+
+    X: Any
+    targets: tuple[Any, ...]
+    variants: Variants | None
 
 
 @dataclass(frozen=True)
@@ -62,14 +73,12 @@ class FitData:
     variants : Variants
         ``X_counterfactual``; also ``None`` if it held no variant at all.
     sample_weight : ndarray of shape (n_samples,)
-    X_named : array or frame
-        ``X`` with its column names, for a nested estimator's ``fit``.
+    raw : RawRows
+        ``X``, ``targets`` and ``variants`` with their column names and own values.
     sensitive_features : array-like
-        As it was passed, for the same purpose.
+        As it was passed, for a nested estimator's ``fit``.
     view : TableView
-        What made ``X``, ``targets`` and ``variants`` of the user's rows, if anything.
-    targets_named, variants_named
-        ``targets`` and ``variants`` in the form of ``X_named``.
+        What made ``X``, ``targets`` and ``variants`` of the raw rows, if anything.
     """
 
     X: Matrix
@@ -86,6 +95,11 @@ class FitData:
     variants_named: Variants | None = None
 
     @property
+    def raw(self) -> RawRows:
+        """The rows in the user's own form."""
+        return RawRows(self.X_named, self.targets_named, self.variants_named)
+
+    @property
     def given(self) -> set[str]:
         """The keywords that brought data, ``sample_weight`` aside."""
         present = {
@@ -95,24 +109,33 @@ class FitData:
         }
         return {keyword for keyword, is_present in present.items() if is_present}
 
-    def with_weight(self) -> "FitData":
+    @property
+    def side_data(self) -> dict[str, Any]:
+        """The raw side data, as keywords for a nested estimator's ``fit``."""
+        return {
+            "X_target": self.raw.targets or None,
+            "sensitive_features": self.sensitive_features,
+            "X_counterfactual": self.raw.variants,
+            "sample_weight": self.sample_weight,
+        }
+
+    def with_weight(self) -> Self:
         """This data without the rows of weight 0, which have no effect on a fit."""
         if self.sample_weight is None or self.sample_weight.all():
             return self
         return self.take(np.flatnonzero(self.sample_weight))
 
-    def take(self, rows: np.ndarray) -> "FitData":
+    def take(self, rows: np.ndarray) -> Self:
         """A copy with these labelled rows, and the side data that goes with them."""
 
         def cut(values: Any) -> Any:
             return None if values is None else take_rows(values, rows)
 
-        sensitive = cut(self.sensitive_features)
-
         def cut_variants(variants: Variants | None) -> Variants | None:
             kept = None if variants is None else variants[rows]
-            return kept if kept and len(kept.rows) else None
+            return None if kept is None or kept.is_empty else kept
 
+        sensitive = cut(self.sensitive_features)
         return replace(
             self,
             X=cut(self.X),
@@ -139,50 +162,62 @@ def check_fit_data(
     continuous: bool = False,
     view: TableView | None = None,
     expand: bool = True,
+    read_rows: RowReader | None = None,
+    draws_variants: bool = False,
     **check_params: Any,
 ) -> FitData:
-    """Validate everything; ``check_params`` go to scikit-learn's ``validate_data``.
+    """Validate the arguments of a ``fit``, and record the columns on ``estimator``.
 
-    Leave ``y`` out for an estimator that has no use for it. With a ``view``, which
-    ``distances._fitting.view_for`` chooses, all rows may be raw tables, and are
-    returned in that view; with ``expand=False``, as its values.
+    Leave ``y`` out for an estimator that has no use for it. All rows, those of the side
+    data too, are read in one of three ways:
+
+    - By default they are numbers, and ``check_params`` go to ``validate_data``.
+    - With a ``view`` they are raw tables, and are returned in that view; with
+      ``expand=False``, as its values.
+    - With ``read_rows`` they are whatever ``read_rows(rows, name)`` accepts, such as
+      texts, and are returned as it returns them. A wrapper passes :func:`any_rows`.
+
+    With ``draws_variants``, for a fit that draws them batch by batch, ``variants`` has
+    one of each row, and ``raw.variants`` stands for all.
     """
-    if view is None:
+    if view is not None:
+        X = check_table(X)
+        read_rows = view.encode if expand else view.values
+    if read_rows is None:
         check_params.setdefault("dtype", np.float64)
         with _naming_raw_columns(estimator, X):
             checked = validate_data(estimator, X, y, **check_params)
         rows, labels = checked if isinstance(checked, tuple) else (checked, None)
-        named = X if is_frame(X) else rows
+        raw = X if is_frame(X) else rows
     else:
-        named = check_table(X)
-        labels = _check_labels(estimator, named, y, check_params)
-        validate_data(estimator, named, skip_check_array=True)
-        rows = view.encode(named) if expand else view.values(named)
-    n_rows, names = rows.shape[0], column_names(X)
+        rows, raw = read_rows(X, "X"), any_rows(X, "X")
+        labels = _check_labels(estimator, rows, y, check_params)
+        validate_data(estimator, raw, skip_check_array=True)
+    n_rows, names = count_rows(rows), column_names(X)
 
     def read(given: Any, name: str) -> tuple[Matrix, Any]:
-        """Other rows, in the forms of ``rows`` and of ``named``."""
-        if view is None:
+        """Other rows, in the forms of ``rows`` and of ``raw``."""
+        if read_rows is None:
             checked = check_rows_like(rows, names, given, name)
             own = given if names and is_frame(given) else in_form_of(X, checked, name)
             return checked, own
-        own = check_table(in_form_of(X, given, name), name)
-        return view.encode(own, name) if expand else view.values(own, name), own
+        if view is not None:
+            given = check_table(in_form_of(X, given, name), name)
+        return read_rows(given, name), given
 
-    groups = attributes = variants = variants_named = None
+    groups = attributes = variants = raw_variants = None
     if sensitive_features is not None and continuous:
         attributes = check_continuous(sensitive_features, n_rows)
     elif sensitive_features is not None:
         groups = check_groups(sensitive_features, n_rows)
     if X_counterfactual is not None:
-        flat = training_variants(X_counterfactual, named, labels)
-        if len(flat.rows):
-            variants, variants_named = (
-                Variants(values, flat.rows, n_rows)
-                for values in read(flat.values, "X_counterfactual")
-            )
+        every = read_variants(X_counterfactual, raw, labels)
+        held = _one_of_each(every) if draws_variants else every.sample()
+        if not held.is_empty:
+            checked, own = read(held.values, "X_counterfactual")
+            variants = Variants(checked, held.rows, n_rows)
+            raw_variants = every if draws_variants else Variants(own, held.rows, n_rows)
     domains = [read(domain, "X_target") for domain in target_domains(X_target)]
-    warn_if_cut_with_folds(X_target, named)
     return FitData(
         X=rows,
         y=labels,
@@ -191,12 +226,34 @@ def check_fit_data(
         attributes=attributes,
         variants=variants,
         sample_weight=check_sample_weight(sample_weight, n_rows),
-        X_named=named,
+        X_named=raw,
         sensitive_features=sensitive_features,
         view=view,
         targets_named=tuple(own for _, own in domains),
-        variants_named=variants_named,
+        variants_named=raw_variants,
     )
+
+
+def any_rows(rows: Any, name: str) -> Any:
+    """Rows in any form, which is for a wrapped estimator to judge."""
+    if isinstance(rows, list):
+        return rows
+    container = rows if hasattr(rows, "shape") else as_array(rows)
+    if not container.shape:
+        raise ValueError(f"{name} must have an entry for each row; got {rows!r:.60}.")
+    return container
+
+
+def _one_of_each(variants: Variants) -> Variants:
+    """One variant of each row that has any, without ever holding many."""
+    rng, values, owners = np.random.default_rng(0), [], []
+    for block in gen_batches(len(variants), 32):
+        if not (drawn := variants[block].draw(rng)).is_empty:
+            values.append(drawn.values)
+            owners.append(block.start + drawn.rows)
+    if not values:
+        return Variants([], np.zeros(0, np.intp), len(variants))
+    return Variants(stack_rows(values), np.concatenate(owners), len(variants))
 
 
 def check_new_rows(
@@ -269,24 +326,6 @@ def labeled_rows(labeled_target: Any) -> tuple[Any, Any]:
     rows, labels = labeled_target
     check_length("labeled_target's y", count_rows(labels), count_rows(rows), "its X")
     return rows, labels
-
-
-def warn_if_cut_with_folds(X_target: Any, X: Any) -> None:
-    """Warn of a bare target that cross-validation has sliced as if it belonged to X.
-
-    Nothing in the arguments tells a fold's fit from any other; its callers do.
-    """
-    if X_target is None or isinstance(X_target, tuple):
-        return
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(None))
-    if count_rows(X_target) == count_rows(X) and any(
-        name.startswith(_RESAMPLERS) for name in callers
-    ):
-        warn(
-            "X_target has as many rows as X, so cross-validation splits it into folds "
-            "too, and each fit sees only a part of it. Pass it as a tuple: "
-            "X_target=(rows,)."
-        )
 
 
 def check_rows_like(X: Matrix, names: list[Any] | None, rows: Any, name: str) -> Matrix:

@@ -1,7 +1,9 @@
-"""``X_counterfactual``: the variants of each row, in one flat form."""
+"""``X_counterfactual``: the variants of each row, whatever form they came in."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +23,19 @@ from .rows import (
     take_rows,
 )
 
+Transform = Callable[[Any], Any]
+
 _NAME = "X_counterfactual"
 _BLOCK_CELLS = 2**21
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Variants:
-    """Variants stored flat, that cross-validation slices like ``X`` itself.
+    """The variants of some rows. Cross-validation slices them like ``X`` itself.
+
+    :func:`read_variants` makes them of any ``X_counterfactual``. A generator's are made
+    only when they are read, and may be too many to hold: use :meth:`blocks`,
+    :meth:`sample` or :meth:`draw` before ``values`` and ``rows``.
 
     Attributes
     ----------
@@ -37,11 +45,14 @@ class Variants:
         The sorted positions of their originals.
     n_rows : int
         The number of originals, with or without variants.
+    generator : object
+        The fitted generator that has yet to make them; ``None`` if they are held.
     """
 
     values: Any
     rows: np.ndarray
     n_rows: int
+    generator: Any = field(default=None, init=False)
 
     @property
     def shape(self) -> tuple[int]:
@@ -53,22 +64,170 @@ class Variants:
         """The number of variants of each original."""
         return np.bincount(self.rows, minlength=self.n_rows)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is known, without making any, that there is no variant."""
+        return not len(self.rows)
+
     def __len__(self) -> int:
         return self.n_rows
 
     def __getitem__(self, key: Any) -> "Variants":
         """The variants of ``X[key]``."""
         kept = np.atleast_1d(np.arange(self.n_rows)[key])
-        counts = self.counts[kept]
-        shift = np.searchsorted(self.rows, kept) - (np.cumsum(counts) - counts)
+        starts, ends = np.searchsorted(self.rows, [kept, kept + 1])
+        counts = ends - starts
         rows = np.repeat(np.arange(len(kept)), counts)
-        picked = np.arange(len(rows)) + shift[rows]
+        picked = np.arange(len(rows)) + (ends - np.cumsum(counts))[rows]
         return Variants(take_rows(self.values, picked), rows, len(kept))
+
+    def through(self, transform: Transform) -> "Variants":
+        """The variants after ``transform``, which is never called on no rows."""
+        if self.is_empty:
+            return self
+        return Variants(transform(self.values), self.rows, self.n_rows)
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, "Variants"]]:
+        """Positions of originals and their variants, about 16 MiB at a time.
+
+        A block's ``rows`` count from its own first row, and it may hold no variant.
+        """
+        start, size = 0, 256
+        most = max(1, _BLOCK_CELLS // self._row_cells())
+        while start < self.n_rows:
+            rows = np.arange(start, min(start + size, self.n_rows))
+            block = self[rows]
+            yield rows, block
+            start += size
+            size = max(1, min(16 * size, int(most // max(len(block.rows) / size, 1))))
+
+    def sample(self) -> "Variants":
+        """The variants that a fit holds: all, unless a generator makes them of a table.
+
+        Each row then keeps a random sample, as large as possible with all variants
+        within 64 MiB. The limit for a row is never below 4.
+        """
+        return self
+
+    def draw(self, rng: np.random.Generator) -> "Variants":
+        """One random variant of each row that has any."""
+        counts = self.counts
+        kept = np.flatnonzero(counts)
+        ends = np.cumsum(counts)[kept]
+        picked = rng.integers(ends - counts[kept], ends)
+        return Variants(take_rows(self.values, picked), kept, self.n_rows)
+
+    def _row_cells(self) -> int:
+        return 1 if self.is_empty else _row_cells(self.values)
+
+
+class _Generated(Variants):
+    """Those that a fitted generator makes of ``X``, followed by ``transforms``."""
+
+    def __init__(
+        self, generator: Any, X: Any, transforms: tuple[Transform, ...] = ()
+    ) -> None:
+        self.generator = generator
+        self.X = X
+        self.transforms = transforms
+        self.n_rows = count_rows(X)
+
+    @cached_property
+    def _made(self) -> Variants:
+        values, rows = self.generator.generate(self.X)
+        return self._transformed(
+            Variants(values, np.asarray(rows, dtype=np.intp), self.n_rows)
+        )
+
+    @cached_property
+    def values(self) -> Any:
+        return self._made.values
+
+    @cached_property
+    def rows(self) -> np.ndarray:  # type: ignore[override]
+        return self._made.rows
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    def __getitem__(self, key: Any) -> Variants:
+        kept = np.atleast_1d(np.arange(self.n_rows)[key])
+        return _Generated(self.generator, take_rows(self.X, kept), self.transforms)
+
+    def through(self, transform: Transform) -> Variants:
+        return _Generated(self.generator, self.X, (*self.transforms, transform))
+
+    def sample(self) -> Variants:
+        if not _row_ndim(self.X):
+            return self._made
+        rng = np.random.default_rng(0)
+        most = max(4, 4 * _BLOCK_CELLS // (self.n_rows * self._row_cells()))
+        values, owners = [], []
+        for rows, block in _Generated(self.generator, self.X).blocks():
+            shuffled = np.lexsort([rng.random(len(block.rows)), block.rows])
+            rank = np.arange(len(shuffled)) - np.searchsorted(block.rows, block.rows)
+            kept = np.sort(shuffled[rank < most])
+            values.append(take_rows(block.values, kept))
+            owners.append(rows[block.rows[kept]])
+        return self._transformed(
+            Variants(stack_rows(values), np.concatenate(owners), self.n_rows)
+        )
+
+    def draw(self, rng: np.random.Generator) -> Variants:
+        generator = self.generator
+        # A generator that can draw its own variants need not make them all first.
+        can_draw = getattr(generator, "max_variants", 0) is None
+        if can_draw and hasattr(generator, "random_state"):
+            generator = copy(generator)
+            generator.max_variants, generator.random_state = 1, int(rng.integers(2**31))
+        return self._transformed(_Generated(generator, self.X)._made.draw(rng))
+
+    def _transformed(self, variants: Variants) -> Variants:
+        for transform in self.transforms:
+            variants = variants.through(transform)
+        return variants
+
+    def _row_cells(self) -> int:
+        return _row_cells(self.X)
+
+
+def read_variants(
+    given: Any, X: Any, y: Any = None, *, allow_pair: bool = False
+) -> Variants:
+    """Read any form of ``X_counterfactual`` for the raw rows ``X``.
+
+    A generator that is not fitted is fitted here, on ``X`` and ``y``. ``allow_pair``
+    accepts what ``generate`` returns, and is for callers that no folds can reach.
+    """
+    if is_generator(given):
+        return _Generated(fit_generator(given, X, y), X)
+    n_rows = count_rows(X)
+    if _is_pair(given):
+        if not allow_pair:
+            raise ValueError(
+                f"{_NAME} is a (variants, rows) pair, which cross-validation cannot "
+                "slice. Pass the generator itself, or a list of each row's variants."
+            )
+        return _from_pair(*given, n_rows=n_rows)
+    if isinstance(given, str) or not (hasattr(given, "__len__") or np.ndim(given)):
+        raise ValueError(f"{_NAME} must have an entry for each row; got {given!r:.60}.")
+    check_length(_NAME, count_rows(given), n_rows)
+    if not isinstance(given, Variants):
+        values, counts = _flatten(given, _row_ndim(X))
+        rows = np.repeat(np.arange(n_rows), counts)
+        given = Variants(values if len(rows) else take_rows(X, rows), rows, n_rows)
+    return given.through(partial(in_form_of, X, name=_NAME))
+
+
+def is_generator(given: Any) -> bool:
+    """Whether ``given`` makes variants, as ``ColumnSwap`` does."""
+    return hasattr(given, "generate")
 
 
 def check_generator(generator: Any, name: str) -> None:
     """Require an object that makes variants."""
-    if isinstance(generator, type) or not hasattr(generator, "generate"):
+    if isinstance(generator, type) or not is_generator(generator):
         raise ValueError(
             f"{name} must be a generator such as ColumnSwap(['sex']) or "
             f"WordSwap('gender'); got {generator!r:.60}. If you have made the "
@@ -84,67 +243,26 @@ def fit_generator(generator: Any, X: Any, y: Any = None) -> Any:
     return clone(generator).fit(X, **({"y": y} if takes_labels else {}))
 
 
-def generate_variants(generator: Any, X: Any) -> Variants:
-    """All the variants that a generator makes of ``X``."""
-    values, rows = fit_generator(generator, X).generate(X)
-    return Variants(values, np.asarray(rows, dtype=np.intp), count_rows(X))
-
-
-def variant_blocks(
-    given: Any, X: Any, y: Any = None
-) -> Iterator[tuple[np.ndarray, Variants]]:
-    """Positions of rows of ``X`` and the variants of these, a block at a time.
-
-    ``given`` is any form of ``X_counterfactual``. A generator is fitted once, on all
-    of ``X`` and ``y``, and then makes about 16 MiB of variants at a time. A block's
-    ``rows`` count from its own first row, and it may hold no variant.
-    """
-    is_generator = hasattr(given, "generate")
-    source = fit_generator(given, X, y) if is_generator else flatten_variants(given, X)
-    n_rows, start, size = count_rows(X), 0, 256
-    most = max(1, _BLOCK_CELLS // _row_cells(X))
-    while start < n_rows:
-        rows = np.arange(start, min(start + size, n_rows))
-        block = (
-            generate_variants(source, take_rows(X, rows))
-            if is_generator
-            else source[rows]
-        )
-        yield rows, block
-        start += size
-        size = max(1, min(16 * size, int(most // max(len(block.rows) / size, 1))))
+# TRANSITION: deleted once nobody calls them.
+def variant_blocks(given: Any, X: Any, y: Any = None) -> Any:
+    """Use ``read_variants(...).blocks()``."""
+    return read_variants(given, X, y).blocks()
 
 
 def training_variants(given: Any, X: Any, y: Any = None) -> Variants:
-    """The variants for a fit. Those that a generator makes of a table are sampled.
-
-    Each row keeps a random sample of its variants. The sample is as large as possible
-    with all variants within 64 MiB, but its limit is never below 4.
-    """
-    if not hasattr(given, "generate"):
-        return flatten_variants(given, X)
-    if not _row_ndim(X):
-        return generate_variants(fit_generator(given, X, y), X)
-    n_rows, rng = count_rows(X), np.random.default_rng(0)
-    most = max(4, 4 * _BLOCK_CELLS // (n_rows * _row_cells(X)))
-    values, owners = [], []
-    for rows, block in variant_blocks(given, X, y):
-        shuffled = np.lexsort([rng.random(len(block.rows)), block.rows])
-        rank = np.arange(len(shuffled)) - np.searchsorted(block.rows, block.rows)
-        kept = np.sort(shuffled[rank < most])
-        values.append(take_rows(block.values, kept))
-        owners.append(rows[block.rows[kept]])
-    return Variants(stack_rows(values), np.concatenate(owners), n_rows)
+    """Use ``read_variants(...).sample()``."""
+    return read_variants(given, X, y).sample()
 
 
-def _row_cells(X: Any) -> int:
-    """About how many numbers a row holds; a text counts as its embedding will."""
-    if not _row_ndim(X):
-        return 512
-    return int(np.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0])))
+def flatten_variants(given: Any, X: Any) -> Variants:
+    """Use ``read_variants``."""
+    return read_variants(given, X)
 
 
-def is_flat_pair(given: Any) -> bool:
+# END TRANSITION
+
+
+def _is_pair(given: Any) -> bool:
     """Whether ``given`` is the ``(variants, rows)`` that ``generate`` returns."""
     return (
         isinstance(given, tuple)
@@ -156,26 +274,23 @@ def is_flat_pair(given: Any) -> bool:
     )
 
 
-def flatten_variants(given: Any, X: Any) -> Variants:
-    """Read any accepted form of ``X_counterfactual`` for the raw rows ``X``."""
-    if hasattr(given, "generate"):
-        return generate_variants(given, X)
-    if is_flat_pair(given):
+def _from_pair(values: Any, rows: np.ndarray, n_rows: int) -> Variants:
+    if ((rows < 0) | (rows >= n_rows)).any():
         raise ValueError(
-            f"{_NAME} is a (variants, rows) pair, which cross-validation cannot "
-            "slice. Pass the generator itself, or a list of each row's variants."
+            f"{_NAME} refers to rows that are not among the {n_rows} rows of X. "
+            "Generate the variants from this X."
         )
-    if isinstance(given, str) or not (hasattr(given, "__len__") or np.ndim(given)):
-        raise ValueError(f"{_NAME} must have an entry for each row; got {given!r:.60}.")
-    n_rows = count_rows(X)
-    check_length(_NAME, count_rows(given), n_rows)
-    if isinstance(given, Variants):
-        return Variants(in_form_of(X, given.values, _NAME), given.rows, n_rows)
-    values, counts = _flatten(given, _row_ndim(X))
-    rows = np.repeat(np.arange(n_rows), counts)
-    if not len(rows):
-        return Variants(take_rows(X, rows), rows, n_rows)
-    return Variants(in_form_of(X, values, _NAME), rows, n_rows)
+    if (rows[1:] < rows[:-1]).any():
+        order = np.argsort(rows, kind="stable")
+        values, rows = take_rows(values, order), rows[order]
+    return Variants(values, rows.astype(np.intp), n_rows)
+
+
+def _row_cells(X: Any) -> int:
+    """About how many numbers a row holds; a text counts as its embedding will."""
+    if not _row_ndim(X):
+        return 512
+    return int(np.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0])))
 
 
 def _row_ndim(X: Any) -> int:

@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from .._data.rows import count_rows, take_rows
-from .._data.variants import (
-    Variants,
-    fit_generator,
-    flatten_variants,
-    is_flat_pair,
-    variant_blocks,
-)
+from .._data import variants as _variants
+from .._data.rows import take_rows
+from .._data.variants import Variants, is_generator
 
 _MOST_SCORES = 2**20
 _NO_VARIANT = (
@@ -25,17 +20,14 @@ _NO_VARIANT = (
 
 
 def read_variants(X_counterfactual: Any, X: Any) -> Variants:
-    """Read the variants to score; a flat pair is allowed, as there are no folds."""
-    if is_flat_pair(X_counterfactual):
-        variants = Variants(X_counterfactual[0], X_counterfactual[1], count_rows(X))
-        if not np.isin(variants.rows, np.arange(variants.n_rows)).all():
-            raise ValueError(
-                "X_counterfactual refers to rows that are not among the "
-                f"{variants.n_rows} rows of X. Generate the variants from this X."
-            )
-    else:
-        variants = flatten_variants(X_counterfactual, X)
-    if not len(variants.rows):
+    """TRANSITION: use ``sample_to_score``."""
+    return sample_to_score(X_counterfactual, X)
+
+
+def sample_to_score(X_counterfactual: Any, X: Any, y: Any = None) -> Variants:
+    """The variants that a fit would hold, of which there must be one."""
+    variants = _variants.read_variants(X_counterfactual, X, y, allow_pair=True).sample()
+    if variants.is_empty:
         raise ValueError(_NO_VARIANT)
     return variants
 
@@ -52,10 +44,9 @@ def blocks_to_score(
 
     A block is short enough for its scores, which are wide if the classes are many.
     """
-    if is_flat_pair(X_counterfactual):
-        X_counterfactual = read_variants(X_counterfactual, X)
+    variants = _variants.read_variants(X_counterfactual, X, allow_pair=True)
     most = max(1, _MOST_SCORES // max(len(getattr(estimator, "classes_", ())), 16))
-    for rows, block in variant_blocks(X_counterfactual, X):
+    for rows, block in variants.blocks():
         owners = rows[block.rows]
         for start in range(0, len(owners), most):
             part, required = np.arange(start, min(start + most, len(owners))), False
@@ -65,18 +56,23 @@ def blocks_to_score(
         raise ValueError(_NO_VARIANT)
 
 
-def repeatable_variants(X_counterfactual: Any, X: Any, y: Any, seed: int) -> Any:
-    """``Variants``, or a fitted generator that makes the same ones at every call."""
-    if X_counterfactual is None:
+def repeatable_variants(given: Any, X: Any, y: Any, seed: int) -> Any:
+    """TRANSITION: use ``variants_to_score``."""
+    variants = variants_to_score(given, X, y, seed)
+    return variants and (variants.generator or variants)
+
+
+def variants_to_score(given: Any, X: Any, y: Any, seed: int) -> Variants | None:
+    """The variants to score on, which are the same whenever they are read."""
+    if given is None:
         return None
-    if not hasattr(generator := X_counterfactual, "generate"):
-        return read_variants(X_counterfactual, X)
-    if not isinstance(getattr(generator, "random_state", 0), Integral):
-        generator = copy(generator)
-        generator.random_state = seed
-    generator = fit_generator(generator, X, y)
-    next(blocks_to_score(generator, X))  # refuses a generator that makes none
-    return generator
+    seeded = isinstance(getattr(given, "random_state", 0), Integral)
+    if is_generator(given) and not seeded:
+        given = copy(given)
+        given.random_state = seed
+    variants = _variants.read_variants(given, X, y, allow_pair=True)
+    next(blocks_to_score(variants, X))  # raises an error if there is no variant
+    return variants
 
 
 def kind_of(estimator: Any) -> str | None:

@@ -165,7 +165,7 @@ class FairPipeline(Versioned, Pipeline):
                 start, keywords = time.perf_counter(), routed.pop(name)
                 for delivery in deliveries:
                     if name in delivery.steps:
-                        keywords[delivery.keyword] = delivery.rows.deliver(X)
+                        keywords[delivery.keyword] = delivery.argument(X)
                 _check_frozen_metrics(step, fitted, names)
                 if name == self.steps[-1][0]:
                     X, step = _fit_step(step, method, X, y, keywords)

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,16 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import cross_validate
 
-from sklearn_fairda import CORALRegressor
 from sklearn_fairda._data import variants as variants_module
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.rows import dense
 from sklearn_fairda._data.side_data import check_fit_data
-from sklearn_fairda._data.variants import flatten_variants
+from sklearn_fairda._data.variants import read_variants
 from sklearn_fairda.counterfactuals import ColumnSwap
-from sklearn_fairda.pipeline import FairPipeline
 
 X = np.arange(6.0).reshape(3, 2)
 FRAME = pd.DataFrame(X, columns=["a", "b"], index=[5, 3, 5])
@@ -50,7 +45,7 @@ def test_every_form_of_variants_is_read_alike(rows, variants, owners):
 
 @pytest.mark.parametrize("texts", [["he", "she"], pd.Series(["he", "she"])])
 def test_a_string_is_one_variant(texts):
-    flat = flatten_variants(["her", ["him", "his"]], texts)
+    flat = read_variants(["her", ["him", "his"]], texts)
     assert (flat.values, flat.rows.tolist()) == (["her", "him", "his"], [0, 1, 1])
 
 
@@ -63,7 +58,7 @@ def test_a_generator_may_stand_for_its_variants():
 def test_slicing_flat_variants_equals_slicing_the_list(counts, data):
     nested = [[f"{row}.{k}" for k in range(n)] for row, n in enumerate(counts)]
     kept = data.draw(st.lists(st.integers(0, len(counts) - 1), min_size=1))
-    sliced = flatten_variants(nested, ["x"] * len(counts))[np.array(kept)]
+    sliced = read_variants(nested, ["x"] * len(counts))[np.array(kept)]
     assert sliced.values == [text for row in kept for text in nested[row]]
     assert sliced.counts.tolist() == [counts[row] for row in kept]
 
@@ -115,18 +110,6 @@ def test_bad_side_data_is_named(side, message):
         gate(FRAME, **side)
 
 
-@pytest.mark.parametrize("in_pipeline", [False, True])
-def test_a_bare_target_that_folds_cut_gets_a_warning(in_pipeline):
-    rows = np.random.default_rng(0).normal(size=(60, 2))
-    model = CORALRegressor()
-    model = FairPipeline([("model", model)]) if in_pipeline else model
-    with pytest.warns(UserWarning, match=r"X_target=\(rows,\)"):
-        cross_validate(model, rows, rows[:, 0], params={"X_target": rows + 1}, cv=2)
-    with warnings.catch_warnings(action="error"):
-        model.fit(rows, rows[:, 0], X_target=rows + 1)
-        cross_validate(model, rows, rows[:, 0], params={"X_target": (rows,)}, cv=2)
-
-
 def test_a_fit_keeps_a_bounded_sample_of_a_generators_variants(monkeypatch):
     monkeypatch.setattr(variants_module, "_BLOCK_CELLS", 2000)
     rows = np.column_stack([np.arange(600) % 50, np.arange(600)]).astype(float)
@@ -136,7 +119,7 @@ def test_a_fit_keeps_a_bounded_sample_of_a_generators_variants(monkeypatch):
     assert (kept.values[:, 0] != rows[kept.rows, 0]).all()
     assert np.bincount(kept.values[:, 0].astype(int)).min() > 40
 
-    blocks = list(variants_module.variant_blocks(ColumnSwap([0]), rows))
+    blocks = list(read_variants(ColumnSwap([0]), rows).blocks())
     every = np.concatenate([block.values for _, block in blocks])
     assert (
         len(blocks) > 5 and (every == ColumnSwap([0]).fit(rows).generate(rows)[0]).all()
