@@ -44,10 +44,23 @@ MODELS = [cls for cls in _classes(sklearn_fairda) if cls is not _OF_TEXTS]
 ESTIMATORS = MODELS + _classes(distances)
 CLASSIFIERS = [cls for cls in MODELS if is_classifier(build(cls))]
 REGRESSORS = [cls for cls in MODELS if is_regressor(build(cls))]
+NETWORKS = [cls for cls in MODELS if "hidden_layer_sizes" in signature(cls).parameters]
+# The networks share one fit. These have both tasks, and every kind of side data.
+_TYPICAL_NETWORKS = [
+    sklearn_fairda.RegularizedRegressor,
+    sklearn_fairda.SenSeIClassifier,
+    sklearn_fairda.DANNClassifier,
+    sklearn_fairda.DeepCORALClassifier,
+]
 
 
 def each(classes):
     return pytest.mark.parametrize("cls", classes, ids=lambda cls: cls.__name__)
+
+
+def each_family(classes):
+    """As ``each``, for a test of code that all networks share: a few stand for all."""
+    return each([c for c in classes if c not in NETWORKS or c in _TYPICAL_NETWORKS])
 
 
 def takes(cls, keyword):

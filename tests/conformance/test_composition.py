@@ -26,6 +26,7 @@ from tests.conformance.catalogue import (
     convert_rows,
     data_for,
     each,
+    each_family,
     keywords_of,
     outputs,
     takes,
@@ -71,7 +72,7 @@ def test_pipelines_equal_scaling_by_hand(cls, routing):
     assert_allclose(outputs(stock, X), expected)
 
 
-@each(ESTIMATORS)
+@each_family(ESTIMATORS)
 def test_searches_and_cross_validation(cls, routing):
     X, y, side = data_for(cls)
     model, grid = scaled(cls), {"scale__with_mean": [True]}
@@ -90,14 +91,14 @@ def test_searches_and_cross_validation(cls, routing):
     assert np.isfinite(halving.fit(X, y, **side).best_score_)
 
 
-@each(CLASSIFIERS)
+@each_family(CLASSIFIERS)
 def test_calibration(cls, routing):
     X, y, side = data_for(cls)
     model = CalibratedClassifierCV(scaled(cls), cv=2).fit(X, y, **side)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-@each([cls for cls in CLASSIFIERS if not takes(cls, "labeled_target")])
+@each_family([cls for cls in CLASSIFIERS if not takes(cls, "labeled_target")])
 def test_stacking(cls, routing):
     """Stacking cannot pass side data on, so the pipeline makes what it can."""
     X, y, _ = data_for(cls)
@@ -108,7 +109,7 @@ def test_stacking(cls, routing):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-@each(CLASSIFIERS)
+@each_family(CLASSIFIERS)
 def test_bagging_as_the_last_step(cls, routing):
     X, y, side = data_for(cls)
     bag = BaggingClassifier(build(cls), n_estimators=2, random_state=0)
@@ -117,7 +118,7 @@ def test_bagging_as_the_last_step(cls, routing):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-@each(REGRESSORS)
+@each_family(REGRESSORS)
 def test_transformed_target(cls, routing):
     X, y, side = data_for(cls)
     model = TransformedTargetRegressor(scaled(cls), func=np.log, inverse_func=np.exp)
@@ -136,7 +137,7 @@ SCORERS = {
 }
 
 
-@each(MODELS)
+@each_family(MODELS)
 @pytest.mark.filterwarnings("ignore:The encoder is not linear")
 def test_every_scorer_gives_a_number_or_says_why_not(cls):
     X, y, side = data_for(cls)

@@ -23,6 +23,7 @@ from tests.conformance.catalogue import (
     convert_rows,
     data_for,
     each,
+    each_family,
     fit_clean,
     keywords_of,
     outputs,
@@ -44,7 +45,7 @@ def read_only(rows):
     return rows
 
 
-@each(ESTIMATORS)
+@each_family(ESTIMATORS)
 @pytest.mark.parametrize(
     "form", ["pandas", "polars", "list", "sparse", "float32", "read-only", "memmap"]
 )
@@ -86,7 +87,7 @@ LABELS = {
 }
 
 
-@each(CLASSIFIERS)
+@each_family(CLASSIFIERS)
 @pytest.mark.parametrize("form", LABELS)
 def test_kinds_of_labels(cls, form):
     X, y, side = data_for(cls)
@@ -96,7 +97,7 @@ def test_kinds_of_labels(cls, form):
     assert model.predict(X).tolist() == list(LABELS[form](reference.predict(X)))
 
 
-@each(CLASSIFIERS)
+@each_family(CLASSIFIERS)
 @pytest.mark.parametrize("labels", [["a", "b", "c"], [10, 20, 30]])
 def test_three_classes(cls, labels):
     X, _, side = data_for(cls)
@@ -110,7 +111,7 @@ def test_three_classes(cls, labels):
         assert_allclose(scores.sum(axis=1), 1)
 
 
-@each(GROUPED)
+@each_family(GROUPED)
 @pytest.mark.parametrize("form", LABELS)
 def test_kinds_of_groups(cls, form):
     X, y, side = data_for(cls)
@@ -118,7 +119,7 @@ def test_kinds_of_groups(cls, form):
     assert_allclose(outputs(build(cls).fit(X, y, **side), X), clean(cls)[1], atol=1e-6)
 
 
-@each(MODELS)
+@each_family(MODELS)
 def test_encoded_integers_and_booleans_need_no_cast(cls):
     X, y, side = data_for(cls, 60)
     encode = make_column_transformer((OneHotEncoder(), [1]), remainder=StandardScaler())
@@ -139,7 +140,7 @@ def test_encoded_integers_and_booleans_need_no_cast(cls):
         assert np.isfinite(outputs(model.fit(rows, y, **extra), rows)).all()
 
 
-@each(ESTIMATORS)
+@each_family(ESTIMATORS)
 def test_reordered_columns_are_refused(cls):
     X, y, side = data_for(cls)
     frame = pd.DataFrame(X, columns=NAMES)
@@ -149,7 +150,7 @@ def test_reordered_columns_are_refused(cls):
         outputs(model, frame[NAMES[::-1]])
 
 
-@each([cls for cls in ESTIMATORS if takes(cls, "sensitive_features")])
+@each_family([cls for cls in ESTIMATORS if takes(cls, "sensitive_features")])
 def test_faulty_groups_give_the_same_error_everywhere(cls):
     X, y, _ = data_for(cls, 50)
     model = build(cls)

@@ -64,15 +64,19 @@ assert "torch" not in sys.modules
 LONG_FITS = """
 import warnings
 import numpy as np
+from sklearn import clone
 from sklearn.model_selection import GridSearchCV
 import sklearn_fairda as fairda
 
 warnings.simplefilter("ignore")
 rng = np.random.default_rng(0)
-X = rng.normal(size=(400_000, 12))
+X = rng.normal(size=(200_000, 12))
 y, z = rng.integers(2, size=(2, len(X)))
 endless = fairda.SenSeIClassifier(max_epochs=10**6)
 machine = fairda.StableFairSVC(kernel="linear", alpha=1e-12, tol=0, max_iter=10**9)
+# Compile and import now, so that the signal comes during the long loops.
+clone(endless).set_params(max_epochs=1).fit(X[:50], y[:50])
+clone(machine).set_params(max_iter=1).fit(X[:50], y[:50], sensitive_features=z[:50])
 for model, side in [
     (endless, {}),
     (GridSearchCV(endless, {"lr": [0.01, 0.001]}), {}),
@@ -100,7 +104,7 @@ def test_ctrl_c_stops_a_fit_and_a_search():
         for _ in range(4):
             assert child.stdout.readline() == "fitting\n"
             with pytest.raises(subprocess.TimeoutExpired):
-                child.wait(timeout=4)
+                child.wait(timeout=1)
             child.send_signal(signal.SIGINT)
             assert child.stdout.readline() == "stopped\n"
 

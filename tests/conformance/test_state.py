@@ -25,6 +25,7 @@ from tests.conformance.catalogue import (
     build,
     data_for,
     each,
+    each_family,
     fit_clean,
     outputs,
 )
@@ -48,7 +49,7 @@ def test_one_seed_gives_one_result_whatever_the_batch(cls):
     assert cls.__name__ in estimator_html_repr(model)
 
 
-@each(ESTIMATORS)
+@each_family(ESTIMATORS)
 @pytest.mark.parametrize("fault", [ValueError, KeyboardInterrupt])
 def test_a_failed_fit_leaves_the_old_state_or_none(cls, fault, monkeypatch):
     X, y, _ = data_for(cls)
@@ -84,7 +85,7 @@ for model, expected, X in stored + joblib.load({str(tmp_path / "by_joblib")!r}):
     )
 
 
-@each(MODELS)
+@each_family(MODELS)
 @pytest.mark.xdist_group("workers")
 def test_a_search_in_two_processes_gives_the_same_scores(cls):
     X, y, side = data_for(cls)

@@ -44,6 +44,8 @@ CASES = [
     (fairda.DeepJDOTClassifier, {}, ("X_target",)),
     (fairda.DeepJDOTRegressor, {}, ("sensitive_features",)),
 ]
+# For tests of code that all networks share: both tasks, and every kind of side data.
+TYPICAL = [CASES[i] for i in (0, 3, 9, 13)]
 
 
 def name_of(case):

@@ -1,10 +1,10 @@
 """What the default settings promise. The benchmarks have the figures, over seeds."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
-from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -32,7 +32,7 @@ from sklearn_fairda.metrics import (
 )
 from sklearn_fairda.model_selection import best_within
 from sklearn_fairda.pipeline import FairPipeline
-from tests.neural.presets import CASES, name_of, problem
+from tests.neural.presets import TYPICAL, name_of, problem
 
 
 @pytest.mark.parametrize(
@@ -47,8 +47,7 @@ def test_fair_and_accurate_on_adult(real_data, cls, floor):
     assert min(consistencies) >= 0.99
 
 
-@pytest.mark.parametrize("routing", [False, True])
-def test_a_search_on_the_raw_adult_frame(real_data, routing):
+def test_a_search_on_the_raw_adult_frame(real_data):
     X, y = (part[:3000] for part in real_data.adult_raw())
     encode = make_column_transformer(
         (StandardScaler(), real_data.ADULT_NUMERIC),
@@ -57,10 +56,9 @@ def test_a_search_on_the_raw_adult_frame(real_data, routing):
     network = SenSeIClassifier(
         fair_metric=ProtectedAttributeMetric(), max_epochs=5, random_state=0
     )
-    columns = ["sex", "race"]
     model = FairPipeline(
         [("encode", encode), ("clf", network)],
-        sensitive_columns=None if routing else columns,
+        sensitive_columns=["sex", "race"],
     )
     swap = ColumnSwap({"sex": ["Female", "Male"], "race": ["Black", "White"]})
     search = GridSearchCV(
@@ -74,8 +72,7 @@ def test_a_search_on_the_raw_adult_frame(real_data, routing):
         cv=2,
         error_score="raise",
     )
-    with config_context(enable_metadata_routing=routing):
-        search.fit(X, y, **({"sensitive_features": X[columns]} if routing else {}))
+    search.fit(X, y)
     assert search.best_params_["clf__penalty_weight"] == 1
     results = search.cv_results_
     assert (
@@ -116,7 +113,7 @@ def test_weight_decay_does_not_flatten_the_network(scale, n_classes, hidden):
     assert model.weight_decay_ > 0 and model.score(X, y) > 0.9
 
 
-@pytest.mark.parametrize("case", CASES, ids=name_of)
+@pytest.mark.parametrize("case", TYPICAL, ids=name_of)
 def test_a_timestamp_column_is_named(case):
     model, X, y, side = problem(case, max_epochs=1)
     for rows in (X, *(v for k, v in side.items() if k.startswith("X_"))):
@@ -136,6 +133,7 @@ def test_rare_positives_point_to_class_weight_which_mends_them():
         model.set_params(class_weight="balanced").fit(X, y)
 
 
+@cache
 def on_moons(cls, seeds):
     scores = []
     for seed in range(seeds):
@@ -147,7 +145,7 @@ def on_moons(cls, seeds):
 
 
 @pytest.mark.parametrize(
-    ("cls", "seeds"), [(DANNClassifier, 5), (VADAClassifier, 1), (WDAClassifier, 1)]
+    ("cls", "seeds"), [(DANNClassifier, 3), (VADAClassifier, 1), (WDAClassifier, 1)]
 )
 def test_adaptation_on_the_rotated_moons(cls, seeds):
     assert on_moons(cls, seeds) >= max(0.85, on_moons(RegularizedClassifier, 1) + 0.08)

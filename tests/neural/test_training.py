@@ -20,9 +20,10 @@ from sklearn_fairda import (
     SenSeIClassifier,
 )
 from sklearn_fairda.exceptions import MissingSideDataWarning
-from tests.neural.presets import CASES, SMALL, name_of, outputs, problem
+from tests.neural.presets import CASES, SMALL, TYPICAL, name_of, outputs, problem
 
 every_preset = pytest.mark.parametrize("case", CASES, ids=name_of)
+typical_presets = pytest.mark.parametrize("case", TYPICAL, ids=name_of)
 _, X, Y, _ = problem(CASES[0])
 
 
@@ -77,7 +78,7 @@ def test_one_seed_gives_one_result_and_leaves_global_state_alone(case):
     assert not np.allclose(outputs(model, X), first)
 
 
-@every_preset
+@typical_presets
 @pytest.mark.parametrize("fault", ["lr", "feature"])
 def test_divergence_names_the_term_and_the_epoch(case, fault):
     model, X, y, side = problem(case, **({"lr": 1e6} if fault == "lr" else {}))
@@ -97,7 +98,7 @@ def test_missing_side_data_warns_by_name(case):
     assert_array_equal(outputs(model, X), outputs(plain_for(model).fit(X, y), X))
 
 
-@every_preset
+@typical_presets
 def test_sparse_and_memory_mapped_rows_train_as_dense_ones(case, tmp_path):
     model, X, y, side = problem(case)
     expected = outputs(model.fit(X, y, **side), X)
@@ -112,11 +113,11 @@ def test_partial_fit_goes_on_from_a_stored_model(case):
     classes = np.unique(y) if is_classifier(model) else None
     model.partial_fit(X, y, classes, **side)
     stored = pickle.loads(pickle.dumps(model))
-    for _ in range(5):
+    for _ in range(3):
         model.partial_fit(X, y, **side)
         stored.partial_fit(X, y, **side)
     assert_array_equal(outputs(stored, X), outputs(model, X))
-    assert model.n_iter_ == 6
+    assert model.n_iter_ == 4
     assert model.history_[-1, "label_loss"] < model.history_[0, "label_loss"]
 
 

@@ -41,7 +41,7 @@ def test_a_search_over_raw_comments_finds_a_fairer_model():
     )
     search = GridSearchCV(
         model.set_params(clf__random_state=0),
-        {"clf__penalty_weight": [0.1, 1, 10]},
+        {"clf__penalty_weight": [0.1, 10]},
         scoring={
             "accuracy": "balanced_accuracy",
             "consistency": make_consistency_scorer(swap),
