@@ -61,6 +61,12 @@ class Geometry(Versioned):
         """The dimension of the space."""
         return self.directions.shape[1]
 
+    @property
+    def largest_scale(self) -> float:
+        """The largest fair length of a unit step, over all directions."""
+        has_rest = len(self.scales) < self.n_features
+        return float(self.scales.max(initial=has_rest))
+
     def transform(self, X: Matrix) -> np.ndarray:
         """``X @ Σ^½``, dense: coordinates in which the fair distance is Euclidean."""
         X = dense(X)

@@ -8,12 +8,6 @@ import numpy as np
 from .geometry import Geometry
 
 
-def largest_scale(geometry: Geometry) -> float:
-    """The largest fair length of a unit step, over all directions."""
-    has_rest = len(geometry.scales) < geometry.n_features
-    return float(geometry.scales.max(initial=has_rest))
-
-
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
     """The moves ``u @ A + v @ B`` with ``‖u‖ ≤ 1`` and ``‖v‖ ≤ 1``.
@@ -50,7 +44,7 @@ class Neighbourhood:
     def inverse_root(self) -> Geometry:
         """``B / √eps`` as a symmetric map: ``Σ^(-½)``, capped, and 0 where free."""
         scales = self.geometry.scales
-        floor = min(math.sqrt(self.eps) / self.max_move, largest_scale(self.geometry))
+        floor = min(math.sqrt(self.eps) / self.max_move, self.geometry.largest_scale)
         inverse = np.zeros_like(scales)
         np.divide(1, np.maximum(scales, floor), out=inverse, where=scales > 0)
         return Geometry(self.geometry.directions, inverse)

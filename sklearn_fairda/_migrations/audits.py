@@ -6,7 +6,7 @@ from .registry import State, added, moved, upgrade
 
 moved("_base.geometry", "_math.geometry", "Geometry")
 moved("audit._audit_result", "audit._attack.result", "AuditResult")
-moved("audit._certificate", "audit._certificates.certificate", "Certificate")
+moved("audit._certificate", "audit._certificates.result", "Certificate")
 moved("audit._loss_ratio", "audit._attack.result", "AuditResult")
 moved("metrics._individual", "metrics._lipschitz", "LipschitzRatio")
 

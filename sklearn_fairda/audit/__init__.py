@@ -3,7 +3,8 @@
 from .._shift.diagnosis import ShiftDiagnosis, diagnose_shift
 from ._attack.loss_ratio import audit_individual_fairness
 from ._attack.result import AuditResult
-from ._certificates.certificate import Certificate, certify_individual_fairness
+from ._certificates.certify import certify_individual_fairness
+from ._certificates.result import Certificate
 from ._report.compare import compare_models
 from ._report.report import ComparisonReport
 

@@ -17,6 +17,11 @@ from ._metric import EncodedTable, FairMetric
 from ._protected import ProtectedAttributeMetric
 
 
+def is_metric(thing: Any) -> bool:
+    """Whether ``thing`` is a fair metric, ours or the user's own."""
+    return hasattr(thing, "get_mahalanobis_matrix") and not isinstance(thing, type)
+
+
 def unfrozen(metric: Any) -> Any:
     """The metric inside any number of ``FrozenEstimator``."""
     while isinstance(metric, FrozenEstimator):
@@ -70,7 +75,7 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
     """
     if metric is None:
         metric = MahalanobisMetric()
-    if isinstance(metric, type) or not hasattr(metric, "get_mahalanobis_matrix"):
+    if not is_metric(metric):
         raise ValueError(
             "fair_metric must be None or an object from sklearn_fairda.distances, "
             f"such as ProtectedAttributeMetric(); got {metric!r}."

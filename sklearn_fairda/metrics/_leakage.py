@@ -80,11 +80,8 @@ def subspace_leakage(
     names = None if X is None else column_names(X)
     if is_model:
         stages = Stages.of(encoder, X)
-        encoder, X, names = (
-            stages.steps[-1],
-            stages.tables[-1],
-            stages.names(len(stages.steps) - 1),
-        )
+        encoder, X = stages.model, stages.tables[-1]
+        names = stages.names(len(stages.transformers))
     # A fair metric that has a view is linear in that one.
     view = getattr(encoder, "view_", None)
     if view is None and X is not None and needs_view(X):

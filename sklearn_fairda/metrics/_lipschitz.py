@@ -119,7 +119,7 @@ def lipschitz_ratio(
         X_counterfactual = read_variants(X_counterfactual, X)
     stages = Stages.of(estimator, X)
     if fair_metric is None:
-        fair_metric = getattr(stages.steps[-1], "fair_metric_", None)
+        fair_metric = getattr(stages.model, "fair_metric_", None)
     space = MetricSpace.of(
         stages,
         fair_metric,
@@ -132,11 +132,10 @@ def lipschitz_ratio(
         rows, outputs = space.data.X, _outputs(space, space.table, method)
     if X_counterfactual is None:
         first, second = _row_pairs(len(outputs), max_pairs, random_state)
-        pairs = [
-            _compare(space, rows[i], rows[j], outputs[i], outputs[j])
-            for block in row_blocks(len(first), rows.shape[1] + outputs.shape[1])
-            for i, j in [(first[block], second[block])]
-        ]
+        pairs = []
+        for block in row_blocks(len(first), rows.shape[1] + outputs.shape[1]):
+            i, j = first[block], second[block]
+            pairs.append(_compare(space, rows[i], rows[j], outputs[i], outputs[j]))
     else:
         pairs = []
         for block, variants in variant_blocks(X_counterfactual, X):

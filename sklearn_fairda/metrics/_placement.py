@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from .._data.rows import as_array, column_names, is_frame
 from .._utils.models import is_fitted
 from .._utils.params import check_choice
-from ..distances._fitting import unfrozen
-from ._stages import ColumnSelector, Stages, is_metric
+from ..distances._fitting import is_metric, unfrozen
+from ._stages import ColumnSelector, Stages
 
 METRIC_INPUTS = ("auto", "X", "last_step")
 

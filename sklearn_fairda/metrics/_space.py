@@ -71,7 +71,7 @@ class MetricSpace:
         metric = unfrozen(metric)
         stage = metric_stage(stages, metric, metric_input)
         columns = MetricColumns.of(metric)
-        *steps, model = stages.steps
+        steps, model = stages.transformers, stages.model
         before, after, table = steps[:stage], steps[stage:], stages.tables[stage]
         own = column_names(table)
         if columns.names and own and own != columns.names:

@@ -11,6 +11,7 @@ from .._data.cells import read_column
 from .._data.groups import is_missing
 from .._data.rows import as_array, column_names, take_columns
 from .._utils.models import names_after, steps_of
+from ..distances._fitting import is_metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,6 @@ class ColumnSelector:
     def get_feature_names_out(self, names: Any = None) -> list[Any]:
         """Their names."""
         return self.feature_names_in_
-
-
-def is_metric(step: Any) -> bool:
-    """Whether ``step`` is a fair metric."""
-    return hasattr(step, "get_mahalanobis_matrix") and not isinstance(step, type)
 
 
 @contextmanager
@@ -85,6 +81,16 @@ class Stages:
         tables = accumulate(steps[:-1], lambda X, step: step.transform(X), initial=X)
         with naming_rejected_columns(X):
             return cls(steps, list(tables))
+
+    @property
+    def model(self) -> Any:
+        """The last step."""
+        return self.steps[-1]
+
+    @property
+    def transformers(self) -> list[Any]:
+        """The steps before it."""
+        return self.steps[:-1]
 
     @property
     def model_stage(self) -> int:

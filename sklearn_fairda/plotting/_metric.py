@@ -8,12 +8,10 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
-from .._math.neighbourhood import largest_scale
 from .._utils.models import feature_names_after, steps_of
 from .._utils.params import check_number
 from .._utils.versioned import Versioned
-from ..distances._fitting import geometry_of
-from ..metrics._stages import is_metric
+from ..distances._fitting import geometry_of, is_metric
 from ._canvas import axes_for, literal
 
 _MOST_DIRECTIONS = 8
@@ -103,7 +101,7 @@ class FairMetricDisplay(Versioned):
         if hasattr(metric, "get_feature_names_out"):  # a level is a feature of its own
             names = metric.get_feature_names_out(names)
         lengths = 1 + (geometry.scales**2 - 1) @ np.square(geometry.directions)
-        dearest = largest_scale(geometry) or 1
+        dearest = geometry.largest_scale or 1
         discounts = 1 - lengths / dearest**2
         shown = np.argsort(-discounts, kind="stable")[:max_features]
         if not (n_cheap := np.sum(geometry.scales < 0.999 * dearest)):

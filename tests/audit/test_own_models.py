@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import sklearn_fairda as fairda
 from sklearn_fairda.audit import audit_individual_fairness as audit
 from sklearn_fairda.audit import certify_individual_fairness as certify
-from sklearn_fairda.audit._models.reading import read_formula
+from sklearn_fairda.audit._models.formulas import read_formula
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 
 from .problems import blobs, fit_quietly, loans, metric_of_kind

@@ -1,20 +1,16 @@
-"""Attacks, which search near each row for a similar row with a high loss.
+"""Attacks, which search near each row for a similar row with a high loss."""
 
-Each attack returns two sets of rows: those that it reaches along the free directions
-only, and those that it reaches along all directions.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._data.table import Categories, TableView
 from ..._math.geometry import Geometry
-from ..._math.neighbourhood import largest_scale
-from .._models.examined import ExaminedModel, Rows
+from .._models.formulas import Formula
+from .._models.linearize import as_numbers
 from .._models.moves import LinearMap
-from .._models.probing import as_numbers
+from .._models.perturbed import MovedRows, PerturbedModel
 from .losses import Loss
 
 # A step along a cheap direction costs at most this share of the most expensive one.
@@ -25,9 +21,15 @@ _FREE = 1e-6
 
 def free_limit(geometry: Geometry) -> float:
     """The largest scale that counts as free, or as cheap if no direction is free."""
-    largest = largest_scale(geometry) or 1
+    largest = geometry.largest_scale or 1
     has_free = (geometry.scales <= _FREE * largest).any()
     return (_FREE if has_free else _CHEAP) * largest
+
+
+def has_free_moves(perturbed: PerturbedModel) -> bool:
+    """Whether there is a free or cheap direction, or a group that may change."""
+    geometry = perturbed.space.geometry
+    return perturbed.moves_groups or (geometry.scales <= free_limit(geometry)).any()
 
 
 def directions_within(geometry: Geometry, limit: float) -> np.ndarray:
@@ -38,26 +40,34 @@ def directions_within(geometry: Geometry, limit: float) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class Attacked:
+    """The rows that an attack reaches ``along_free`` directions, and ``anywhere``."""
+
+    along_free: MovedRows
+    anywhere: MovedRows
+
+
+@dataclass(frozen=True, eq=False)
 class GradientAttack:
     """Plain gradient steps on ``loss - weight · d²`` from each row."""
 
     weight: float
     n_steps: int
     step: float
-    formula: Any
+    formula: Formula
     map: LinearMap
 
-    def __call__(self, examined: ExaminedModel, loss: Loss) -> tuple[Rows, Rows]:
-        geometry, start = examined.space.geometry, examined.start
+    def __call__(self, perturbed: PerturbedModel, loss: Loss) -> Attacked:
+        geometry, start = perturbed.space.geometry, perturbed.start
         sigma = Geometry(geometry.directions, geometry.scales**2)
-        inputs, moves = as_numbers(examined.inputs(start)), 0 * start.features
+        inputs, moves = as_numbers(perturbed.inputs(start)), 0 * start.features
         for _ in range(self.n_steps):
             scores, gradient = self.formula.forward(inputs + self.map.push(moves))
             ascent = self.map.pull(gradient(loss.slopes(scores)))
             moves += self.step * (ascent - 2 * self.weight * sigma.transform(moves))
         free = directions_within(geometry, free_limit(geometry))
-        along = examined.nearest(start.features + moves @ free.T @ free, start)
-        return along, examined.nearest(start.features + moves, start)
+        along = perturbed.nearest(start.features + moves @ free.T @ free, start)
+        return Attacked(along, perturbed.nearest(start.features + moves, start))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,29 +93,27 @@ class SearchAttack:
     def _ridge(self) -> float:
         return 1 / (2 * self.n_steps * self.step)
 
-    def __call__(self, examined: ExaminedModel, loss: Loss) -> tuple[Rows, Rows]:
-        geometry, start = examined.space.geometry, examined.start
-        has_groups = examined.groups is not None and not examined.group_columns
+    def __call__(self, perturbed: PerturbedModel, loss: Loss) -> Attacked:
+        geometry, start = perturbed.space.geometry, perturbed.start
         limit = free_limit(geometry)
-        has_free = has_groups or (geometry.scales <= limit).any()
-        n_free_steps = -(-self.n_steps // 2) if has_free else 0
-        is_level, prices = _single_features(examined.view, geometry)
-        rows, along = start.take(slice(None)), start
-        best = loss(examined.scores(rows, loss.classes))
+        n_free_steps = -(-self.n_steps // 2) if has_free_moves(perturbed) else 0
+        is_level, prices = _single_features(perturbed.view, geometry)
+        rows, along = start.copy(), start
+        best = loss(perturbed.scores(rows, loss.classes))
         for turn in range(self.n_steps):
             is_free, shape = turn < n_free_steps, rows.features.shape
-            if has_groups and turn % 3 == 0:
-                trial = rows._replace(groups=self._groups(examined, shape[0]))
+            if perturbed.moves_groups and turn % 3 == 0:
+                trial = replace(rows, groups=self._groups(perturbed, shape[0]))
             else:
-                if examined.view is not None and turn % 4 < 2:
+                if perturbed.view is not None and turn % 4 < 2:
                     moves = self._single_moves(shape, is_level, prices)
                 else:
-                    cheap = _CHEAP * largest_scale(geometry) if turn % 2 else -1
+                    cheap = _CHEAP * geometry.largest_scale if turn % 2 else -1
                     moves = self._moves(shape, geometry, limit if is_free else cheap)
-                trial = examined.nearest(rows.features + moves, rows)
+                trial = perturbed.nearest(rows.features + moves, rows)
             moved = trial.features - start.features
             squared = np.square(geometry.transform(moved)).sum(axis=1)
-            gain = loss(examined.scores(trial, loss.classes)) - self.weight * squared
+            gain = loss(perturbed.scores(trial, loss.classes)) - self.weight * squared
             moved *= moved
             gain -= self._ridge * (moved @ ~is_level)
             better = gain > best
@@ -114,8 +122,8 @@ class SearchAttack:
             rows.put(better, trial.take(better))
             best[better] = gain[better]
             if turn + 1 == n_free_steps:
-                along = rows.take(slice(None))
-        return along, rows
+                along = rows.copy()
+        return Attacked(along, rows)
 
     def _lengths(self, n_rows: int) -> np.ndarray:
         """Random lengths: long moves cross a tree's splits, and short ones refine."""
@@ -144,9 +152,9 @@ class SearchAttack:
         moves[np.arange(shape[0]), picked] = np.where(is_level[picked], 2, 2 * steps)
         return moves
 
-    def _groups(self, examined: ExaminedModel, n_rows: int) -> np.ndarray:
+    def _groups(self, perturbed: PerturbedModel, n_rows: int) -> np.ndarray:
         """For each row, a row of a random group."""
-        codes = examined.space.data.groups.codes  # type: ignore[union-attr]
+        codes = perturbed.space.data.groups.codes  # type: ignore[union-attr]
         return self.rng.choice(np.unique(codes, return_index=True)[1], n_rows)
 
 

@@ -1,6 +1,5 @@
 """The loss-ratio test of individual fairness."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +7,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from ..._data.rows import count_rows, take_rows
-from ..._math.neighbourhood import largest_scale
 from ..._utils.memory import row_blocks
 from ..._utils.models import response_method_of
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from ...metrics._constant import warn_if_constant
-from .._certificates.proof import checked_formula
-from .._models.examined import ExaminedModel, Rows, stages_of
-from .._models.probing import linear_map, slopes_of_columns, split_final_metrics
+from .._models.checks import predictor_stages
+from .._models.formulas import Formula, checked_formula
+from .._models.linearize import map_of_columns
+from .._models.perturbed import MovedRows, PerturbedModel
 from .._settings import check_settings
-from .attacks import GradientAttack, SearchAttack, directions_within, free_limit
+from .attacks import GradientAttack, SearchAttack, has_free_moves
 from .losses import Loss, loss_for
 from .result import AuditResult
 
@@ -122,9 +121,9 @@ def audit_individual_fairness(
     check_settings(distance_weight=distance_weight, min_loss=min_loss)
     check_settings(attack_steps=attack_steps, attack_lr=attack_lr)
     rng = own_generator(random_state)
-    stages = stages_of(estimator, X)
-    loss = loss_for(stages.steps[-1], y, count_rows(X))
-    examined = ExaminedModel.of(
+    stages = predictor_stages(estimator, X)
+    loss = loss_for(stages.model, y, count_rows(X))
+    perturbed = PerturbedModel.of(
         stages,
         fair_metric,
         metric_input,
@@ -132,77 +131,80 @@ def audit_individual_fairness(
         sensitive_features=sensitive_features,
         X_counterfactual=X_counterfactual,
     )
-    start, geometry = examined.start, examined.space.geometry
-    weight, step = _resolve_steps(examined, distance_weight, attack_lr)
-    attack, width = _choose_attack(examined, method, (weight, attack_steps, step), rng)
+    weight, step = _resolve_steps(perturbed, distance_weight, attack_lr)
+    attack: GradientAttack | SearchAttack
+    start, width = perturbed.start, 8 * perturbed.start.features.shape[1]
+    if (formula := _gradient_formula(perturbed, method)) is None:
+        attack = SearchAttack(weight, attack_steps, step, rng)
+        width += 4 * len(getattr(stages.model, "classes_", ()))
+    else:
+        to_input = map_of_columns(perturbed.table, perturbed.space.after)
+        attack = GradientAttack(weight, attack_steps, step, formula, to_input)
+        width = max(width, formula.width)
     # Blocks serve for all predictions, so a model that draws labels draws alike.
     blocks = list(row_blocks(len(start.features), width))
-    parts = [examined.take(block) for block in blocks]
+    parts = [perturbed.take(block) for block in blocks]
     found = [attack(part, loss.take(b)) for part, b in zip(parts, blocks, strict=True)]
     before, predictions = _answers(parts, [part.start for part in parts], loss)
     warn_if_constant("loss ratio", predictions)
-    has_groups = examined.groups is not None and not examined.group_columns
-    unmoved = AuditResult(
-        ratios=np.ones(len(before)),
-        X=start.features.copy(),
-        X_attacked=start.features,
-        feature_names=examined.space.feature_names,
-        predictions=predictions,
-        attacked_predictions=predictions,
-        distances=np.zeros(len(before)),
-        method="search" if isinstance(attack, SearchAttack) else "gradient",
-        threshold=threshold,
-        confidence=confidence,
-        distance_weight=weight,
-        attack_lr=step,
-        table=examined.view and take_rows(examined.table, start.groups),
-        groups=take_rows(examined.groups, start.groups) if has_groups else None,
-        free=None,
-        attacked_table=None,
-        attacked_groups=None,
-        _is_regression=is_regressor(examined.model),
-    )
+    original = start.features.copy()  # which may be the caller's own array
 
-    def result_of(attacked: list[Rows]) -> AuditResult:
-        after, answers = _answers(parts, attacked, loss)
-        rows = Rows(*map(np.concatenate, zip(*attacked, strict=True)))
-        moves = geometry.transform(rows.features - start.features)
-        return replace(
-            unmoved,
-            ratios=after.clip(min=min_loss) / before.clip(min=min_loss),
-            X_attacked=rows.features,
-            attacked_predictions=answers,
-            distances=np.linalg.norm(moves, axis=1),
-            attacked_table=examined.view and examined.table_of(rows),
-            attacked_groups=take_rows(examined.groups, rows.groups)
-            if has_groups
-            else None,
+    def groups_of(rows: MovedRows) -> Any:
+        return (
+            take_rows(perturbed.groups, rows.groups) if perturbed.moves_groups else None
         )
 
-    along_free, anywhere = map(list, zip(*found, strict=True))
-    has_free = has_groups or len(directions_within(geometry, free_limit(geometry)))
-    return replace(
-        result_of(anywhere), free=result_of(along_free) if has_free else None
-    )
+    def result_of(attacked: list[MovedRows], free: AuditResult | None) -> AuditResult:
+        after, answers = _answers(parts, attacked, loss)
+        rows, is_table = MovedRows.stack(attacked), perturbed.view is not None
+        moves = perturbed.space.geometry.transform(rows.features - original)
+        return AuditResult(
+            ratios=after.clip(min=min_loss) / before.clip(min=min_loss),
+            X=original,
+            X_attacked=rows.features,
+            feature_names=perturbed.space.feature_names,
+            predictions=predictions,
+            attacked_predictions=answers,
+            distances=np.linalg.norm(moves, axis=1),
+            method="search" if formula is None else "gradient",
+            threshold=threshold,
+            confidence=confidence,
+            distance_weight=weight,
+            attack_lr=step,
+            free=free,
+            table=take_rows(perturbed.table, start.groups) if is_table else None,
+            attacked_table=perturbed.table_of(rows) if is_table else None,
+            groups=groups_of(start),
+            attacked_groups=groups_of(rows),
+            _is_regression=is_regressor(stages.model),
+        )
+
+    free = None
+    if has_free_moves(perturbed):
+        free = result_of([each.along_free for each in found], None)
+    return result_of([each.anywhere for each in found], free)
 
 
 def _answers(
-    parts: list[ExaminedModel], rows: list[Rows], loss: Loss
+    parts: list[PerturbedModel], blocks: list[MovedRows], loss: Loss
 ) -> tuple[np.ndarray, np.ndarray]:
     """The losses and predictions of all blocks of rows."""
-    pairs = list(zip(parts, rows, strict=True))
-    losses = [loss.take(p.start.groups)(p.scores(r, loss.classes)) for p, r in pairs]
-    return np.concatenate(losses), np.concatenate([p.predict(r) for p, r in pairs])
+    losses, predictions = [], []
+    for part, rows in zip(parts, blocks, strict=True):
+        positions = part.start.groups  # an unmoved row is in its own group
+        losses.append(loss.take(positions)(part.scores(rows, loss.classes)))
+        predictions.append(part.predict(rows))
+    return np.concatenate(losses), np.concatenate(predictions)
 
 
 def _resolve_steps(
-    examined: ExaminedModel, weight: Any, step: Any
+    perturbed: PerturbedModel, weight: Any, step: Any
 ) -> tuple[float, float]:
-    space = examined.space
+    space = perturbed.space
     if weight == "auto" and space.data.view is not None:
         weight = _STANDARD_WEIGHT
     if weight == "auto":
-        variances = examined.start.features.var(axis=0)
+        variances = perturbed.start.features.var(axis=0)
         if variances.max() > 100 * max(np.median(variances), 1):
             warn(
                 f"The feature {space.feature_names[variances.argmax()]!r} varies far "
@@ -212,7 +214,7 @@ def _resolve_steps(
             )
         # Rounded, so that samples of one table get the same test.
         weight = _STANDARD_WEIGHT / 10 ** np.round(np.log10(variances.max() or 1))
-    longest = 1 / (2 * weight * (largest_scale(space.geometry) or 1) ** 2)
+    longest = 1 / (2 * weight * (space.geometry.largest_scale or 1) ** 2)
     if step == "auto":
         step = longest
     if step > longest * (1 + 1e-9):
@@ -224,25 +226,16 @@ def _resolve_steps(
     return float(weight), float(step)
 
 
-def _choose_attack(
-    examined: ExaminedModel, method: str, steps: tuple[float, int, float], rng: Any
-) -> tuple[GradientAttack | SearchAttack, int]:
-    """The attack, and about how many numbers a row takes in it."""
-    model, after, table = examined.model, examined.space.after, examined.table
-    output, formula = response_method_of(model), None
-    width = 8 * examined.start.features.shape[1]
-    if method != "search" and examined.view is None and examined.groups is None:
-        formula = checked_formula(model, examined.inputs(examined.start), output)
-    if formula is not None:
-        others, matrix = split_final_metrics(after)[0], None
-        if others:
-            matrix = slopes_of_columns(table, others, range(table.shape[1]))
-        path = linear_map(table, after, matrix)
-        return GradientAttack(*steps, formula, path), max(width, formula.width)
-    if method == "gradient":
+def _gradient_formula(perturbed: PerturbedModel, method: str) -> Formula | None:
+    """What the gradient attack differentiates, or ``None`` for the search."""
+    model, formula = perturbed.model, None
+    output = response_method_of(model)
+    if method != "search" and perturbed.view is None and perturbed.groups is None:
+        formula = checked_formula(model, perturbed.inputs(perturbed.start), output)
+    if formula is None and method == "gradient":
         raise ValueError(
             f"The gradient of {type(model).__name__}.{output} is not known"
-            f"{' among the valid rows of a raw table' if examined.view else ''}. "
+            f"{' among the valid rows of a raw table' if perturbed.view else ''}. "
             "Use method='search'."
         )
-    return SearchAttack(*steps, rng), width + 4 * len(getattr(model, "classes_", ()))
+    return formula

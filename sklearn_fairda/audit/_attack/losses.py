@@ -1,5 +1,6 @@
 """The loss that an audit tries to raise, for classes and for responses."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,18 +17,19 @@ _BASE_ERROR = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class Loss(ABC):
     """Each row's loss, as a function of the model's scores."""
 
     truth: np.ndarray
     classes: Any = None
 
+    @abstractmethod
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """The loss of each row."""
 
+    @abstractmethod
     def slopes(self, scores: np.ndarray) -> np.ndarray:
         """The gradient in the scores."""
-        raise NotImplementedError
 
     def take(self, rows: Any) -> Self:
         """The loss of some of the rows."""

@@ -14,15 +14,14 @@ from ..._data.groups import factorize, is_missing
 from ..._data.rows import column_names, find_columns, is_frame, take_rows
 from ..._utils.params import check_number
 from ..._utils.warnings import warn
-from .._models.paths import Paths
+from .._models.lineage import Lineage
 
-_MOST_COMBINATIONS = 10_000
 _MOST_LISTED = 8
 
 
-def levels_of(X: Any, position: int, cells: np.ndarray, paths: Paths) -> np.ndarray:
+def levels_of(X: Any, position: int, cells: np.ndarray, lineage: Lineage) -> np.ndarray:
     """A column's values in ``X``, and the levels that an encoder or its dtype knows."""
-    known = paths.levels.get(position, [])
+    known = lineage.levels.get(position, [])
     if not known and is_frame(X):
         column = nw.from_native(X)[:, position]
         if column.dtype == nw.Boolean:
@@ -48,7 +47,7 @@ def in_words(values: np.ndarray) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class ColumnChange:
     """What one column may become: one of some ``values``, or a number near its own.
 
     Attributes
@@ -76,7 +75,7 @@ class Change:
 
     @classmethod
     def read(
-        cls, X: Any, position: int, given: Any, paths: Paths, bounded: bool
+        cls, X: Any, position: int, given: Any, lineage: Lineage, bounded: bool
     ) -> Self:
         """Check an entry of ``changes``; intervals need a model that is ``bounded``."""
         names, cells = column_names(X), read_column(X, position)
@@ -84,9 +83,9 @@ class Change:
         change, where = cls(position, name, cells, cells[:0]), f"changes[{name!r}]"
         if isinstance(given, Real) and not isinstance(given, bool):
             check_number(where, given, at_least=0)
-            return change._within(float(given), paths, bounded)
+            return change._within(float(given), lineage, bounded)
         if isinstance(given, str) and given == "any":
-            values = levels_of(X, position, cells, paths)
+            values = levels_of(X, position, cells, lineage)
             if len(values) < 2:
                 raise ValueError(
                     f"{where} is 'any', but X and estimator show {len(values)} "
@@ -100,9 +99,9 @@ class Change:
                 f"{where} must be 'any', a list or range of values, or the largest "
                 f"change as a number; got {given!r:.60}."
             )
-        return replace(change, values=change._listed(list(given), paths))
+        return replace(change, values=change._listed(list(given), lineage))
 
-    def _listed(self, given: list[Any], paths: Paths) -> np.ndarray:
+    def _listed(self, given: list[Any], lineage: Lineage) -> np.ndarray:
         where = f"changes[{self.name!r}]"
         present = [value for value in given if not is_missing(value)]
         own = next((cell for cell in self.cells if not is_missing(cell)), None)
@@ -115,7 +114,7 @@ class Change:
                 f"{where} must list values like the column's own, such as {own!r}; "
                 f"got {given!r:.60}."
             )
-        known = paths.levels.get(self.position, present)
+        known = lineage.levels.get(self.position, present)
         if unknown := [value for value in present if value not in known]:
             warn(
                 f"{where} lists {unknown[:5]}, which the encoder did not see in fit. "
@@ -123,7 +122,7 @@ class Change:
             )
         return np.fromiter(dict.fromkeys(given), self.cells.dtype)
 
-    def _within(self, amount: float, paths: Paths, bounded: bool) -> Self:
+    def _within(self, amount: float, lineage: Lineage, bounded: bool) -> Self:
         if self.cells.dtype.kind != "f":
             raise ValueError(
                 f"changes[{self.name!r}] is an amount, but that column does not hold "
@@ -135,10 +134,10 @@ class Change:
                 f"The column {self.name!r} is missing in every row, so it cannot move "
                 "by an amount. Give a list of values for it in changes."
             )
-        codes, is_whole = paths.levels.get(self.position), not (present % 1).any()
-        in_steps = not bounded or codes is not None or self.position in paths.curved
+        codes, is_whole = lineage.levels.get(self.position), not (present % 1).any()
+        in_steps = not bounded or codes is not None or self.position in lineage.curved
         if in_steps and amount and not (is_whole and amount >= 1):
-            step = paths.curved.get(self.position, "an encoder" if codes else None)
+            step = lineage.curved.get(self.position, "an encoder" if codes else None)
             why = (
                 f"{step} is not linear in it"
                 if step
@@ -205,14 +204,14 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False)
-class Changes:
+class StatedChanges:
     """The rows ``X``, and the changes that may be made in any combination."""
 
     X: Any
-    columns: tuple[Change, ...]
+    columns: tuple[ColumnChange, ...]
 
     @classmethod
-    def read(cls, X: Any, given: Any, paths: Paths, bounded: bool) -> Self:
+    def read(cls, X: Any, given: Any, lineage: Lineage, bounded: bool) -> Self:
         """Check the argument ``changes``."""
         if not isinstance(given, Mapping):
             raise ValueError(
@@ -225,18 +224,11 @@ class Changes:
                 "changes gives the same column twice, by name and by position. Remove "
                 "one of the two entries."
             )
-        pairs = zip(positions, given.values(), strict=True)
-        changes = cls(
-            X, tuple([Change.read(X, *pair, paths, bounded) for pair in pairs])
-        )
-        if changes.n_combinations > _MOST_COMBINATIONS:
-            widest = max(changes.columns, key=lambda column: column.n_options)
-            raise ValueError(
-                f"changes makes {changes.n_combinations:,} combinations for each row; "
-                f"the limit is {_MOST_COMBINATIONS:,}. List fewer values of "
-                f"{widest.name!r}, or certify fewer columns at a time."
-            )
-        return changes
+        columns = [
+            ColumnChange.read(X, position, change, lineage, bounded)
+            for position, change in zip(positions, given.values(), strict=True)
+        ]
+        return cls(X, tuple(columns))
 
     @property
     def n_combinations(self) -> int:
@@ -244,12 +236,15 @@ class Changes:
         return math.prod(column.n_options for column in self.columns)
 
     @property
-    def intervals(self) -> list[Change]:
+    def intervals(self) -> list[ColumnChange]:
         """The columns that change within a continuous range."""
         return [column for column in self.columns if column.is_interval]
 
     def rows(
-        self, rows: np.ndarray, combinations: np.ndarray, steps: Any = None
+        self,
+        rows: np.ndarray,
+        combinations: np.ndarray,
+        steps: np.ndarray | None = None,
     ) -> Any:
         """These rows of ``X``, each in its combination, and moved by its ``steps``."""
         table = take_rows(self.X, rows)

@@ -1,5 +1,6 @@
 """What a fair metric's neighbourhood covers, in the user's columns and units."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,26 @@ from ..._utils.models import transform_through
 from ..._utils.warnings import warn
 from ...metrics._space import MetricSpace
 from ...metrics._stages import Stages
-from .._models.paths import Paths
-from .._models.probing import probe_rows, two_far_values
+from .._models.lineage import Lineage
+from .._models.linearize import probe_rows, two_far_values
 from .changes import in_words, levels_of
 
 _MOST_COLUMNS = 500
 _MOST_LEVELS = 50
 _MOST_NAMED = 8
 FULL = 1 + 1e-9  # the share of a neighbourhood that a move on its edge uses
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """The covered change of one column, as an amount or a list, and as a phrase.
+
+    ``misleads`` is set if ``reach`` looks long enough for a change that it misses.
+    """
+
+    change: float | list[Any]
+    phrase: str = ""
+    misleads: bool = False
 
 
 def describe(
@@ -33,29 +46,33 @@ def describe(
     X = stages.tables[0]
     X = check_table(dense(X) if sparse.issparse(X) else X)
     names = column_names(X) or list(range(X.shape[1]))
-    tried, gaps, unclear = _values_to_try(X, names, space)
+    tried, gaps = _values_to_try(X, names, space)
     covered: dict[Any, Any] = {}
-    phrases = []
-    for (position, values), features in _measure(X, tried, space):
-        name = names[position]
+    free_phrases: list[str] = []
+    other_phrases: list[str] = []
+    for position, features in _features_of(X, tried, space).items():
+        name, values = names[position], tried[position]
         label = name if isinstance(name, str) else f"column {name}"
-        is_axis = around.geometry.spread is None and _is_free(around, features)
+        is_free = around.geometry.spread is None and _is_free(around, features)
         if position in gaps:
             found = _numbers_covered(around, values, features, gaps[position])
         else:
             found = _levels_covered(around, values, features)
-        covered[name], phrase, is_trap = found
-        if phrase:
-            phrases.append((not is_axis, f"{label} {phrase}"))
-        if is_axis and is_trap:
+        covered[name] = found.change
+        if found.phrase:
+            (free_phrases if is_free else other_phrases).append(
+                f"{label} {found.phrase}"
+            )
+        if is_free and found.misleads:
             warn(
                 f"reach={around.reach:g} does not cover a change of {label}, because "
                 "that is a longer move in the features that the metric measures. Raise "
                 "reach, or state the neighbourhood in the units of X, with "
                 f"changes={{{name!r}: 'any'}}."
             )
-    listed = [phrase for _, phrase in sorted(phrases, key=lambda each: each[0])]
-    return covered, text + _in_the_columns(listed, len(covered), unclear)
+    unclear = [name for position, name in enumerate(names) if position not in tried]
+    text += _in_the_columns(free_phrases + other_phrases, len(covered), unclear)
+    return covered, text
 
 
 def _in_the_metric(space: MetricSpace, around: Neighbourhood) -> str:
@@ -79,11 +96,9 @@ def _in_the_metric(space: MetricSpace, around: Neighbourhood) -> str:
 def _in_the_columns(phrases: list[str], n_columns: int, unclear: list[Any]) -> str:
     text = ""
     if phrases:
-        more = len(phrases) - _MOST_NAMED
-        named = [
-            *phrases[:_MOST_NAMED],
-            *[f"{more} more, listed in covered"] * (more > 0),
-        ]
+        named = phrases[:_MOST_NAMED]
+        if n_more := len(phrases) - len(named):
+            named.append(f"{n_more} more, listed in covered")
         text = (
             " In the units of X, each of these changes is covered while the other "
             f"columns stay the same: {'; '.join(named)}."
@@ -101,11 +116,11 @@ def _in_the_columns(phrases: list[str], n_columns: int, unclear: list[Any]) -> s
 
 def _numbers_covered(
     around: Neighbourhood, values: np.ndarray, features: np.ndarray, gap: float
-) -> tuple[Any, str, bool]:
-    """The largest covered change, its phrase, and whether to warn about ``reach``."""
+) -> _Covered:
+    """The largest covered change of a number."""
     share = around.share_used(features[1:] - features[:1])[0]
     if not share:
-        return np.inf, "by any amount", False
+        return _Covered(np.inf, "by any amount")
     amount = float(abs(values[1]) / share) if share < 1e100 else 0.0
     phrase, is_short = "", amount * FULL < gap
     if amount:
@@ -113,65 +128,58 @@ def _numbers_covered(
         phrase = f"by up to {np.floor(amount * FULL / digit) * digit:g}"
         if is_short:
             phrase += f", which is less than the {gap:g} between its two values"
-    return amount, phrase, is_short and gap <= around.reach
+    return _Covered(amount, phrase, misleads=is_short and gap <= around.reach)
 
 
 def _levels_covered(
     around: Neighbourhood, values: np.ndarray, features: np.ndarray
-) -> tuple[Any, str, bool]:
-    """The same for levels, which are listed if a change between any two is covered."""
+) -> _Covered:
+    """A category's levels, which are listed if a change between any two is covered."""
     first, second = np.triu_indices(len(values), k=1)
     inside = around.share_used(features[first] - features[second]) <= FULL
     if inside.all():
-        return values.tolist(), f"to {in_words(values)}", False
+        return _Covered(values.tolist(), f"to {in_words(values)}")
     phrase = f"between {inside.sum()} of {len(inside)} pairs of values"
-    return [], phrase if inside.any() else "", around.reach >= 1
+    return _Covered([], phrase if inside.any() else "", misleads=around.reach >= 1)
 
 
 def _values_to_try(
     X: Any, names: list[Any], space: MetricSpace
-) -> tuple[dict[int, np.ndarray], dict[int, float], list[Any]]:
-    """Each column's levels, or two numbers; the numbers' gaps; and the other columns.
+) -> tuple[dict[int, np.ndarray], dict[int, float]]:
+    """Each column's levels, or two numbers; and the gap of each column of numbers.
 
-    A column of numbers has a gap of 0 unless it holds just two values.
+    That gap is 0 unless the column holds just two values. A column is left out if no
+    few values show what its changes become.
     """
-    paths = Paths.through(space.before, X.shape[1], column_names(X))
-    view, tried, gaps, unclear = space.data.view, {}, {}, []
+    lineage = Lineage.through(space.before, X)
+    view, tried, gaps = space.data.view, {}, {}
     seen = {column.name: column for column in view.columns} if view else {}
     for position, name in enumerate(names):
         cells = read_column(X, position)
         own = seen.get(name if isinstance(name, str) else f"x{name}")
-        levels = levels_of(X, position, cells, paths)
-        if isinstance(own, Categories) and position not in paths.levels:
+        levels = levels_of(X, position, cells, lineage)
+        if isinstance(own, Categories) and position not in lineage.levels:
             levels = np.fromiter(own.levels, object)
-        is_category = cells.dtype == object or position in paths.levels
+        if cells.dtype == object or position in lineage.levels:
+            if position not in lineage.mixed and 2 <= len(levels) <= _MOST_LEVELS:
+                tried[position] = levels
+            continue
         is_unknown = isinstance(own, Numbers) and not len(own.support)
-        if (
-            is_category
-            and position not in paths.mixed
-            and 2 <= len(levels) <= _MOST_LEVELS
-        ):
-            tried[position] = levels
-        elif (
-            is_category
-            or is_unknown
-            or position in paths.curved
-            or cells.dtype != float
-        ):
-            unclear.append(name)
-        else:
+        if cells.dtype == float and not is_unknown and position not in lineage.curved:
             tried[position] = two_far_values(cells)
             gaps[position] = float(np.ptp(levels)) if len(levels) == 2 else 0.0
-    return tried, gaps, unclear
+    return tried, gaps
 
 
-def _measure(X: Any, tried: dict[int, np.ndarray], space: MetricSpace) -> Any:
-    """Each item of ``tried``, with the metric's features of rows with its values."""
+def _features_of(
+    X: Any, tried: dict[int, np.ndarray], space: MetricSpace
+) -> dict[int, np.ndarray]:
+    """For each column, the metric's features of rows with its ``tried`` values."""
     if not tried:
-        return []
+        return {}
     rows, places = probe_rows(X, tried)
     features = dense(space.encode(transform_through(space.before, rows), "X"))
-    return zip(tried.items(), (features[place] for place in places), strict=True)
+    return {j: features[place] for j, place in zip(tried, places, strict=True)}
 
 
 def _is_free(around: Neighbourhood, features: np.ndarray) -> bool:

@@ -1,7 +1,9 @@
 """The sets of moves that a certificate covers, as the model's last step sees them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -53,27 +55,27 @@ class LinearMap:
         return 2 * error  # once in the row, and once in its neighbour
 
 
-class Moves:
+class Moves(ABC):
     """A sum of ellipsoids: all ``Σ uᵢ @ Mᵢ`` with each ``‖uᵢ‖ ≤ 1``, then ``map``."""
 
     map: LinearMap
 
+    @abstractmethod
     def factors(self, slopes: np.ndarray) -> list[np.ndarray]:
         """Each ``slopes @ Mᵢᵀ``, for linear functions of the model's input."""
-        raise NotImplementedError
 
+    @abstractmethod
     def combine(self, units: list[np.ndarray]) -> np.ndarray:
         """``Σ uᵢ @ Mᵢ``, before the map."""
-        raise NotImplementedError
 
-    @cached_property
+    @property
+    @abstractmethod
     def radius(self) -> float:
         """An upper bound on the Euclidean length of a move, after the map."""
-        raise NotImplementedError
 
+    @abstractmethod
     def extent(self) -> np.ndarray:
         """The most that each coordinate moves, before the map."""
-        raise NotImplementedError
 
     def largest_change(self, slopes: np.ndarray) -> np.ndarray:
         """The most that a move adds to each linear function."""
@@ -132,6 +134,11 @@ class BoxMoves(Moves):
 
     amounts: np.ndarray
     map: LinearMap
+
+    @classmethod
+    def none(cls) -> Self:
+        """The box in which nothing moves."""
+        return cls(np.zeros(0), LinearMap())
 
     def factors(self, slopes: np.ndarray) -> list[np.ndarray]:
         return list((self.map.pull(slopes) * self.amounts).T[..., np.newaxis])

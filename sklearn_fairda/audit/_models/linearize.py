@@ -1,22 +1,24 @@
-"""Measuring what a change in one column becomes in a pipeline's later steps."""
+"""The linear map from a move in some columns to the move of the model's input.
+
+``Lineage`` says in which columns the steps are linear, and a few rows give the slopes.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._data.cells import read_column, with_cells
-from ..._data.groups import is_missing
-from ..._data.rows import as_array, column_names, dense, is_frame, take_rows
-from ..._data.table import Categories, Numbers, TableView
+from ..._data.rows import as_array, dense, is_frame, take_rows
+from ..._data.table import Categories, TableView
 from ..._utils.memory import require_memory
 from ..._utils.models import transform_through
-from ...metrics._stages import is_metric
+from ...distances._fitting import is_metric
+from .checks import is_known_class
+from .lineage import Lineage
 from .moves import LinearMap
-from .paths import Paths
-from .reading import is_known_class, roundoff_of
+from .perturbed import PerturbedModel, plain_view
 
 # A fair metric that is a step rounds its output to this share of the terms' sizes.
 _METRIC_GRID = 2.0**-34
@@ -27,22 +29,13 @@ def as_numbers(table: Any) -> np.ndarray:
     return dense(table).astype(np.float64)
 
 
-def plain_view(table: Any) -> TableView:
-    """The view of complete numbers in which they stay as they are."""
-    names, cells = column_names(table), as_numbers(table).T
-    labels = names or [f"x{position}" for position in range(len(cells))]
-    columns = map(Numbers.fit, labels, cells)
-    return TableView(tuple(replace(c, mean=0.0, scale=1.0) for c in columns), names)
+def roundoff_of(*dtypes: Any) -> float:
+    """The relative error of one operation in the coarsest of these precisions.
 
-
-def with_known_codes(view: TableView, paths: Paths) -> TableView:
-    """``view``, in which a number that an encoder reads takes only the known values."""
-    columns = list(view.columns)
-    for position, levels in paths.levels.items():
-        if isinstance(column := columns[position], Numbers) and len(column.support):
-            codes = np.unique([level for level in levels if not is_missing(level)])
-            columns[position] = replace(column, support=codes, is_discrete=True)
-    return replace(view, columns=tuple(columns))
+    That of the proof, in float64, is added.
+    """
+    floats = [np.float64, *(each for each in dtypes if np.dtype(each).kind == "f")]
+    return float(max(np.finfo(each).eps for each in floats)) / 2 + 2.0**-53
 
 
 def two_far_values(cells: np.ndarray) -> np.ndarray:
@@ -71,8 +64,44 @@ def probe_rows(
     return rows, places
 
 
-def split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """The other steps, and the fair metrics on plain numbers that end ``steps``."""
+def map_of_columns(
+    table: Any, steps: Sequence[Any], positions: Sequence[int] | None = None
+) -> LinearMap:
+    """The map of moves in these columns, in which ``steps`` must be linear.
+
+    ``None`` stands for all the columns.
+    """
+    others = _split_final_metrics(steps)[0]
+    if positions is None and not others:
+        return _linear_map(table, steps, None)
+    moving = range(table.shape[1]) if positions is None else positions
+    return _linear_map(table, steps, _slopes_of_columns(table, others, moving))
+
+
+def map_of_features(perturbed: PerturbedModel, extent: np.ndarray) -> LinearMap:
+    """The map of moves in the metric's features, each by at most its ``extent``."""
+    table, steps, matrix = perturbed.table, perturbed.space.after, None
+    others = _split_final_metrics(steps)[0]
+    if others or perturbed.space.data.view is not None:
+        view = perturbed.view or plain_view(table)
+        matrix = _slopes_of_features(table, others, view, moving_columns(view, extent))
+    return _linear_map(table, steps, matrix)
+
+
+def moving_columns(view: TableView, extent: np.ndarray) -> list[int]:
+    """The columns with a feature whose ``extent`` is more than rounding."""
+    return [
+        position
+        for position, span in enumerate(view.spans)
+        if extent[span].max(initial=0) > 1e-12 * extent.max()
+    ]
+
+
+def _split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """The other steps, and the fair metrics on plain numbers that end ``steps``.
+
+    Those metrics keep their low-rank form, as their matrices may be too large.
+    """
     cut = len(steps)
     while cut and is_metric(step := steps[cut - 1]) and is_known_class(step):
         if step.view_ is not None:
@@ -81,13 +110,13 @@ def split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     return list(steps[:cut]), list(steps[cut:])
 
 
-def linear_map(
-    table: Any, steps: Sequence[Any], matrix: np.ndarray | None = None
+def _linear_map(
+    table: Any, steps: Sequence[Any], matrix: np.ndarray | None
 ) -> LinearMap:
     """The map of ``steps``, given the ``matrix`` of all but their final metrics."""
     made = transform_through(steps, take_rows(table, np.arange(1)))
     roundoff, grid = roundoff_of(*_dtypes(table), *_dtypes(made)), 0.0
-    others, metrics = split_final_metrics(steps)
+    others, metrics = _split_final_metrics(steps)
     if any(map(is_metric, others)):
         roundoff += 16 * _METRIC_GRID
     for metric in metrics:
@@ -105,41 +134,43 @@ def _dtypes(table: Any) -> list[Any]:
     ]
 
 
-def slopes_of_columns(
+def _slopes_of_columns(
     table: Any, steps: Sequence[Any], positions: Sequence[int]
 ) -> np.ndarray:
     """What a unit of each of these linear columns adds to the output of ``steps``."""
+    if not positions:
+        made = transform_through(steps, take_rows(table, np.arange(1)))
+        return np.zeros((0, as_numbers(made).shape[1]))
     tried = {j: two_far_values(read_column(table, j)) for j in positions}
     made = as_numbers(transform_through(steps, probe_rows(table, tried)[0]))
     gaps = np.array([values[1] for values in tried.values()])
     return (made[1::2] - made[::2]) / gaps[:, np.newaxis]
 
 
-def slopes_of_features(
-    table: Any, steps: Sequence[Any], view: TableView, moved: Sequence[bool]
+def _slopes_of_features(
+    table: Any, steps: Sequence[Any], view: TableView, moving: Sequence[int]
 ) -> np.ndarray:
     """The same for each feature of ``view``, between valid rows.
 
-    A column that is not linear is left out, unless it is ``moved``: an error names it.
+    A column that is not linear is left out, unless it is ``moving``: an error names it.
     """
-    paths = Paths.through(steps, len(view.columns), column_names(table))
+    lineage = Lineage.through(steps, table)
     start, tried = view.values(table), {}
     for j, column in enumerate(view.columns):
-        is_number = isinstance(column, Numbers)
-        is_linear = is_number and j not in paths.curved and j not in paths.levels
-        if not (moved[j] or is_linear) or (
-            isinstance(column, Numbers) and not len(column.support)
-        ):
-            continue
-        if j in paths.mixed or (j in paths.curved and is_number):
-            raise ValueError(
-                _not_linear(column.name, paths.curved.get(j, "an encoder"))
-            )
         if isinstance(column, Categories):
+            is_followed, is_bent = j in moving, j in lineage.mixed
             values = np.arange(len(column.levels), dtype=np.float64)
         else:
-            is_code = j in paths.levels
+            is_code = j in lineage.levels
+            is_linear = not is_code and j not in lineage.curved
+            is_followed = len(column.support) > 0 and (is_linear or j in moving)
+            is_bent = j in lineage.mixed or j in lineage.curved
             values = column.support if is_code else two_far_values(start[:, j])
+        if not is_followed:
+            continue
+        if is_bent:
+            step = lineage.curved.get(j, "an encoder")
+            raise ValueError(_not_linear(column.name, step))
         cells, picks = column.cells(np.append(values, [np.nan] * column.has_missing))
         tried[j] = cells[picks]
     rows, places = probe_rows(table, tried or {0: read_column(table, 0)[:1]})

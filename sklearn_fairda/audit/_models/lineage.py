@@ -7,7 +7,7 @@ classes. What it does not know is taken to do anything with its columns.
 from collections import UserList
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import decomposition, preprocessing
@@ -16,9 +16,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 
+from ..._data.rows import column_names
 from ..._utils.models import steps_of
-from ...metrics._stages import ColumnSelector, is_metric
-from .reading import is_known_class
+from ...distances._fitting import is_metric
+from ...metrics._stages import ColumnSelector
+from .checks import is_known_class
 
 _SCALERS = (
     preprocessing.MaxAbsScaler,
@@ -53,7 +55,7 @@ class _Origin(NamedTuple):
 
 
 @dataclass
-class Paths:
+class Lineage:
     """What some transformers do with their input columns, by position.
 
     Attributes
@@ -71,11 +73,10 @@ class Paths:
     levels: dict[int, list[Any]] = field(default_factory=dict)
 
     @classmethod
-    def through(
-        cls, steps: Sequence[Any], n_columns: int, names: Sequence[Any] | None
-    ) -> "Paths":
-        """Follow the columns, which have these ``names``, through fitted steps."""
-        origins = [_Origin(frozenset([j]), True) for j in range(n_columns)]
+    def through(cls, steps: Sequence[Any], table: Any) -> Self:
+        """Follow the columns of ``table`` through fitted steps."""
+        names = column_names(table)
+        origins = [_Origin(frozenset([j]), True) for j in range(table.shape[1])]
         # Up to the first real step, columns go by name.
         for step in steps:
             fitted = getattr(step, "feature_names_in_", None)
@@ -84,9 +85,9 @@ class Paths:
                 origins = [by_name.get(name, _Origin(frozenset())) for name in fitted]
             if type(step) is not ColumnSelector:
                 break
-        paths = cls()
-        paths._follow([s for s in steps if type(s) is not ColumnSelector], origins)
-        return paths
+        lineage = cls()
+        lineage._follow([s for s in steps if type(s) is not ColumnSelector], origins)
+        return lineage
 
     def _follow(self, steps: Sequence[Any], origins: list[_Origin]) -> list[_Origin]:
         """The origins of the outputs; a single one stands for any number of them."""

@@ -1,0 +1,194 @@
+"""Certificates for changes that the user states in their own columns.
+
+Listed values and whole steps are tried in every combination, which works with any
+classifier. Around each combination, a formula is bounded over the continuous ranges.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.cells import check_table
+from ..._data.rows import column_names, dense
+from ..._utils.memory import require_memory, row_blocks
+from ..._utils.models import (
+    response_method_of,
+    scores_of,
+    transform_through,
+    two_columns,
+)
+from ...metrics._stages import Stages
+from .._models.formulas import BoundedFormula, bounded_formula
+from .._models.lineage import Lineage
+from .._models.linearize import as_numbers, map_of_columns
+from .._models.moves import BoxMoves
+from .changes import StatedChanges
+from .margins import MarginBounds, class_positions, leads_of
+from .result import Certificate
+
+_MOST_COMBINATIONS = 10_000
+
+
+def certify_changes(stages: Stages, given: Any, labels: np.ndarray) -> Certificate:
+    """Decide whether each row keeps its label under the ``changes`` argument."""
+    table = _dense_table(stages)
+    formula = bounded_formula(stages.model, stages.tables[-1])
+    lineage = Lineage.through(stages.transformers, table)
+    changes = StatedChanges.read(table, given, lineage, bounded=formula is not None)
+    found = _Enumeration(stages, changes, labels, formula).run()
+    names = column_names(table) or [f"x{j}" for j in range(table.shape[1])]
+    return Certificate(
+        certified=found.certified,
+        refuted=found.refuted,
+        counterexamples=changes.rows(
+            np.flatnonzero(found.refuted),
+            found.combinations[found.refuted],
+            found.steps[found.refuted],
+        ),
+        feature_names=[str(name) for name in names],
+        margins=found.margins,
+        eps=None,
+        reach=None,
+        covered=changes.covered,
+        coverage=str(changes),
+    )
+
+
+def _dense_table(stages: Stages) -> Any:
+    X = stages.tables[0]
+    if stages.width(0) is None:
+        raise ValueError(
+            "changes needs X to be a table with columns. For texts, use "
+            "prediction_consistency with a WordSwap."
+        )
+    if sparse.issparse(X):
+        n_bytes = 8 * X.shape[0] * X.shape[1]
+        require_memory(n_bytes, "Making X dense", "Pass fewer rows.")
+        X = dense(X)
+    return check_table(X)
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcomes:
+    """The fields of a ``Certificate`` for some rows.
+
+    A refuted row's counterexample is the row in its entry of ``combinations``, with
+    the continuous columns moved by its ``steps``.
+    """
+
+    certified: np.ndarray
+    refuted: np.ndarray
+    margins: np.ndarray
+    combinations: np.ndarray
+    steps: np.ndarray
+
+    def include(self, rows: np.ndarray, tried: "_Outcomes") -> None:
+        """Add the outcomes of some combinations, each of which is one of ``rows``."""
+        np.minimum.at(self.margins, rows, tried.margins)
+        self.certified[rows[~tried.certified]] = False
+        # Keep the first combination that flips, as the early ones change least.
+        new = np.flatnonzero(tried.refuted & ~self.refuted[rows])
+        new = new[np.unique(rows[new], return_index=True)[1]]
+        self.refuted[rows[new]] = True
+        self.combinations[rows[new]] = tried.combinations[new]
+        self.steps[rows[new]] = tried.steps[new]
+
+
+@dataclass(frozen=True, eq=False)
+class _Enumeration:
+    """Goes through every pair of a row and a combination, a block at a time."""
+
+    stages: Stages
+    changes: StatedChanges
+    labels: np.ndarray
+    formula: BoundedFormula | None
+
+    def run(self) -> _Outcomes:
+        """The outcome of each row of ``X``."""
+        n_rows, n_each = len(self.labels), self.changes.n_combinations
+        if n_each > _MOST_COMBINATIONS:
+            widest = max(self.changes.columns, key=lambda column: column.n_options)
+            raise ValueError(
+                f"changes makes {n_each:,} combinations for each row; the limit is "
+                f"{_MOST_COMBINATIONS:,}. List fewer values of {widest.name!r}, or "
+                "certify fewer columns at a time."
+            )
+        found = _Outcomes(
+            certified=np.ones(n_rows, bool),
+            refuted=np.zeros(n_rows, bool),
+            margins=np.full(n_rows, np.inf),
+            combinations=np.zeros(n_rows, np.intp),
+            steps=np.zeros((n_rows, len(self.changes.intervals))),
+        )
+        for block in row_blocks(n_rows * n_each, self._width):
+            rows, combinations = np.divmod(np.arange(block.start, block.stop), n_each)
+            found.include(rows, self._try(rows, combinations, found.refuted[rows]))
+        return found
+
+    def _try(
+        self, rows: np.ndarray, combinations: np.ndarray, is_settled: np.ndarray
+    ) -> _Outcomes:
+        """The outcome of each pair; a row that ``is_settled`` needs no attack."""
+        model, labels = self.stages.model, self.labels[rows]
+        inputs, winners = (
+            self._inputs(rows, combinations),
+            class_positions(model, labels),
+        )
+        flips = np.asarray(model.predict(inputs)) != labels
+        steps = np.zeros((len(rows), len(self.changes.intervals)))
+        if self.formula is None:
+            methods = ("decision_function", "predict_proba", "predict")
+            method = response_method_of(model, methods)
+            scores = two_columns(scores_of(model, inputs, method, log=True))
+            margins = leads_of(scores, winners).min(axis=1)
+            return _Outcomes(~flips, flips, margins, combinations, steps)
+
+        bounds = MarginBounds.prove(
+            self.formula, as_numbers(inputs), winners, self._box, self._sizes[rows]
+        )
+        left = np.flatnonzero(~(bounds.is_safe | flips | is_settled))
+        if self.changes.intervals and len(left):
+            steps[left] = bounds.take(left).attack(self._box)
+            attacked = self._inputs(rows[left], combinations[left], steps[left])
+            flips[left] = np.asarray(model.predict(attacked)) != labels[left]
+        certified = bounds.is_safe & ~flips
+        return _Outcomes(certified, flips, bounds.margins, combinations, steps)
+
+    def _inputs(
+        self,
+        rows: np.ndarray,
+        combinations: np.ndarray,
+        steps: np.ndarray | None = None,
+    ) -> Any:
+        table = self.changes.rows(rows, combinations, steps)
+        return transform_through(self.stages.transformers, table)
+
+    @property
+    def _width(self) -> int:
+        """About how many numbers a pair takes."""
+        model = self.stages.model
+        n_inputs = getattr(model, "n_features_in_", 0)
+        width = 8 * (self.changes.X.shape[1] + len(model.classes_) + n_inputs)
+        if self.formula is not None:
+            width += self.formula.width
+            width += self.formula.bound_width if self.changes.intervals else 0
+        return width
+
+    @cached_property
+    def _box(self) -> BoxMoves:
+        """The moves of the continuous columns."""
+        intervals = self.changes.intervals
+        positions = [column.position for column in intervals]
+        return BoxMoves(
+            np.array([column.amount for column in intervals], np.float64),
+            map_of_columns(self.changes.X, self.stages.transformers, positions),
+        )
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """The absolute values of those columns, in each row of ``X``."""
+        cells = np.abs([column.cells for column in self.changes.intervals])
+        return np.nan_to_num(cells.reshape(-1, len(self.labels)).T)

@@ -1,0 +1,140 @@
+"""Proofs that a row keeps its predicted class throughout a neighbourhood."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from ..._math.neighbourhood import Neighbourhood
+from ...metrics._constant import warn_if_constant
+from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
+from .._models.checks import predictor_stages, takes
+from .._models.perturbed import PerturbedModel
+from .._settings import check_settings
+from .by_changes import certify_changes
+from .by_metric import certify_neighbourhood
+from .result import Certificate
+
+
+def certify_individual_fairness(
+    estimator: Any,
+    X: Any,
+    *,
+    changes: Any = None,
+    fair_metric: Any = None,
+    metric_input: str = "auto",
+    eps: float | None = None,
+    reach: float | None = None,
+    max_move: float | None = None,
+    sensitive_features: Any = None,
+    X_counterfactual: Any = None,
+) -> Certificate:
+    """Prove, row by row, that changes which should not matter do not alter the class.
+
+    The changed versions of a row form its neighbourhood. You can state the
+    neighbourhood in one of two ways. The simpler is ``changes``, which says what each
+    column of ``X`` may become.
+
+    The other is ``fair_metric`` with ``eps`` and ``reach``. The neighbourhood of ``x``
+    is then every ``x + a + b``, where ``a`` is a move along the metric's free
+    directions with ``‖a‖ ≤ reach``, and ``b`` is a move orthogonal to them with
+    ``d(x, x + b)² ≤ eps``. Here ``d`` is the fair distance. A soft
+    ``CounterfactualMetric`` has no free direction, and for it ``a`` is at most
+    ``reach`` standard deviations of the variants.
+
+    Parameters
+    ----------
+    estimator : fitted classifier, pipeline or search
+        The model. If every entry of ``changes`` can be checked by trying values or
+        whole steps one by one, it can be any classifier that predicts from the row
+        alone. Otherwise it must be a model of scikit-learn or of this library that is
+        linear, has an RBF kernel, or is a ReLU network. The result is exact for a
+        linear model. An RBF machine is bounded through its RKHS norm, and a network by
+        linear relaxation. An ``SVC`` must have two classes.
+    X : array-like or frame of shape (n_samples, ...)
+        The rows, in the form that ``estimator.predict`` takes. A frame may also hold
+        columns that the model was not fitted on.
+    changes : dict, default=None
+        What each column may become, by its name or position, as in ``{"sex": "any",
+        "age": 5, "region": ["north", "south"]}``. A number is the largest change in the
+        column's own units. ``"any"`` means every value that occurs in ``X``, or that
+        the column's dtype or the pipeline's encoder knows. All combinations of the
+        changes are covered. More than 10,000 combinations for each row are refused.
+    fair_metric : fair metric or None, default=None
+        The distance between rows, as in :func:`audit_individual_fairness`.
+    metric_input : {"auto", "X", "last_step"}, default="auto"
+        Which columns ``fair_metric`` describes, as in
+        :func:`audit_individual_fairness`.
+    eps : float, default=None
+        The largest squared fair distance of a move.
+    reach : float, default=None
+        The length of the longest move along the free directions, in the units of the
+        features that the metric measures.
+    max_move : float, default=None
+        A cap on the length of ``b`` along a direction that is nearly free. To certify
+        the neighbourhood that a network was trained against, pass its ``eps_``,
+        ``reach_`` and ``max_move_``.
+    sensitive_features, X_counterfactual : array-like, default=None
+        The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
+        to be fitted.
+
+    Returns
+    -------
+    Certificate
+        The masks ``certified`` and ``refuted``, the ``counterexamples``, and a
+        description of what is covered in ``coverage``.
+    """
+    side_data = {
+        "sensitive_features": sensitive_features,
+        "X_counterfactual": X_counterfactual,
+    }
+    stages = predictor_stages(estimator, X)
+    labels = _certifiable_labels(estimator, stages)
+    warn_if_constant("share of certified rows", labels)
+    if changes is not None:
+        others = {"fair_metric": fair_metric, "eps": eps, "reach": reach}
+        others |= {"max_move": max_move, **side_data}
+        others["metric_input"] = None if metric_input == "auto" else metric_input
+        if given := [name for name, value in others.items() if value is not None]:
+            raise ValueError(
+                f"changes defines the whole neighbourhood, so {' and '.join(given)} "
+                "would not be used. Pass either changes, or a fair metric and its "
+                "settings."
+            )
+        return certify_changes(stages, changes, labels)
+    if eps is None or reach is None:
+        raise ValueError(
+            "State the neighbourhood to certify. Either pass changes, such as "
+            "{'sex': 'any', 'age': 5}, or pass fair_metric with both eps and reach."
+        )
+    check_settings(eps=eps, reach=reach, max_move=max_move)
+    perturbed = PerturbedModel.of(stages, fair_metric, metric_input, **side_data)
+    around = Neighbourhood(perturbed.space.geometry, eps, reach, max_move or math.inf)
+    return certify_neighbourhood(stages, perturbed, around)
+
+
+def _certifiable_labels(estimator: Any, stages: Stages) -> np.ndarray:
+    """The labels of a classifier whose label depends on the row alone."""
+    model, reason = stages.model, None
+    advice = "Use audit_individual_fairness to test it."
+    if takes(model, "predict", "sensitive_features"):
+        reason = "its predictions depend on groups that are not in the row"
+    elif takes(model, "predict", "random_state"):
+        reason = "it draws its predictions at random"
+    elif is_regressor(model) or not hasattr(model, "classes_"):
+        reason = "it is not a classifier"
+    else:
+        with naming_rejected_columns(stages.tables[0]):
+            labels = np.asarray(model.predict(stages.tables[-1]))
+        own = stages.tables[type(stages.steps[0]) is ColumnSelector]
+        if labels.ndim != 1:
+            reason = "it predicts several labels for each row"
+            advice = "Fit one classifier for each label, and certify each of them."
+        elif not np.array_equal(labels, estimator.predict(own)):
+            reason = "its predictions are random, or are not those of its last step"
+    if reason:
+        raise ValueError(
+            f"{type(estimator).__name__} cannot be certified, as {reason}. {advice}"
+        )
+    return labels

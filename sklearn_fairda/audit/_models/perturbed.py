@@ -1,0 +1,233 @@
+"""A model as a function of rows that move in a fair metric's space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from ..._data.groups import is_missing
+from ..._data.rows import (
+    as_array,
+    column_names,
+    dense,
+    in_form_of,
+    is_frame,
+    is_series,
+    take_columns,
+    take_rows,
+)
+from ..._data.table import Numbers, TableView
+from ..._utils.memory import require_memory
+from ..._utils.models import logits_of, response_method_of, scores_of, transform_through
+from ...distances._fitting import is_metric
+from ...metrics._space import MetricSpace
+from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
+from .checks import takes, takes_ids
+from .lineage import Lineage
+
+
+@dataclass(frozen=True, eq=False)
+class MovedRows:
+    """The rows that an attack tries.
+
+    ``features`` are the metric's. ``values`` are those of a ``TableView``, and empty
+    where any features make a row. ``groups`` are positions in ``sensitive_features``.
+    """
+
+    features: np.ndarray
+    values: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def stack(cls, blocks: Sequence["MovedRows"]) -> Self:
+        """The rows of all ``blocks``."""
+        return cls(
+            np.concatenate([block.features for block in blocks]),
+            np.concatenate([block.values for block in blocks]),
+            np.concatenate([block.groups for block in blocks]),
+        )
+
+    def copy(self) -> "MovedRows":
+        """A copy that ``put`` may overwrite."""
+        return MovedRows(self.features.copy(), self.values.copy(), self.groups.copy())
+
+    def take(self, rows: np.ndarray) -> "MovedRows":
+        """A copy of the rows at these positions, or of this mask."""
+        return MovedRows(self.features[rows], self.values[rows], self.groups[rows])
+
+    def put(self, rows: np.ndarray, other: "MovedRows") -> None:
+        """Overwrite some rows."""
+        self.features[rows] = other.features
+        self.values[rows] = other.values
+        self.groups[rows] = other.groups
+
+
+@dataclass(frozen=True, eq=False)
+class PerturbedModel:
+    """The model, the examined rows, and the way from moved rows to its answers.
+
+    Attributes
+    ----------
+    space : MetricSpace
+        Where the rows move.
+    table : array or frame
+        The examined rows there, dense.
+    start : MovedRows
+        The same, as an attack holds them.
+    view : TableView or None
+        What keeps moved rows valid. It is ``None`` if the space is the model's own
+        input of plain numbers, where any point will do.
+    groups : array-like or None
+        ``sensitive_features``, if the model needs them to predict.
+    group_columns : list of int
+        The columns of ``table`` that are those groups, if it holds them all.
+    """
+
+    space: MetricSpace
+    table: Any
+    start: MovedRows
+    view: TableView | None
+    groups: Any
+    group_columns: list[int]
+
+    @classmethod
+    def of(
+        cls,
+        stages: Stages,
+        fair_metric: Any,
+        metric_input: str,
+        y: Any = None,
+        **side_data: Any,
+    ) -> Self:
+        """Validate the arguments, and fit ``fair_metric`` unless it is fitted."""
+        model, groups = stages.model, None
+        if takes_ids(model):
+            raise ValueError(
+                "estimator reads token ids, which cannot be moved by a distance. Use "
+                "prediction_consistency, or certify_individual_fairness with changes=."
+            )
+        if takes(model, "predict", "sensitive_features"):
+            groups = side_data["sensitive_features"]
+            if groups is None:
+                raise ValueError(
+                    f"{type(model).__name__} needs groups to predict. Pass them as "
+                    "sensitive_features."
+                )
+        space = MetricSpace.of(stages, fair_metric, metric_input, y=y, **side_data)
+        unused = {name for name, value in side_data.items() if value is not None}
+        unused -= space.used | (set() if groups is None else {"sensitive_features"})
+        if unused:
+            raise ValueError(
+                f"{' and '.join(sorted(unused))} would only be used to fit "
+                "fair_metric, but the metric is already fitted or does not learn from "
+                "that data. Leave it out."
+            )
+        n_rows, n_features = space.data.X.shape
+        require_memory(
+            5 * 8 * n_rows * n_features,
+            f"Moving {n_rows} rows of {n_features} features, which makes them dense,",
+            "Pass fewer rows.",
+        )
+        table = space.table if is_frame(space.table) else dense(space.table)
+        columns = [] if groups is None else _group_columns(groups, table)
+        view, values = space.data.view, np.empty((n_rows, 0))
+        is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
+        if view is not None or columns or not is_input:
+            view = _with_known_codes(view or plain_view(table), space.after, table)
+            values = view.values(table)
+        start = MovedRows(dense(space.data.X), values, np.arange(n_rows))
+        perturbed = cls(space, table, start, view, groups, columns)
+        with naming_rejected_columns(table):
+            perturbed.predict(start)  # the model's own errors, before long work
+        return perturbed
+
+    @property
+    def model(self) -> Any:
+        """The last step."""
+        return self.space.model
+
+    @property
+    def moves_groups(self) -> bool:
+        """Whether the model needs groups that are not columns, and so move apart."""
+        return self.groups is not None and not self.group_columns
+
+    def take(self, rows: Any) -> Self:
+        """The same for some of the rows."""
+        kept = np.arange(len(self.start.features))[rows]
+        table = take_rows(self.table, kept)
+        return replace(self, table=table, start=self.start.take(kept))
+
+    def nearest(self, features: np.ndarray, previous: MovedRows) -> MovedRows:
+        """The valid rows nearest to ``features``, which moved from ``previous``."""
+        if self.view is None:
+            return replace(previous, features=features)
+        values = self.view.nearest(features, previous.values)
+        return MovedRows(self.view.expand(values), values, previous.groups)
+
+    def table_of(self, rows: MovedRows) -> Any:
+        """``rows`` in the container, and if they are valid the dtypes, of ``table``."""
+        if self.view is None:
+            return in_form_of(self.table, rows.features, "X")
+        return self.view.rows(rows.values, self.table, self.start.values)
+
+    def inputs(self, rows: MovedRows) -> Any:
+        """``rows`` as the last step receives them."""
+        return transform_through(self.space.after, self.table_of(rows))
+
+    def _keywords(self, method: str, rows: MovedRows) -> dict[str, Any]:
+        # A model that draws its labels gets the same draws before and after a move.
+        keywords: dict[str, Any] = {"random_state": 0}
+        if self.group_columns:
+            found = take_columns(self.table_of(rows), self.group_columns, "X")
+            is_one = len(self.group_columns) == 1
+            keywords["sensitive_features"] = as_array(found)[:, 0] if is_one else found
+        elif self.groups is not None:
+            keywords["sensitive_features"] = take_rows(self.groups, rows.groups)
+        return {k: v for k, v in keywords.items() if takes(self.model, method, k)}
+
+    def predict(self, rows: MovedRows) -> np.ndarray:
+        """The model's own labels or responses."""
+        keywords = self._keywords("predict", rows)
+        return np.asarray(self.model.predict(self.inputs(rows), **keywords))
+
+    def scores(self, rows: MovedRows, classes: np.ndarray | None) -> np.ndarray:
+        """The logits, one-hot labels if it has no scores, or a regressor's outputs."""
+        method = response_method_of(self.model)
+        if method == "predict" and classes is not None:
+            return 1.0 * (self.predict(rows)[:, np.newaxis] == classes)
+        read = scores_of if is_regressor(self.model) else logits_of
+        scores = read(self.model, self.inputs(rows), **self._keywords(method, rows))
+        return scores.reshape(len(scores), -1)
+
+
+def plain_view(table: Any) -> TableView:
+    """The view of complete numbers in which they stay as they are."""
+    names, cells = column_names(table), dense(table).astype(np.float64).T
+    labels = names or [f"x{position}" for position in range(len(cells))]
+    columns = map(Numbers.fit, labels, cells)
+    return TableView(tuple(replace(c, mean=0.0, scale=1.0) for c in columns), names)
+
+
+def _with_known_codes(view: TableView, steps: Sequence[Any], table: Any) -> TableView:
+    """``view``, in which a number that an encoder reads takes only the known values."""
+    columns = list(view.columns)
+    for position, levels in Lineage.through(steps, table).levels.items():
+        if isinstance(column := columns[position], Numbers) and len(column.support):
+            codes = np.unique([level for level in levels if not is_missing(level)])
+            columns[position] = replace(column, support=codes, is_discrete=True)
+    return replace(view, columns=tuple(columns))
+
+
+def _group_columns(groups: Any, table: Any) -> list[int]:
+    """The positions of ``groups`` in ``table``, if they are named columns of it."""
+    wanted = [groups.name] if is_series(groups) else column_names(groups)
+    names = column_names(table)
+    if not (wanted and names and set(wanted) <= set(names)):
+        return []
+    positions = [names.index(name) for name in wanted]
+    own = as_array(take_columns(table, positions, "X"))
+    # Groups that were recoded under the same name are not what the model expects.
+    is_same = own.tolist() == as_array(groups).reshape(own.shape).tolist()
+    return positions if is_same else []
