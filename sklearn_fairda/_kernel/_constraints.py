@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._data.groups import Groups
-from .._data.rates import CRITERIA, compared_weights, require_cells
 from .._utils.memory import require_memory
 from ._training import Population
 from .dual.problem import Limits
@@ -14,9 +13,10 @@ MISTREATMENT = ("error_rate", "false_positive_rate", "false_negative_rate")
 _MOST_GROUPS = 200
 
 
-def check_population(criterion: str, population: Population) -> None:
-    """Require that ``criterion`` has something to compare in every set of rows."""
-    attribute, name = population.attribute, population.name
+def check_population(population: Population) -> None:
+    """Require that the constraint has something to compare in every set of rows."""
+    attribute, name, limit = population.attribute, population.name, population.limit
+    n_positives, n_sets, n_rows = population.compared.shape
     if isinstance(attribute, Groups):
         if len(attribute.labels) > _MOST_GROUPS:
             raise ValueError(
@@ -24,31 +24,23 @@ def check_population(criterion: str, population: Population) -> None:
                 f"{_MOST_GROUPS} are allowed. Merge some groups or, if it is a "
                 "quantity such as age, set sensitive_type='continuous'."
             )
-        signs, weights = population.signs, population.weights
-        classes = population.classes[population.positives].tolist()
-        require_cells(criterion, signs, classes, attribute, weights, name)
-        n_limits = len(attribute.labels) * len(CRITERIA[criterion])
+        limit.require_rows(population.labels, attribute, population.weights, name)
         require_memory(
-            8 * n_limits * len(weights) * (len(signs) + 5),
-            f"A constraint on {len(attribute.labels)} groups of {len(weights)} rows",
+            8 * len(attribute.labels) * n_sets * n_rows * (n_positives + 5),
+            f"A constraint on {len(attribute.labels)} groups of {n_rows} rows",
             "Merge some groups.",
         )
         return
-    for signs in population.signs:
-        for weights in compared_weights(criterion, signs, population.weights):
-            if not weights.any() or not np.ptp(attribute[weights > 0], axis=0).all():
-                raise ValueError(
-                    f"A column of {name} is constant on the rows that {criterion} "
-                    "compares, so there is nothing to constrain. Drop that column."
-                )
+    for weights in population.compared.reshape(-1, n_rows):
+        if not weights.any() or not np.ptp(attribute[weights > 0], axis=0).all():
+            raise ValueError(
+                f"A column of {name} is constant on the rows that {limit.constraint} "
+                "compares, so there is nothing to constrain. Drop that column."
+            )
 
 
 def covariance_rows(
-    criterion: str,
-    population: Population,
-    n_rows: int,
-    *,
-    every_group: bool = False,
+    population: Population, n_rows: int, *, every_group: bool = False
 ) -> list[np.ndarray]:
     """For each positive class, the rows ``a`` for which ``a @ scores`` is a covariance.
 
@@ -63,9 +55,9 @@ def covariance_rows(
     else:
         columns = attribute.T
 
-    def rows_for(signs: np.ndarray) -> np.ndarray:
+    def rows_for(sets: np.ndarray) -> np.ndarray:
         blocks = []
-        for weights in compared_weights(criterion, signs, population.weights):
+        for weights in sets:
             shares = weights / weights.sum()
             block = np.zeros((len(columns), n_rows))
             means = (columns @ shares)[:, np.newaxis]
@@ -73,7 +65,7 @@ def covariance_rows(
             blocks.append(block)
         return np.vstack(blocks)
 
-    return [rows_for(signs) for signs in population.signs]
+    return [rows_for(sets) for sets in population.compared]
 
 
 def covariance_limits(
@@ -89,9 +81,9 @@ def covariance_limits(
 
 
 def covariances(
-    criterion: str | None, rows: np.ndarray, signs: np.ndarray, scores: np.ndarray
+    constraint: str, rows: np.ndarray, signs: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
-    """The quantities that ``criterion`` bounds."""
+    """The quantities that ``constraint`` bounds."""
     return rows @ (
-        np.minimum(0, signs * scores) if criterion in MISTREATMENT else scores
+        np.minimum(0, signs * scores) if constraint in MISTREATMENT else scores
     )

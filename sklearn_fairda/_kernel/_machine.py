@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.degenerate import warn_if_degenerate
-from .._data.rates import rate_gap, rate_ratio
+from .._data.limit import GroupLimit
 from .._data.side_data import check_fit_data, encode_classes, warn_missing
 from .._math.kernels import Kernel
 from .._utils.estimator import all_or_nothing, forget_fit
@@ -23,7 +23,6 @@ from ._constraints import (
 )
 from ._mistreatment import limit_mistreatment
 from ._parameters import MachineParameters
-from ._rate_limit import training_rates
 from ._rate_search import meet_rate_limit
 from ._theory import check_domain, stability_bounds
 from ._training import TrainingRows, assemble
@@ -33,6 +32,9 @@ from .dual.problem import DualPoint, Limits, MarginObjective, Solution, Solver
 ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The class labels. With two classes the model has one output, which is positive
         for the second class. With more, it has a one-vs-rest output for each class.
+    pos_label_ : label or None
+        The favourable class. It is ``None`` if ``pos_label`` was left out, and the
+        labels are not 0 and 1, -1 and 1, or booleans.
     coef_ : ndarray of shape (n_outputs, n_features)
         The coefficients, for the linear kernel only. The score is
         ``f(x) = coef_ @ x + intercept_``.
@@ -51,15 +53,16 @@ ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The covariances that ``constraint`` refers to. There is one for each continuous
         attribute, or for each group in sorted order. If there are two groups, only the
         second is listed. For ``"equalized_odds"``, the values on the positive rows come
-        before those on the negative rows. With more than two classes and a
+        before those on the negative rows; without a ``pos_label_``, the positive rows
+        are those of the output's class. With more than two classes and a
         ``pos_label``, only that class's output is listed.
     gap_ : float
         The largest difference between two groups' rates on the training rows. The rates
         are those of ``constraint``, or the positive rates if it is ``None``. It is NaN
         if it is undefined, for example because no groups were passed.
     ratio_ : float
-        The smallest ratio between two groups' rates, on the same rows. It is 1 if all
-        of the rates are 0.
+        The smallest ratio between two groups' rates, on the same rows. It is also NaN
+        if all of the rates are 0, or if it depends on a ``pos_label`` that is missing.
     stability_ : StabilityBounds
         Its attribute ``beta`` bounds how much replacing one training row can change the
         loss. It also gives the bounds that follow from ``beta``, or the reason why
@@ -125,13 +128,15 @@ class Machine(ClassifierMixin, MachineParameters):
             accept_sparse="csr",
         )
         self.classes_, codes = encode_classes(data.y)
-        training = assemble(self, data, self.classes_, codes)
+        limit = self._check_limit(self.classes_)
+        self.pos_label_ = limit.pos_label
+        training = assemble(self, data, limit, codes)
         kernel = self._fit_kernel(data)
         check_domain(self, kernel, training)
         if self.constraint is not None and training.constrained is None:
             warn_missing(self, "sensitive_features", "it fits without the constraint")
         elif self.constraint is not None and training.constrained is not None:
-            check_population(self.constraint, training.constrained)
+            check_population(training.constrained)
 
         objective = MarginObjective(self._loss, training.loss_weights, self.alpha)
         basis, solve = self._prepare(kernel, training, objective)
@@ -144,14 +149,13 @@ class Machine(ClassifierMixin, MachineParameters):
         if shift:
             margins = training.signs[0] * scores[0]
             solutions = [basis.shifted(solutions[0], shift, objective.risk(margins))]
-        rates = training_rates(
-            self.constraint or "demographic_parity", training.own, scores
-        )
-        self.gap_, self.ratio_ = float(rate_gap(rates)), float(rate_ratio(rates))
+        self.gap_ = self.ratio_ = np.nan
+        if training.own is not None:
+            self._measure_rates(limit, training.own.rates(scores))
         self.constraint_values_ = self._constraint_values(training, scores)
         self._store(basis, training, solutions)
         self.intercept_ += shift
-        self._warn_of_shortfalls(solutions, rates)
+        self._warn_unless_converged(solutions)
         answers, fix = self._answers_as_new(data, scores.T)
         fix = fix or "Lower alpha, or loosen any limit between groups."
         warn_if_degenerate(self, data, answers, fix=fix)
@@ -201,39 +205,39 @@ class Machine(ClassifierMixin, MachineParameters):
         self, solve: Solver, training: TrainingRows, starts: list[Any]
     ) -> tuple[list[Solution], float]:
         """A solution for each output, and a number to add to their intercept."""
-        criterion, population = self.constraint, training.constrained
+        constraint, population = self.constraint, training.constrained
         signs, threshold = training.signs, self.covariance_threshold
-        rate_limit = None if population is None else self._rate_limit
+        by_rates = population is not None and training.limit.is_set
         rows: dict[int, np.ndarray] = {}
-        if criterion is not None and population is not None and rate_limit is None:
-            by_class = covariance_rows(criterion, population, signs.shape[1])
+        if constraint is not None and population is not None and not by_rates:
+            by_class = covariance_rows(population, signs.shape[1])
             rows = dict(zip(population.outputs, by_class, strict=True))
 
         def solve_output(output: int, y: np.ndarray, start: Any) -> Solution:
             if population is None or (a := rows.get(output)) is None:
                 return solve(y, Limits.none(len(y)), start)
-            if criterion in MISTREATMENT:
+            if constraint in MISTREATMENT:
                 return limit_mistreatment(solve, y, a, threshold, self.tol, start)
             penalty = self.covariance_penalty
             return solve(y, covariance_limits(a, population, threshold, penalty), start)
 
         solutions = list(map(solve_output, range(len(signs)), signs, starts))
-        if rate_limit is None:
+        if not by_rates:
             return solutions, 0.0
         return meet_rate_limit(
-            solve, training, rate_limit, solutions, has_intercept=self.fit_intercept
+            solve, training, solutions, has_intercept=self.fit_intercept
         )
 
     def _constraint_values(
         self, training: TrainingRows, scores: np.ndarray
     ) -> np.ndarray:
-        criterion, population = self.constraint, training.constrained
-        if criterion is None or population is None:
+        constraint, population = self.constraint, training.constrained
+        if constraint is None or population is None:
             return np.zeros((len(scores), 0))
-        rows = covariance_rows(criterion, population, scores.shape[1])
+        rows = covariance_rows(population, scores.shape[1])
         return np.array(
             [
-                covariances(criterion, a, training.signs[output], scores[output])
+                covariances(constraint, a, training.signs[output], scores[output])
                 for a, output in zip(rows, population.outputs, strict=True)
             ]
         )
@@ -244,9 +248,9 @@ class Machine(ClassifierMixin, MachineParameters):
         self._store_expansion(*basis.expand(np.array([s.coef for s in solutions]).T))
         self.objective_ = np.array(
             [
-                s.objective
-                if self._rate_limit is None
-                else s.risk + self.alpha * s.norm**2
+                s.risk + self.alpha * s.norm**2
+                if training.limit.is_set
+                else s.objective
                 for s in solutions
             ]
         )
@@ -256,7 +260,7 @@ class Machine(ClassifierMixin, MachineParameters):
         if self.warm_start:
             self._warm_ = [(s.start.duals, s.start.multipliers) for s in solutions]
 
-    def _warn_of_shortfalls(self, solutions: list[Solution], rates: np.ndarray) -> None:
+    def _warn_unless_converged(self, solutions: list[Solution]) -> None:
         name = type(self).__name__
         if short := [s for s in solutions if not s.is_within(self.tol)]:
             warn(
@@ -266,7 +270,11 @@ class Machine(ClassifierMixin, MachineParameters):
                 "Standardise the features, or raise alpha, tol or max_iter.",
                 ConvergenceWarning,
             )
-        if (limit := self._rate_limit) is not None and limit.usage(rates) > 1:
+
+    def _measure_rates(self, limit: GroupLimit, rates: np.ndarray) -> None:
+        self.gap_, self.ratio_ = limit.gap(rates), limit.ratio(rates)
+        if limit.usage(rates) > 1:
+            name = type(self).__name__
             asked = {"max_gap": self.max_gap, "min_ratio": self.min_ratio}
             limits = " and ".join(f"{k}={v}" for k, v in asked.items() if v is not None)
             warn(

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rates import CRITERIA
+from .._data.limit import CONSTRAINTS, GroupLimit
 from .._math.expansion import KernelModelMixin
 from .._utils.estimator import FairEstimator, parameters
 from .._utils.params import check_choice, check_flag, check_number
 from ._constraints import MISTREATMENT
-from ._rate_limit import RateLimit
 
 PARAMETERS = """alpha : float, default=1e-4
         The strength of the regularisation: the weight of ``‖f‖²``, which is added to
@@ -55,8 +54,9 @@ PARAMETERS = """alpha : float, default=1e-4
         are set, both are enforced.
     pos_label : label, default=None
         The favourable class, whose rows ``constraint`` treats as positive. With two
-        classes, the default is the second in sorted order. With more, the default
-        constrains every class, and a label constrains only that class.
+        classes other than 0 and 1, -1 and 1, or booleans, it is required by
+        ``min_ratio``, and by a constraint on the rows of only one class. With more, the
+        default constrains every class, and a label constrains only that class.
     reference : tuple, default=None
         A fixed sample ``(X, sensitive_features)``, on which a convex constraint is
         computed instead of on the training rows. Add ``y`` as a third entry for
@@ -121,22 +121,29 @@ class MachineParameters(KernelModelMixin, FairEstimator):
     warm_start: bool = False
     random_state: Any = None
 
-    @property
-    def _rate_limit(self) -> RateLimit | None:
-        if self.constraint is None or (self.max_gap is None and self.min_ratio is None):
-            return None
-        return RateLimit(self.constraint, self.max_gap, self.min_ratio)
+    def _check_limit(self, classes: np.ndarray) -> GroupLimit:
+        limit = GroupLimit.check(
+            self.constraint or "demographic_parity",
+            classes,
+            max_gap=self.max_gap,
+            min_ratio=self.min_ratio,
+            pos_label=self.pos_label,
+        )
+        if limit.max_gap == 0 or limit.min_ratio == 1:
+            raise ValueError(
+                "max_gap must be above 0 and min_ratio below 1, because a machine "
+                "cannot make rates exactly equal. Loosen the limit."
+            )
+        return limit
 
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha, above=0)
         check_number(
             "n_components", self.n_components, at_least=1, integer=True, also=[None]
         )
-        check_choice("constraint", self.constraint, (*CRITERIA, None))
+        check_choice("constraint", self.constraint, (*CONSTRAINTS, None))
         check_number("covariance_threshold", self.covariance_threshold, at_least=0)
         check_number("covariance_penalty", self.covariance_penalty, at_least=0)
-        check_number("max_gap", self.max_gap, above=0, at_most=1, also=[None])
-        check_number("min_ratio", self.min_ratio, above=0, below=1, also=[None])
         check_choice("sensitive_type", self.sensitive_type, ("groups", "continuous"))
         check_flag("fit_intercept", self.fit_intercept)
         check_number("intercept_scaling", self.intercept_scaling, above=0)

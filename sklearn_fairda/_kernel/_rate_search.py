@@ -11,18 +11,15 @@ The constants only steer the search. Every model is judged by its true rates.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
 
 from .._data.groups import Groups
-from .._data.rates import compared_weights
 from .._utils.models import two_columns
 from ._constraints import covariance_rows
-from ._rate_limit import RateLimit, predicted_codes, training_rates
-from ._training import Population, TrainingRows
+from ._training import Population, TrainingRows, predicted_codes
 from .dual.problem import Limits, Solution, Solver
 
 # The budget of models, the plain one included.
@@ -44,17 +41,13 @@ _STIFFNESS = 5.0
 # The longest move, beside the width of the bump that weights a group's mean. A longer
 # one says little of the rates, and piles up forces on groups that cannot follow.
 _LONGEST_MOVE = 0.5
+_MOST_CUTOFFS = 512
 
 
 def meet_rate_limit(
-    solve: Solver,
-    training: TrainingRows,
-    limit: RateLimit,
-    plain: list[Solution],
-    *,
-    has_intercept: bool,
+    solve: Solver, training: TrainingRows, plain: list[Solution], *, has_intercept: bool
 ) -> tuple[list[Solution], float]:
-    """The most accurate model found within ``limit``, or else the nearest to it.
+    """The most accurate model found within the limit, or else the nearest to it.
 
     The number is to be added to its intercept. The search starts from ``plain``.
     """
@@ -63,10 +56,10 @@ def meet_rate_limit(
     labels = predicted_codes(training.signs)
 
     def judge(scores: np.ndarray) -> tuple[float, float]:
-        rates = training_rates(limit.criterion, population, scores)
-        return float(limit.usage(rates)), weights @ (predicted_codes(scores) != labels)
+        usage = population.limit.usage(population.rates(scores))
+        return float(usage), weights @ (predicted_codes(scores) != labels)
 
-    search = _Search(solve, training.signs, population, limit, plain)
+    search = _Search(solve, training.signs, population, plain)
     solutions, aim, n_successes, n_iter = plain, _AIM, 0, np.zeros(len(plain), int)
     best, best_shift, best_rank = plain, 0.0, (np.inf, np.inf)
     for n_steps in range(_MOST_STEPS):
@@ -78,7 +71,7 @@ def meet_rate_limit(
         # Few features cannot move many groups separately, but one threshold may do.
         if has_intercept and len(scores) == 1 and (n_steps or usage > 1):
             margins = population.direction * scores[0]
-            if (cutoff := limit.best_cutoff(population, margins, weights)) is not None:
+            if (cutoff := _best_cutoff(population, margins, weights)) is not None:
                 shifts.append(-population.direction * cutoff)
         for shift in shifts:
             used, errors = judge(scores + shift)
@@ -95,6 +88,36 @@ def meet_rate_limit(
     return [replace(solution, n_iter=n) for solution, n in counted], best_shift
 
 
+def _best_cutoff(
+    population: Population, margins: np.ndarray, weights: np.ndarray
+) -> float | None:
+    """For two classes, the most accurate decision threshold within the limit.
+
+    ``margins`` favour the positive class, and ``weights`` are those of the errors.
+    ``None`` if no such cutoff is more accurate than a constant decision.
+    """
+    groups, limit, (sets,) = population.groups, population.limit, population.compared
+    signs = np.where(population.labels == limit.positives[0], 1, -1)
+    values = np.unique(margins[population.weights > 0])
+    # Cut only between scores that are too far apart for rounding to reorder them.
+    apart = np.diff(values) > 1e-6 * np.ptp(values)
+    cutoffs = (values[1:] + values[:-1])[apart] / 2
+    cutoffs = cutoffs[:: 1 + len(cutoffs) // _MOST_CUTOFFS]
+    shape = (len(cutoffs) + 1, len(groups.labels))
+    cells = np.searchsorted(cutoffs, margins) * shape[1] + groups.codes
+
+    def above(amounts: np.ndarray) -> np.ndarray:
+        """Each group's total above minus infinity, and then above each cutoff."""
+        totals = np.bincount(cells, amounts, np.prod(shape)).reshape(shape)
+        return totals[::-1].cumsum(axis=0)[::-1]
+
+    selected = np.stack([above(each) for each in sets], axis=1)
+    is_allowed = limit.usage(selected[1:] / selected[0]) <= 1 - 1e-9
+    gains = above(weights * signs).sum(axis=1)  # over predicting no positive
+    useful = np.flatnonzero(is_allowed & (gains[1:] > max(gains[0], 0) + 1e-12))
+    return cutoffs[useful[gains[1:][useful].argmax()]] if len(useful) else None
+
+
 class _Search:
     """The search's state, indexed by positive class, compared rows and group."""
 
@@ -103,31 +126,23 @@ class _Search:
         solve: Solver,
         signs: np.ndarray,
         population: Population,
-        limit: RateLimit,
         plain: list[Solution],
     ) -> None:
-        self.solve, self.signs = solve, signs
-        self.population, self.limit = population, limit
-        groups, weights = population.attribute, population.weights
-        assert isinstance(groups, Groups)
+        self.solve, self.signs, self.population = solve, signs, population
+        weights = population.weights
         margins = self._margins(plain)
         self.widths = np.abs(margins) @ weights + 1e-12
         # A plain mean could be met by moving scores far from the boundary, which costs
         # little loss, inflates the norm and changes no decision.
         bumps = np.exp(-np.square(margins / self.widths[:, np.newaxis]))
-        rows = covariance_rows(
-            limit.criterion, population, len(weights), every_group=True
-        )
+        rows = covariance_rows(population, len(weights), every_group=True)
         self.rows = [
             population.direction * a * bump / (weights @ bump)
             for a, bump in zip(rows, bumps, strict=True)
         ]
         self.cells = [
-            [
-                _Cells.of(groups, compared)
-                for compared in compared_weights(limit.criterion, labels, weights)
-            ]
-            for labels in population.signs
+            [_Cells.of(population.groups, compared) for compared in sets]
+            for sets in population.compared
         ]
         self.shares = np.array([[each.shares for each in sets] for sets in self.cells])
         self.forces, self.last_move = np.zeros((2, *self.shares.shape))
@@ -138,11 +153,11 @@ class _Search:
         scores = two_columns(np.transpose([s.scores for s in solutions])).T
         second, best = np.sort(scores, axis=0)[-2:]
         margins = scores - np.where(scores == best, second, best)
-        return margins[self.population.positives]
+        return margins[self.population.limit.positive_codes]
 
     def step(self, solutions: list[Solution], aim: float) -> list[Solution]:
         """Refit towards rates that use the share ``aim`` of the limit."""
-        highest_rate = partial(self.limit.highest_rate, usage=aim)
+        highest_rate = self.population.limit.scaled(aim).ceiling
         margins, solutions = self._margins(solutions), list(solutions)
         for k, output in enumerate(self.population.outputs):
             shares, forces, gains = self.shares[k], self.forces[k], self.gains[k]
@@ -184,7 +199,7 @@ class _Cells:
             np.flatnonzero((groups.codes == code) & (weights > 0))
             for code in range(len(groups.labels))
         ]
-        return cls(members, weights, np.bincount(groups.codes, weights) / weights.sum())
+        return cls(members, weights, groups.totals(weights) / weights.sum())
 
     def move(
         self,

@@ -14,7 +14,6 @@ from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.utils.extmath import row_norms
 
 from .._data.groups import Groups
-from .._data.rates import CRITERIA, compared_weights
 from .._math.kernels import Kernel
 from ._basis import Basis
 from ._bounds import StabilityBounds, loss_at
@@ -76,7 +75,7 @@ def stability_bounds(
     if case in ("S2", "S3"):
         drift = _drift(model, training, kappa)
         conditions += drift.conditions
-        uniform = uniform and not any(CRITERIA[model.constraint])
+        uniform = uniform and not training.limit.needs_labels
         if case == "S2":
             price = weight * loss_at(loss, 0) / model.covariance_threshold
             move += sqrt(drift.of_row * norm_bound * price / alpha)
@@ -111,7 +110,7 @@ def _case(
     constrained = model.constraint is not None and training.constrained is not None
     sampled = constrained and training.reference is None
     uses_gamma = kernel.is_named("rbf", "laplacian", "poly", "sigmoid")
-    is_searched = sampled and model._rate_limit is not None
+    is_searched = sampled and training.limit.is_set
     is_mistreatment = sampled and not is_searched and model.constraint in MISTREATMENT
     is_hard = sampled and not (is_searched or model.covariance_penalty)
     limit = "max_gap" if model.min_ratio is None else "min_ratio"
@@ -198,16 +197,8 @@ def _drift(model: Any, training: TrainingRows, kappa: float) -> _Drift:
             ranges = np.full(attribute.shape[1], np.ptp(model.sensitive_range))
         widest, squares = float(ranges.max()), float(ranges @ ranges)
     # A replacement can change the total weight of a set, unless all rows count alike.
-    keeps_total = not any(CRITERIA[model.constraint]) and not np.ptp(population.weights)
-    shares = np.array(
-        [
-            [
-                heaviest / w.sum()
-                for w in compared_weights(model.constraint, s, population.weights)
-            ]
-            for s in population.signs
-        ]
-    )
+    keeps_total = not training.limit.needs_labels and not np.ptp(population.weights)
+    shares = heaviest / population.compared.sum(axis=-1)
     deltas = (2 if keeps_total else 2.5) * kappa * shares
     return _Drift(
         float(deltas.max()) * widest,

@@ -1,16 +1,17 @@
 """The rows of a fit with their labels, weights and sensitive attribute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._data.groups import Groups, check_continuous, check_groups, check_length
-from .._data.rates import CRITERIA, one_vs_rest, positive_codes
+from .._data.limit import GroupLimit
 from .._data.rows import Matrix, column_names, stack_rows
 from .._data.side_data import FitData, check_rows_like
 from .._data.weights import class_weights, label_weights
+from .._utils.models import two_columns
 
 # Groups, or one column for each continuous attribute.
 Attribute: TypeAlias = Groups | np.ndarray
@@ -20,32 +21,50 @@ Attribute: TypeAlias = Groups | np.ndarray
 class Population:
     """Rows on which groups are compared: a run of the rows of a ``TrainingRows``.
 
-    ``positives`` are the positions among the ``classes`` of those whose rates are
-    compared, and ``weights`` sum to 1.
+    ``weights`` sum to 1, and ``name`` is the argument that gave the attribute.
     """
 
     rows: slice
     labels: np.ndarray
-    classes: np.ndarray
-    positives: np.ndarray
+    limit: GroupLimit
     weights: np.ndarray
     attribute: Attribute
     name: str
 
     @cached_property
-    def signs(self) -> np.ndarray:
-        """For each positive class, 1 where it is the label and -1 elsewhere."""
-        return one_vs_rest(self.labels, self.classes[self.positives])
+    def compared(self) -> np.ndarray:
+        """The weights by positive class and set of compared rows; 0 outside the set."""
+        return self.weights * self.limit.compared_rows(self.labels)
+
+    @property
+    def groups(self) -> Groups:
+        """The attribute, where it is known not to be continuous."""
+        assert isinstance(self.attribute, Groups)
+        return self.attribute
 
     @property
     def outputs(self) -> list[int]:
         """The output that scores each positive class."""
-        return [0] if len(self.classes) == 2 else self.positives.tolist()
+        return [0] if len(self.limit.classes) == 2 else self.limit.positive_codes
 
     @property
     def direction(self) -> int:
         """-1 if a low score stands for the positive class, and otherwise 1."""
-        return -1 if len(self.classes) == 2 and self.positives[0] == 0 else 1
+        is_first = len(self.limit.classes) == 2 and self.limit.positive_codes == [0]
+        return -1 if is_first else 1
+
+    def rates(self, scores: np.ndarray) -> np.ndarray:
+        """The compared rates of the predictions; NaN if the attribute is continuous."""
+        if not isinstance(self.attribute, Groups):
+            return np.full((1, 1), np.nan)
+        classes = np.array(self.limit.classes, dtype=self.labels.dtype)
+        predicted = classes[predicted_codes(scores[:, self.rows])]
+        return self.limit.rates(self.labels, predicted, self.attribute, self.weights)
+
+
+def predicted_codes(scores: np.ndarray) -> np.ndarray:
+    """The class that ``predict`` takes from ``scores``, whose rows are the outputs."""
+    return two_columns(scores.T).argmax(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +82,8 @@ class TrainingRows:
     class_weights : ndarray of shape (n_classes,)
     own, reference : Population or None
         The training rows if they have an attribute, and the reference sample.
+    limit : GroupLimit
+        Without a constraint it compares selection rates, for ``gap_`` and ``ratio_``.
     """
 
     X: Matrix
@@ -72,6 +93,7 @@ class TrainingRows:
     class_weights: np.ndarray
     own: Population | None
     reference: Population | None
+    limit: GroupLimit
 
     @property
     def constrained(self) -> Population | None:
@@ -80,52 +102,47 @@ class TrainingRows:
 
 
 def assemble(
-    model: Any, data: FitData, classes: np.ndarray, codes: np.ndarray
+    model: Any, data: FitData, limit: GroupLimit, codes: np.ndarray
 ) -> TrainingRows:
     """Join the validated ``data`` with the ``model``'s class weights and reference."""
-    n_samples = len(codes)
+    n_samples, classes = len(codes), model.classes_
     counts = np.ones(n_samples) if data.sample_weight is None else data.sample_weight
     shares = counts / counts.sum()
     weighting = (model.class_weight, classes.tolist(), codes, shares)
     by_class, loss_weights = class_weights(*weighting), label_weights(*weighting)
     assert loss_weights is not None
-    X, signs = data.X, one_vs_rest(data.y, classes)
-
-    positives = positive_codes(
-        model.pos_label, classes, matters=model.min_ratio is not None
-    )
+    X, signs = data.X, _one_vs_rest(data.y, classes)
 
     own = reference = None
     attribute = (
         data.attributes if data.groups is None else _with_weight(data.groups, shares)
     )
     if attribute is not None:
-        own = Population(
-            slice(n_samples),
-            data.y,
-            classes,
-            positives,
-            shares,
-            attribute,
-            "sensitive_features",
-        )
+        name = "sensitive_features"
+        own = Population(slice(n_samples), data.y, limit, shares, attribute, name)
     if model.reference is not None:
-        rows, reference = _check_reference(model, data, classes, positives)
+        rows, reference = _check_reference(model, data, limit)
         X = stack_rows([X, rows])
-        signs = np.hstack([signs, one_vs_rest(reference.labels, classes)])
+        signs = np.hstack([signs, _one_vs_rest(reference.labels, classes)])
         loss_weights = np.pad(loss_weights, (0, rows.shape[0]))
-    return TrainingRows(X, signs, loss_weights, shares, by_class, own, reference)
+    return TrainingRows(X, signs, loss_weights, shares, by_class, own, reference, limit)
+
+
+def _one_vs_rest(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Signs of shape (n_outputs, n_samples); two classes make one output."""
+    positives = classes[1:] if len(classes) == 2 else classes
+    return np.where(labels == positives[:, np.newaxis], 1.0, -1.0)
 
 
 def _with_weight(groups: Groups, shares: np.ndarray) -> Groups:
     """Without the groups that have no weight, as if their rows were deleted."""
     kept = np.unique(groups.codes[shares > 0])
     codes = np.searchsorted(kept, groups.codes) % len(kept)
-    return Groups(codes, [groups.labels[k] for k in kept], groups.attribute_codes)
+    return replace(groups, codes=codes, labels=[groups.labels[k] for k in kept])
 
 
 def _check_reference(
-    model: Any, data: FitData, classes: np.ndarray, positives: np.ndarray
+    model: Any, data: FitData, limit: GroupLimit
 ) -> tuple[Matrix, Population]:
     given = model.reference
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
@@ -138,21 +155,19 @@ def _check_reference(
     n_rows = rows.shape[0]
     check = check_continuous if model.sensitive_type == "continuous" else check_groups
     attribute = check(given[1], n_rows, name="reference[1]", of="reference[0]")
-    labels = np.repeat(classes[:1], n_rows)
+    labels = np.repeat(model.classes_[:1], n_rows)
     if len(given) == 3:
         labels = np.ravel(given[2])
         check_length("reference[2]", len(labels), n_rows, "reference[0]")
-        if unknown := set(labels.tolist()) - set(classes.tolist()):
+        if unknown := set(labels.tolist()) - set(limit.classes):
             raise ValueError(
                 f"reference[2] has labels that do not occur in y: {unknown}. Remove "
                 "those rows from reference, or code the labels as in y."
             )
-    elif any(CRITERIA[model.constraint]):
+    elif limit.needs_labels:
         raise ValueError(
             f"constraint={model.constraint!r} compares rows of one class, so the "
             "reference needs labels: pass reference=(X, sensitive_features, y)."
         )
     span, weights = slice(data.X.shape[0], None), np.full(n_rows, 1 / n_rows)
-    return rows, Population(
-        span, labels, classes, positives, weights, attribute, "reference"
-    )
+    return rows, Population(span, labels, limit, weights, attribute, "reference")

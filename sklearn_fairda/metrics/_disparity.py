@@ -1,44 +1,18 @@
 """The gap and the ratio between groups, in a rate or in the mean prediction."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import unique_labels
 
+from .._data.degenerate import warn_if_constant
 from .._data.groups import check_groups, check_length
-from .._data.rates import CRITERIA, group_means, largest_gap, least_ratio
-from .._data.side_data import check_sample_weight
+from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._utils.params import check_choice
 from .._utils.warnings import warn
-from ._constant import warn_if_constant
-from ._groups import check_labels, check_pos_label, report_empty
-
-MEAN_PREDICTION = "mean_prediction"
-CONSTRAINTS = (*CRITERIA, MEAN_PREDICTION)
-# Of two classes, either may be the positive one for the gap in these.
-_SYMMETRIC = ("demographic_parity", "equalized_odds", "error_rate")
-
-
-def compared_rates(
-    constraint: str, truth: np.ndarray, guess: np.ndarray, positives: list[Any]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the values of each rate of ``constraint``, and a mask of its rows."""
-    everyone = np.ones(len(truth), dtype=bool)
-    if constraint == MEAN_PREDICTION:
-        yield guess, everyone
-    elif constraint == "error_rate" and len(positives) > 1:
-        yield guess != truth, everyone
-    else:
-        for positive in positives:
-            actual, chosen = truth == positive, guess == positive
-            of_errors = constraint in ("error_rate", "false_negative_rate")
-            for side in CRITERIA[constraint]:
-                among = actual == (side > 0) if side else everyone
-                yield chosen != actual if of_errors else chosen, among
+from ._groups import check_labels, check_weights, report_empty
 
 
 def _has_fractions(values: ArrayLike) -> bool:
@@ -46,57 +20,46 @@ def _has_fractions(values: ArrayLike) -> bool:
     return array.dtype.kind == "f" and bool((np.abs(array) % 1 > 0).any())
 
 
-def _rates_by_group(
-    metric: str,
+def _disparity(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     sensitive_features: Any,
     constraint: str,
     pos_label: Any,
     sample_weight: ArrayLike | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The compared rates, with a column for each group, and the checked predictions."""
-    check_choice("constraint", constraint, CONSTRAINTS)
-    if constraint == "demographic_parity" and any(
-        map(_has_fractions, (y_true, y_pred))
+    *,
+    as_ratio: bool,
+) -> float:
+    metric = "group_ratio" if as_ratio else "group_gap"
+    check_choice("constraint", constraint, (*CONSTRAINTS, MEAN_PREDICTION))
+    if constraint == MEAN_PREDICTION or (
+        constraint == "demographic_parity"
+        and (_has_fractions(y_true) or _has_fractions(y_pred))
     ):
-        constraint = MEAN_PREDICTION
-    if constraint == MEAN_PREDICTION:
-        if pos_label is not None:
-            raise ValueError(
-                "pos_label applies only to class labels, but mean predictions are "
-                "being compared. Leave out pos_label, or pass predicted labels instead "
-                "of scores as y_pred."
-            )
-        truth = column_or_1d(y_true)
+        truth, classes = column_or_1d(y_true), None
         guess = column_or_1d(check_array(y_pred, ensure_2d=False, input_name="y_pred"))
         check_length("y_pred", len(guess), len(truth), of="y_true")
-        given = check_sample_weight(sample_weight, len(truth), of="y_true")
-        weights, positives = np.ones(len(truth)) if given is None else given, []
     else:
-        truth, guess, weights = check_labels(y_true, y_pred, sample_weight)
-        positives = unique_labels(truth, guess).tolist()
-        either_way = constraint == "error_rate" or (
-            metric == "group_gap" and constraint in _SYMMETRIC
-        )
-        if pos_label is not None or (len(positives) <= 2 and not either_way):
-            positives = [check_pos_label(pos_label, positives)]
-    groups = check_groups(sensitive_features, len(truth), of="y_true")
-    rates = np.array(
-        [
-            group_means(values, groups, weights * among)
-            for values, among in compared_rates(constraint, truth, guess, positives)
-        ]
+        truth, guess, classes = check_labels(y_true, y_pred)
+    limit = GroupLimit.check(
+        constraint, classes, pos_label=pos_label, needs_ratio=as_ratio
     )
+    groups = check_groups(sensitive_features, len(truth), of="y_true")
+    rates = limit.rates(truth, guess, groups, check_weights(sample_weight, truth))
     empty = [groups.labels[g] for g in np.flatnonzero(np.isnan(rates).any(axis=0))]
     report_empty(metric, f"group(s) that lack the rows needed for {constraint}", empty)
-    return rates, guess
-
-
-def _checked(metric: str, value: float, unless: str) -> float:
+    if as_ratio and (rates < 0).any():
+        raise ValueError(
+            "The mean of y_pred is negative in one of the groups, so a ratio between "
+            "groups has no meaning. Use group_gap instead."
+        )
+    warn_if_constant(metric, guess)
+    value = limit.ratio(rates) if as_ratio else limit.gap(rates)
     if np.isnan(value):
+        also = ", and a rate above 0 in at least one of them" if as_ratio else ""
         warn(
-            f"{metric} is undefined and returns NaN, because it needs {unless}.",
+            f"{metric} is undefined and returns NaN, because it needs two groups to "
+            f"compare{also}.",
             UndefinedMetricWarning,
         )
     return value
@@ -137,10 +100,11 @@ def group_gap(
         ``y_true`` or ``y_pred`` holds numbers that are not whole.
     pos_label : label, default=None
         The positive, or favourable, class. All other classes count as negative. With
-        two classes, ``None`` means 1 if the labels are 0 and 1, or -1 and 1. For other
-        labels it raises an error if the choice affects the result. With more than two
-        classes, ``None`` takes each class as positive in turn, and returns the worst
-        result.
+        two classes, ``None`` means 1 if the labels are 0 and 1, -1 and 1, or booleans.
+        For other labels it raises an error if the choice affects the result, which it
+        does except for ``"error_rate"`` and the gaps in ``"demographic_parity"`` and
+        ``"equalized_odds"``. With more than two classes, ``None`` takes each class as
+        positive in turn, and returns the worst result.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
 
@@ -156,17 +120,15 @@ def group_gap(
     >>> group_gap([1, 0, 1, 0], [1, 1, 1, 0], sensitive_features=list("aabb"))
     0.5
     """
-    rates, guess = _rates_by_group(
-        "group_gap",
+    return _disparity(
         y_true,
         y_pred,
         sensitive_features,
         constraint,
         pos_label,
         sample_weight,
+        as_ratio=False,
     )
-    warn_if_constant("group_gap", guess)
-    return _checked("group_gap", largest_gap(rates), "two groups to compare")
 
 
 def group_ratio(
@@ -214,20 +176,18 @@ def group_ratio(
     >>> group_ratio(y, y, sensitive_features=groups, pos_label="hire")
     0.5
     """
-    rates, guess = _rates_by_group(
-        "group_ratio",
+    return _disparity(
         y_true,
         y_pred,
         sensitive_features,
         constraint,
         pos_label,
         sample_weight,
+        as_ratio=True,
     )
-    if (rates < 0).any():
-        raise ValueError(
-            "The mean of y_pred is negative in one of the groups, so a ratio between "
-            "groups has no meaning. Use group_gap instead."
-        )
-    warn_if_constant("group_ratio", guess)
-    needs = "two groups to compare, and a rate above 0 in at least one of them"
-    return _checked("group_ratio", least_ratio(rates), needs)
+
+
+def compared_rates(constraint: str, truth: Any, guess: Any, positives: Any) -> Any:
+    """To be deleted."""
+    label = positives[0] if len(positives) == 1 else None
+    return GroupLimit(constraint, None, None, positives, label).compared(truth, guess)

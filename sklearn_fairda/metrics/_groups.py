@@ -8,35 +8,33 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
+from .._data.degenerate import warn_if_constant
 from .._data.groups import check_groups, check_length
-from .._data.rates import group_means
+from .._data.limit import check_pos_label as _check_pos_label
 from .._data.rows import as_array, column_names, dense
 from .._data.side_data import check_sample_weight
 from .._utils.warnings import warn
-from ._constant import warn_if_constant
 
 
 def check_labels(
-    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None
+    y_true: ArrayLike, y_pred: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """True labels, predicted labels and weights, as arrays."""
+    """The true labels, the predicted ones and the classes of both, as arrays."""
     truth, guess = column_or_1d(y_true), column_or_1d(y_pred)
     check_length("y_pred", len(guess), len(truth), of="y_true")
     check_classification_targets(truth)
-    unique_labels(truth, guess)  # refuses scores, and numbers against strings
-    weights = check_sample_weight(sample_weight, len(truth), of="y_true")
-    return truth, guess, np.ones(len(truth)) if weights is None else weights
+    return truth, guess, unique_labels(truth, guess)
+
+
+def check_weights(sample_weight: ArrayLike | None, y_true: np.ndarray) -> np.ndarray:
+    """The weight of each row, which is 1 by default."""
+    weights = check_sample_weight(sample_weight, len(y_true), of="y_true")
+    return np.ones(len(y_true)) if weights is None else weights
 
 
 def check_pos_label(pos_label: Any, labels: list[Any]) -> Any:
-    """Return the positive class; it must be given unless the labels are 0/1 or ±1."""
-    if pos_label is None and (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
-        return 1
-    if pos_label not in labels and (pos_label is None or len(labels) > 1):
-        raise ValueError(
-            f"pos_label must name the positive class among {labels}; got {pos_label!r}."
-        )
-    return pos_label
+    """To be deleted."""
+    return _check_pos_label(pos_label, labels, required=True)
 
 
 def mean_of_worst(recalls: np.ndarray) -> float:
@@ -82,12 +80,13 @@ def worst_group_accuracy(
     float
         A score between 0 and 1, where higher is better.
     """
-    truth, guess, weights = check_labels(y_true, y_pred, sample_weight)
+    truth, guess, _ = check_labels(y_true, y_pred)
+    weights = check_weights(sample_weight, truth)
     groups = check_groups(sensitive_features, len(truth), of="y_true")
     classes = np.unique(truth)
     right = truth == guess
     recalls = np.array(
-        [group_means(right, groups, weights * (truth == label)) for label in classes]
+        [groups.means(right, weights * (truth == label)) for label in classes]
     )
     empty = [
         (classes.item(c), groups.labels[g]) for c, g in np.argwhere(np.isnan(recalls))
@@ -123,7 +122,7 @@ def group_true_negative_rate(
         other one-dimensional array gives the group of each row.
     pos_label : label, default=None
         The positive class. All other classes count as negative. It is required unless
-        the labels are 0 and 1, or -1 and 1.
+        the labels are 0 and 1, -1 and 1, or booleans.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows within their groups.
 
@@ -132,8 +131,9 @@ def group_true_negative_rate(
     float
         A rate between 0 and 1, where higher is better.
     """
-    truth, guess, weights = check_labels(y_true, y_pred, sample_weight)
-    pos_label = check_pos_label(pos_label, unique_labels(truth, guess).tolist())
+    truth, guess, classes = check_labels(y_true, y_pred)
+    weights = check_weights(sample_weight, truth)
+    pos_label = _check_pos_label(pos_label, classes, required=True)
     mask, names = _check_membership(membership, len(truth))
     negative = weights * (truth != pos_label)
     total, right = negative @ mask, (negative * (guess != pos_label)) @ mask

@@ -1,19 +1,21 @@
 """The metrics as scorers, which work with metadata routing on and off."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.groups import check_groups
+from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._data.rows import count_rows, take_columns
 from .._data.variants import check_generator, fit_generator
 from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
 from .._utils.params import check_choice, check_number
 from .._utils.versioned import Versioned
-from ._disparity import CONSTRAINTS, MEAN_PREDICTION, group_gap, group_ratio
+from ._disparity import group_gap, group_ratio
 from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
 from ._leakage import subspace_leakage
@@ -21,28 +23,59 @@ from ._lipschitz import lipschitz_ratio
 from ._variants import kind_of
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Scorer(Versioned):
     """A callable ``(estimator, X, y)`` to which a search can route metadata.
 
-    A plain function would silently receive no metadata. Subclasses implement
-    ``__call__``, and list the keywords that it needs in ``_requested``.
+    A plain function would silently receive no metadata.
+
+    Attributes
+    ----------
+    function : callable
+        Called as ``function(estimator, X, y, **options, **metadata)``. Pickles refer
+        to it by name, so moving it needs a migration.
+    options : dict
+    sign : {1, -1}
+        -1 if a lower value of ``function`` is better.
+    weighted : bool
+        Whether ``function`` takes ``sample_weight``.
+    requests : tuple of str
+        The other metadata that it needs.
     """
 
-    _weighted: ClassVar[bool] = True
+    function: Callable[..., float]
+    options: dict[str, Any]
+    _: KW_ONLY
+    sign: int = 1
+    weighted: bool = True
+    requests: tuple[str, ...] = ()
 
-    def _requested(self) -> tuple[str, ...]:
-        return ()
+    def __call__(self, estimator: Any, X: Any, y: Any = None, **metadata: Any) -> float:
+        return self.sign * self.function(estimator, X, y, **self.options, **metadata)
+
+    def __repr__(self) -> str:
+        shown = [self.function.__name__.lstrip("_")]
+        for name, value in self.options.items():
+            # A tuple may hold rows, such as those of a target, which are not for logs.
+            text = "..." if isinstance(value, tuple) else repr(value)
+            shown.append(f"{name}={getattr(value, '__name__', text)}")
+        return f"Scorer({', '.join(shown)})"
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return the request for this scorer's metadata."""
         request = MetadataRequest(owner=type(self).__name__)
-        for keyword in (*self._requested(), *["sample_weight"] * self._weighted):
+        for keyword in (*self.requests, *["sample_weight"] * self.weighted):
             request.score.add_request(param=keyword, alias=True)
         return request
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn's searches ask this when routing is off."""
-        return self._weighted
+        return self.weighted
+
+
+def _request(keyword: str, *sources: Any) -> tuple[str, ...]:
+    """``keyword``, unless the scorer has one of the other ``sources`` of that data."""
+    return (keyword,) if all(source is None for source in sources) else ()
 
 
 def _require(value: Any, keyword: str, parameter: str) -> Any:
@@ -54,171 +87,113 @@ def _require(value: Any, keyword: str, parameter: str) -> Any:
     return value
 
 
-@dataclass(frozen=True)
-class VariantScorer(Scorer):
-    counterfactuals: Any
-
-    def _requested(self) -> tuple[str, ...]:
-        return ("X_counterfactual",) if self.counterfactuals is None else ()
-
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
-        *,
-        X_counterfactual: Any = None,
-        sample_weight: Any = None,
-    ) -> float:
-        given = self.counterfactuals if X_counterfactual is None else X_counterfactual
-        _require(given, "X_counterfactual", "counterfactuals")
-        if hasattr(given, "generate"):
-            given = fit_generator(given, X, y)
-        return self._measure(estimator, X, given, sample_weight=sample_weight)
-
-    def _measure(self, *arguments: Any, **weights: Any) -> float:
-        raise NotImplementedError
+def _groups(X: Any, sensitive_columns: Any, routed: Any) -> Any:
+    if routed is None and sensitive_columns is not None:
+        return take_columns(X, sensitive_columns, "sensitive_columns")
+    return _require(routed, "sensitive_features", "sensitive_columns")
 
 
-@dataclass(frozen=True)
-class ConsistencyScorer(VariantScorer):
-    tolerance: float | None
-
-    def _measure(self, *arguments: Any, **weights: Any) -> float:
-        return prediction_consistency(*arguments, tolerance=self.tolerance, **weights)
+def _variants(X: Any, y: Any, counterfactuals: Any, routed: Any) -> Any:
+    given = counterfactuals if routed is None else routed
+    _require(given, "X_counterfactual", "counterfactuals")
+    return fit_generator(given, X, y) if hasattr(given, "generate") else given
 
 
-@dataclass(frozen=True)
-class CounterfactualGapScorer(VariantScorer):
-    response_method: str
-
-    def _measure(self, *arguments: Any, **weights: Any) -> float:
-        method = self.response_method
-        return -counterfactual_gap(*arguments, response_method=method, **weights)
-
-
-@dataclass(frozen=True)
-class GroupScorer(Scorer):
-    sensitive_columns: Any
-
-    def _requested(self) -> tuple[str, ...]:
-        return ("sensitive_features",) if self.sensitive_columns is None else ()
-
-    def _groups(self, X: Any, routed: Any) -> Any:
-        if routed is None and self.sensitive_columns is not None:
-            return take_columns(X, self.sensitive_columns, "sensitive_columns")
-        return _require(routed, "sensitive_features", "sensitive_columns")
+def _consistency(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    counterfactuals: Any,
+    X_counterfactual: Any = None,
+    **options: Any,
+) -> float:
+    variants = _variants(X, y, counterfactuals, X_counterfactual)
+    return prediction_consistency(estimator, X, variants, **options)
 
 
-class WorstGroupScorer(GroupScorer):
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-    ) -> float:
-        groups = self._groups(X, sensitive_features)
-        predict = require_method(estimator, ("predict",), "worst_group_accuracy")
-        return worst_group_accuracy(
-            y, predict(X), sensitive_features=groups, sample_weight=sample_weight
+def _counterfactual_gap(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    counterfactuals: Any,
+    X_counterfactual: Any = None,
+    **options: Any,
+) -> float:
+    variants = _variants(X, y, counterfactuals, X_counterfactual)
+    return counterfactual_gap(estimator, X, variants, **options)
+
+
+def _group_metric(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    metric: Callable[..., float],
+    sensitive_columns: Any,
+    sensitive_features: Any = None,
+    **options: Any,
+) -> float:
+    groups = _groups(X, sensitive_columns, sensitive_features)
+    predict = require_method(estimator, ("predict",), metric.__name__)
+    # A tree's whole-number predictions would otherwise be read as classes.
+    if "constraint" in options and kind_of(estimator) == "regressor":
+        options["constraint"] = GroupLimit.check(options["constraint"], None).constraint
+    return metric(y, predict(X), sensitive_features=groups, **options)
+
+
+def _true_negative_rate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    words: Any,
+    sensitive_columns: Any,
+    membership: Any = None,
+    **options: Any,
+) -> float:
+    if membership is None and words is not None:
+        membership = (words if is_fitted(words) else clone(words).fit(X)).membership(X)
+    elif membership is None and sensitive_columns is not None:
+        groups = _groups(X, sensitive_columns, None)
+        membership = check_groups(groups, count_rows(X)).codes
+    _require(membership, "membership", "words= or sensitive_columns")
+    predict = require_method(estimator, ("predict",), "group_true_negative_rate")
+    return group_true_negative_rate(y, predict(X), membership=membership, **options)
+
+
+def _lipschitz_quantile(
+    estimator: Any, X: Any, y: Any, quantile: float, **options: Any
+) -> float:
+    ratios = lipschitz_ratio(estimator, X, **options).ratios
+    if not len(ratios):
+        raise ValueError(
+            "fair_metric puts all rows at distance 0 from each other, so there is "
+            "no Lipschitz ratio. Use a metric that ignores fewer directions."
         )
+    return float(np.quantile(ratios, quantile))
 
 
-@dataclass(frozen=True)
-class DisparityScorer(GroupScorer):
-    as_ratio: bool
-    constraint: str
-    pos_label: Any
-
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-    ) -> float:
-        groups = self._groups(X, sensitive_features)
-        metric, sign = (group_ratio, 1) if self.as_ratio else (group_gap, -1)
-        predict = require_method(estimator, ("predict",), metric.__name__)
-        constraint = self.constraint
-        # A tree's whole-number predictions would otherwise be read as classes.
-        if kind_of(estimator) == "regressor" and constraint != MEAN_PREDICTION:
-            check_choice("A regressor's constraint", constraint, ["demographic_parity"])
-            constraint = MEAN_PREDICTION
-        return sign * metric(
-            y,
-            predict(X),
-            sensitive_features=groups,
-            constraint=constraint,
-            pos_label=self.pos_label,
-            sample_weight=sample_weight,
-        )
+def _leakage(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sensitive_columns: Any,
+    sensitive_features: Any = None,
+) -> float:
+    groups = _groups(X, sensitive_columns, sensitive_features)
+    return subspace_leakage(estimator, X, sensitive_features=groups)
 
 
-class LeakageScorer(GroupScorer):
-    _weighted = False
-
-    def __call__(
-        self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None
-    ) -> float:
-        groups = self._groups(X, sensitive_features)
-        return -subspace_leakage(estimator, X, sensitive_features=groups)
-
-
-@dataclass(frozen=True)
-class TrueNegativeScorer(GroupScorer):
-    words: Any
-    pos_label: Any
-
-    def _requested(self) -> tuple[str, ...]:
-        own = self.words is not None or self.sensitive_columns is not None
-        return () if own else ("membership",)
-
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        *,
-        membership: Any = None,
-        sample_weight: Any = None,
-    ) -> float:
-        if membership is None and self.words is not None:
-            swap = self.words if is_fitted(self.words) else clone(self.words).fit(X)
-            membership = swap.membership(X)
-        elif membership is None and self.sensitive_columns is not None:
-            groups = self._groups(X, None)
-            membership = check_groups(groups, count_rows(X)).codes
-        _require(membership, "membership", "words= or sensitive_columns")
-        predict = require_method(estimator, ("predict",), "group_true_negative_rate")
-        return group_true_negative_rate(
-            y,
-            predict(X),
-            membership=membership,
-            pos_label=self.pos_label,
-            sample_weight=sample_weight,
-        )
-
-
-@dataclass(frozen=True)
-class LipschitzScorer(Scorer):
-    fair_metric: Any
-    quantile: float
-    _weighted = False
-
-    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
-        ratios = lipschitz_ratio(estimator, X, fair_metric=self.fair_metric).ratios
-        if not len(ratios):
-            raise ValueError(
-                "fair_metric puts all rows at distance 0 from each other, so there is "
-                "no Lipschitz ratio. Use a metric that ignores fewer directions."
-            )
-        return -float(np.quantile(ratios, self.quantile))
+def _group_scorer(
+    metric: Callable[..., float], sensitive_columns: Any, sign: int, **options: Any
+) -> Scorer:
+    if "constraint" in options:
+        known = (*CONSTRAINTS, MEAN_PREDICTION)
+        check_choice("constraint", options["constraint"], known)
+    return Scorer(
+        _group_metric,
+        {"metric": metric, "sensitive_columns": sensitive_columns, **options},
+        sign=sign,
+        requests=_request("sensitive_features", sensitive_columns),
+    )
 
 
 def make_consistency_scorer(
@@ -244,7 +219,11 @@ def make_consistency_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_number("tolerance", tolerance, at_least=0, also=[None])
-    return ConsistencyScorer(counterfactuals, tolerance)
+    return Scorer(
+        _consistency,
+        {"counterfactuals": counterfactuals, "tolerance": tolerance},
+        requests=_request("X_counterfactual", counterfactuals),
+    )
 
 
 def make_counterfactual_gap_scorer(
@@ -269,7 +248,12 @@ def make_counterfactual_gap_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
-    return CounterfactualGapScorer(counterfactuals, response_method)
+    return Scorer(
+        _counterfactual_gap,
+        {"counterfactuals": counterfactuals, "response_method": response_method},
+        sign=-1,
+        requests=_request("X_counterfactual", counterfactuals),
+    )
 
 
 def make_group_gap_scorer(
@@ -296,8 +280,13 @@ def make_group_gap_scorer(
     callable
         A scorer to pass as ``scoring``. The best score is 0.
     """
-    check_choice("constraint", constraint, CONSTRAINTS)
-    return DisparityScorer(sensitive_columns, False, constraint, pos_label)
+    return _group_scorer(
+        group_gap,
+        sensitive_columns,
+        sign=-1,
+        constraint=constraint,
+        pos_label=pos_label,
+    )
 
 
 def make_group_ratio_scorer(
@@ -324,8 +313,13 @@ def make_group_ratio_scorer(
     callable
         A scorer to pass as ``scoring``. The best score is 1.
     """
-    check_choice("constraint", constraint, CONSTRAINTS)
-    return DisparityScorer(sensitive_columns, True, constraint, pos_label)
+    return _group_scorer(
+        group_ratio,
+        sensitive_columns,
+        sign=1,
+        constraint=constraint,
+        pos_label=pos_label,
+    )
 
 
 def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer:
@@ -342,7 +336,7 @@ def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer
     callable
         A scorer to pass as ``scoring``. The best score is 1.
     """
-    return WorstGroupScorer(sensitive_columns)
+    return _group_scorer(worst_group_accuracy, sensitive_columns, sign=1)
 
 
 def make_group_true_negative_rate_scorer(
@@ -363,7 +357,8 @@ def make_group_true_negative_rate_scorer(
         The columns of ``X`` that hold the groups. With several columns, each
         combination of their values is a group.
     pos_label : label, default=None
-        The positive class. It is required unless the labels are 0 and 1, or -1 and 1.
+        The positive class. It is required unless the labels are 0 and 1, -1 and 1, or
+        booleans.
 
     Returns
     -------
@@ -377,11 +372,19 @@ def make_group_true_negative_rate_scorer(
             "words must be a WordSwap, and cannot be combined with sensitive_columns. "
             "Pass only one of the two."
         )
-    return TrueNegativeScorer(sensitive_columns, words, pos_label)
+    return Scorer(
+        _true_negative_rate,
+        {
+            "words": words,
+            "sensitive_columns": sensitive_columns,
+            "pos_label": pos_label,
+        },
+        requests=_request("membership", words, sensitive_columns),
+    )
 
 
 def make_lipschitz_ratio_scorer(
-    fair_metric: Any = None, *, quantile: float = 0.99
+    fair_metric: Any = None, *, quantile: float = 0.99, metric_input: str = "auto"
 ) -> Scorer:
     """Make a scorer that negates a quantile of :func:`lipschitz_ratio`.
 
@@ -394,6 +397,9 @@ def make_lipschitz_ratio_scorer(
         varies that metric, pass one here so that the scores are comparable.
     quantile : float, default=0.99
         The quantile of the ratios to use. A quantile of 1 is their maximum.
+    metric_input : {"auto", "X", "last_step"}, default="auto"
+        The rows of a pipeline that ``fair_metric`` describes, as in
+        :func:`lipschitz_ratio`.
 
     Returns
     -------
@@ -401,7 +407,12 @@ def make_lipschitz_ratio_scorer(
         A scorer to pass as ``scoring``. A higher score means a smoother model.
     """
     check_number("quantile", quantile, at_least=0, at_most=1)
-    return LipschitzScorer(fair_metric, quantile)
+    options = {
+        "fair_metric": fair_metric,
+        "quantile": quantile,
+        "metric_input": metric_input,
+    }
+    return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)
 
 
 def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
@@ -418,4 +429,10 @@ def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
     callable
         A scorer to pass as ``scoring``. The best score is 0.
     """
-    return LeakageScorer(sensitive_columns)
+    return Scorer(
+        _leakage,
+        {"sensitive_columns": sensitive_columns},
+        sign=-1,
+        weighted=False,
+        requests=_request("sensitive_features", sensitive_columns),
+    )
