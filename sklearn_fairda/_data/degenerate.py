@@ -172,5 +172,5 @@ def _unscaled(data: FitData, rows: np.ndarray) -> list[Any]:
     odd = size > 30 * np.clip(typical, 0.1, 1)
     if spread.max() < 1e-2:
         odd = spread > 0
-    names = column_names(data.X_named) or [f"x{j}" for j in range(X.shape[1])]
+    names = column_names(data.raw.X) or [f"x{j}" for j in range(X.shape[1])]
     return [names[j] for j in np.argsort(-size, kind="stable") if odd[j]]

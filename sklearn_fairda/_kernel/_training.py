@@ -150,7 +150,7 @@ def _check_reference(
             "reference must be None, (X, sensitive_features) or "
             f"(X, sensitive_features, y); got {given!r:.60}."
         )
-    names = column_names(data.X_named)
+    names = column_names(data.raw.X)
     rows = check_rows_like(data.X, names, given[0], "reference[0]")
     n_rows = rows.shape[0]
     check = check_continuous if model.sensitive_type == "continuous" else check_groups

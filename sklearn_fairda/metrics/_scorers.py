@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data.groups import check_groups
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._data.rows import count_rows, take_columns
-from .._data.variants import check_generator, fit_generator
+from .._data.variants import check_generator, read_variants
 from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
 from .._utils.params import check_choice, check_number
 from .._utils.versioned import Versioned
@@ -96,7 +96,7 @@ def _groups(X: Any, sensitive_columns: Any, routed: Any) -> Any:
 def _variants(X: Any, y: Any, counterfactuals: Any, routed: Any) -> Any:
     given = counterfactuals if routed is None else routed
     _require(given, "X_counterfactual", "counterfactuals")
-    return fit_generator(given, X, y) if hasattr(given, "generate") else given
+    return read_variants(given, X, y, allow_pair=True)
 
 
 def _consistency(
@@ -186,8 +186,9 @@ def _group_scorer(
     metric: Callable[..., float], sensitive_columns: Any, sign: int, **options: Any
 ) -> Scorer:
     if "constraint" in options:
-        known = (*CONSTRAINTS, MEAN_PREDICTION)
-        check_choice("constraint", options["constraint"], known)
+        check_choice(
+            "constraint", options["constraint"], (*CONSTRAINTS, MEAN_PREDICTION)
+        )
     return Scorer(
         _group_metric,
         {"metric": metric, "sensitive_columns": sensitive_columns, **options},
