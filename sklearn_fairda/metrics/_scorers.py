@@ -1,7 +1,6 @@
-"""The metrics as scorers, which work with metadata routing on and off."""
+"""The metrics as scorers, which take their side data from ``X`` or from routing."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._data.rows import count_rows, take_columns
 from .._data.variants import check_generator, read_variants
 from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
 from .._utils.params import check_choice, check_number
+from .._utils.scorer import Scorer as NewScorer
 from .._utils.versioned import Versioned
 from ._disparity import group_gap, group_ratio
 from ._groups import group_true_negative_rate, worst_group_accuracy
@@ -21,56 +21,6 @@ from ._individual import counterfactual_gap, prediction_consistency
 from ._leakage import subspace_leakage
 from ._lipschitz import lipschitz_ratio
 from ._variants import kind_of
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Scorer(Versioned):
-    """A callable ``(estimator, X, y)`` to which a search can route metadata.
-
-    A plain function would silently receive no metadata.
-
-    Attributes
-    ----------
-    function : callable
-        Called as ``function(estimator, X, y, **options, **metadata)``. Pickles refer
-        to it by name, so moving it needs a migration.
-    options : dict
-    sign : {1, -1}
-        -1 if a lower value of ``function`` is better.
-    weighted : bool
-        Whether ``function`` takes ``sample_weight``.
-    requests : tuple of str
-        The other metadata that it needs.
-    """
-
-    function: Callable[..., float]
-    options: dict[str, Any]
-    _: KW_ONLY
-    sign: int = 1
-    weighted: bool = True
-    requests: tuple[str, ...] = ()
-
-    def __call__(self, estimator: Any, X: Any, y: Any = None, **metadata: Any) -> float:
-        return self.sign * self.function(estimator, X, y, **self.options, **metadata)
-
-    def __repr__(self) -> str:
-        shown = [self.function.__name__.lstrip("_")]
-        for name, value in self.options.items():
-            # A tuple may hold rows, such as those of a target, which are not for logs.
-            text = "..." if isinstance(value, tuple) else repr(value)
-            shown.append(f"{name}={getattr(value, '__name__', text)}")
-        return f"Scorer({', '.join(shown)})"
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        """Return the request for this scorer's metadata."""
-        request = MetadataRequest(owner=type(self).__name__)
-        for keyword in (*self.requests, *["sample_weight"] * self.weighted):
-            request.score.add_request(param=keyword, alias=True)
-        return request
-
-    def _accept_sample_weight(self) -> bool:
-        """scikit-learn's searches ask this when routing is off."""
-        return self.weighted
 
 
 def _request(keyword: str, *sources: Any) -> tuple[str, ...]:
@@ -184,12 +134,12 @@ def _leakage(
 
 def _group_scorer(
     metric: Callable[..., float], sensitive_columns: Any, sign: int, **options: Any
-) -> Scorer:
+) -> NewScorer:
     if "constraint" in options:
         check_choice(
             "constraint", options["constraint"], (*CONSTRAINTS, MEAN_PREDICTION)
         )
-    return Scorer(
+    return NewScorer(
         _group_metric,
         {"metric": metric, "sensitive_columns": sensitive_columns, **options},
         sign=sign,
@@ -199,7 +149,7 @@ def _group_scorer(
 
 def make_consistency_scorer(
     counterfactuals: Any = None, *, tolerance: float | None = None
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that computes :func:`prediction_consistency`.
 
     Parameters
@@ -220,7 +170,7 @@ def make_consistency_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_number("tolerance", tolerance, at_least=0, also=[None])
-    return Scorer(
+    return NewScorer(
         _consistency,
         {"counterfactuals": counterfactuals, "tolerance": tolerance},
         requests=_request("X_counterfactual", counterfactuals),
@@ -229,7 +179,7 @@ def make_consistency_scorer(
 
 def make_counterfactual_gap_scorer(
     counterfactuals: Any = None, *, response_method: str = "auto"
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that computes :func:`counterfactual_gap` and negates it.
 
     Parameters
@@ -249,7 +199,7 @@ def make_counterfactual_gap_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
-    return Scorer(
+    return NewScorer(
         _counterfactual_gap,
         {"counterfactuals": counterfactuals, "response_method": response_method},
         sign=-1,
@@ -262,7 +212,7 @@ def make_group_gap_scorer(
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that computes :func:`group_gap` and negates it.
 
     Parameters
@@ -295,7 +245,7 @@ def make_group_ratio_scorer(
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that computes :func:`group_ratio`.
 
     Parameters
@@ -323,7 +273,7 @@ def make_group_ratio_scorer(
     )
 
 
-def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer:
+def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> NewScorer:
     """Make a scorer that computes :func:`worst_group_accuracy`.
 
     Parameters
@@ -342,7 +292,7 @@ def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer
 
 def make_group_true_negative_rate_scorer(
     words: Any = None, *, sensitive_columns: Any = None, pos_label: Any = None
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that computes :func:`group_true_negative_rate`.
 
     Give the groups by either ``words`` or ``sensitive_columns``. With neither, the
@@ -373,7 +323,7 @@ def make_group_true_negative_rate_scorer(
             "words must be a WordSwap, and cannot be combined with sensitive_columns. "
             "Pass only one of the two."
         )
-    return Scorer(
+    return NewScorer(
         _true_negative_rate,
         {
             "words": words,
@@ -386,7 +336,7 @@ def make_group_true_negative_rate_scorer(
 
 def make_lipschitz_ratio_scorer(
     fair_metric: Any = None, *, quantile: float = 0.99, metric_input: str = "auto"
-) -> Scorer:
+) -> NewScorer:
     """Make a scorer that negates a quantile of :func:`lipschitz_ratio`.
 
     The ratios are computed over pairs of validation rows.
@@ -413,10 +363,10 @@ def make_lipschitz_ratio_scorer(
         "quantile": quantile,
         "metric_input": metric_input,
     }
-    return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)
+    return NewScorer(_lipschitz_quantile, options, sign=-1, weighted=False)
 
 
-def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
+def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> NewScorer:
     """Make a scorer that computes :func:`subspace_leakage` and negates it.
 
     Parameters
@@ -430,10 +380,20 @@ def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
     callable
         A scorer to pass as ``scoring``. The best score is 0.
     """
-    return Scorer(
+    return NewScorer(
         _leakage,
         {"sensitive_columns": sensitive_columns},
         sign=-1,
         weighted=False,
         requests=_request("sensitive_features", sensitive_columns),
     )
+
+
+class Scorer(Versioned):
+    """To be deleted."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        return MetadataRequest(owner=type(self).__name__)
+
+    def _accept_sample_weight(self) -> bool:
+        return False

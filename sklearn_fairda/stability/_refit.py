@@ -20,7 +20,7 @@ _ALWAYS_ALIGNED = (_GROUPS, "sample_weight", "X_counterfactual")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RefitData:
     """Labelled rows with the keywords of ``fit``: ``aligned`` ones follow the rows."""
 
     X: Any
@@ -67,8 +67,8 @@ class Sample:
     def fit(self, estimator: Any, train: np.ndarray) -> Any:
         """A clone of ``estimator`` fitted on the ``train`` rows."""
         sliced = {
-            name: data[train] if isinstance(data, Variants) else take_rows(data, train)
-            for name, data in self.aligned.items()
+            name: side[train] if isinstance(side, Variants) else take_rows(side, train)
+            for name, side in self.aligned.items()
         }
         model, X = clone(estimator), self.rows_for(estimator, train, train)
         with forwarding(sliced | self.shared):

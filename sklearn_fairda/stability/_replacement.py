@@ -11,7 +11,7 @@ from .._math.losses import MARGIN_LOSSES
 from .._utils.params import check_choice, check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._refit import Sample, final_step, reported_beta
+from ._refit import RefitData, final_step, reported_beta
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +99,10 @@ default="auto"
     ReplaceOneSensitivity
         The measured changes, and the proved upper bound if the model has one.
     """
-    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
-    losses = ("absolute",) if sample.classes is None else (*MARGIN_LOSSES, "zero_one")
+    data = RefitData.check(estimator, X, y, sensitive_features, fit_params)
+    losses = ("absolute",) if data.classes is None else (*MARGIN_LOSSES, "zero_one")
     check_choice("loss", loss, ("auto", *losses))
-    most = len(sample.y) // 2
+    most = len(data.y) // 2
     check_number(
         "n_replacements", n_replacements, at_least=1, at_most=most, integer=True
     )
@@ -112,17 +112,17 @@ default="auto"
             "does not have. Use loss='zero_one'."
         )
     rng = own_generator(random_state)
-    added, train = np.split(rng.permutation(len(sample.y)), [n_replacements])
+    added, train = np.split(rng.permutation(len(data.y)), [n_replacements])
     removed = rng.choice(train, n_replacements, replace=False)
 
-    model = sample.fit(estimator, train)
+    model = data.fit(estimator, train)
     bounds = getattr(final_step(model)[1], "stability_", None)
     own_loss = losses[-1] if bounds is None else bounds.loss
     loss = own_loss if loss == "auto" else loss
-    before = _losses(model, sample, train, loss)
+    before = _losses(model, data, train, loss)
     refits = Parallel(n_jobs=n_jobs)(
         delayed(_refit)(
-            estimator, sample, np.where(train == old, new, train), loss, before
+            estimator, data, np.where(train == old, new, train), loss, before
         )
         for old, new in zip(removed, added, strict=True)
     )
@@ -139,21 +139,21 @@ default="auto"
     )
 
 
-def _losses(model: Any, sample: Sample, train: np.ndarray, loss: str) -> np.ndarray:
+def _losses(model: Any, data: RefitData, train: np.ndarray, loss: str) -> np.ndarray:
     """The loss at every row under every label."""
-    X = sample.rows_for(model, np.arange(len(sample.y)), train)
-    if sample.classes is None:  # the absolute error, less the response
+    X = data.rows_for(model, np.arange(len(data.y)), train)
+    if data.classes is None:  # the absolute error, less the response
         return np.asarray(model.predict(X), dtype=np.float64)
     if loss == "zero_one":
-        return 1.0 * (np.asarray(model.predict(X)) != sample.classes[:, np.newaxis])
+        return 1.0 * (np.asarray(model.predict(X)) != data.classes[:, np.newaxis])
     return MARGIN_LOSSES[loss](np.multiply.outer([1, -1], model.decision_function(X)))
 
 
 def _refit(
-    estimator: Any, sample: Sample, train: np.ndarray, loss: str, before: np.ndarray
+    estimator: Any, data: RefitData, train: np.ndarray, loss: str, before: np.ndarray
 ) -> tuple[float, tuple[float | None, str]]:
-    model = sample.fit(estimator, train)
-    after = _losses(model, sample, train, loss)
+    model = data.fit(estimator, train)
+    after = _losses(model, data, train, loss)
     if after.shape != before.shape:
         raise ValueError(
             "A replacement added or removed a class, so the scores cannot be "

@@ -1,32 +1,23 @@
 """Disagreement between fits on random subsets of the rows: the paper's *stab*."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.metrics import r2_score
-from sklearn.model_selection import train_test_split
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.groups import Groups, check_groups
-from .._data.rates import (
-    CRITERIA,
-    group_means,
-    group_rates,
-    one_vs_rest,
-    positive_codes,
-    rate_gap,
-    require_cells,
-)
+from .._data.limit import CONSTRAINTS, GroupLimit
 from .._data.rows import take_columns
 from .._utils.params import check_choice, check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._refit import Sample, final_step, reported_beta
+from ._refit import RefitData, final_step, reported_beta
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +62,9 @@ class StabilityPath(Versioned):
         regressor, it compares their mean predictions. It is ``None`` without groups.
     criterion : str
         The fairness criterion whose rates ``gap`` compares.
+    pos_label : label or None
+        The favourable class of those rates. It is ``None`` if none was needed, and the
+        labels are not 0 and 1, -1 and 1, or booleans.
     stab : ndarray of shape (n_alphas,)
         The number of test rows on which two fits predict different labels, averaged
         over all pairs of fits. For a regressor, it is the root mean squared difference
@@ -90,6 +84,7 @@ class StabilityPath(Versioned):
     accuracy: np.ndarray
     gap: np.ndarray | None
     criterion: str
+    pos_label: Any
     stab: np.ndarray
     stab_fraction: np.ndarray
     beta: np.ndarray
@@ -144,10 +139,10 @@ def empirical_stability(
     EmpiricalStability
         The mean disagreement between two fits, and each fit's predictions.
     """
-    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
-    subsets, test = _draw(sample, n_fits, test_size, subset_size, random_state)
-    (predictions,), _ = _fit_all([estimator], sample, subsets, test, n_jobs)
-    stab, fraction = _disagreement(predictions, sample, test)
+    data = RefitData.check(estimator, X, y, sensitive_features, fit_params)
+    subsets, test = _draw(data, n_fits, test_size, subset_size, random_state)
+    (predictions,), _ = _fit_all([estimator], data, subsets, test, n_jobs)
+    stab, fraction = _disagreement(predictions, data, test)
     return EmpiricalStability(stab, fraction, predictions, test)
 
 
@@ -160,6 +155,7 @@ def stability_path(
     param_name: str | None = None,
     sensitive_features: ArrayLike | None = None,
     criterion: str = "demographic_parity",
+    pos_label: Any = None,
     n_fits: int = 10,
     test_size: float = 0.2,
     subset_size: float = 0.75,
@@ -189,12 +185,14 @@ def stability_path(
     sensitive_features : array-like, default=None
         The group of each row. It is used to measure the gap, and is passed to ``fit``
         if the estimator accepts it. With ``None``, the groups are read from the
-        ``sensitive_columns`` of a ``FairPipeline``. No gap is measured for an estimator
-        that has ``sensitive_type="continuous"``.
+        estimator's ``sensitive_columns``, if it has any. No gap is measured for an
+        estimator that has ``sensitive_type="continuous"``.
     criterion : str, default="demographic_parity"
         The fairness criterion whose rates are compared. It can be any ``constraint`` of
-        the kernel machines. The positive class is the estimator's ``pos_label``, if it
-        has one. A regressor accepts only the default.
+        the kernel machines. A regressor accepts only the default.
+    pos_label : label, default=None
+        The favourable class, as in :func:`~sklearn_fairda.metrics.group_gap`. ``None``
+        means the ``pos_label`` of the estimator's last step, if it has one.
     n_fits : int, default=10
         The number of training subsets, which must be at least 2.
     test_size : float, default=0.2
@@ -214,62 +212,43 @@ def stability_path(
     StabilityPath
         The measurements, with one entry for each of the ``alphas``.
     """
-    sample = Sample.check(estimator, X, y, sensitive_features, fit_params)
-    is_regression = sample.classes is None
-    criteria = ["demographic_parity"] if is_regression else CRITERIA
+    data = RefitData.check(estimator, X, y, sensitive_features, fit_params)
+    is_regression = data.classes is None
+    criteria = ["demographic_parity"] if is_regression else CONSTRAINTS
     check_choice("criterion", criterion, criteria)
     name, values = _check_path(estimator, param_name, alphas)
-    subsets, test = _draw(sample, n_fits, test_size, subset_size, random_state)
-    truth, groups = (
-        sample.y[test],
-        _test_groups(estimator, sample, sensitive_features, test),
-    )
-    gap_of = None
+    if pos_label is None:
+        pos_label = getattr(final_step(estimator)[1], "pos_label", None)
+    limit = GroupLimit.check(criterion, data.classes, pos_label=pos_label)
+    subsets, test = _draw(data, n_fits, test_size, subset_size, random_state)
+    truth = data.y[test]
+    groups = _test_groups(estimator, data, sensitive_features, test)
     if groups is not None:
-        gap_of = _gap_function(estimator, criterion, sample.classes, truth, groups)
+        limit.require_rows(truth, groups, where="the test rows")
 
     candidates = [clone(estimator).set_params(**{name: v}) for v in values.tolist()]
-    predictions, betas = _fit_all(candidates, sample, subsets, test, n_jobs)
+    predictions, betas = _fit_all(candidates, data, subsets, test, n_jobs)
     stab, fraction = np.transpose(
-        [_disagreement(fits, sample, test) for fits in predictions]
+        [_disagreement(fits, data, test) for fits in predictions]
     )
-
-    def score(predicted: np.ndarray) -> float:
-        return (
-            r2_score(truth, predicted) if is_regression else np.mean(predicted == truth)
+    score = r2_score if is_regression else accuracy_score
+    accuracy = [[score(truth, said) for said in fits] for fits in predictions]
+    gap = None
+    if groups is not None:
+        gap = np.apply_along_axis(
+            lambda said: limit.gap(limit.rates(truth, said, groups)), 2, predictions
         )
-
     return StabilityPath(
         param_name=name,
         alphas=values,
-        accuracy=np.apply_along_axis(score, 2, predictions),
-        gap=None if gap_of is None else np.apply_along_axis(gap_of, 2, predictions),
+        accuracy=np.array(accuracy),
+        gap=gap,
         criterion=criterion,
+        pos_label=limit.pos_label,
         stab=stab,
         stab_fraction=fraction,
         beta=betas.max(axis=1),
         is_regression=is_regression,
-    )
-
-
-def _gap_function(
-    estimator: Any,
-    criterion: str,
-    classes: np.ndarray | None,
-    truth: np.ndarray,
-    groups: Groups,
-) -> Callable[[np.ndarray], float]:
-    """The gap as a function of the test predictions; refused now if it is undefined."""
-    ones = np.ones(len(truth))
-    if classes is None:
-        require_cells(criterion, ones[np.newaxis], [1], groups, ones, "the test rows")
-        return lambda predicted: np.ptp(group_means(predicted, groups, ones))
-    pos_label = getattr(final_step(estimator)[1], "pos_label", None)
-    positives = classes[positive_codes(pos_label, classes)]
-    signs = one_vs_rest(truth, positives)
-    require_cells(criterion, signs, positives.tolist(), groups, ones, "the test rows")
-    return lambda predicted: rate_gap(
-        group_rates(criterion, one_vs_rest(predicted, positives), signs, groups, ones)
     )
 
 
@@ -294,48 +273,49 @@ def _check_path(
 
 
 def _test_groups(
-    estimator: Any, sample: Sample, sensitive_features: Any, test: np.ndarray
+    estimator: Any, data: RefitData, sensitive_features: Any, test: np.ndarray
 ) -> Groups | None:
     columns = getattr(estimator, "sensitive_columns", None)
     if sensitive_features is None and columns is not None:
-        sensitive_features = take_columns(sample.X, columns, "sensitive_columns")
-    kind = getattr(final_step(estimator)[1], "sensitive_type", "groups")
-    if sensitive_features is None or kind == "continuous":
+        sensitive_features = take_columns(data.X, columns, "sensitive_columns")
+    last = final_step(estimator)[1]
+    is_continuous = getattr(last, "sensitive_type", None) == "continuous"
+    if sensitive_features is None or is_continuous:
         return None
-    groups = check_groups(sensitive_features, len(sample.y))
-    return replace(
-        groups, codes=groups.codes[test], attribute_codes=groups.attribute_codes[test]
-    )
+    return check_groups(sensitive_features, len(data.y)).take(test)
 
 
 def _draw(
-    sample: Sample, n_fits: int, test_size: float, subset_size: float, random_state: Any
+    data: RefitData,
+    n_fits: int,
+    test_size: float,
+    subset_size: float,
+    random_state: Any,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """The positions of each training subset, and of the test rows."""
     check_number("n_fits", n_fits, at_least=2, integer=True)
     check_number("test_size", test_size, above=0, below=1)
     check_number("subset_size", subset_size, above=0, below=1)
-    rng = own_generator(random_state)
-
-    def split(rows: np.ndarray, **size: float) -> list[np.ndarray]:
-        strata = None if sample.classes is None else sample.y[rows]
-        parts = train_test_split(rows, stratify=strata, random_state=rng, **size)
-        return [np.sort(part) for part in parts]
-
-    pool, test = split(np.arange(len(sample.y)), test_size=test_size)
-    return [split(pool, train_size=subset_size)[0] for _ in range(n_fits)], test
+    rng, y = own_generator(random_state), data.y
+    splitter = ShuffleSplit if data.classes is None else StratifiedShuffleSplit
+    pool, test = next(splitter(1, test_size=test_size, random_state=rng).split(y, y))
+    pool = np.sort(pool)
+    subsets = splitter(n_fits, train_size=subset_size, random_state=rng)
+    return [np.sort(pool[rows]) for rows, _ in subsets.split(pool, y[pool])], np.sort(
+        test
+    )
 
 
 def _fit_all(
     estimators: list[Any],
-    sample: Sample,
+    data: RefitData,
     subsets: list[np.ndarray],
     test: np.ndarray,
     n_jobs: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Test predictions and β (or NaN), by estimator and then by subset."""
     results = Parallel(n_jobs=n_jobs)(
-        delayed(_fit_and_predict)(estimator, sample, train, test)
+        delayed(_fit_and_predict)(estimator, data, train, test)
         for estimator in estimators
         for train in subsets
     )
@@ -345,19 +325,19 @@ def _fit_all(
 
 
 def _fit_and_predict(
-    estimator: Any, sample: Sample, train: np.ndarray, test: np.ndarray
+    estimator: Any, data: RefitData, train: np.ndarray, test: np.ndarray
 ) -> tuple[np.ndarray, float | None]:
-    model = sample.fit(estimator, train)
-    return model.predict(sample.rows_for(model, test, train)), reported_beta(model)[0]
+    model = data.fit(estimator, train)
+    return model.predict(data.rows_for(model, test, train)), reported_beta(model)[0]
 
 
 def _disagreement(
-    predictions: np.ndarray, sample: Sample, test: np.ndarray
+    predictions: np.ndarray, data: RefitData, test: np.ndarray
 ) -> tuple[float, float]:
     """*stab*, and its share of the test rows or of the spread of their responses."""
     pairs = combinations(predictions, 2)
-    if sample.classes is not None:
+    if data.classes is not None:
         stab = float(np.mean([np.sum(a != b) for a, b in pairs]))
         return stab, stab / len(test)
     stab = float(np.sqrt(np.mean([np.mean(np.square(a - b)) for a, b in pairs])))
-    return stab, stab / (float(np.std(sample.y[test])) or np.nan)
+    return stab, stab / (float(np.std(data.y[test])) or np.nan)

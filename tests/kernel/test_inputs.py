@@ -20,7 +20,6 @@ from sklearn_fairda import (
     StableFairLogisticRegression,
     StableFairSVC,
 )
-from sklearn_fairda._math.expansion import expansion_of
 from sklearn_fairda.exceptions import DegenerateModelWarning, MissingSideDataWarning
 
 from ..checks import assert_passes_checks, supplied
@@ -174,11 +173,10 @@ def test_the_expansion_is_unambiguous_when_dual_coef_is_square(cls, settings):
     X, _, _ = biased()
     model = cls(kernel="rbf", n_components=3, random_state=0, **settings)
     model.fit(X, X.argmax(axis=1))
-    f = expansion_of(model)
+    f = model.expansion_
     gram = rbf_kernel(X, f.basis, gamma=f.kernel.gamma)
     assert_allclose(gram @ f.coef + f.intercept, model.decision_function(X))
     assert_array_equal(model.dual_coef_, f.coef.T if cls is StableFairSVC else f.coef)
-    assert expansion_of(GridSearchCV(model, {})) is None
 
 
 def test_a_search_slices_a_precomputed_kernel():
@@ -205,10 +203,12 @@ def test_a_kernel_too_big_for_memory_is_refused(machine):
         ({"constraint": "parity"}, "constraint must be one of"),
         ({"covariance_threshold": -1}, "covariance_threshold must be"),
         ({"max_gap": 2}, "max_gap must be"),
+        ({"max_gap": 0}, "max_gap must be above 0"),
+        ({"min_ratio": 1}, "min_ratio below 1"),
         ({"min_ratio": 80}, "min_ratio must be"),
         ({"min_ratio": 0.8, "constraint": None}, "min_ratio cannot be used"),
         ({"min_ratio": 0.8, "constraint": "false_negative_rate"}, "min_ratio cannot"),
-        ({"pos_label": "yes"}, r"pos_label must be one of the classes \[-1, 1\]"),
+        ({"pos_label": "yes"}, r"pos_label .* among the classes \[-1, 1\]"),
         ({"class_weight": "even"}, "class_weight must be"),
         ({"class_weight": {1: -1}}, r"class_weight\[1\] must be"),
         ({"max_norm": 5}, "max_norm is for"),

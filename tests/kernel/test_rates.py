@@ -73,23 +73,20 @@ def lowest_ratio(selected, z):
     return min(rates) / max(rates)
 
 
-@pytest.mark.parametrize("pos_label", [None, "approve"])
+@pytest.mark.parametrize("pos_label", ["deny", "approve"])
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
 def test_min_ratio_is_about_the_favourable_label(machine, pos_label, constraint):
     X, y, z = biased(900, n_groups=3)
-    # The favourable label sorts first, and is the rarer one.
+    # "approve" sorts first, and is the rarer label.
     y = np.where((y > 0) & (X[:, 2] > -0.5), "approve", "deny")
-    favourable = pos_label or "deny"
-    rows = (y == favourable) | (constraint == "demographic_parity")
+    rows = (y == pos_label) | (constraint == "demographic_parity")
     model = machine(kernel="linear", alpha=1e-3, constraint=None)
     plain = model.fit(X, y).predict(X)
-    limit = (1 + lowest_ratio(plain[rows] == favourable, z[rows])) / 2
+    limit = (1 + lowest_ratio(plain[rows] == pos_label, z[rows])) / 2
 
     model.set_params(constraint=constraint, min_ratio=limit, pos_label=pos_label)
     said = model.fit(X, y, sensitive_features=z).predict(X)
-    assert model.ratio_ == pytest.approx(
-        lowest_ratio(said[rows] == favourable, z[rows])
-    )
+    assert model.ratio_ == pytest.approx(lowest_ratio(said[rows] == pos_label, z[rows]))
     assert limit <= model.ratio_ < 1
     assert np.mean(said == y) > np.mean(plain == y) - 0.03
     assert model.stability_.beta is None and "min_ratio" in model.stability_.reason

@@ -76,7 +76,7 @@ def test_a_favourable_label_is_never_guessed_where_it_matters():
     assert group_gap(y, y, **groups) == 0.5
     assert group_ratio(y, y, pos_label="approve", **groups) == 0
     for wrong in (None, "aprove"):
-        with pytest.raises(ValueError, match="pos_label must name"):
+        with pytest.raises(ValueError, match="Set pos_label"):
             group_ratio(y, y, pos_label=wrong, **groups)
     with pytest.raises(ValueError, match="constraint must be one of"):
         group_gap(y, y, constraint="parity", **groups)

@@ -53,7 +53,7 @@ def test_groups_may_overlap_and_count_equally():
             truth, guess, membership=membership, pos_label="bad"
         )
     assert rate == pytest.approx((2 / 3 + 0) / 2)
-    with pytest.raises(ValueError, match="pos_label must name"):
+    with pytest.raises(ValueError, match="Set pos_label"):
         group_true_negative_rate(truth, guess, membership=membership)
     with pytest.raises(ValueError, match="undefined"):
         group_true_negative_rate([1, 0], [1, 0], membership=[[1], [0]])
