@@ -80,9 +80,9 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
             "fair_metric must be None or an object from sklearn_fairda.distances, "
             f"such as ProtectedAttributeMetric(); got {metric!r}."
         )
-    fitted, X, variants = clone(metric), data.X_named, data.variants
+    fitted, X, variants = clone(metric), data.raw.X, data.variants
     if data.view is not None and isinstance(fitted, FairMetric):
-        X, variants = EncodedTable(X, data.view), data.variants_named
+        X, variants = EncodedTable(X, data.view), data.raw.variants
     elif data.view is not None or needs_view(X):
         # A user's own metric, or an estimator that reads category codes as numbers.
         X = data.X if data.view else in_form_of(X, data.X, "X")
@@ -112,7 +112,7 @@ def check_same_features(fitted: Any, data: FitData) -> None:
         )
     known, names = (
         getattr(fitted, "feature_names_in_", None),
-        column_names(data.X_named),
+        column_names(data.raw.X),
     )
     check_same_columns("fair_metric", known, names)
     if known is not None and names is None:

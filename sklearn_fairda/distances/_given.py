@@ -17,11 +17,11 @@ from ._metric import FairMetric, LowRankMetric
 
 def _check_against(data: FitData, given: Any, name: str) -> np.ndarray:
     """``given`` as a 2-D array with an entry for each of the user's columns."""
-    check_same_columns(name, column_names(given), column_names(data.X_named))
+    check_same_columns(name, column_names(given), column_names(data.raw.X))
     rows = np.atleast_2d(
         check_array(given, ensure_2d=False, dtype=np.float64, input_name=name)
     )
-    if rows.shape[1] != (n_columns := data.X_named.shape[1]):
+    if rows.shape[1] != (n_columns := data.raw.X.shape[1]):
         raise ValueError(
             f"{name} has shape {rows.shape}, but X has {n_columns} features. "
             "Give it one column for each feature."

@@ -122,11 +122,11 @@ class ProtectedAttributeMetric(LowRankMetric):
         X, given = data.X, []
         protected = np.zeros(X.shape[1], dtype=bool)
         if self.columns is not None:
-            names, n_columns = column_names(data.X_named), data.X_named.shape[1]
+            names, n_columns = column_names(data.raw.X), data.raw.X.shape[1]
             positions = find_columns(self.columns, names, n_columns, "columns")
             for position in positions:
                 protected[data.view.spans[position] if data.view else position] = True
-            table = take_columns(data.X_named, self.columns, "columns")
+            table = take_columns(data.raw.X, self.columns, "columns")
             given = attribute_columns(table, positions)
         n_own = len(given)
         if data.groups is not None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.degenerate import warn_if_constant
 from .._data.rows import Matrix
 from .._data.side_data import warn_unused
-from .._data.variants import fit_generator, variant_blocks
+from .._data.variants import read_variants
 from .._utils.memory import row_blocks
 from .._utils.models import (
     RESPONSE_METHODS,
@@ -18,10 +19,9 @@ from .._utils.models import (
 from .._utils.params import check_choice, check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._constant import warn_if_constant
 from ._space import MetricSpace
 from ._stages import Stages, naming_rejected_columns
-from ._variants import read_variants
+from ._variants import blocks_to_score
 
 _QUANTILES = (0.5, 0.9, 0.99)
 
@@ -113,10 +113,8 @@ def lipschitz_ratio(
     check_number("max_pairs", max_pairs, at_least=1, integer=True)
     names = RESPONSE_METHODS if response_method == "auto" else (response_method,)
     method = response_method_of(estimator, names, "lipschitz_ratio")
-    if hasattr(X_counterfactual, "generate"):
-        X_counterfactual = fit_generator(X_counterfactual, X)
-    elif X_counterfactual is not None:
-        X_counterfactual = read_variants(X_counterfactual, X)
+    if X_counterfactual is not None:
+        X_counterfactual = read_variants(X_counterfactual, X, allow_pair=True)
     stages = Stages.of(estimator, X)
     if fair_metric is None:
         fair_metric = getattr(stages.model, "fair_metric_", None)
@@ -130,22 +128,18 @@ def lipschitz_ratio(
     warn_unused(space.metric, space.data, space.used | {"X_counterfactual"})
     with naming_rejected_columns(X):
         rows, outputs = space.data.X, _outputs(space, space.table, method)
+    pairs = []
     if X_counterfactual is None:
         first, second = _row_pairs(len(outputs), max_pairs, random_state)
-        pairs = []
         for block in row_blocks(len(first), rows.shape[1] + outputs.shape[1]):
             i, j = first[block], second[block]
             pairs.append(_compare(space, rows[i], rows[j], outputs[i], outputs[j]))
     else:
-        pairs = []
-        for block, variants in variant_blocks(X_counterfactual, X):
-            if len(i := block[variants.rows]):
-                table = transform_through(space.before, variants.values)
-                others = space.encode(table, "X_counterfactual")
-                answers = _outputs(space, table, method)
-                pairs.append(_compare(space, rows[i], others, outputs[i], answers))
-        if not pairs:
-            read_variants(X_counterfactual, X)  # raises, as there is no variant
+        for i, variants in blocks_to_score(X_counterfactual, X, stages.model):
+            table = transform_through(space.before, variants)
+            others = space.encode(table, "X_counterfactual")
+            answers = _outputs(space, table, method)
+            pairs.append(_compare(space, rows[i], others, outputs[i], answers))
     warn_if_constant("Lipschitz ratio", outputs)
     return _summarise(np.hstack(pairs), np.abs(outputs).max())
 

@@ -1,7 +1,7 @@
 """A model's rows and a fair metric, prepared so that they describe the same columns."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,7 @@ from sklearn.utils import check_array
 
 from .._data.rows import Matrix, column_names, is_frame
 from .._data.side_data import FitData, check_fit_data, check_rows_like
-from .._data.table import raw_columns
-from .._data.variants import training_variants
+from .._data.table import Categories, TableView, raw_columns
 from .._math.geometry import Geometry
 from .._utils.models import feature_names_after, transform_through
 from ..distances._fitting import (
@@ -24,7 +23,7 @@ from ..distances._fitting import (
 )
 from ._placement import MetricColumns, metric_stage
 from ._stages import ColumnSelector, Stages
-from ._variants import read_variants
+from ._variants import sample_to_score
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +81,12 @@ class MetricSpace:
         frozen = FrozenEstimator(metric) if columns.fitted else metric
         X, used, variants = stages.tables[0], side_data_used_by(frozen), None
         if X_counterfactual is not None and "X_counterfactual" in used:
-            if hasattr(X_counterfactual, "generate"):
-                X_counterfactual = training_variants(X_counterfactual, X, y)
-            variants = read_variants(X_counterfactual, X)
-            values = transform_through(before, variants.values)
-            variants = replace(variants, values=values)
+            variants = sample_to_score(X_counterfactual, X, y)
+            variants = variants.through(partial(transform_through, before))
         if (view := view_for(frozen, table)) is None:
             _require_numbers(table)
+        elif stage < stages.model_stage and not columns.fitted:
+            _refuse_texts(view, stages)
         data = check_fit_data(
             BaseEstimator(),
             table,
@@ -104,7 +102,7 @@ class MetricSpace:
             if data.view is None
             else data.view.feature_names
         )
-        table = table if is_frame(table) or hasattr(table, "dtype") else data.X_named
+        table = table if is_frame(table) or hasattr(table, "dtype") else data.raw.X
         return cls(before, after, model, table, data, metric, used, feature_names)
 
     @cached_property
@@ -117,6 +115,17 @@ class MetricSpace:
         if self.data.view is not None:
             return self.data.view.encode(table, name)
         return check_rows_like(self.data.X, column_names(self.table), table, name)
+
+
+def _refuse_texts(view: TableView, stages: Stages) -> None:
+    """Point to the pipeline's features, if the table has a column of no distances."""
+    for column in view.columns:
+        if isinstance(column, Categories) and column.is_identifier:
+            raise ValueError(
+                f"fair_metric cannot measure the column {column.name!r} of X, which "
+                "holds identifiers or free text. Leave it out of X, or measure "
+                f"{stages.describe(stages.model_stage)} with metric_input='last_step'."
+            )
 
 
 def _require_numbers(table: Any) -> None:

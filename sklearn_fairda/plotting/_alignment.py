@@ -9,10 +9,11 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.encoder import RowEncoder
 from .._data.groups import check_groups
 from .._data.rows import count_rows, dense, stack_rows, take_rows
 from .._data.side_data import target_domains
-from .._data.table import TableView, needs_view
+from .._data.table import needs_view
 from .._utils.models import last_step, require_method
 from .._utils.params import check_number
 from .._utils.versioned import Versioned
@@ -122,8 +123,8 @@ def _domains(X: Any, X_target: Any, sensitive_features: Any) -> dict[Any, Any]:
 def _in_plane(domains: dict[Any, Any]) -> dict[Any, np.ndarray]:
     blocks = list(domains.values())
     if any(map(needs_view, blocks)):
-        view = TableView.fit(stack_rows(blocks))
-        blocks = [view.encode(rows) for rows in blocks]
+        encoder = RowEncoder.fit(stack_rows(blocks))
+        blocks = [encoder.encode(rows) for rows in blocks]
     blocks = [check_array(rows, accept_sparse="csr", allow_nd=True) for rows in blocks]
     blocks = [rows.reshape(rows.shape[0], -1) for rows in blocks]  # images
     rows = dense(stack_rows(blocks))

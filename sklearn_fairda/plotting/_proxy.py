@@ -78,24 +78,20 @@ class ProxyDisplay(Versioned):
         """
         check_number("max_features", max_features, at_least=1, integer=True)
         check_is_fitted(estimator)
-        holders = [
-            *steps_of(estimator)[::-1],
-            getattr(estimator, "best_estimator_", estimator),
-        ]
-        parts = [
-            part
-            for holder in holders
-            for part in (
-                getattr(holder, "proxy_swap_", None),
-                getattr(holder, "counterfactuals", None),
-                holder,
-            )
-        ]
-        swap = next((part for part in parts if hasattr(part, "strengths_")), None)
-        if swap is None:
-            raise ValueError(
-                "No fitted ProxySwap was found in estimator. Pass a fitted ProxySwap, "
-                "or a model that has fitted one, such as FairBoostingClassifier."
-            )
+        swap = _find_swap(estimator)
         shown = list({**swap.proxies_, **swap.strengths_}.items())[:max_features]
         return cls(dict(shown), list(swap.proxies_)).plot(ax)
+
+
+def _find_swap(estimator: Any) -> Any:
+    """The fitted ``ProxySwap`` that is ``estimator``, or that it or a step holds."""
+    outermost = getattr(estimator, "best_estimator_", estimator)
+    for holder in [*reversed(steps_of(estimator)), outermost]:
+        fitted = getattr(holder, "proxy_swap_", None)
+        for swap in (fitted, getattr(holder, "counterfactuals", None), holder):
+            if hasattr(swap, "strengths_"):
+                return swap
+    raise ValueError(
+        "No fitted ProxySwap was found in estimator. Pass a fitted ProxySwap, or a "
+        "model that has fitted one, such as FairBoostingClassifier."
+    )

@@ -202,6 +202,15 @@ def test_on_texts_an_unfitted_metric_describes_the_features():
     ratio = lipschitz_ratio(model, texts, variants, fair_metric=CounterfactualMetric(1))
     assert ratio.n_twins == ratio.n_twins_differing == 2
 
+    X = pd.DataFrame({"text": [f"note {i}" for i in range(40)], "age": range(40)})
+    words = make_column_transformer(
+        (CountVectorizer(), "text"), remainder="passthrough"
+    )
+    model = make_pipeline(words, LogisticRegression()).fit(X, X["age"] > 20)
+    with pytest.raises(ValueError, match="'text' of X, .* metric_input='last_step'"):
+        lipschitz_ratio(model, X)
+    assert lipschitz_ratio(model, X, metric_input="last_step").max > 0
+
 
 def test_a_scaled_reach_is_repeated_in_the_users_units():
     X, y = numeric_loans()

@@ -207,6 +207,22 @@ def test_a_model_that_needs_groups_is_audited_with_other_groups(holds_groups):
         certify(model, rows, changes={"age": [1]})
 
 
+def test_groups_are_a_column_by_their_name_and_not_by_their_values():
+    X, y = loans()
+    X, y = X[["age"]].assign(sex=1 * (X["sex"] == "m")), 1 * (y == "approve")
+    model = ThresholdOptimizer(estimator=LogisticRegression(), predict_method="auto")
+    model.fit(X, y, sensitive_features=X["sex"])
+    settings = {"fair_metric": SubspaceMetric([[0, 1]]), "attack_steps": 1}
+    for groups, move_apart in [
+        (X["sex"], False),
+        (X[["sex"]], False),
+        (X["sex"].to_numpy(), True),
+        (1 - X["sex"], True),  # the name of the column, but not its cells
+    ]:
+        result = audit(model, X, y, sensitive_features=groups, **settings)
+        assert (result.attacked_groups is not None) == move_apart
+
+
 def test_a_model_that_dropped_columns_is_audited_on_the_whole_frame():
     X, y = with_gaps()
     trees = HistGradientBoostingClassifier(max_iter=10).fit(X.drop(columns="sex"), y)

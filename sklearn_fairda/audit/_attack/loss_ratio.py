@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
+from ..._data.degenerate import warn_if_constant
 from ..._data.rows import count_rows, take_rows
 from ..._utils.memory import row_blocks
 from ..._utils.models import response_method_of
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
-from ...metrics._constant import warn_if_constant
 from .._models.checks import predictor_stages
 from .._models.formulas import Formula, checked_formula
 from .._models.linearize import map_of_columns

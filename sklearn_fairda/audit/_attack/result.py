@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
 
 from ..._data.rows import as_array, column_names, take_columns, take_rows
 from ..._utils.extras import import_extra
+from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.params import check_number
 from ..._utils.versioned import Versioned
 
@@ -76,13 +76,9 @@ class AuditResult(Versioned):
         return float(np.median(self.ratios))
 
     @property
-    def _standard_error(self) -> float:
-        return float(self.ratios.std(ddof=1) / np.sqrt(len(self.ratios)))
-
-    @property
     def lower_bound(self) -> float:
         """The one-sided lower confidence bound on the population's mean ratio."""
-        return self.mean_ratio - float(norm.ppf(self.confidence)) * self._standard_error
+        return mean_lower_bound(self.ratios, self.confidence)
 
     @property
     def pvalue(self) -> float:
@@ -90,8 +86,7 @@ class AuditResult(Versioned):
 
         A small value is evidence against the model.
         """
-        excess, error = self.mean_ratio - self.threshold, self._standard_error
-        return float(norm.sf(excess / error) if error else excess <= 0)
+        return mean_p_value(self.ratios, self.threshold)
 
     @property
     def rejected(self) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
+from ..._data.degenerate import warn_if_constant
 from ..._math.neighbourhood import Neighbourhood
-from ...metrics._constant import warn_if_constant
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .._models.checks import predictor_stages, takes
 from .._models.perturbed import PerturbedModel

@@ -19,7 +19,7 @@ from .._models.linearize import probe_rows, two_far_values
 from .changes import in_words, levels_of
 
 _MOST_COLUMNS = 500
-_MOST_LEVELS = 50
+_MOST_LEVELS_TRIED = 50
 _MOST_NAMED = 8
 FULL = 1 + 1e-9  # the share of a neighbourhood that a move on its edge uses
 
@@ -161,7 +161,7 @@ def _values_to_try(
         if isinstance(own, Categories) and position not in lineage.levels:
             levels = np.fromiter(own.levels, object)
         if cells.dtype == object or position in lineage.levels:
-            if position not in lineage.mixed and 2 <= len(levels) <= _MOST_LEVELS:
+            if position not in lineage.mixed and 2 <= len(levels) <= _MOST_LEVELS_TRIED:
                 tried[position] = levels
             continue
         is_unknown = isinstance(own, Numbers) and not len(own.support)
