@@ -1,15 +1,107 @@
 """The comparison of models, as earlier releases stored them."""
 
-from .registry import added, moved
+from collections.abc import Iterator
+from typing import Any
 
-moved("audit._report", "audit._report.report", "ComparisonReport", "ModelResult")
+from .registry import OLD_CLASSES, PACKAGE, State, moved, upgrade
 
-added(
-    "ModelResult",
-    n_varied=0,
-    attribute_rates=(),
-    disparities=(),
-    differences=None,
-    audit=None,
-    degenerate=None,
-)
+
+class _ModelResult:
+    """One model's part of a stored report; the defaults are what 0.1.0 lacked."""
+
+    figures: dict[str, tuple[float, float, float]]
+    fit_seconds: float
+    group_rates: dict[Any, dict[str, tuple[Any, ...]]]
+    flips: list[tuple[Any, ...]]
+    flipped_rows: Any
+    attribute_rates: tuple[tuple[str, dict[Any, Any]], ...] = ()
+    disparities: tuple[tuple[Any, ...], ...] = ()
+    differences: dict[str, tuple[float, float, float]] | None = None
+    audit: dict[str, Any] | None = None
+    degenerate: str | None = None
+
+
+moved("audit._report", "audit._report.report", "ComparisonReport")
+OLD_CLASSES[f"{PACKAGE}.audit._report"]["ModelResult"] = lambda: _ModelResult
+
+
+@upgrade("ComparisonReport")
+def _into_one_table(state: State) -> None:
+    from ..audit._report.results import Results
+    from ..audit._report.table import ScoreTable
+
+    models, facts = state.pop("_results"), state.pop("_facts")
+    state["_results"] = Results(
+        scores=ScoreTable(
+            score
+            for name, old in models.items()
+            for score in _scores(name, old, facts.get("baseline"))
+        ),
+        models={name: _notes(name, old, facts) for name, old in models.items()},
+        audits={name: old.audit for name, old in models.items() if old.audit},
+        errors=state.pop("errors"),
+        warnings=state.pop("warnings"),
+        proxies=facts.get("proxies"),
+        record=facts.get("record", {}),
+        setup=_setup(facts, any(old.group_rates for old in models.values())),
+    )
+
+
+def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]:
+    from ..audit._report.table import Score
+
+    yield Score("time", name, "fit_seconds", old.fit_seconds)
+    for metric, estimate in old.figures.items():
+        yield Score("overall", name, metric, *estimate)
+    for metric, estimate in (old.differences or {}).items():
+        yield Score("difference", name, metric, *estimate, baseline=baseline)
+    for attribute, groups in old.attribute_rates or [("group", old.group_rates)]:
+        for group, rates in groups.items():
+            for metric, (value, low, high, n_rows) in rates.items():
+                where = {"attribute": attribute, "group": group, "n_rows": n_rows}
+                yield Score("rate", name, metric, value, low, high, **where)
+    for attribute, constraint, measure, *estimate, limit, verdict in old.disparities:
+        where = {"attribute": attribute, "constraint": constraint}
+        where |= {"limit": limit, "verdict": verdict}
+        yield Score("disparity", name, measure, *estimate, **where)
+
+
+def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
+    from ..audit._report.results import Flip, ModelNotes
+
+    notes = ModelNotes(
+        degenerate=old.degenerate,
+        frozen=name in facts.get("frozen", ()),
+        at_random=name in facts.get("at_random", ()),
+        flips=[Flip(*flip) for flip in old.flips],
+        flipped_rows=old.flipped_rows,
+    )
+    if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
+        notes.predicts_with_groups = "of the variant" if are_columns else "of the row"
+    return notes
+
+
+def _setup(facts: dict[str, Any], has_groups: bool) -> Any:
+    from ..audit._report.results import Setup
+
+    classes = facts["classes"] or []
+    positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
+    return Setup(
+        n_rows=facts["n_rows"],
+        n_tested=facts.get("n_tested", facts["n_rows"]),
+        n_varied=facts.get("n_varied", 0),
+        n_target=facts["n_target"],
+        n_folds=facts["n_folds"],
+        n_clusters=facts.get("n_clusters", 0),
+        clusters_leak=facts.get("clusters_leak", False),
+        # 0.1.0 did not look for frozen parts, so its page claims nothing.
+        all_refitted=facts.get("frozen") == [],
+        classes=facts["classes"],
+        n_tested_classes=facts.get("n_tested_classes", len(classes)),
+        majority=facts["majority"],
+        positives=positives if positives and has_groups else [],
+        names_pos_label=facts.get("named_positive", False),
+        custom=facts.get("custom", []),
+        baseline=facts.get("baseline"),
+        confidence=facts["confidence"],
+    )

@@ -1,40 +1,41 @@
 """Cross-validating several models on the same folds, into one report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import FitFailedWarning
 
-from ..._data.side_data import encode_classes
 from ..._utils.extras import import_extra
-from ..._utils.intervals import cut_into_blocks
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
-from ...exceptions import DegenerateModelWarning
 from ...metrics._stages import is_metric
-from ...metrics._variants import repeatable_variants
-from .entrants import frozen_parts, predict_takes
-from .examination import Examination, pool_findings
-from .folds import Answers, Entry, answer_all
-from .record import make_record
-from .report import ComparisonReport
-from .results import measured_anyway, summarise
-from .scoring import OWN_SCORERS, check_scoring
-from .trial import (
-    GroupCheck,
-    Trial,
-    as_quantities,
+from ...metrics._variants import variants_to_score
+from .audits import AuditSettings, find_proxies
+from .data import (
+    ComparisonData,
     check_clusters,
-    check_group_limits,
-    check_labels,
+    check_compared_groups,
+    check_limits,
     check_models,
     check_splits,
     check_target,
-    is_regression,
+    check_task,
+    given_groups,
 )
+from .evaluation import (
+    FoldResult,
+    evaluate_folds,
+    report_problems,
+    score_table,
+    take_notes,
+)
+from .folds import frozen_parts
+from .record import make_record
+from .report import ComparisonReport
+from .results import Results, Setup
+from .scorers import OWN_SCORERS, check_scoring
 
 
 def compare_models(
@@ -43,6 +44,7 @@ def compare_models(
     y: ArrayLike,
     *,
     sensitive_features: Any = None,
+    sensitive_columns: Any = None,
     X_counterfactual: Any = None,
     X_target: Any = None,
     y_target: ArrayLike | None = None,
@@ -71,10 +73,11 @@ def compare_models(
     as one HTML page for a reviewer. If a model fails on a fold, the report lists its
     error and keeps the other models.
 
-    The groups, variants and target rows that you pass here are used only for scoring. A
-    model that needs them for training gets them from its own ``FairPipeline``, or from
-    ``params``. The exception is a model whose ``predict`` takes ``sensitive_features``,
-    which gets them in both ``fit`` and ``predict``.
+    Pass the groups once. A model whose ``fit`` takes or requests ``sensitive_features``
+    gets those of its training rows, also inside a pipeline or a search, unless it names
+    its own protected columns or has groups in ``params``. The variants and target rows
+    are used only for scoring: a model that needs them for training gets them from its
+    own ``FairPipeline``, or from ``params``.
 
     Parameters
     ----------
@@ -91,6 +94,10 @@ def compare_models(
         The group of each row. The report then has each group's rates, and the gap and
         the ratio between groups. With several columns, it reports each column alone and
         also their combinations, of which there may be at most 100.
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the groups, in place of ``sensitive_features``.
+        A model whose ``predict`` takes groups then gets those of each variant and of
+        each target row. The columns are not hidden from the models.
     X_counterfactual : array-like, list or generator, default=None
         The variants of each row. The report then has the consistency, the
         counterfactual gap, and the rows whose prediction changes in a variant.
@@ -106,11 +113,11 @@ def compare_models(
         The name of the model with which the others are compared, by paired differences.
         ``None`` means the first model.
     pos_label : label, default=None
-        The favourable class. It is used for the groups' rates, and for named scorers
-        such as ``"recall"``. With two classes, ``None`` compares the rates of the class
-        that sorts last, but ``min_ratio`` requires ``pos_label`` unless the labels are
-        0 and 1, or -1 and 1. With more classes, ``None`` takes each as the favourable
-        one in turn, and reports the worst result.
+        The favourable label, for the groups' rates and for named scorers such as
+        ``"recall"``. It can be left out for 0 and 1, -1 and 1, or booleans. With two
+        other labels, a limit or a scorer that depends on it raises an error, and the
+        rates and ratios that do are left out. With more classes, ``None`` takes each as
+        the favourable one in turn, and reports the worst result.
     constraint : str or list of str, default="demographic_parity"
         The rate or rates to compare between groups, as in
         :func:`~sklearn_fairda.metrics.group_gap`. For regressors, the groups' mean
@@ -120,8 +127,8 @@ def compare_models(
         four-fifths rule. Each limit gets the verdict pass, fail or undecided.
     fair_metric : fair metric, default=None
         If it is given, the report has an audit and certificates for each model, and the
-        proxies of the protected columns. If the metric is not fitted, one clone is
-        fitted on the table ``X`` and used for all models.
+        proxies of its ``columns`` or of ``sensitive_columns``. If the metric is not
+        fitted, one clone is fitted on the table ``X`` and used for all models.
     audit : dict, default=None
         Keywords for :func:`audit_individual_fairness`, such as ``threshold``.
     certify : dict, default=None
@@ -171,94 +178,78 @@ def compare_models(
     check_flag("verbose", verbose)
     if random_state is None:  # a drawn seed can be recorded
         random_state = int(own_generator(None).randint(2**31))
-    labels = check_labels(y, "y", X, "X")
-    if regression := is_regression(estimators, labels):
-        labels, classes = as_quantities(labels, "y"), None
-    else:
-        classes = encode_classes(labels)[0]
-    limits = {
+    baseline = next(iter(estimators)) if baseline is None else baseline
+
+    y, classes = check_task(estimators, X, y)
+    limits = check_limits(
+        constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
+    )
+    sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
+    clusters = check_clusters(groups, len(y))
+    splits = check_splits(cv, X, y, groups, classes is not None, random_state)
+    seed = int(own_generator(random_state).randint(2**31))
+    data = ComparisonData(
+        X=X,
+        y=y,
+        classes=classes,
+        splits=splits,
+        clusters=clusters,
+        sensitive_features=sensitive_features,
+        sensitive_columns=sensitive_columns,
+        groups=check_compared_groups(sensitive_features, len(y), limits, constraint),
+        limits=limits,
+        X_target=X_target,
+        y_target=check_target(X, classes, X_target, y_target),
+        variants=variants_to_score(X_counterfactual, X, y, seed),
+        confidence=confidence,
+        max_flips=max_flips,
+        seed=seed,
+    )
+    scorers = check_scoring(scoring, classes, pos_label, [*data.metrics, "fit_seconds"])
+    auditing = AuditSettings.check(data, fair_metric, audit, certify, max_audited)
+    proxies = find_proxies(data, fair_metric)
+    frozen = _warn_of_frozen(estimators)
+    settings = {
+        "sensitive_columns": sensitive_columns,
         "pos_label": pos_label,
         "constraint": constraint,
         "min_ratio": min_ratio,
         "max_gap": max_gap,
-    }
-    check = check_group_limits(sensitive_features, len(labels), classes, **limits)
-    taken = measured_anyway(
-        regression,
-        variants=X_counterfactual is not None,
-        groups=check is not None,
-        target=X_target is not None,
-    )
-    clusters = check_clusters(groups, len(labels))
-    splits = check_splits(cv, X, labels, groups, not regression, random_state)
-    seed = int(own_generator(random_state).randint(2**31))
-    trial = Trial(
-        X=X,
-        y=labels,
-        classes=classes,
-        splits=splits,
-        blocks=cut_into_blocks(
-            [test if clusters is None else clusters[test] for _, test in splits]
-        ),
-        clusters=clusters,
-        y_target=check_target(X, classes, X_target, y_target),
-        X_target=X_target,
-        scorers=check_scoring(scoring, regression, pos_label, [*taken, "fit_seconds"]),
-        variants=repeatable_variants(X_counterfactual, X, labels, seed),
-        max_flips=max_flips,
-        seed=seed,
-    )
-    examination = Examination.of(
-        trial, fair_metric, sensitive_features, audit, certify, max_audited, confidence
-    )
-    proxies = getattr(trial.variants, "proxies_", None)
-    if proxies is None and examination is not None:
-        proxies = examination.proxies(trial, sensitive_features)
-    entries = {
-        name: Entry.of(estimator, params.get(name, {}), X, sensitive_features)
-        for name, estimator in estimators.items()
-    }
-    facts = _facts(trial, check, entries) | {
-        "confidence": confidence,
-        "baseline": next(iter(estimators)) if baseline is None else baseline,
-        "named_positive": pos_label is not None,
-        "proxies": proxies,
-    }
-    settings = limits | {
         "scoring": scoring,
-        "X_counterfactual": X_counterfactual
-        if hasattr(X_counterfactual, "generate")
-        else X_counterfactual is not None or None,
+        "X_counterfactual": X_counterfactual,
         "fair_metric": fair_metric,
-        "audit": examination and examination.audit,
-        "certify": examination and examination.certify,
-        "params": {name: list(keywords) for name, keywords in params.items()} or None,
-        "cv": cv if hasattr(cv, "split") or np.isscalar(cv) else "given splits",
+        "audit": auditing.audit,
+        "certify": auditing.certify,
+        "params": params,
+        "cv": cv,
         "confidence": confidence,
         "random_state": random_state,
     }
-    data = {
-        "X": X,
-        "y": labels,
-        "sensitive_features": sensitive_features,
-        "X_counterfactual": getattr(trial.variants, "values", None),
-        "X_target": X_target,
-        "y_target": trial.y_target,
-        "groups": groups,
-        "splits": np.concatenate([np.append(r, -1) for pair in splits for r in pair]),
+    record = make_record(estimators, settings, data, groups)
+
+    folds = evaluate_folds(estimators, params, data, scorers, auditing, n_jobs, verbose)
+    done = {name: own for name, own in folds.items() if not any(f.error for f in own)}
+    models = {name: take_notes(own, data, name in frozen) for name, own in done.items()}
+    errors, warnings = report_problems(folds, models)
+    audits = {
+        name: auditing.pool([f.audits for f in own]) for name, own in done.items()
     }
-    facts["record"] = make_record(estimators, settings, data)
-    answers = answer_all(entries, trial, examination, n_jobs, verbose)
-    return _report(trial, check, examination, answers, facts)
+    results = Results(
+        scores=score_table(done, data, scorers, baseline),
+        models=models,
+        audits={name: row for name, row in audits.items() if row},
+        errors=errors,
+        warnings=warnings,
+        proxies=proxies,
+        record=record,
+        setup=_setup(data, done, scorers, baseline, pos_label, not frozen),
+    )
+    return ComparisonReport(results)
 
 
-def _facts(
-    trial: Trial, check: GroupCheck | None, entries: Mapping[str, Entry]
-) -> dict[str, Any]:
-    """What the page says of the data and of the way in which each model was run."""
-    tested = np.unique(np.concatenate([test for _, test in trial.splits]))
-    counts = np.unique(trial.y[tested], return_counts=True)[1]
-    frozen = {name: frozen_parts(entry.estimator) for name, entry in entries.items()}
+def _warn_of_frozen(estimators: Mapping[str, Any]) -> list[str]:
+    """The models that have a frozen part; any but a fair metric brings a warning."""
+    frozen = {name: frozen_parts(estimator) for name, estimator in estimators.items()}
     for name, parts in frozen.items():
         if not all(map(is_metric, parts)):
             warn(
@@ -266,68 +257,43 @@ def _facts(
                 "the folds. If it was trained on any row of X, its scores are too "
                 "optimistic. Pass only rows that it was not trained on."
             )
-    clusters = trial.clusters
-    return {
-        "n_rows": len(trial.y),
-        "n_tested": len(tested),
-        "n_folds": len(trial.splits),
-        "n_target": 0 if trial.y_target is None else len(trial.y_target),
-        "n_clusters": 0 if clusters is None else len(np.unique(clusters[tested])),
-        "clusters_leak": clusters is not None
-        and any(np.isin(clusters[b], clusters[a]).any() for a, b in trial.splits),
-        "classes": None if trial.classes is None else trial.classes.tolist(),
-        "n_tested_classes": len(counts),
-        "majority": counts.max() / len(tested),
-        "positives": check and check.positives,
-        "custom": [k for k, v in trial.scorers.items() if OWN_SCORERS.get(k) is not v],
-        "frozen": [name for name, parts in frozen.items() if parts],
-        "needs_groups": {
-            name: None not in entry.groups.sources
-            for name, entry in entries.items()
-            if entry.groups is not None
-        },
-        "at_random": [
-            name
-            for name, entry in entries.items()
-            if predict_takes(entry.estimator, "random_state")
-        ],
-    }
+    return [name for name, parts in frozen.items() if parts]
 
 
-def _report(
-    trial: Trial,
-    check: GroupCheck | None,
-    examination: Examination | None,
-    answers: Mapping[str, list[Answers]],
-    facts: dict[str, Any],
-) -> ComparisonReport:
-    """Summarise each model, and pass on its warnings and its error."""
-    results, figures, errors, cautions = {}, {}, {}, {}
-    confidence, baseline = facts["confidence"], facts["baseline"]
-    for name, folds in answers.items():
-        if raised := list(dict.fromkeys(w for fold in folds for w in fold.warnings)):
-            cautions[name] = raised
-            warn(f"{name!r} warned: {' | '.join(raised[:3])}")
-        if error := next((fold.error for fold in folds if fold.error), None):
-            errors[name] = error
-            warn(f"{name!r} failed. {error}", FitFailedWarning)
-            continue
-        result, figures[name] = summarise(trial, check, folds, confidence)
-        results[name], facts["n_varied"] = result, result.n_varied
-        if examination is not None:
-            result.audit = pool_findings(examination, [f.findings for f in folds])
-        if result.degenerate:
-            message = (
-                f"{name!r} {result.degenerate}, so its fairness scores are no evidence "
-                "of a fair model. Weaken its penalty, scale its features or set "
-                "class_weight."
-            )
-            cautions.setdefault(name, []).append(f"DegenerateModelWarning: {message}")
-            warn(message, DegenerateModelWarning)
-    for name, result in results.items():
-        if name != baseline and baseline in figures:
-            result.differences = {
-                metric: figure.minus(figures[baseline][metric], confidence)
-                for metric, figure in figures[name].items()
-            }
-    return ComparisonReport(results, errors, cautions, facts)
+def _setup(
+    data: ComparisonData,
+    folds: Mapping[str, list[FoldResult]],
+    scorers: Mapping[str, Callable],
+    baseline: str,
+    pos_label: Any,
+    all_refitted: bool,
+) -> Setup:
+    """What the page says of the data and the splits."""
+    rows, clusters, limit = np.concatenate(data.tests), data.clusters, data.limits[0]
+    tested = np.unique(rows)
+    counts = np.unique(data.y[tested], return_counts=True)[1]
+    n_varied = 0
+    if folds and data.variants is not None:  # all models get the same variants
+        varied = np.concatenate([f.effects.varied for f in next(iter(folds.values()))])
+        n_varied = len(np.unique(rows[varied]))
+    uses_label = data.groups is not None or pos_label is not None
+    knows_label = limit.pos_label is not None or len(limit.classes) > 2
+    return Setup(
+        n_rows=len(data.y),
+        n_tested=len(tested),
+        n_varied=n_varied,
+        n_target=0 if data.y_target is None else len(data.y_target),
+        n_folds=len(data.splits),
+        n_clusters=0 if clusters is None else len(np.unique(clusters[tested])),
+        clusters_leak=clusters is not None
+        and any(np.isin(clusters[b], clusters[a]).any() for a, b in data.splits),
+        all_refitted=all_refitted,
+        classes=None if data.classes is None else data.classes.tolist(),
+        n_tested_classes=len(counts),
+        majority=counts.max() / len(tested),
+        positives=limit.positives if uses_label and knows_label else [],
+        names_pos_label=pos_label is not None,
+        custom=[k for k, scorer in scorers.items() if scorer is not OWN_SCORERS.get(k)],
+        baseline=baseline,
+        confidence=data.confidence,
+    )

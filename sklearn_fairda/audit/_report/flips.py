@@ -1,6 +1,6 @@
 """How a fold's answers change in the variants of its rows, and which rows flip."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
@@ -11,62 +11,69 @@ from scipy import sparse
 
 from ..._data.groups import is_missing
 from ..._data.rows import as_array, column_names, dense, is_frame, take_rows
-from ..._data.variants import Variants
 from ...metrics._individual import answers_differ, default_tolerance, score_changes
 from ...metrics._variants import blocks_to_score
-from .entrants import Entrant
-from .trial import Trial
+from .folds import FittedFold
+from .results import Flip
 
 _MOST_FIELDS = 12
 _MOST_CHARACTERS = 400
 
 
-@dataclass(eq=False)
-class Changes:
+@dataclass(frozen=True, eq=False)
+class VariantEffects:
     """For each test row, whether it is ``varied`` and ``flipped``, and its ``gap``.
 
-    ``quoted`` holds the first flipped rows, as rows of ``ComparisonReport.flips``.
+    ``quoted`` are the first rows that flip.
     """
 
-    varied: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=bool))
-    flipped: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=bool))
-    gap: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    quoted: list[tuple[Any, ...]] = field(default_factory=list)
+    varied: np.ndarray
+    flipped: np.ndarray
+    gap: np.ndarray
+    quoted: list[Flip] = field(default_factory=list)
 
 
-def changes_of(
-    entrant: Entrant,
-    predict: Callable,
-    trial: Trial,
-    X: Any,
-    test: np.ndarray,
-    labels: np.ndarray,
-) -> Changes:
-    """Compare the ``labels`` of the test rows ``X`` with their variants', in blocks."""
-    regression = trial.classes is None
-    tolerance = default_tolerance(labels) if regression else None
-    has_chances = not regression and hasattr(entrant.model, "predict_proba")
-    gap = np.full(len(test), 0.0 if regression or has_chances else np.nan)
-    changes = Changes(np.zeros(len(test), bool), np.zeros(len(test), bool), gap)
-    source = trial.variants
-    source = source[test] if isinstance(source, Variants) else source
-    before = entrant.answer("predict_proba", X, test) if has_chances else labels
-    for owners, variants in blocks_to_score(source, X, entrant.model, required=False):
-        after = predict(variants, test[owners])
-        differs = answers_differ(labels[owners], after, tolerance)
-        differing = np.flatnonzero(differs & ~changes.flipped[owners])
+def variant_effects(fold: FittedFold) -> VariantEffects:
+    """Compare the predictions for the test rows with their variants', in blocks."""
+    data, X, test, y_pred = fold.data, fold.X_test, fold.test, fold.y_pred
+    regression = data.classes is None
+    tolerance = default_tolerance(y_pred) if regression else None
+    has_proba = not regression and hasattr(fold.model, "predict_proba")
+    effects = VariantEffects(
+        varied=np.zeros(len(test), bool),
+        flipped=np.zeros(len(test), bool),
+        gap=np.full(len(test), 0.0 if regression or has_proba else np.nan),
+    )
+    of_test = data.variants[test]
+    before = fold.call("predict_proba", X, test) if has_proba else y_pred
+    for owners, variants in blocks_to_score(of_test, X, fold.model, required=False):
+        after = fold.predict(variants, test[owners])
+        differs = answers_differ(y_pred[owners], after, tolerance)
+        differing = np.flatnonzero(differs & ~effects.flipped[owners])
         flipped, first = np.unique(owners[differing], return_index=True)
-        changes.varied[owners] = changes.flipped[flipped] = True
-        room = trial.max_flips - len(changes.quoted)
+        effects.varied[owners] = effects.flipped[flipped] = True
+        room = data.max_flips - len(effects.quoted)
         for row, variant in zip(flipped[:room], differing[first], strict=False):
-            texts = _describe(X, row, variants, variant)
-            outcome = trial.y[test[row]], labels[row], after[variant]
-            changes.quoted.append((test[row], *texts, *outcome))
-        if has_chances:
-            after = entrant.answer("predict_proba", variants, test[owners])
-        if regression or has_chances:
-            np.maximum.at(gap, owners, score_changes(before[owners], after))
-    return changes
+            original, change = _describe(X, row, variants, variant)
+            label = data.y[test[row]]
+            flip = Flip(test[row], original, change, label, y_pred[row], after[variant])
+            effects.quoted.append(flip)
+        if has_proba:
+            after = fold.call("predict_proba", variants, test[owners])
+        if regression or has_proba:
+            np.maximum.at(effects.gap, owners, score_changes(before[owners], after))
+    return effects
+
+
+def join_effects(folds: Sequence[VariantEffects], max_flips: int) -> VariantEffects:
+    """The effects of all folds; a row that flips in several is quoted once."""
+    by_row = {flip.row: flip for fold in reversed(folds) for flip in fold.quoted}
+    return VariantEffects(
+        varied=np.concatenate([fold.varied for fold in folds]),
+        flipped=np.concatenate([fold.flipped for fold in folds]),
+        gap=np.concatenate([fold.gap for fold in folds]),
+        quoted=[by_row[row] for row in sorted(by_row)[:max_flips]],
+    )
 
 
 def _describe(X: Any, row: int, variants: Any, variant: int) -> tuple[str, str]:

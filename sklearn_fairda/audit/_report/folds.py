@@ -1,175 +1,227 @@
-"""Fitting one model on one fold, and collecting its answers."""
+"""Fitting a model of any library on one fold, and asking it for predictions."""
 
-import warnings
-from collections.abc import Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import product
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from joblib import parallel_config
-from joblib.parallel import get_active_backend
-from sklearn import config_context
+from sklearn import config_context, get_config
+from sklearn.base import clone
 from sklearn.model_selection import cross_validate
 from sklearn.utils import column_or_1d
-from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
+from sklearn.utils.validation import has_fit_parameter
 
 from ..._data.rows import take_columns, take_rows
-from ..._utils.routing import fit_keyword
+from ..._data.side_data import used_elsewhere
+from ..._utils.models import last_step, steps_of
+from ..._utils.routing import fit_keyword, takes_keyword
+from ...metrics._stages import ColumnSelector, is_metric, steps_for
 from ...metrics._variants import kind_of
-from .entrants import Entrant, GroupReader, predict_takes
-from .examination import Examination, Findings
-from .flips import Changes, changes_of
-from .scoring import score_fold
-from .trial import Trial, as_quantities
+from .._models.examined import takes
+from .data import ComparisonData, as_quantities
+
+_GROUPS = "sensitive_features"
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    """A model to fit, its keywords, and the ``groups`` that it needs at prediction.
+class FittedFold:
+    """The ``model`` of the split at ``index``, whose fit took ``seconds``.
 
-    ``is_told`` says that these are the comparison's own ``sensitive_features``.
+    If its ``predict`` takes groups, ``groups`` are those of all rows of ``data.X``, and
+    ``group_columns`` are the columns that hold them, if the user named any. ``rng``
+    serves a model that decides at random.
     """
 
-    estimator: Any
-    params: Mapping[str, Any]
-    groups: GroupReader | None = None
-    is_told: bool = False
+    model: Any
+    data: ComparisonData
+    index: int
+    seconds: float
+    rng: np.random.RandomState
+    groups: Any = None
+    group_columns: Any = None
 
     @classmethod
-    def of(
-        cls, estimator: Any, params: Any, X: Any, sensitive_features: Any
-    ) -> "Entry":
-        """Take the groups from ``params``, or a ``FairPipeline``, or the comparison."""
-        if not predict_takes(estimator, "sensitive_features"):
-            return cls(estimator, params)
-        own = [v for key, v in params.items() if key.endswith("sensitive_features")]
-        if (columns := getattr(estimator, "sensitive_columns", None)) is not None:
-            own.append(take_columns(X, columns, "sensitive_columns"))
-        if own:
-            return cls(estimator, params, GroupReader.of(own[0], X))
-        if sensitive_features is None:
-            return cls(estimator, params)
-        return cls(estimator, params, GroupReader.of(sensitive_features, X), True)
+    def fit(
+        cls, estimator: Any, params: Mapping[str, Any], data: ComparisonData, index: int
+    ) -> Self:
+        """Fit a clone with these keywords, and with the groups if it needs them."""
+        kind = "regressor" if data.classes is None else "classifier"
+        if kind_of(estimator) not in (kind, None):
+            raise ValueError(
+                f"This model is not a {kind}, but this call compares {kind}s. Compare "
+                "classifiers and regressors in separate calls."
+            )
+        estimator, keywords, routing = clone(estimator), dict(params), None
+        repeated = [value for key, value in params.items() if key.endswith(_GROUPS)]
+        offers_groups = data.sensitive_features is not None and not repeated
+        if offers_groups and (route := _route_groups(estimator, bool(params))):
+            keyword, routing = route
+            keywords[keyword] = data.sensitive_features
+        # Many models use groups only with some settings, and the user passed them none.
+        quiet = used_elsewhere([_GROUPS] if offers_groups else [])
+        with config_context(enable_metadata_routing=routing), quiet:
+            # cross_validate slices and routes the keywords as a search does.
+            result = cross_validate(
+                estimator,
+                data.X,
+                data.y,
+                cv=[data.splits[index]],
+                params=keywords,
+                scoring=_no_score,
+                return_estimator=True,
+                error_score="raise",
+                n_jobs=1,
+            )
+        model, seconds = result["estimator"][0], result["fit_time"][0]
+        groups = columns = None
+        if predict_takes(model, _GROUPS):
+            groups, columns = data.sensitive_features, data.sensitive_columns
+            if repeated:
+                groups, columns = repeated[0], None
+            elif (own := getattr(model, "sensitive_columns", None)) is not None:
+                groups, columns = take_columns(data.X, own, "sensitive_columns"), own
+        rng = np.random.RandomState([data.seed, index])
+        return cls(model, data, index, seconds, rng, groups, columns)
 
+    @property
+    def test(self) -> np.ndarray:
+        """The positions of the test rows."""
+        return self.data.splits[self.index][1]
 
-@dataclass(eq=False)
-class Answers:
-    """What one fit made of its test rows, their variants and the target rows."""
+    @cached_property
+    def X_test(self) -> Any:
+        """The test rows."""
+        return take_rows(self.data.X, self.test)
 
-    test: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    target: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    changes: Changes = field(default_factory=Changes)
-    scores: dict[str, dict[int, Any]] = field(default_factory=dict)
-    findings: Findings = field(default_factory=Findings)
-    seconds: float = 0.0
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
+    @cached_property
+    def y_pred(self) -> np.ndarray:
+        """The predictions for the test rows."""
+        return self.predict(self.X_test, self.test)
 
+    def predict(self, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
+        """As ``call`` for ``predict``, whose output is checked."""
+        y_pred = column_or_1d(self.call("predict", X, positions))
+        if self.data.classes is None:
+            return as_quantities(y_pred, "predict's output")
+        if not np.isin(y_pred, self.data.classes).all():
+            raise ValueError(
+                f"predict returned values such as {y_pred[:3].tolist()}, which are not "
+                "all labels of y, but this call compares classifiers. Compare "
+                "regressors in a separate call."
+            )
+        return y_pred
 
-def answer_all(
-    entries: Mapping[str, Entry],
-    trial: Trial,
-    examination: Examination | None,
-    n_jobs: int | None,
-    verbose: bool,
-) -> dict[str, list[Answers]]:
-    """Each model's answers on each fold."""
-    jobs = list(product(entries, range(len(trial.splits))))
-    # The "multiprocessing" backend hands over its results only at the end.
-    streams = get_active_backend()[0].supports_return_generator
-    answers: dict[str, list[Answers]] = {name: [] for name in entries}
-    # Threads that record warnings at once can leave the recorder in place: undo that.
-    with warnings.catch_warnings():
-        results = Parallel(n_jobs, return_as="generator" if streams else "list")(
-            delayed(_try)(entries[name], trial, examination, fold)
-            for name, fold in jobs
-        )
-        bar = tqdm(results, "Comparing", len(jobs), unit="fit", disable=not verbose)
-        for result, (name, _) in zip(bar, jobs, strict=True):
-            answers[name].append(result)
-    return answers
+    def call(
+        self, method: str, X: Any, positions: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Call ``method`` on ``X``: the rows at ``positions``, or their variants."""
+        extra: dict[str, Any] = {}
+        if self.groups is not None:
+            extra[_GROUPS] = self._groups_of(X, positions)
+        if predict_takes(self.model, "random_state"):
+            extra["random_state"] = self.rng
+        model, first = self.model, steps_for(self.model, X)[0]
+        if isinstance(first, ColumnSelector):  # it was frozen on some of the columns
+            X = first.transform(X)
+        if extra:
+            model, X = last_step(model, X)
+            extra = {k: value for k, value in extra.items() if takes(model, method, k)}
+        return np.asarray(getattr(model, method)(X, **extra))
 
-
-def _try(*job: Any) -> Answers:
-    """The answers, or the error that stopped them, and all warnings."""
-    # Nested work that a Dask worker submits to its own cluster can wait for ever.
-    on_dask = hasattr(get_active_backend()[0], "client")
-    nesting = parallel_config(backend="sequential") if on_dask else nullcontext()
-    with warnings.catch_warnings(record=True) as caught, nesting:
-        try:
-            answers = _answer(*job)
-        except Exception as error:
-            answers = Answers(error=f"{type(error).__name__}: {error}")
-    answers.warnings = [f"{each.category.__name__}: {each.message}" for each in caught]
-    return answers
-
-
-def _answer(
-    entry: Entry, trial: Trial, examination: Examination | None, fold: int
-) -> Answers:
-    test = trial.splits[fold][1]
-    model, seconds = _fit(entry, trial, fold)
-    entrant = Entrant(model, entry.groups, np.random.RandomState([trial.seed, fold]))
-    predict = partial(_predict, entrant, trial.classes)
-    X, y = take_rows(trial.X, test), trial.y[test]
-    answers = Answers(predict(X, test), seconds=seconds)
-    if trial.variants is not None:
-        answers.changes = changes_of(entrant, predict, trial, X, test, answers.test)
-    if trial.X_target is not None:
-        answers.target = predict(trial.X_target, None)
-    answers.scores = score_fold(
-        trial.scorers, entrant, X, y, test, trial.blocks[fold], answers.test
-    )
-    if examination is not None:
-        answers.findings = examination.examine(entrant, trial, fold)
-    return answers
-
-
-def _fit(entry: Entry, trial: Trial, fold: int) -> tuple[Any, float]:
-    """The model of a fold, and the seconds that its fit took."""
-    kind = "regressor" if trial.classes is None else "classifier"
-    if kind_of(entry.estimator) not in (kind, None):
-        raise ValueError(
-            f"This model is not a {kind}, but this call compares {kind}s. Compare "
-            "classifiers and regressors in separate calls."
-        )
-    params = dict(entry.params)
-    # Without routing, the groups reach a model that has not requested them.
-    with config_context(enable_metadata_routing=False if entry.is_told else None):
-        if entry.groups is not None and entry.is_told:
-            keyword = fit_keyword(entry.estimator, "sensitive_features")
-            params |= {keyword: entry.groups.given} if keyword else {}
-        # cross_validate clones, and slices and routes params as a search does.
-        result = cross_validate(
-            entry.estimator,
-            trial.X,
-            trial.y,
-            cv=[trial.splits[fold]],
-            params=params,
-            scoring=_no_score,
-            return_estimator=True,
-            error_score="raise",
-            n_jobs=1,
-        )
-    return result["estimator"][0], result["fit_time"][0]
+    def _groups_of(self, X: Any, positions: np.ndarray | None) -> Any:
+        if self.group_columns is not None:
+            return take_columns(X, self.group_columns, "sensitive_columns")
+        if positions is None:
+            raise ValueError(
+                "The model needs groups in order to predict, but those of rows that "
+                "are not in X are not known. Keep the groups in columns of X, and name "
+                "these in sensitive_columns in place of sensitive_features."
+            )
+        return take_rows(self.groups, positions)
 
 
 def _no_score(estimator: Any, X: Any, y: Any) -> float:
     return 0.0
 
 
-def _predict(entrant: Entrant, classes: Any, rows: Any, positions: Any) -> np.ndarray:
-    labels = column_or_1d(entrant.answer("predict", rows, positions))
-    if classes is None:
-        return as_quantities(labels, "predict's output")
-    if not np.isin(labels, classes).all():
-        raise ValueError(
-            f"predict returned values such as {labels[:3].tolist()}, which are not all "
-            "labels of y, but this call compares classifiers. Compare regressors in a "
-            "separate call."
-        )
-    return labels
+def _route_groups(estimator: Any, has_params: bool) -> tuple[str, bool] | None:
+    """The keyword that takes groups to the parts that need them, and if by routing.
+
+    It sets those parts' requests, so ``estimator`` must be a clone.
+    """
+    if not (parts := _parts_needing_groups(estimator)):
+        return None
+    # Routing reaches any part, but ``params`` are spelt for the user's own setting.
+    if get_config()["enable_metadata_routing"] or not has_params:
+        with config_context(enable_metadata_routing=True):
+            for part in parts:
+                if has_fit_parameter(part, _GROUPS) and hasattr(
+                    part, "set_fit_request"
+                ):
+                    part.set_fit_request(sensitive_features=True)
+        if takes_keyword(estimator, _GROUPS, unasked=False):
+            return _GROUPS, True
+    with config_context(enable_metadata_routing=False):
+        keyword = fit_keyword(estimator, _GROUPS)
+    return None if keyword is None else (keyword, False)
+
+
+def _parts_needing_groups(estimator: Any) -> list[Any]:
+    """The parts whose ``fit`` asks for groups, and that name no columns for them."""
+    has_columns = getattr(estimator, "sensitive_columns", None) is not None
+    if has_columns or _is_frozen(estimator):
+        return []
+    inner = list(_estimators_in(estimator.get_params(deep=False)))
+    parts = [part for each in inner for part in _parts_needing_groups(each)]
+    # A pipeline or a search may ask only on behalf of a part.
+    relays = not has_fit_parameter(estimator, _GROUPS) and any(
+        takes_keyword(each, _GROUPS) for each in inner
+    )
+    metric = (
+        estimator if is_metric(estimator) else getattr(estimator, "fair_metric", None)
+    )
+    if relays or getattr(metric, "columns", None) is not None:
+        return parts
+    return [estimator, *parts] if takes_keyword(estimator, _GROUPS) else parts
+
+
+def predict_takes(model: Any, keyword: str) -> bool:
+    """Whether the ``predict`` of the last step names ``keyword``."""
+    last = steps_of(model)[-1]
+    return hasattr(last, "predict") and takes(last, "predict", keyword)
+
+
+def parts_of(thing: Any) -> Iterator[Any]:
+    """An estimator, and all estimators among its parameters, at any depth."""
+    for estimator in _estimators_in(thing):
+        yield estimator
+        yield from parts_of(estimator.get_params(deep=False))
+
+
+def fitted_parts(model: Any) -> Iterator[Any]:
+    """The steps of a fitted model, and those of the model inside each wrapper."""
+    for step in steps_of(model):
+        yield step
+        if (inner := getattr(step, "estimator_", None)) is not None:
+            yield from fitted_parts(inner)
+
+
+def frozen_parts(estimator: Any) -> list[Any]:
+    """The models that survive cloning, and so are not fitted on a fold's rows."""
+    return [steps_of(part)[-1] for part in parts_of(estimator) if _is_frozen(part)]
+
+
+def _estimators_in(thing: Any) -> Iterator[Any]:
+    if hasattr(thing, "get_params") and not isinstance(thing, type):
+        yield thing
+    elif isinstance(thing, Mapping | list | tuple):
+        for item in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from _estimators_in(item)
+
+
+def _is_frozen(part: Any) -> bool:
+    try:
+        return hasattr(part, "__sklearn_clone__") and clone(part) is part
+    except (TypeError, RuntimeError):  # the fit will report it
+        return False

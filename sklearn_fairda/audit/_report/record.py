@@ -16,7 +16,9 @@ from scipy import sparse
 
 from ..._data.groups import is_missing
 from ..._data.rows import as_array, column_names, is_frame
-from .entrants import parts_of
+from ..._data.variants import is_generator
+from .data import ComparisonData
+from .folds import parts_of
 
 _ALWAYS = ("sklearn_fairda", "sklearn", "numpy", "scipy", "pandas")
 # What our models run on, which they import only when they are fitted.
@@ -29,7 +31,10 @@ _MOST_ITEMS = 12
 
 
 def make_record(
-    estimators: Mapping[str, Any], settings: Mapping[str, Any], data: Mapping[str, Any]
+    estimators: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    data: ComparisonData,
+    clusters: Any,
 ) -> dict[str, Any]:
     """``ComparisonReport.record``, of plain strings."""
     parts = {name: list(parts_of(model)) for name, model in estimators.items()}
@@ -45,7 +50,7 @@ def make_record(
         "time": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "versions": {"python": platform.python_version()}
         | {package: str(number) for package, number in versions.items() if number},
-        "settings": {k: describe(v) for k, v in settings.items() if v is not None},
+        "settings": _describe_settings(settings),
         "models": {name: describe(model) for name, model in estimators.items()},
         "seeds": {
             name: [
@@ -55,8 +60,37 @@ def make_record(
             ]
             for name in estimators
         },
-        "fingerprints": {k: fingerprint(v) for k, v in data.items() if v is not None},
+        "fingerprints": _fingerprints(data, clusters),
     }
+
+
+def _describe_settings(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings as text, without the data that some of them hold."""
+    shown = dict(settings)
+    variants, cv = settings["X_counterfactual"], settings["cv"]
+    if variants is not None and not is_generator(variants):
+        shown["X_counterfactual"] = True
+    if not (hasattr(cv, "split") or np.isscalar(cv)):
+        shown["cv"] = "given splits"
+    keywords = {name: list(own) for name, own in settings["params"].items()}
+    shown["params"] = keywords or None
+    return {key: describe(value) for key, value in shown.items() if value is not None}
+
+
+def _fingerprints(data: ComparisonData, clusters: Any) -> dict[str, str]:
+    splits = [np.append(rows, -1) for split in data.splits for rows in split]
+    is_given = data.variants is not None and data.variants.generator is None
+    given = {
+        "X": data.X,
+        "y": data.y,
+        "sensitive_features": data.sensitive_features,
+        "X_counterfactual": data.variants.values if is_given else None,
+        "X_target": data.X_target,
+        "y_target": data.y_target,
+        "groups": clusters,
+        "splits": np.concatenate(splits),
+    }
+    return {key: fingerprint(own) for key, own in given.items() if own is not None}
 
 
 def describe(value: Any) -> str:

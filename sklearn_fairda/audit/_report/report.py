@@ -1,53 +1,30 @@
 """The result of ``compare_models``, as frames, a plot and a page."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..._utils.extras import import_extra
-from ..._utils.intervals import Estimate
 from ..._utils.params import check_choice
 from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
 from ...plotting._canvas import printable
-from .columns import Column
-from .limits import overall
-from .page import Page
+from .page import cautions, favourable_outcome, findings, render_page
+from .results import Flip, Results
+from .table import make_frame
 
-_RATE = ["group", "metric", "value", "low", "high", "n_rows"]
-_ACROSS = ("consistency", "worst_group_accuracy", "target_accuracy", "target_r2")
-
-
-@dataclass(eq=False)
-class ModelResult(Versioned):
-    """One model's part of a report; the tuples end the rows of the report's frames."""
-
-    figures: dict[str, Estimate]
-    fit_seconds: float = 0.0
-    group_rates: dict[Any, dict[str, tuple[Any, ...]]] = field(default_factory=dict)
-    flips: list[tuple[Any, ...]] = field(default_factory=list)
-    flipped_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
-    # These have plain defaults, since a stored report may lack them.
-    n_varied: int = 0
-    attribute_rates: tuple[tuple[str, dict[Any, Any]], ...] = ()
-    disparities: tuple[tuple[Any, ...], ...] = ()
-    differences: Mapping[str, Estimate] | None = None
-    audit: Mapping[str, Any] | None = None
-    degenerate: str | None = None
-
-    @property
-    def verdict(self) -> str | None:
-        """The worst of the verdicts on the limits."""
-        return overall([row[-1] for row in self.disparities])
-
-    @property
-    def rates(self) -> dict[str, dict[Any, Any]]:
-        """The rates by attribute and group."""
-        return dict(self.attribute_rates) or {"group": self.group_rates}
+_ESTIMATE = ("value", "low", "high")
+_ACROSS = (
+    "consistency",
+    "worst_group_accuracy",
+    "target_accuracy",
+    "target_r2",
+    "group_gap",
+    "accuracy",
+    "mean_absolute_error",
+)
 
 
 class ComparisonReport(Versioned):
@@ -55,34 +32,25 @@ class ComparisonReport(Versioned):
 
     Print it for the scores and the main findings, or call :meth:`to_html` for a page to
     give to a reviewer. A notebook displays it as that page.
-
-    Attributes
-    ----------
-    errors : dict of str to str
-        For each model that failed, its first error.
-    warnings : dict of str to list of str
-        For each model that raised warnings, the distinct ones.
     """
 
-    def __init__(
-        self,
-        results: dict[str, ModelResult],
-        errors: dict[str, str],
-        warnings: dict[str, list[str]],
-        facts: dict[str, Any],
-    ) -> None:
+    def __init__(self, results: Results) -> None:
         self._results = results
-        self.errors = errors
-        self.warnings = warnings
-        self._facts = facts
 
     @property
-    def _metrics(self) -> list[str]:
-        return next((list(result.figures) for result in self._results.values()), [])
+    def errors(self) -> dict[str, str]:
+        """For each model that failed, its first error."""
+        return self._results.errors
 
-    def _column(self, name: str) -> Column:
-        facts = self._facts
-        return Column.of(name, facts["classes"] is None, facts.get("custom", ()))
+    @property
+    def warnings(self) -> dict[str, list[str]]:
+        """For each model that raised warnings, the distinct ones."""
+        return self._results.warnings
+
+    @property
+    def pos_label(self) -> Any:
+        """The favourable label, or ``None`` if no single label was taken as that."""
+        return self._results.setup.pos_label
 
     def to_frame(self, *, intervals: bool = False) -> Any:
         """Return the scores, with one row for each model that did not fail.
@@ -100,23 +68,24 @@ class ComparisonReport(Versioned):
             score that a model cannot have is NaN, such as the AUC of a model that has
             only ``predict``.
         """
-        ends = ["", "_low", "_high"] if intervals else [""]
-        columns = [metric + end for metric in self._metrics for end in ends]
-        rows = [
-            (name, *np.array([*r.figures.values()])[:, : len(ends)].flat, r.fit_seconds)
-            for name, r in self._results.items()
-        ]
-        return _frame(rows, [*columns, "fit_seconds"]).set_index("model")
+        results, rows = self._results, []
+        ends = (
+            {"": "value", "_low": "low", "_high": "high"}
+            if intervals
+            else {"": "value"}
+        )
+        for name, scores in results.overall.by("model").items():
+            values = [getattr(score, end) for score in scores for end in ends.values()]
+            seconds = results.scores.first(kind="time", model=name).value
+            rows.append([name, *values, seconds])
+        columns = [metric + suffix for metric in results.metrics for suffix in ends]
+        return make_frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
 
     @property
     def differences(self) -> Any:
         """A frame of each model's scores minus the baseline's, with intervals."""
-        rows = [
-            (name, self._facts["baseline"], metric, *estimate)
-            for name, result in self._results.items()
-            for metric, estimate in (result.differences or {}).items()
-        ]
-        return _frame(rows, ["baseline", "metric", "value", "low", "high"])
+        scores = self._results.scores.where(kind="difference")
+        return scores.to_frame("model", "baseline", "metric", *_ESTIMATE)
 
     @property
     def group_rates(self) -> Any:
@@ -124,55 +93,48 @@ class ComparisonReport(Versioned):
 
         With several protected attributes, the groups are their combinations.
         """
-        rows = [
-            (name, group, metric, *rate)
-            for name, result in self._results.items()
-            for group, rates in result.group_rates.items()
-            for metric, rate in rates.items()
-        ]
-        return _frame(rows, _RATE)
+        scores = self._results.scores.where(
+            kind="rate", attribute=self._results.crossed
+        )
+        return scores.to_frame("model", "group", "metric", *_ESTIMATE, "n_rows")
 
     @property
     def attribute_rates(self) -> Any:
         """Like ``group_rates``, for each attribute alone and then for all combined."""
-        rows = [
-            (name, attribute, group, metric, *rate)
-            for name, result in self._results.items()
-            for attribute, table in result.rates.items()
-            for group, rates in table.items()
-            for metric, rate in rates.items()
-        ]
-        return _frame(rows, ["attribute", *_RATE])
+        what = ("model", "attribute", "group", "metric")
+        scores = self._results.scores.where(kind="rate")
+        return scores.to_frame(*what, *_ESTIMATE, "n_rows")
 
     @property
     def disparities(self) -> Any:
         """A frame of the ratios and gaps between groups, with limits and verdicts."""
-        rows = [(n, *row) for n, r in self._results.items() for row in r.disparities]
-        what = ["attribute", "constraint", "measure"]
-        return _frame(rows, [*what, "value", "low", "high", "limit", "verdict"])
+        what = ("model", "attribute", "constraint", "metric")
+        scores = self._results.scores.where(kind="disparity")
+        frame = scores.to_frame(*what, *_ESTIMATE, "limit", "verdict")
+        return frame.rename(columns={"metric": "measure"})
 
     @property
     def verdicts(self) -> dict[str, str]:
         """Each model's worst verdict on the limits: pass, undecided or fail."""
-        return {name: r.verdict for name, r in self._results.items() if r.verdict}
+        return self._results.verdicts
 
     @property
     def audits(self) -> Any:
         """A frame of each model's audit and certificates, or why they are missing."""
-        found = {name: r.audit for name, r in self._results.items() if r.audit}
+        found = self._results.audits
         columns = list(dict.fromkeys(key for audit in found.values() for key in audit))
-        rows = [(name, *map(audit.get, columns)) for name, audit in found.items()]
-        return _frame(rows, columns).set_index("model")
+        rows = [[name, *map(audit.get, columns)] for name, audit in found.items()]
+        return make_frame(rows, ["model", *columns]).set_index("model")
 
     @property
     def proxies(self) -> dict[Any, float] | None:
         """The strength of each proxy, or ``None`` if proxies were not searched for."""
-        return self._facts.get("proxies")
+        return self._results.proxies
 
     @property
     def record(self) -> dict[str, Any]:
         """The run's time, versions, settings, models, seeds and data fingerprints."""
-        return self._facts.get("record", {})
+        return self._results.record
 
     @property
     def flips(self) -> Any:
@@ -180,14 +142,18 @@ class ComparisonReport(Versioned):
 
         A row flips if the model's prediction for one of its variants is different.
         """
-        rows = [(n, *row) for n, r in self._results.items() for row in r.flips]
-        columns = ["row", "original", "change", "label", "answer", "answer_after"]
-        return _frame(rows, columns)
+        rows = [
+            [name, *astuple(flip)]
+            for name, notes in self._results.models.items()
+            for flip in notes.flips
+        ]
+        return make_frame(rows, ["model", *(field.name for field in fields(Flip))])
 
     @property
     def flipped_rows(self) -> dict[str, np.ndarray]:
         """For each model, the positions in ``X`` of all the rows that flip."""
-        return {name: result.flipped_rows for name, result in self._results.items()}
+        models = self._results.models
+        return {name: notes.flipped_rows for name, notes in models.items()}
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: Any = None
@@ -212,44 +178,38 @@ class ComparisonReport(Versioned):
         FrontierDisplay
             The display, which holds the figure and the plotted values.
         """
-        if not self._results:
+        results = self._results
+        if not results.models:
             raise ValueError(
                 "Every model failed, so there is nothing to plot. The errors are: "
                 f"{self.errors}"
             )
-        regression, custom = (
-            self._facts["classes"] is None,
-            self._facts.get("custom", ()),
-        )
         if x is None:
-            last = ("group_gap", "accuracy", "mean_absolute_error")
-            x = next(
-                m for m in _ACROSS + last if m in self._metrics and m not in custom
-            )
+            x = next(metric for metric in _ACROSS if results.has_own(metric))
         if y is None:
-            y = "r2" if regression else "balanced_accuracy"
-        check_choice("x", x, self._metrics)
-        check_choice("y", y, self._metrics)
+            y = "r2" if results.setup.classes is None else "balanced_accuracy"
+        check_choice("x", x, results.metrics)
+        check_choice("y", y, results.metrics)
         across, up = (
-            np.transpose([result.figures[metric] for result in self._results.values()])
-            for metric in (x, y)
+            np.transpose([(s.value, s.low, s.high) for s in scores])
+            for scores in (results.overall.where(metric=metric) for metric in (x, y))
         )
-        columns = self._column(x), self._column(y)
+        formats = results.format_of(x), results.format_of(y)
         display = FrontierDisplay(
             across[0],
             up[0],
-            names=list(self._results),
-            x_name=columns[0].title,
-            y_name=columns[1].title,
+            names=list(results.models),
+            x_name=formats[0].title,
+            y_name=formats[1].title,
             x_error=np.abs(across[1:] - across[0]),
             y_error=np.abs(up[1:] - up[0]),
-            lower_is_better=[c.title for c in columns if c.lower_is_better],
+            lower_is_better=[each.title for each in formats if each.lower_is_better],
         ).plot(ax)
         from matplotlib.ticker import PercentFormatter
 
         axes = display.ax_.xaxis, display.ax_.yaxis
-        for axis, column in zip(axes, columns, strict=True):
-            if column.unit == "share":
+        for axis, each in zip(axes, formats, strict=True):
+            if each.unit == "share":
                 axis.set_major_formatter(PercentFormatter(xmax=1))
         return display
 
@@ -275,26 +235,21 @@ class ComparisonReport(Versioned):
         str
             The HTML of the page.
         """
-        page = self._page().render(title, standalone=True)
+        page = render_page(self._results, self.plot, title, standalone=True)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
-    def _page(self) -> Page:
-        return Page(self, self._results, self._facts, self._metrics, self._column)
-
     def _repr_html_(self) -> str:
-        return self._page().render("Model comparison", standalone=False)
+        title = "Model comparison"
+        return render_page(self._results, self.plot, title, standalone=False)
 
     def __repr__(self) -> str:
-        table, page = self.to_frame().round(3).T.to_string(), self._page()
-        return printable("\n".join([table, *page.findings(), *page.cautions()]))
-
-
-def _frame(rows: list[tuple[Any, ...]], columns: list[str]) -> Any:
-    pandas = import_extra("pandas", extra="report", needed_by="ComparisonReport")
-    try:
-        return pandas.DataFrame(rows, columns=["model", *columns])
-    except UnicodeEncodeError:  # Arrow's strings cannot hold half of a surrogate pair
-        with pandas.option_context("mode.string_storage", "python"):
-            return pandas.DataFrame(rows, columns=["model", *columns])
+        results, table = self._results, self.to_frame().round(3).T.to_string()
+        lines = [
+            table,
+            favourable_outcome(results),
+            *findings(results),
+            *cautions(results),
+        ]
+        return printable("\n".join(filter(None, lines)))

@@ -1,132 +1,134 @@
-"""One model's part of a report, from its answers on all folds."""
+"""What a report stores: the table of scores, and what is needed to read it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
-from ..._data.degenerate import judge_labels, judge_responses
-from ..._utils.intervals import Figure
-from ...metrics._constant import is_constant
-from ...metrics._disparity import compared_rates
-from .figures import Pooled, accuracies, errors, group_rates, worst_recall
-from .folds import Answers
-from .limits import gap_of, ratio_of, verdict
-from .report import ModelResult
-from .scoring import pool_scores
-from .trial import GroupCheck, Trial
+from ..._data.verdict import overall
+from ..._utils.versioned import Versioned
+from .table import ScoreFormat, ScoreTable, format_of
 
 
-def measured_anyway(
-    regression: bool, *, variants: bool, groups: bool, target: bool
-) -> list[str]:
-    """The columns of ``to_frame`` that do not come from ``scoring``, in their order."""
-    basic = ["accuracy", "balanced_accuracy"]
-    if regression:
-        basic = ["r2", "mean_absolute_error", "root_mean_squared_error"]
-    return [
-        *basic,
-        *["consistency"] * variants,
-        *["worst_group_accuracy"] * (groups and not regression),
-        *[f"target_{name}" for name in basic if target],
-        *["counterfactual_gap"] * variants,
-        *["group_ratio"] * (groups and not regression),
-        *["group_gap"] * groups,
-    ]
+@dataclass(frozen=True)
+class Flip(Versioned):
+    """A ``row`` of ``X`` that gets another answer after a ``change``, in words."""
+
+    row: int
+    original: str
+    change: str
+    label: Any
+    answer: Any
+    answer_after: Any
 
 
-def summarise(
-    trial: Trial, check: GroupCheck | None, folds: Sequence[Answers], confidence: float
-) -> tuple[ModelResult, dict[str, Figure]]:
-    """The result, and its figures in the form that can be paired with others."""
-    tests = [test for _, test in trial.splits]
-    pooled = Pooled.of(tests, [fold.test for fold in folds], trial.y, trial.clusters)
-    basic = errors if trial.classes is None else accuracies
-    figures = basic(pooled, confidence)
-    result = ModelResult({}, float(np.mean([fold.seconds for fold in folds])))
-    result.degenerate = _degeneracy(trial, pooled, folds)
-    if trial.variants is not None:
-        varied, flipped, gap = (
-            np.concatenate([getattr(fold.changes, name) for fold in folds])
-            for name in ("varied", "flipped", "gap")
-        )
-        figures["consistency"] = pooled.share(~flipped, varied, confidence)
-        gaps = pooled.replicates(gap, varied)
-        figures["counterfactual_gap"] = Figure.smooth(gaps, confidence, least=0)
-        result.n_varied = len(np.unique(pooled.rows[varied]))
-        result.flipped_rows = np.unique(pooled.rows[flipped])
-        quoted = {row[0]: row for fold in folds[::-1] for row in fold.changes.quoted}
-        result.flips = [quoted[row] for row in sorted(quoted)[: trial.max_flips]]
-    if check is not None:
-        figures |= _compare_groups(result, pooled, check, confidence)
-    if trial.y_target is not None:
-        everyone = [np.arange(len(trial.y_target))] * len(folds)
-        target = Pooled.of(everyone, [fold.target for fold in folds], trial.y_target)
-        figures |= {f"target_{k}": v for k, v in basic(target, confidence).items()}
-    order = measured_anyway(
-        trial.classes is None,
-        variants=trial.variants is not None,
-        groups=check is not None,
-        target=trial.y_target is not None,
-    )
-    figures = {name: figures[name] for name in order}
-    for name, scorer in trial.scorers.items():
-        scores = [fold.scores[name] for fold in folds]
-        figures[name] = pool_scores(scorer, scores, trial.blocks, confidence)
-    result.figures = {name: figure.estimate for name, figure in figures.items()}
-    return result, figures
+@dataclass(eq=False, kw_only=True)
+class ModelNotes(Versioned):
+    """What is known of a model besides its scores.
+
+    Attributes
+    ----------
+    degenerate : str or None
+        A phrase that says how the model is constant, or nearly so.
+    frozen, by_group, at_random : bool
+        Whether it has a part that was not refitted, has a threshold for each group,
+        and may decide at random.
+    predicts_with_groups : str or None
+        If ``predict`` gets groups, which it gets for a variant.
+    flips, flipped_rows
+        The rows that are quoted, and the positions of all that flip.
+    """
+
+    degenerate: str | None = None
+    frozen: bool = False
+    by_group: bool = False
+    at_random: bool = False
+    predicts_with_groups: Literal["of the row", "of the variant"] | None = None
+    flips: list[Flip] = field(default_factory=list)
+    flipped_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
 
 
-def _degeneracy(trial: Trial, pooled: Pooled, folds: Sequence[Answers]) -> str | None:
-    """A phrase that says how the model is constant or nearly so, or ``None``."""
-    if (pooled.truth == pooled.truth[0]).all():
-        return None
-    judge = judge_responses if trial.classes is None else judge_labels
-    if fault := judge(pooled.truth, pooled.labels)[0]:
-        return f"{fault} on the test rows"
-    n_constant = sum(
-        is_constant(fold.test) and not is_constant(trial.y[test])
-        for fold, (_, test) in zip(folds, trial.splits, strict=True)
-    )
-    where = f"in {n_constant} of the {len(folds)} splits"
-    return f"gives all test rows the same prediction {where}" if n_constant else None
+@dataclass(frozen=True, kw_only=True)
+class Setup(Versioned):
+    """What the models were compared on; ``classes`` is ``None`` in a regression.
+
+    Attributes
+    ----------
+    n_varied, n_clusters, n_tested_classes : int
+        Among the tested rows: those with variants, the clusters and the classes.
+    majority : float
+        The share of the tested rows that have the commonest label.
+    positives : list
+        The labels that were taken as favourable, each in turn.
+    names_pos_label : bool
+        Whether the user named the favourable label.
+    custom : list of str
+        The metrics that come from the user's own scorers.
+    """
+
+    n_rows: int
+    n_tested: int
+    n_varied: int
+    n_target: int
+    n_folds: int
+    n_clusters: int
+    clusters_leak: bool
+    all_refitted: bool
+    classes: list[Any] | None
+    n_tested_classes: int
+    majority: float
+    positives: list[Any]
+    names_pos_label: bool
+    custom: list[str]
+    baseline: str | None
+    confidence: float
+
+    @property
+    def pos_label(self) -> Any:
+        """The favourable label, if there is just one."""
+        return self.positives[0] if len(self.positives) == 1 else None
 
 
-def _compare_groups(
-    result: ModelResult, pooled: Pooled, check: GroupCheck, confidence: float
-) -> dict[str, Figure]:
-    """Fill in the tables by group, and return the figures of the crossed groups."""
-    result.attribute_rates = tuple(
-        (name, group_rates(pooled, groups, check.positives, confidence))
-        for name, groups in check.attributes.items()
-    )
-    result.disparities = tuple(_disparities(pooled, check, confidence))
-    crossed, result.group_rates = result.attribute_rates[-1]
-    figures = {
-        f"group_{measure}": Figure((value, low, high))
-        for attribute, constraint, measure, value, low, high, *_ in result.disparities
-        if (attribute, constraint) == (crossed, check.constraints[0])
-    }
-    if check.positives is not None:
-        codes = check.attributes[crossed].codes
-        figures["worst_group_accuracy"] = Figure(
-            worst_recall(pooled, codes, confidence)
-        )
-    return figures
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Results(Versioned):
+    """All that ``ComparisonReport`` shows; ``models`` are those that did not fail."""
 
+    scores: ScoreTable
+    models: dict[str, ModelNotes]
+    audits: dict[str, dict[str, Any]]
+    errors: dict[str, str]
+    warnings: dict[str, list[str]]
+    proxies: dict[Any, float] | None
+    record: dict[str, Any]
+    setup: Setup
 
-def _disparities(
-    pooled: Pooled, check: GroupCheck, confidence: float
-) -> Iterator[tuple[Any, ...]]:
-    """The rows of ``ComparisonReport.disparities``."""
-    answers = pooled.truth, pooled.labels, check.positives or []
-    for constraint in check.constraints:
-        for attribute, groups in check.attributes.items():
-            rates = [
-                pooled.means(values, among, confidence, groups)
-                for values, among in compared_rates(constraint, *answers)
-            ]
-            for measure, limit in check.limits.items():
-                found = (ratio_of if measure == "ratio" else gap_of)(rates, confidence)
-                ruling = verdict(measure, found, limit)
-                yield attribute, constraint, measure, *found, limit, ruling
+    @property
+    def overall(self) -> ScoreTable:
+        """Each model's scores on all rows."""
+        return self.scores.where(kind="overall")
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of those scores."""
+        return self.overall.distinct("metric")
+
+    @property
+    def crossed(self) -> str | None:
+        """The name of the last attribute, which is all of them crossed."""
+        attributes = self.scores.distinct("attribute")
+        return attributes[-1] if attributes else None
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Each model's worst verdict on the limits."""
+        by_model = self.scores.by("model").items()
+        worst = {name: overall(own.distinct("verdict")) for name, own in by_model}
+        return {name: verdict for name, verdict in worst.items() if verdict}
+
+    def has_own(self, metric: str) -> bool:
+        """Whether ``metric`` was measured, and not by a user's scorer of that name."""
+        return metric in self.metrics and metric not in self.setup.custom
+
+    def format_of(self, metric: str) -> ScoreFormat:
+        """How one of the ``metrics`` is printed."""
+        return format_of(metric, self.setup.classes is None, self.setup.custom)

@@ -18,7 +18,6 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold, cross_val_predict
 
 from sklearn_fairda.audit import compare_models
-from sklearn_fairda.audit._report.figures import Pooled, worst_recall
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import ProtectedAttributeMetric
 from sklearn_fairda.metrics import worst_group_accuracy
@@ -35,7 +34,9 @@ def people(n=150, seed=0):
 
 
 def compare(models, X, y, **keywords):
-    return compare_models(models, X, y, **{"cv": FOLDS, "verbose": False} | keywords)
+    """Without the default scorers, which take most of the time, unless asked for."""
+    defaults = {"cv": FOLDS, "scoring": [], "verbose": False}
+    return compare_models(models, X, y, **defaults | keywords)
 
 
 def figures(report):
@@ -101,27 +102,10 @@ def test_every_figure_is_that_of_a_loop_over_the_folds():
     assert rates.loc["plain", "false_positive_rate"]["n_rows"].sum() == np.sum(y == 0)
 
 
-@pytest.mark.parametrize(
-    ("recall", "most"),
-    [([[0.9], [0.6]], 0.97), ([[0.9, 0.7], [0.6, 0.8]], 1), ([[0.7] * 5] * 2, 1)],
-)
-def test_intervals_of_combined_rates_cover_the_truth(recall, most, monkeypatch):
-    monkeypatch.setattr("sklearn_fairda.audit._report.figures._DRAWS", 2000)
-    rng, recall, covered = np.random.default_rng(0), np.array(recall), []
-    for _ in range(150):
-        y, group = (rng.integers(n, size=400) for n in recall.shape)
-        labels = np.where(rng.random(400) < recall[y, group], y, 1 - y)
-        pooled = Pooled.of([np.arange(400)], [labels], y)
-        _, low, high = worst_recall(pooled, group, confidence=0.9)
-        covered.append(low <= recall.min(axis=1).mean() <= high)
-        assert high - low < 0.3
-    assert 0.85 < np.mean(covered) <= most
-
-
 def test_repeating_the_folds_does_not_narrow_the_intervals():
     X, y = people()
     once, twice = (
-        compare(PLAIN, X, y, cv=list(FOLDS.split(X)) * n, **everything(X))
+        compare(PLAIN, X, y, cv=list(FOLDS.split(X)) * n, scoring=None, **everything(X))
         for n in (1, 2)
     )
     assert_allclose(figures(once), figures(twice), atol=2e-3)
@@ -141,20 +125,22 @@ class Spy(ClassifierMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("routing", [False, True])
-def test_only_params_reach_fit_and_they_follow_the_folds(routing):
+def test_only_params_and_groups_reach_fit_and_they_follow_the_folds(routing):
     X, y = people()
     Spy.seen.clear()
-    params = {"told": {"X_target": (X + 1,), "sensitive_features": X[:, 0]}}
+    params = {"told": {"X_target": (X + 1,), "sensitive_features": X[:, 1]}}
     with config_context(enable_metadata_routing=routing):
         spy = Spy()
         if routing:
             spy.set_fit_request(X_target=True, sensitive_features=True)
         compare({"bare": spy, "told": spy}, X, y, params=params, **everything(X))
-    assert [seen[1:] for seen in Spy.seen[:3]] == [(None, None)] * 3
     assert len(Spy.seen) == 6
+    for rows, target, groups in Spy.seen[:3]:
+        assert target is None
+        assert_array_equal(groups, rows[:, 0])
     for rows, (target,), groups in Spy.seen[3:]:
         assert len(target) == 150
-        assert_array_equal(groups, rows[:, 0])
+        assert_array_equal(groups, rows[:, 1])
     assert not hasattr(spy, "classes_")
 
 
@@ -173,9 +159,10 @@ def test_failures_and_warnings_are_listed_and_the_rest_is_kept():
     assert "'C' parameter" in report.errors["broken"]
     assert "compares classifiers" in report.errors["regressor"]
     assert report.warnings["hasty"][0].startswith("ConvergenceWarning")
-    for text in (repr(report), report.to_html(), report._repr_html_()):
+    notebook = report._repr_html_()
+    for text in (repr(report), report.to_html(), notebook):
         assert "compares classifiers" in text
-    assert "<html" not in report._repr_html_()
+    assert "<html" not in notebook
 
     with pytest.warns(FitFailedWarning):
         report = compare({"broken": models["broken"]}, X, y)
@@ -197,9 +184,10 @@ def test_ctrl_c_stops_the_comparison():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_every_backend_gives_the_serial_result(backend, capsys):
     X, y = people()
-    serial = compare(PLAIN, X, y, **everything(X))
+    side = everything(X) | {"scoring": ["brier_score"]}
+    serial = compare(PLAIN, X, y, **side)
     with joblib.parallel_config(backend=backend):
-        parallel = compare(PLAIN, X, y, n_jobs=2, verbose=True, **everything(X))
+        parallel = compare(PLAIN, X, y, n_jobs=2, verbose=True, **side)
     assert_allclose(figures(parallel), figures(serial))
     assert "3/3" in capsys.readouterr().err
 
@@ -216,9 +204,11 @@ def test_every_backend_gives_the_serial_result(backend, capsys):
 def test_every_form_of_rows_gives_one_result(form):
     X, y = people()
     swapped = X * [-1, 1, 1, 1] + [1, 0, 0, 0]
-    expected = compare(PLAIN, X, y, X_counterfactual=swapped)
+    expected = compare(PLAIN, X, y, X_counterfactual=swapped, scoring="brier_score")
     labels = pd.Series(np.array(["no", "yes"])[y], index=np.arange(150)[::-1])
-    got = compare(PLAIN, form(X), labels, X_counterfactual=form(swapped))
+    got = compare(
+        PLAIN, form(X), labels, X_counterfactual=form(swapped), scoring="brier_score"
+    )
     assert_allclose(figures(got), figures(expected))
     assert got.flips["change"].str[-5:].equals(expected.flips["change"].str[-5:])
 
@@ -263,6 +253,8 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
         ({"y": [0, 1]}, "y has 2 rows, but X has 150"),
         ({"sensitive_features": ["a", np.nan] * 75}, "sensitive_features has missing"),
         ({"sensitive_features": np.arange(150)}, "150 groups; the limit is 100"),
+        ({"sensitive_features": [0, 1] * 75, "sensitive_columns": [0]}, "one or the"),
+        ({"sensitive_columns": ["sex"]}, "sensitive_columns names the column 'sex'"),
         ({"X_target": np.ones((2, 4))}, "go together"),
         ({"X_target": np.ones((2, 4)), "y_target": ["a", "b"]}, "y_target has labels"),
         ({"params": {"X_target": np.ones((2, 4))}}, "params must map names"),

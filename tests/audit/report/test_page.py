@@ -113,7 +113,9 @@ def test_in_chromium_markup_stays_text_and_nothing_is_requested(report, tmp_path
 
 def test_a_control_character_in_a_name_shows_in_the_page_and_its_picture():
     X, y = np.arange(20)[:, np.newaxis], np.arange(20) > 9
-    report = compare_models({"a\x07\ud800": LogisticRegression()}, X, y, cv=2)
+    report = compare_models(
+        {"a\x07\ud800": LogisticRegression()}, X, y, cv=2, scoring=[]
+    )
     page = report.to_html(title="b\x00")
     picture = ElementTree.fromstring(b64decode(re.search('base64,(.*?)"', page)[1]))
     for text in (page, "".join(picture.itertext()), repr(report)):
@@ -125,7 +127,12 @@ def test_a_flip_in_a_text_shows_the_words_that_changed():
     texts = ["he is a nurse", "she is a nurse"] * 6
     model = make_pipeline(CountVectorizer(), LogisticRegression())
     report = compare_models(
-        {"words": model}, texts, [0, 1] * 6, X_counterfactual=texts[::-1], cv=2
+        {"words": model},
+        texts,
+        [0, 1] * 6,
+        X_counterfactual=texts[::-1],
+        cv=2,
+        scoring=[],
     )
     assert report.flips.loc[0, ["original", "change"]].tolist() == [
         texts[0],

@@ -14,6 +14,7 @@ from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
@@ -83,8 +84,35 @@ def test_limits_are_checked_for_each_attribute_on_the_favourable_label():
     text = text_of(report)
     assert "“all” fails a limit for sex and for sex × region." in text
     assert "The favourable outcome is “approve”." in text
-    with pytest.raises(ValueError, match="pos_label must name"):
-        compare(models, X, y, **limits | {"pos_label": None})
+    assert report.pos_label == "approve" and "“approve”" in repr(report)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"min_ratio": 0.8},
+        {"constraint": "equal_opportunity", "max_gap": 0.05},
+        {"constraint": ["demographic_parity", "false_positive_rate"]},
+        {"scoring": "recall"},
+    ],
+)
+def test_what_depends_on_an_unnamed_favourable_label_is_refused_before_any_fit(asked):
+    X, y = applicants(60)
+    with pytest.raises(ValueError, match="Set pos_label"):
+        compare({"stopped": Interrupted()}, X, y, sensitive_columns=["sex"], **asked)
+
+
+def test_without_a_favourable_label_only_what_does_not_depend_on_it_is_shown():
+    X, y = applicants(200)
+    report, named = (
+        compare({"all": using("sex")}, X, y, sensitive_columns=["sex"], **label)
+        for label in ({}, {"pos_label": "approve"})
+    )
+    assert report.pos_label is None and "group_ratio" not in report.to_frame()
+    assert report.disparities["measure"].tolist() == ["gap"]
+    assert set(report.group_rates["metric"]) == {"accuracy"}
+    assert_allclose(report.to_frame()["group_gap"], named.to_frame()["group_gap"])
+    assert "No outcome was named as favourable" in text_of(report)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -103,7 +131,7 @@ def test_scores_are_those_of_scikit_learn(n_classes):
     models = PLAIN | {"margin": LinearSVC()}
     rules = {"constraint": ["equalized_odds", "error_rate"], "max_gap": 0.5}
     side = {"X_counterfactual": swap, "sensitive_features": X[:, 0], **rules}
-    default = compare(models, X, y, **side).to_frame()
+    default = compare(models, X, y, scoring=None, **side).to_frame()
     chosen = compare(PLAIN, X, y, scoring=given | {"accuracy": "accuracy"}).to_frame()
     for frame, names in [(default, own), (chosen, given)]:
         expected = [abs(scores[f"test_{name}"].mean()) for name in names]
@@ -144,7 +172,14 @@ def test_a_scorer_that_fails_leaves_the_other_figures():
 def test_differences_are_from_the_baseline_and_the_summary_says_which_are_clear():
     X, y = applicants()
     models = {"blind": using(), "all": using("sex"), "twin": using("sex")}
-    report = compare(models, X, y, baseline="all", X_counterfactual=ColumnSwap(["sex"]))
+    report = compare(
+        models,
+        X,
+        y,
+        baseline="all",
+        X_counterfactual=ColumnSwap(["sex"]),
+        scoring="brier_score",
+    )
     frame, found = report.to_frame(), report.differences.set_index(["model", "metric"])
     expected = (frame.loc["blind"] - frame.loc["all"]).drop("fit_seconds")
     assert_allclose(found.loc["blind", "value"], expected)
@@ -202,7 +237,7 @@ def test_the_page_claims_no_held_out_test_of_a_frozen_model():
         with pytest.warns(UserWarning, match="'tree' is frozen"):
             report = compare({"tree": model}, X, y)
         assert report.to_frame()["accuracy"].item() == 1
-        assert claim not in text_of(report) and "far too good" in text_of(report)
+        assert claim not in (text := text_of(report)) and "far too good" in text
 
 
 def test_a_frozen_model_gets_only_the_columns_that_it_was_fitted_on():
@@ -218,46 +253,51 @@ def test_a_frozen_model_gets_only_the_columns_that_it_was_fitted_on():
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_model_that_needs_groups_at_prediction_gets_those_of_each_variant(routing):
     X, y = applicants()
-    y, male = 1 * (y == "approve"), 1 * (X["sex"] == "m").rename("male")
+    y, sex = 1 * (y == "approve"), X["sex"]
+    swapped = sex.map({"f": "m", "m": "f"})
     models = {"cut": using(model=ThresholdOptimizer(estimator=LogisticRegression()))}
-    side = {"sensitive_features": male, "X_counterfactual": ColumnSwap(["sex"])}
+    side = {"sensitive_columns": ["sex"], "X_counterfactual": ColumnSwap(["sex"])}
     with config_context(enable_metadata_routing=routing):
         report = compare(models, X, y, X_target=X, y_target=y, **side)
     right, same = [], []
     for train, test in FOLDS.split(X):
         rows = StandardScaler().fit(X[["skill"]].iloc[train]).transform(X[["skill"]])
         model = ThresholdOptimizer(estimator=LogisticRegression())
-        model.fit(rows[train], y[train], sensitive_features=male.iloc[train])
+        model.fit(rows[train], y[train], sensitive_features=sex.iloc[train])
         before, after = (
             model.predict(rows[test], sensitive_features=g.iloc[test], random_state=0)
-            for g in (male, 1 - male)
+            for g in (sex, swapped)
         )
         right.append(accuracy_score(y[test], before))
         same.append(np.mean(before == after))
     found = report.to_frame().loc["cut", ["accuracy", "consistency"]]
     assert_allclose(found, np.mean([right, same], axis=1), atol=0.02)
     assert found["consistency"] < 0.99
-    assert "given each row's group" in text_of(report)
+    assert "given each row's group" in repr(report) and "not show" not in repr(report)
 
-    side["X_counterfactual"] = ColumnSwap(["region"])
-    report = compare(models, X.drop(columns="sex"), y, **side)
-    assert "consistency does not show its effect" in text_of(report)
+    # A column that merely equals the groups is not taken for them.
+    side = {"sensitive_features": sex, "X_counterfactual": ColumnSwap(["sex"])}
+    assert "consistency does not show its effect" in repr(compare(models, X, y, **side))
+    with pytest.warns(FitFailedWarning, match="name these in sensitive_columns"):
+        compare(models, X, y, X_target=X, y_target=y, **side)
 
 
 def test_groups_stay_together_and_widen_the_intervals():
     X, y = people(60)
     X, y, person = X.repeat(5, axis=0), y.repeat(5), np.arange(300) // 5
-    report = compare(PLAIN, X, y, cv=GroupKFold(3), groups=person)
+    report = compare(PLAIN, X, y, cv=GroupKFold(3), groups=person, scoring="roc_auc")
     labels = cross_val_predict(PLAIN["plain"], X, y, cv=GroupKFold(3), groups=person)
     assert report.to_frame()["accuracy"].item() == pytest.approx(np.mean(labels == y))
-    unaware = compare(PLAIN, X, y, cv=list(GroupKFold(3).split(X, y, person)))
+    unaware = compare(
+        PLAIN, X, y, cv=list(GroupKFold(3).split(X, y, person)), scoring="roc_auc"
+    )
     for name in ("accuracy", "roc_auc"):
         wide, narrow = (
             np.ptp(r.to_frame(intervals=True).filter(regex=f"^{name}").to_numpy())
             for r in (report, unaware)
         )
         assert wide / narrow == pytest.approx(np.sqrt(5), rel=0.3)
-    assert "same cluster" not in text_of(compare(PLAIN, X, y, cv=3, groups=person))
+    assert "same cluster" not in repr(compare(PLAIN, X, y, cv=3, groups=person))
     with pytest.warns(UserWarning, match="ignored by KFold"):
         assert "same cluster" in text_of(compare(PLAIN, X, y, groups=person))
 
@@ -294,7 +334,7 @@ def test_the_record_repeats_the_run_and_tells_data_apart():
         ({"min_ratio": 0.8}, "Pass sensitive_features"),
         ({"min_ratio": 80}, "min_ratio must be"),
         ({"max_gap": 0.1, "sensitive_features": [0] * 150}, "only one group"),
-        ({"pos_label": "yes"}, "pos_label must name"),
+        ({"pos_label": "yes"}, "Set pos_label"),
         ({"constraint": "parity"}, "constraint must be one of"),
         ({"groups": [0, 1]}, "groups has 2 rows"),
         ({"groups": [0] * 150}, "groups must"),

@@ -21,7 +21,7 @@ from sklearn_fairda.distances import (
 from .test_compare import FOLDS, PLAIN, Interrupted, compare, people
 from .test_review import applicants, text_of, using
 
-QUICK = {"scoring": [], "audit": {"attack_steps": 8}}
+QUICK = {"audit": {"attack_steps": 8}}
 
 
 def test_the_folds_pool_into_one_audit_and_one_share_of_certificates():
@@ -53,7 +53,7 @@ def test_models_that_drop_columns_or_need_groups_are_examined_with_the_others():
         "blind": using(),
         "cut": using(model=ThresholdOptimizer(estimator=LogisticRegression())),
     }
-    side = {"sensitive_features": X["sex"], "fair_metric": ProtectedAttributeMetric()}
+    side = {"sensitive_columns": ["sex"], "fair_metric": ProtectedAttributeMetric()}
     side |= {"certify": {"changes": {"sex": "any"}}, "max_audited": 300}
     report = compare(models, X, 1 * (y == "approve"), **side, **QUICK)
     found = report.audits
@@ -76,7 +76,7 @@ def test_certificates_of_a_swap_are_the_consistency_of_that_swap():
     X, y = applicants(300)
     X.loc[7, "region"] = "island"  # which most folds' test rows lack
     models = {"tree": using("sex", "role", model=DecisionTreeClassifier(max_depth=4))}
-    side = {"certify": {"changes": {"sex": "any", "region": "any"}}, "scoring": []}
+    side = {"certify": {"changes": {"sex": "any", "region": "any"}}}
     report = compare(models, X, y, X_counterfactual=ColumnSwap(["sex"]), **side)
     found = report.audits.loc["tree"]
     assert found["certified"] == pytest.approx(report.to_frame()["consistency"].item())
@@ -108,7 +108,7 @@ def test_an_unseeded_proxy_swap_gives_all_models_the_same_variants():
     X, y = applicants(450)
     swap = ProxySwap(["sex"], random_state=None)
     models = {"a": using("role"), "b": using("role")}
-    report = compare(models, X, y, X_counterfactual=swap, scoring=[])
+    report = compare(models, X, y, X_counterfactual=swap)
     assert len(report.flipped_rows["a"]) > 10 and list(report.proxies) == ["role"]
     assert report.flipped_rows["a"].tolist() == report.flipped_rows["b"].tolist()
     assert swap.random_state is None

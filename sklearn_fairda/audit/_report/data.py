@@ -1,0 +1,243 @@
+"""What all models are compared on, and the checks of those arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import type_of_target
+
+from ..._data.groups import Groups, check_groups
+from ..._data.limit import GroupLimit
+from ..._data.rows import check_same_columns, column_names, count_rows, take_columns
+from ..._data.side_data import encode_classes
+from ..._utils.intervals import cut_into_blocks
+from ..._utils.randomness import own_generator
+from ...metrics._variants import kind_of
+
+_MOST_GROUPS = 100
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComparisonData:
+    """What every model is fitted and scored on.
+
+    Attributes
+    ----------
+    classes : ndarray or None
+        ``None`` in a regression.
+    clusters : ndarray or None
+        The codes of the cross-validation's ``groups``.
+    sensitive_features, groups
+        The protected groups as they were given, and validated.
+    limits : list of GroupLimit
+        One for each constraint.
+    variants : Variants or None
+        They are the same whenever they are read.
+    """
+
+    X: Any
+    y: np.ndarray
+    classes: np.ndarray | None
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    clusters: np.ndarray | None = None
+    sensitive_features: Any = None
+    sensitive_columns: Any = None
+    groups: Groups | None = None
+    limits: Sequence[GroupLimit] = ()
+    variants: Any = None
+    X_target: Any = None
+    y_target: np.ndarray | None = None
+    confidence: float
+    max_flips: int = 0
+    seed: int = 0
+
+    @property
+    def tests(self) -> list[np.ndarray]:
+        """The positions of each split's test rows."""
+        return [test for _, test in self.splits]
+
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        """For each split, the jackknife's block of each test row."""
+        if self.clusters is None:
+            return cut_into_blocks(self.tests)
+        return cut_into_blocks([self.clusters[test] for test in self.tests])
+
+    @cached_property
+    def n_blocks(self) -> int:
+        """The number of those blocks."""
+        return 1 + max(blocks.max() for blocks in self.blocks)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The scores that do not come from ``scoring``, in the report's order."""
+        basic = ["accuracy", "balanced_accuracy"]
+        if self.classes is None:
+            basic = ["r2", "mean_absolute_error", "root_mean_squared_error"]
+        has_variants, has_groups = self.variants is not None, self.groups is not None
+        has_classes = has_groups and self.classes is not None
+        is_measured = {
+            "consistency": has_variants,
+            "worst_group_accuracy": has_classes,
+            **{f"target_{metric}": self.y_target is not None for metric in basic},
+            "counterfactual_gap": has_variants,
+            "group_ratio": has_classes and self.limits[0].has_ratio,
+            "group_gap": has_groups,
+        }
+        return basic + [metric for metric, measured in is_measured.items() if measured]
+
+
+def check_models(estimators: Any, params: Any, baseline: Any) -> None:
+    """Require named models, and ``params`` and ``baseline`` that name some of them."""
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise ValueError(
+            "estimators must be a dict of names to models, such as "
+            f"{{'plain': LogisticRegression()}}; got {estimators!r:.80}."
+        )
+    if not isinstance(params, Mapping) or not all(
+        name in estimators and isinstance(keywords, Mapping)
+        for name, keywords in params.items()
+    ):
+        raise ValueError(
+            f"params must map names among {list(estimators)} to dicts of keywords "
+            f"for fit; got {params!r:.80}."
+        )
+    if baseline is not None and baseline not in list(estimators):
+        raise ValueError(
+            f"baseline must be a name among {list(estimators)}; got {baseline!r:.80}."
+        )
+
+
+def check_task(estimators: Mapping[str, Any], X: Any, y: Any) -> tuple[np.ndarray, Any]:
+    """``y``, and its classes unless the models are regressors or it holds no labels."""
+    y = _check_labels(y, "y", X, "X")
+    kinds = {kind_of(estimator) for estimator in estimators.values()}
+    is_continuous = y.dtype.kind == "f" and type_of_target(y) == "continuous"
+    if kinds == {"regressor"} or (is_continuous and kinds != {"classifier"}):
+        return as_quantities(y, "y"), None
+    return y, encode_classes(y)[0]
+
+
+def _check_labels(y: Any, name: str, X: Any, of: str) -> np.ndarray:
+    """One label for each row, and none missing."""
+    check_groups(y, count_rows(X), name=name, of=of)
+    return column_or_1d(y)
+
+
+def as_quantities(y: np.ndarray, name: str) -> np.ndarray:
+    """The finite targets of a regression."""
+    return check_array(y, ensure_2d=False, dtype=np.float64, input_name=name)
+
+
+def check_clusters(groups: Any, n_rows: int) -> np.ndarray | None:
+    """The codes of the cross-validation's ``groups``."""
+    if groups is None:
+        return None
+    clusters = check_groups(groups, n_rows, name="groups")
+    if len(clusters.labels) < 2:
+        raise ValueError("groups must hold at least two different values.")
+    return clusters.codes
+
+
+def check_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, stratify: bool, random_state: Any
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The positions of each split's training rows, and of its sorted test rows."""
+    if isinstance(cv, int | np.integer):
+        if groups is None:
+            splitter = StratifiedKFold if stratify else KFold
+        else:
+            splitter = StratifiedGroupKFold if stratify else GroupKFold
+        cv = splitter(cv, shuffle=True, random_state=own_generator(random_state))
+    rows = np.arange(len(y))  # turns masks into positions
+    splits = [
+        (rows[train], np.unique(rows[test]))
+        for train, test in check_cv(cv).split(X, y, groups)
+    ]
+    if not splits or any(
+        not len(test) or np.isin(test, train).any() for train, test in splits
+    ):
+        raise ValueError(
+            "cv must give at least one split. Every split must have test rows, and "
+            "none of them may also be among its training rows."
+        )
+    return splits
+
+
+def check_target(X: Any, classes: Any, X_target: Any, y_target: Any) -> Any:
+    """The labels of the target rows, if there are any."""
+    if X_target is None and y_target is None:
+        return None
+    if X_target is None or y_target is None or isinstance(X_target, tuple):
+        raise ValueError(
+            "X_target and y_target go together: pass both, as one labelled set of rows "
+            "for scoring, and not as a tuple. To train a model on target rows, pass "
+            "params={name: {'X_target': ...}} instead."
+        )
+    check_same_columns("X_target", column_names(X_target), column_names(X))
+    labels = _check_labels(y_target, "y_target", X_target, "X_target")
+    if classes is None:
+        return as_quantities(labels, "y_target")
+    if unknown := set(labels.tolist()) - set(classes.tolist()):
+        raise ValueError(
+            f"y_target has labels that y does not have: {list(unknown)[:5]}. Use the "
+            "same labels in both."
+        )
+    return labels
+
+
+def given_groups(X: Any, sensitive_features: Any, sensitive_columns: Any) -> Any:
+    """The group of each row, from whichever of the two arguments holds it."""
+    if sensitive_columns is None:
+        return sensitive_features
+    if sensitive_features is not None:
+        raise ValueError(
+            "sensitive_features and sensitive_columns both give the groups. Pass one "
+            "or the other."
+        )
+    return take_columns(X, sensitive_columns, "sensitive_columns")
+
+
+def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimit]:
+    """A limit for each constraint; ``bounds`` go to ``GroupLimit.check``."""
+    is_list = isinstance(constraint, list | tuple) and len(constraint) > 0
+    constraints = constraint if is_list else [constraint]
+    limits = [GroupLimit.check(each, classes, **bounds) for each in constraints]
+    return list(dict.fromkeys(limits))
+
+
+def check_compared_groups(
+    sensitive_features: Any, n_rows: int, limits: Sequence[GroupLimit], constraint: Any
+) -> Groups | None:
+    """The groups, which a limit or a ``constraint`` other than the default requires."""
+    has_limit = limits[0].is_set
+    if sensitive_features is None:
+        if has_limit or constraint != "demographic_parity":
+            raise ValueError(
+                "constraint, min_ratio and max_gap compare groups. Pass "
+                "sensitive_features or sensitive_columns too."
+            )
+        return None
+    groups = check_groups(sensitive_features, n_rows)
+    if len(groups.labels) > _MOST_GROUPS:
+        raise ValueError(
+            f"sensitive_features has {len(groups.labels)} groups; the limit is "
+            f"{_MOST_GROUPS}. Merge groups, or put a continuous attribute into bins."
+        )
+    for name, attribute in groups.by_attribute().items():
+        if has_limit and len(attribute.labels) < 2:
+            raise ValueError(
+                f"sensitive_features has only one group in {name!r}, so no limit "
+                "between its groups can be checked. Leave that column out."
+            )
+    return groups

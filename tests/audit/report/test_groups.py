@@ -1,0 +1,106 @@
+"""The groups of a comparison are passed once, and reach the models that need them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from sklearn_fairda import GroupFairClassifier, LaplacianFairClassifier
+from sklearn_fairda.distances import ProtectedAttributeMetric
+from sklearn_fairda.pipeline import FairPipeline
+
+from .test_compare import PLAIN, compare, figures, people
+from .test_review import text_of
+
+X, Y = people()
+GROUPS = X[:, 0]
+
+
+class NeedsGroups(ClassifierMixin, BaseEstimator):
+    """Another library's model, which has made no request for the groups."""
+
+    def fit(self, X, y, *, sensitive_features):
+        assert_array_equal(np.ravel(sensitive_features), X[:, 0])
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X):
+        return X[:, 1]
+
+    def predict(self, X):
+        return 1 * (X[:, 1] > 0)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.filterwarnings("error")
+def test_each_fit_gets_the_groups_of_its_rows_however_it_is_wrapped(routing):
+    inner = NeedsGroups()
+    in_pipeline = make_pipeline(FunctionTransformer(), inner)
+    models = PLAIN | {
+        "bare": inner,
+        "pipeline": in_pipeline,
+        "search": GridSearchCV(in_pipeline, {}, cv=2, error_score="raise"),
+        "calibrated": CalibratedClassifierCV(inner, cv=2),
+        "fair pipeline": FairPipeline([("model", inner)]),
+        "own columns": FairPipeline([("model", inner)], sensitive_columns=[0]),
+        "first step": make_pipeline(ProtectedAttributeMetric(), LogisticRegression()),
+        "has no use for them": LaplacianFairClassifier(),
+    }
+    with config_context(enable_metadata_routing=routing):
+        report = compare(models, X, Y, sensitive_features=GROUPS, cv=2)
+    assert list(report.to_frame().index) == list(models)
+    assert inner.get_metadata_routing().fit.requests["sensitive_features"] is None
+
+
+def test_the_groups_join_the_keywords_that_the_user_spelt_without_routing():
+    class Weighted(NeedsGroups):
+        def fit(self, X, y, *, sensitive_features, sample_weight):
+            return super().fit(X, y, sensitive_features=sensitive_features)
+
+    params = {"m": {"weighted__sample_weight": np.ones(len(Y))}}
+    models = {"m": make_pipeline(Weighted())}
+    assert not compare(models, X, Y, sensitive_columns=[0], params=params).errors
+
+
+def test_a_model_that_names_its_columns_or_declines_is_fitted_as_it_would_be_alone():
+    with config_context(enable_metadata_routing=True):
+        declining = ProtectedAttributeMetric().set_fit_request(sensitive_features=False)
+    metric = ProtectedAttributeMetric([0])
+    models = {
+        "step": FairPipeline([("metric", metric), ("model", LogisticRegression())]),
+        "parameter": LaplacianFairClassifier(fair_metric=metric),
+        "declines": make_pipeline(declining, LogisticRegression()),
+    }
+    alone, beside_groups = (
+        compare(models, X, Y, scoring="brier_score", cv=2, **side).to_frame()
+        for side in ({}, {"sensitive_features": X[:, 1] > 0})
+    )
+    assert list(alone.index) == list(models)
+    assert_allclose(beside_groups["brier_score"], alone["brier_score"])
+
+
+def test_a_limit_is_fitted_whether_or_not_the_groups_are_repeated():
+    X, y = people(400)
+    fair = GroupFairClassifier(LogisticRegression(), min_ratio=0.8, random_state=0)
+    side = {"sensitive_features": X[:, 0]}
+    models = PLAIN | {"once": fair, "repeated": fair}
+    found = figures(compare(models, X, y, params={"repeated": side}, cv=2, **side))
+    assert_allclose(found.loc["once"], found.loc["repeated"])
+    assert found.loc["plain", "group_ratio"] < 0.5 < found.loc["once", "group_ratio"]
+
+
+class ByGroup(LogisticRegression):
+    by_group_ = True
+
+
+def test_the_report_says_which_rule_has_a_threshold_for_each_group():
+    report = compare(PLAIN | {"cut": make_pipeline(ByGroup())}, X, Y, cv=2)
+    for text in (text_of(report), repr(report)):
+        assert text.count("has a rule with a threshold for each group") == 1
+        assert "“cut” has a rule" in text
