@@ -56,7 +56,7 @@ def compare(X, y, swap):
         models,
         X,
         y,
-        sensitive_features=X[PROTECTED],
+        sensitive_columns=PROTECTED,
         X_counterfactual=swap,
         baseline=BASELINE,
     )

@@ -6,9 +6,10 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer, roc_auc_score
+from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from ..._data.limit import check_pos_label
 from ..._data.rows import take_rows
@@ -39,9 +40,15 @@ def roc_auc(model: Any, X: Any, y: np.ndarray) -> float:
     if (found := _scores(model, X, y, "predict_proba", "decision_function")) is None:
         return np.nan
     scores, actual = (v[:, 1:] if v.shape[1] == 2 else v for v in found)
-    defined = np.flatnonzero(actual.any(axis=0) & ~actual.all(axis=0))
-    areas = [roc_auc_score(actual[:, column], scores[:, column]) for column in defined]
-    return float(np.mean(areas)) if areas else np.nan
+    n_actual = actual.sum(axis=0)
+    n_pairs = n_actual * (len(y) - n_actual)
+    if not (defined := n_pairs > 0).any():
+        return np.nan
+    # Mann and Whitney's statistic. The jackknife makes some 50 calls for each model,
+    # and roc_auc_score, with its checks, takes up to 20 times as long.
+    rank_sums = (rankdata(scores, axis=0) * actual).sum(axis=0)
+    wins = rank_sums - n_actual * (n_actual + 1) / 2
+    return np.mean(wins[defined] / n_pairs[defined])
 
 
 def brier_score(model: Any, X: Any, y: np.ndarray) -> float:

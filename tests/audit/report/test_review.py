@@ -178,7 +178,7 @@ def test_differences_are_from_the_baseline_and_the_summary_says_which_are_clear(
         y,
         baseline="all",
         X_counterfactual=ColumnSwap(["sex"]),
-        scoring="brier_score",
+        scoring="roc_auc",
     )
     frame, found = report.to_frame(), report.differences.set_index(["model", "metric"])
     expected = (frame.loc["blind"] - frame.loc["all"]).drop("fit_seconds")
