@@ -1,6 +1,7 @@
 """The comparison of models, as earlier releases stored them."""
 
 from collections.abc import Iterator
+from pkgutil import resolve_name
 from typing import Any
 
 from .registry import OLD_CLASSES, PACKAGE, State, moved, upgrade
@@ -25,14 +26,15 @@ moved("audit._report", "audit._report.report", "ComparisonReport")
 OLD_CLASSES[f"{PACKAGE}.audit._report"]["ModelResult"] = lambda: _ModelResult
 
 
+def _today(name: str) -> Any:
+    return resolve_name(f"{PACKAGE}.audit._report.{name}")
+
+
 @upgrade("ComparisonReport")
 def _into_one_table(state: State) -> None:
-    from ..audit._report.results import Results
-    from ..audit._report.table import ScoreTable
-
     models, facts = state.pop("_results"), state.pop("_facts")
-    state["_results"] = Results(
-        scores=ScoreTable(
+    state["_results"] = _today("results:Results")(
+        scores=_today("table:ScoreTable")(
             score
             for name, old in models.items()
             for score in _scores(name, old, facts.get("baseline"))
@@ -48,32 +50,29 @@ def _into_one_table(state: State) -> None:
 
 
 def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]:
-    from ..audit._report.table import Score
-
-    yield Score("time", name, "fit_seconds", old.fit_seconds)
+    row = _today("table:Score")
+    yield row("time", name, "fit_seconds", old.fit_seconds)
     for metric, estimate in old.figures.items():
-        yield Score("overall", name, metric, *estimate)
+        yield row("overall", name, metric, *estimate)
     for metric, estimate in (old.differences or {}).items():
-        yield Score("difference", name, metric, *estimate, baseline=baseline)
+        yield row("difference", name, metric, *estimate, baseline=baseline)
     for attribute, groups in old.attribute_rates or [("group", old.group_rates)]:
         for group, rates in groups.items():
             for metric, (value, low, high, n_rows) in rates.items():
                 where = {"attribute": attribute, "group": group, "n_rows": n_rows}
-                yield Score("rate", name, metric, value, low, high, **where)
+                yield row("rate", name, metric, value, low, high, **where)
     for attribute, constraint, measure, *estimate, limit, verdict in old.disparities:
         where = {"attribute": attribute, "constraint": constraint}
         where |= {"limit": limit, "verdict": verdict}
-        yield Score("disparity", name, measure, *estimate, **where)
+        yield row("disparity", name, measure, *estimate, **where)
 
 
 def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
-    from ..audit._report.results import Flip, ModelNotes
-
-    notes = ModelNotes(
+    notes = _today("results:ModelNotes")(
         degenerate=old.degenerate,
         frozen=name in facts.get("frozen", ()),
         at_random=name in facts.get("at_random", ()),
-        flips=[Flip(*flip) for flip in old.flips],
+        flips=[_today("results:Flip")(*flip) for flip in old.flips],
         flipped_rows=old.flipped_rows,
     )
     if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
@@ -82,11 +81,9 @@ def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
 
 
 def _setup(facts: dict[str, Any], has_groups: bool) -> Any:
-    from ..audit._report.results import Setup
-
     classes = facts["classes"] or []
     positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
-    return Setup(
+    return _today("results:Setup")(
         n_rows=facts["n_rows"],
         n_tested=facts.get("n_tested", facts["n_rows"]),
         n_varied=facts.get("n_varied", 0),

@@ -19,10 +19,9 @@ from ..._data.rows import (
 from ..._data.variants import Variants
 from ..._utils.models import is_fitted
 from ...counterfactuals import ProxySwap
-from ...distances._fitting import side_data_needed_by
-from ...metrics._stages import is_metric
+from ...distances._fitting import is_metric, side_data_needed_by
 from .._attack.loss_ratio import audit_individual_fairness
-from .._certificates.certificate import certify_individual_fairness
+from .._certificates.certify import certify_individual_fairness
 from .._settings import check_settings
 from .data import ComparisonData
 from .folds import FittedFold

@@ -10,7 +10,7 @@ from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
-from ...metrics._stages import is_metric
+from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
 from .audits import AuditSettings, find_proxies
 from .data import (

@@ -16,9 +16,10 @@ from ..._data.rows import take_columns, take_rows
 from ..._data.side_data import used_elsewhere
 from ..._utils.models import last_step, steps_of
 from ..._utils.routing import fit_keyword, takes_keyword
-from ...metrics._stages import ColumnSelector, is_metric, steps_for
+from ...distances._fitting import is_metric
+from ...metrics._stages import ColumnSelector, steps_for
 from ...metrics._variants import kind_of
-from .._models.examined import takes
+from .._models.checks import takes
 from .data import ComparisonData, as_quantities
 
 _GROUPS = "sensitive_features"
