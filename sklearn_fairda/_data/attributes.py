@@ -1,38 +1,46 @@
 """Protected attributes, each of which is either groups or a quantity."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.params import check_choice
 from .cells import read_column
-from .rows import as_array, column_names, is_frame, is_series
+from .groups import attribute_table
+from .rows import column_names
 from .table import Categories, Numbers
 
 _TYPES = ("auto", "groups", "continuous")
 _MOST_LEVELS = 10  # of numbers that are read as groups
 
-# The name and position by which a user may refer to an attribute, and its cells.
-Given = tuple[tuple[Any, ...], np.ndarray]
+
+@dataclass(frozen=True, eq=False)
+class AttributeColumn:
+    """An attribute's cells; a user may refer to it by its name or by its position."""
+
+    name: Any
+    position: int
+    cells: np.ndarray
 
 
-def attribute_columns(table: Any, positions: Sequence[int] = ()) -> list[Given]:
-    """Each column of ``table``; ``positions`` are theirs in ``X``, if they have any."""
-    if is_series(table):
-        table = nw.from_native(table, series_only=True).to_frame().to_native()
-    elif not is_frame(table):
-        table = as_array(table).reshape(len(table), -1)
+def attribute_columns(
+    values: Any, positions: Sequence[int] = ()
+) -> list[AttributeColumn]:
+    """Each column of ``values``; ``positions`` are theirs in ``X``, if any."""
+    table = attribute_table(values)
     positions = positions or range(table.shape[1])
     names = column_names(table) or positions
     return [
-        ((name, position), read_column(table, j))
+        AttributeColumn(name, position, read_column(table, j))
         for j, (name, position) in enumerate(zip(names, positions, strict=True))
     ]
 
 
-def read_attributes(given: Sequence[Given], sensitive_type: Any) -> list[np.ndarray]:
+def read_attributes(
+    given: Sequence[AttributeColumn], sensitive_type: Any
+) -> list[np.ndarray]:
     """Integer codes for groups, and floats for a quantity.
 
     The rows that lack a group form one more, and a missing quantity is NaN.
@@ -41,14 +49,15 @@ def read_attributes(given: Sequence[Given], sensitive_type: Any) -> list[np.ndar
     default = "auto" if types is sensitive_type else sensitive_type
     for kind in (default, *types.values()):
         check_choice("sensitive_type", kind, _TYPES)
-    if unknown := [key for key in types if not any(key in keys for keys, _ in given)]:
+    names = [column.name for column in given]
+    known = [*names, *(column.position for column in given)]
+    if unknown := [key for key in types if key not in known]:
         raise ValueError(
-            f"sensitive_type names {unknown}, but the protected attributes are "
-            f"{[keys[0] for keys, _ in given]}."
+            f"sensitive_type names {unknown}, but the protected attributes are {names}."
         )
     return [
-        _read(keys[0], cells, next((types[k] for k in keys if k in types), default))
-        for keys, cells in given
+        _read(c.name, c.cells, types.get(c.name, types.get(c.position, default)))
+        for c in given
     ]
 
 

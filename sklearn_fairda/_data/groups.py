@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from .rows import as_array, column_names, is_frame
+from .rows import as_array, column_names, is_frame, is_series
 
 
 @dataclass(frozen=True)
@@ -96,20 +96,28 @@ def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return labels, np.fromiter(map(position.get, values), np.intp, len(values))
 
 
-def _attribute_columns(values: Any, n_rows: int, name: str, of: str) -> list[Any]:
-    if is_frame(values):
-        columns = [c.to_numpy() for c in nw.from_native(values).iter_columns()]
-    else:
-        array = as_array(values)
-        columns = [array] if array.ndim == 1 else [*array.T] if array.ndim == 2 else []
-    if not columns:
+def attribute_table(values: Any, name: str = "sensitive_features") -> Any:
+    """``values`` as a frame or a 2-D array, with a column for each attribute."""
+    if is_series(values):
+        return nw.from_native(values, series_only=True).to_frame().to_native()
+    table = values if is_frame(values) else as_array(values)
+    if len(table.shape) == 1:
+        return table[:, np.newaxis]
+    if len(table.shape) != 2 or not table.shape[1]:
         raise ValueError(
             f"{name} must hold a value for each row, in one column or several; got "
             f"{values!r:.60}. To name a column of X, use sensitive_columns= of "
             "FairPipeline or of the scorer."
         )
-    check_length(name, len(columns[0]), n_rows, of)
-    return columns
+    return table
+
+
+def _columns(values: Any, n_rows: int, name: str, of: str) -> list[np.ndarray]:
+    table = attribute_table(values, name)
+    check_length(name, len(table), n_rows, of)
+    if is_frame(table):
+        return [column.to_numpy() for column in nw.from_native(table).iter_columns()]
+    return list(table.T)
 
 
 def _attribute_names(values: Any, n_attributes: int) -> tuple[str, ...]:
@@ -125,7 +133,7 @@ def check_groups(
 ) -> Groups:
     """Encode labels of any type; several columns are crossed."""
     levels, columns = [], []
-    for column in _attribute_columns(values, n_rows, name, of):
+    for column in _columns(values, n_rows, name, of):
         labels, codes = factorize(column)
         missing = np.array([is_missing(label) for label in labels], bool)[codes]
         if missing.any():
@@ -149,7 +157,7 @@ def check_continuous(
     values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
 ) -> np.ndarray:
     """Validate numeric attributes, as a float array of shape (n_rows, n_attributes)."""
-    columns = np.column_stack(_attribute_columns(values, n_rows, name, of))
+    columns = np.column_stack(_columns(values, n_rows, name, of))
     try:
         return check_array(columns, dtype=np.float64, input_name=name)
     except (TypeError, ValueError) as error:

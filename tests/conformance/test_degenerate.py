@@ -14,7 +14,7 @@ from tests.conformance.catalogue import (
     REGRESSORS,
     build,
     data_for,
-    each,
+    each_family,
 )
 
 
@@ -23,21 +23,21 @@ def trained(cls):
     return model.set_params(max_epochs=30) if hasattr(model, "max_epochs") else model
 
 
-@each(CLASSIFIERS)
+@each_family(CLASSIFIERS)
 def test_a_rare_class_that_is_never_predicted_names_class_weight(cls):
     X, _, side = data_for(cls, 600)
     with pytest.warns(DegenerateModelWarning, match="class_weight"):
         trained(cls).fit(X, np.arange(600) % 101 == 0, **side)
 
 
-@each(REGRESSORS)
+@each_family(REGRESSORS)
 def test_a_regressor_that_can_only_give_the_mean_says_so(cls):
     X, y, side = data_for(cls)
     with pytest.warns(DegenerateModelWarning, match="vary"):
         trained(cls).fit(X[:, :1] * [0, 0, 0, 0], y, **side)
 
 
-@each(MODELS)
+@each_family(MODELS)
 def test_a_sound_model_gets_no_such_warning(cls):
     X, y, side = data_for(cls, 200)
     with warnings.catch_warnings():

@@ -8,6 +8,8 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_fairda import StableFairLogisticRegression, StableFairRidgeClassifier
+from sklearn_fairda.exceptions import DegenerateModelWarning
+from sklearn_fairda.metrics import group_gap, group_ratio
 
 from .problems import biased
 
@@ -213,15 +215,24 @@ def test_mistreatment_with_three_groups_and_a_kernel(machine):
     assert np.abs(values).max() == pytest.approx(0.002, abs=2e-6)
 
 
-@pytest.mark.parametrize("constraint", ["error_rate", "false_positive_rate"])
-def test_the_reported_gap_is_that_of_the_constraint(constraint):
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("constraint", [*GAPS, "error_rate"])
+def test_the_reported_gap_and_ratio_are_those_of_the_metrics(constraint, n_classes):
     X, y, z = unequal_errors()
+    y = (y > 0) * (1 + (X[:, 1] > 1) * (n_classes - 2))
     model = StableFairRidgeClassifier(constraint=constraint, covariance_threshold=1)
-    wrong = model.fit(X, y, sensitive_features=z).predict(X) != y
-    rows = (y < 0) | (constraint == "error_rate")
-    assert model.gap_ == pytest.approx(
-        np.ptp([wrong[rows & (z == g)].mean() for g in (0, 1)])
-    )
+    said = model.fit(X, y, sensitive_features=z).predict(X)
+    side = {"sensitive_features": z, "constraint": constraint}
+    assert model.gap_ == pytest.approx(group_gap(y, said, **side))
+    assert model.ratio_ == pytest.approx(group_ratio(y, said, **side))
+
+
+def test_a_model_that_selects_nobody_has_no_ratio():
+    X, _, z = biased(200)
+    model = StableFairRidgeClassifier(kernel="linear", min_ratio=0.8)
+    with pytest.warns(DegenerateModelWarning):
+        model.fit(X, np.arange(200) < 4, sensitive_features=z)
+    assert model.gap_ == 0 and np.isnan(model.ratio_)
 
 
 def test_max_gap_carries_over_to_new_rows_of_adult(real_data):
