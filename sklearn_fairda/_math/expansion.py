@@ -129,8 +129,3 @@ def _isolated(f: Expansion, X: Matrix) -> np.ndarray:
     centre = 0 if sparse.issparse(X) else X[0]
     reach = f.kernel.apply(X - centre, f.basis - centre, np.ones(len(f.coef)))
     return (reach > 0.99) & (reach < 1.1)
-
-
-def expansion_of(model: Any) -> Expansion | None:
-    """The function of a fitted Laplacian model or kernel machine; else ``None``."""
-    return model.expansion_ if isinstance(model, KernelModelMixin) else None

@@ -125,6 +125,11 @@ def _check_columns(
             f" If it describes {stages.describe(stages.model_stage)}, pass "
             "metric_input='last_step'."
         )
+    if width is None and stage < stages.model_stage:
+        raise ValueError(
+            f"{place} is no table, so it has no columns for fair_metric to describe. "
+            "Pass metric_input='last_step'."
+        )
     if own and columns.names and not columns.are_named_at(stages, stage):
         lacking = [name for name in own if name not in columns.names]
         extra = [name for name in columns.names if name not in own]

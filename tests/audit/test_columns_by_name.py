@@ -201,6 +201,8 @@ def test_on_texts_an_unfitted_metric_describes_the_features():
     model.fit(texts + variants, [1, 1, 0, 1])
     ratio = lipschitz_ratio(model, texts, variants, fair_metric=CounterfactualMetric(1))
     assert ratio.n_twins == ratio.n_twins_differing == 2
+    with pytest.raises(ValueError, match="X is no table"):
+        lipschitz_ratio(model, texts, metric_input="X")
 
     X = pd.DataFrame({"text": [f"note {i}" for i in range(40)], "age": range(40)})
     words = make_column_transformer(

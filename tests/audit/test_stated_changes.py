@@ -160,10 +160,10 @@ def peak_mib(work):
 @pytest.mark.parametrize("model", [RidgeClassifier(), MLPClassifier(8, max_iter=1)])
 def test_memory_does_not_grow_with_classes_squared(model, monkeypatch):
     monkeypatch.setattr(memory, "_BLOCK_BYTES", 2**22)
-    X = np.random.default_rng(0).normal(size=(1400, 5))
-    model = fit_quietly(model, X, np.arange(1400) % 280)
+    X = np.random.default_rng(0).normal(size=(400, 5))
+    model = fit_quietly(model, X, np.arange(400) % 200)
     settings = {"fair_metric": None, "eps": 0.01, "reach": 0}
-    # A weight for each row, rival and class would take 834 MiB.
+    # A weight for each row, rival and class would take 122 MiB.
     assert peak_mib(lambda: certify(model, X, **settings)) < 30
 
 

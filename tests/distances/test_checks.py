@@ -45,7 +45,7 @@ class SizedSubspace(SubspaceMetric):
         supplied(ProtectedAttributeMetric, "sensitive_features")(),
         supplied(CounterfactualMetric, "X_counterfactual")(),
         supplied(CounterfactualMetric, "X_counterfactual")(n_components=1),
-        supplied(ExploreMetric, "X_counterfactual")(),
+        supplied(ExploreMetric, "X_counterfactual")(tol=0.01),
         ColumnSwap([0]),
         ProxySwap([0]),
         ProxySwap([0], fair_metric=ProtectedAttributeMetric()),

@@ -29,7 +29,7 @@ def free_limit(geometry: Geometry) -> float:
 def has_free_moves(perturbed: PerturbedModel) -> bool:
     """Whether there is a free or cheap direction, or a group that may change."""
     geometry = perturbed.space.geometry
-    return perturbed.moves_groups or (geometry.scales <= free_limit(geometry)).any()
+    return perturbed.moves_groups or any(geometry.scales <= free_limit(geometry))
 
 
 def directions_within(geometry: Geometry, limit: float) -> np.ndarray:
