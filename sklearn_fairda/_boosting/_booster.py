@@ -31,6 +31,7 @@ from ..distances._fitting import side_data_used_by
 from ._inputs import TreeInputs
 from ._objective import PenalizedLoss
 from ._penalty import GraphPenalty
+from ._rows import LabelledRows
 from ._xgboost import as_frame, monotone_signs, resolve_device, train, xgboost
 
 
@@ -53,8 +54,8 @@ class FairBoosting(GraphPenalty):
     device: str = "cpu"
     verbose: bool = False
 
-    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
-        """The labels as numbers, and the weight of each row."""
+    def _encode(self, data: FitData) -> LabelledRows:
+        """The rows with their labels as numbers, and their weights."""
         raise NotImplementedError
 
     def _loss(self) -> dict[str, Any]:
@@ -136,52 +137,52 @@ class FairBoosting(GraphPenalty):
         warn_if_degenerate(
             self,
             data,
-            lambda rows: self.predict(take_rows(data.X_named, rows)),
+            lambda rows: self.predict(take_rows(data.raw.X, rows)),
             fix="Lower penalty_weight, or raise n_estimators." if is_penalized else "",
             scale_matters=False,
         )
         return self
 
-    def _read(self, given: dict[str, Any]) -> tuple[FitData, np.ndarray, np.ndarray]:
-        """The validated arguments of ``fit``, the encoded labels, and the weights."""
-        X, X_target = _dense(given["X"]), given["X_target"]
-        self._view = TableView.fit(X)
+    def _read(self, given: dict[str, Any]) -> LabelledRows:
+        """Validate the arguments of ``fit``, and learn the columns and the classes."""
+        dense = {
+            "X": _dense(given["X"]),
+            "X_target": tuple(map(_dense, target_domains(given["X_target"]))) or None,
+            "X_counterfactual": _dense(given["X_counterfactual"]),
+        }
+        self._view = TableView.fit(dense["X"])
         self._used_columns()  # raises an error before any variant is made
-        if X_target is not None:
-            X_target = tuple(map(_dense, target_domains(X_target)))
-        variants = _dense(given["X_counterfactual"])
         data = check_fit_data(
             self,
-            **given | {"X": X, "X_target": X_target, "X_counterfactual": variants},
+            **given | dense,
             view=self._view,
             expand=False,
             y_numeric=not is_classifier(self),
         )
         taken = {"X_target", "X_counterfactual", *side_data_used_by(self.fair_metric)}
         warn_unused(self, data, taken)
-        labels, weights = self._encode(data)
-        return data, labels, np.ones(len(labels)) if weights is None else weights
+        return self._encode(data)
 
     def _grow(
         self, given: dict[str, Any], rng: np.random.RandomState
     ) -> tuple[FitData, bool]:
         """Set ``booster_``; return the training rows, and whether any are tied."""
         device = resolve_device(self.device)
-        data, labels, weights = self._read(given)
+        rows = self._read(given)
         params = self._xgboost_params(device, rng)
         params["nthread"] = self._n_threads
-        rows, held_out = self._split(labels, weights, rng)
-        validation = data.X[held_out], labels[held_out], weights[held_out]
-        if len(rows) < len(labels):
-            data, labels, weights = data.take(rows), labels[rows], weights[rows]
+        held_out = None
+        if self.early_stopping:
+            rows, held_out = self._split(rows, rng)
+        labels, weights = rows.labels, rows.weights
 
         inputs = TreeInputs.of(self._used_columns(), self.min_child_weight, weights)
-        graph, inputs = self._fit_graph(data, inputs, weights)
+        graph, inputs = self._fit_graph(rows.data, inputs, weights)
         nodes = inputs.restrict(graph.rows)
         options: dict[str, Any] = {}
-        if len(held_out):
-            X, y, weight = validation
-            matrix = self._matrix(inputs.restrict(X), y, weight=weight)
+        if held_out is not None:
+            X = inputs.restrict(held_out.data.X)
+            matrix = self._matrix(X, held_out.labels, weight=held_out.weights)
             options["evals"] = [(matrix, "validation")]
             options["early_stopping_rounds"] = self.n_iter_no_change
         if graph.edges.nnz:
@@ -197,7 +198,7 @@ class FairBoosting(GraphPenalty):
             params, training, self.n_estimators, verbose=self.verbose, **options
         )
         inputs.extend_splits(self.booster_, self._view)
-        return data, bool(graph.edges.nnz)
+        return rows.data, bool(graph.edges.nnz)
 
     def _used_columns(self) -> np.ndarray:
         """A mask of the columns that the trees may split on."""
@@ -230,25 +231,23 @@ class FairBoosting(GraphPenalty):
         return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
     def _split(
-        self, labels: np.ndarray, weights: np.ndarray, rng: np.random.RandomState
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the rows to train on, and of those that stop the fit."""
-        rows = np.flatnonzero(weights)
-        if not self.early_stopping:
-            return rows, rows[:0]
+        self, rows: LabelledRows, rng: np.random.RandomState
+    ) -> tuple[LabelledRows, LabelledRows]:
+        """The rows to train on, and those that stop the fit."""
+        n_rows = len(rows.labels)
         try:
             kept, held_out = train_test_split(
-                rows,
+                np.arange(n_rows),
                 test_size=self.validation_fraction,
-                stratify=labels[rows] if is_classifier(self) else None,
+                stratify=rows.labels if is_classifier(self) else None,
                 random_state=rng,
             )
         except ValueError as error:
             raise ValueError(
                 f"early_stopping cannot hold out {self.validation_fraction:.0%} of "
-                f"{len(rows)} sample(s): {error} Set early_stopping=False, or add rows."
+                f"{n_rows} sample(s): {error} Set early_stopping=False, or add rows."
             ) from error
-        return np.sort(kept), held_out
+        return rows.take(np.sort(kept)), rows.take(held_out)
 
     def _matrix(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
         return xgboost().DMatrix(

@@ -17,12 +17,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._data.side_data import FitData, check_fit_data
+from .._data.side_data import check_fit_data
 from .._data.table import TableView
 from ._graph import find_ties
 from ._inputs import TreeInputs
 from ._objective import Derivatives, PenalizedLoss, loss_values
 from ._partitions import Part, Partitions, dask_module
+from ._rows import LabelledRows
 from ._xgboost import after_each_round, as_frame, best_rounds, progress_bar, xgboost
 
 # Columns beside the features, none of whose names can hold a "<".
@@ -39,8 +40,8 @@ class PartReader:
     view: TableView
     classes: np.ndarray | None
 
-    def read(self, part: Part) -> tuple[FitData, np.ndarray, np.ndarray]:
-        """The validated part, its labels as numbers, and its rows' weights."""
+    def read(self, part: Part) -> LabelledRows:
+        """Validate the part, and encode its labels."""
         data = check_fit_data(
             BaseEstimator(),
             **part,
@@ -51,12 +52,12 @@ class PartReader:
         labels = data.y
         if self.classes is not None:
             labels = np.searchsorted(self.classes, labels)
-        weights = data.sample_weight
-        return data, labels, np.ones(len(labels)) if weights is None else weights
+        return LabelledRows.of(data, labels, data.sample_weight)
 
     def label_totals(self, part: Part) -> np.ndarray:
         """Each class's code over its total weight, or the mean response over it."""
-        _, labels, weights = self.read(part | {"X_counterfactual": None})
+        rows = self.read(part | {"X_counterfactual": None})
+        labels, weights = rows.labels, rows.weights
         if self.classes is None:
             return np.array([[np.average(labels, weights=weights)], [weights.sum()]])
         codes = np.arange(len(self.classes))
@@ -79,22 +80,22 @@ class PartReader:
         """
         if generator is not None or not is_penalized:
             part = part | {"X_counterfactual": generator if is_penalized else None}
-        data, labels, weights = self.read(part)
+        rows = self.read(part)
         if class_factors is not None:
-            weights = weights * class_factors[labels]
-        rows = np.flatnonzero(weights)
-        values, labels, weights = data.X[rows], labels[rows], weights[rows]
-        is_held = np.random.default_rng(seed).random(len(rows)) < validation_fraction
-        tied, owners, shares = values[:0], rows[:0], weights[:0]
-        if data.variants is not None:
-            found = find_ties(values, data.variants[rows], inputs.used, weights)
-            tied, owners, shares = (each[~is_held[found[1]]] for each in found)
-        order = np.argsort(np.r_[np.arange(len(rows)), owners], kind="stable")
+            weights = rows.weights * class_factors[rows.labels]
+            rows = LabelledRows.of(rows.data, rows.labels, weights)
+        values, labels, weights = rows.data.X, rows.labels, rows.weights
+        is_held = np.random.default_rng(seed).random(len(labels)) < validation_fraction
+        tied, owners, shares = values[:0], np.zeros(0, np.intp), weights[:0]
+        if rows.data.variants is not None:
+            ties = find_ties(values, rows.data.variants, inputs.used, weights)
+            tied, owners, shares = (each[~is_held[ties.owners]] for each in ties)
+        order = np.argsort(np.r_[np.arange(len(labels)), owners], kind="stable")
         nodes = inputs.restrict(np.vstack([values, tied])[order])
         extra = {
             _LABEL: np.r_[labels, labels[owners]],
             _WEIGHT: np.r_[np.where(is_held, -weights, weights), np.zeros(len(owners))],
-            _TIE: np.r_[np.zeros(len(rows)), shares],
+            _TIE: np.r_[np.zeros(len(labels)), shares],
         }
         return as_frame(self.view, nodes).assign(
             **{name: column[order].astype(np.float32) for name, column in extra.items()}

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._data.side_data import FitData
-from .._data.variants import fit_generator
+from .._data.variants import fit_generator, is_generator
 from .._data.weights import class_weights
 from ._booster import FairBoosting
 from ._cluster import PartReader, train_on_cluster
@@ -37,7 +37,7 @@ class DistributedBoosting(FairBoosting):
                     "Leave it out, or pass X.compute() to train on one machine."
                 )
         generator = given["X_counterfactual"]
-        if is_dask(generator) or not hasattr(generator, "generate"):
+        if is_dask(generator) or not is_generator(generator):
             parts, generator = Partitions.of(**given), None
         else:
             parts = Partitions.of(**given | {"X_counterfactual": None})
@@ -48,13 +48,14 @@ class DistributedBoosting(FairBoosting):
         if generator is not None:
             generator = fit_generator(generator, sample["X"], sample["y"])
             sample["X_counterfactual"] = generator
-        data, _, weights = self._read(sample)
+        rows = self._read(sample)
         params = self._xgboost_params(device, rng)
         if self.n_jobs is not None and self.n_jobs > 0:
             params["nthread"] = self.n_jobs  # the default is all of a worker's threads
-        data, weights = data.take(np.flatnonzero(weights)), weights[weights > 0]
-        inputs = TreeInputs.of(self._used_columns(), self.min_child_weight, weights)
-        graph, inputs = self._fit_graph(data, inputs, weights)
+        inputs = TreeInputs.of(
+            self._used_columns(), self.min_child_weight, rows.weights
+        )
+        graph, inputs = self._fit_graph(rows.data, inputs, rows.weights)
         if given["X_counterfactual"] is None and graph.edges.nnz:
             generator = self.proxy_swap_
 
@@ -80,7 +81,7 @@ class DistributedBoosting(FairBoosting):
         )
         inputs.extend_splits(self.booster_, self._view)
         self.booster_.set_param("nthread", self._n_threads)
-        return data, bool(graph.edges.nnz)
+        return rows.data, bool(graph.edges.nnz)
 
     def _weigh_labels(
         self, parts: Partitions, reader: PartReader

@@ -13,6 +13,7 @@ from .._utils.estimator import parameters
 from .._utils.models import two_columns
 from ._distributed import DistributedBoosting
 from ._partitions import by_partition
+from ._rows import LabelledRows
 
 
 @parameters
@@ -137,7 +138,7 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
 
     class_weight: Any = None
 
-    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
+    def _encode(self, data: FitData) -> LabelledRows:
         self.classes_, codes = encode_classes(data.y)
         if len(self.classes_) > 2 and self.monotone_constraints is not None:
             raise ValueError(
@@ -145,9 +146,8 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
                 f"{len(self.classes_)}, whose probabilities cannot all move one way."
             )
         classes = self.classes_.tolist()
-        return codes, label_weights(
-            self.class_weight, classes, codes, data.sample_weight
-        )
+        weights = label_weights(self.class_weight, classes, codes, data.sample_weight)
+        return LabelledRows.of(data, codes, weights)
 
     def _loss(self) -> dict[str, Any]:
         if len(self.classes_) == 2:
@@ -223,8 +223,8 @@ class FairBoostingRegressor(RegressorMixin, DistributedBoosting):
 
     _automatic_weight = 5.0
 
-    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
-        return data.y.astype(np.float64), data.sample_weight
+    def _encode(self, data: FitData) -> LabelledRows:
+        return LabelledRows.of(data, data.y.astype(np.float64), data.sample_weight)
 
     def _loss(self) -> dict[str, Any]:
         return {"objective": "reg:squarederror"}

@@ -1,7 +1,7 @@
 """The rows on which trees are grown, and the edges that tie their scores."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -46,14 +46,18 @@ class TrainingGraph:
         return grown.with_edges(ties + ties.T, weights.sum())
 
 
+class Ties(NamedTuple):
+    """The variants, the positions of their rows, and their shares of the weight."""
+
+    values: np.ndarray
+    owners: np.ndarray
+    shares: np.ndarray
+
+
 def find_ties(
     rows: np.ndarray, variants: Variants, used: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Select the variants that differ from their rows in a ``used`` column.
-
-    Returns their values, the positions of their rows, and the weights of the ties,
-    which divide each row's weight equally.
-    """
+) -> Ties:
+    """The variants that differ in a ``used`` column; those of a row weigh alike."""
     values = variants.values[:, used]
     seen = np.flatnonzero(differs(values, rows[:, used][variants.rows]).any(axis=1))
     # Several variants of a row often differ only in columns that the trees never see.
@@ -61,4 +65,5 @@ def find_ties(
     is_new[1:] |= differs(values[seen[1:]], values[seen[:-1]]).any(axis=1)
     seen = seen[is_new]
     owners = variants.rows[seen]
-    return variants.values[seen], owners, weights[owners] / np.bincount(owners)[owners]
+    shares = weights[owners] / np.bincount(owners)[owners]
+    return Ties(variants.values[seen], owners, shares)

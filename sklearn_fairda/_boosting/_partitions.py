@@ -14,7 +14,7 @@ from .._data.table import Categories, TableView
 from .._utils.extras import import_extra
 
 SAMPLE_ROWS = 100_000  # that come to the client, for the search for proxies
-MOST_LEVELS = 10_000  # of a column; the client gets a row for each
+MOST_LEVEL_ROWS = 10_000  # that come to the client to show it one column's levels
 
 # One partition of each argument of ``fit``, as pandas objects under their keywords.
 Part = dict[str, Any]
@@ -134,11 +134,11 @@ def _level_rows(X: Any) -> np.ndarray:
     first = np.zeros(len(X), dtype=bool)
     for position, column in enumerate(TableView.fit(X).columns):
         if isinstance(column, Categories):
-            if len(column.levels) > MOST_LEVELS:
+            if len(column.levels) > MOST_LEVEL_ROWS:
                 raise ValueError(
-                    f"The column {column.name!r} of X has over {MOST_LEVELS:,} levels, "
-                    "which is the limit for a Dask frame. Drop it if it is an "
-                    "identifier or free text, or merge its rare levels."
+                    f"The column {column.name!r} of X has over {MOST_LEVEL_ROWS:,} "
+                    "levels, which is too many to bring a row of each to the client. "
+                    "Drop it, or merge its rare levels."
                 )
             first |= ~X.iloc[:, position].duplicated().to_numpy()
     return first

@@ -16,7 +16,12 @@ from .._utils.params import resolve_auto
 from .._utils.warnings import warn
 from ..counterfactuals import ProxySwap
 from ..distances import SubspaceMetric
-from ..distances._fitting import fit_fair_metric, geometry_of, told_of, view_for
+from ..distances._fitting import (
+    fit_fair_metric,
+    geometry_of,
+    view_for,
+    with_sensitive_columns,
+)
 from ._graph import TrainingGraph
 from ._inputs import TreeInputs
 
@@ -62,17 +67,17 @@ class GraphPenalty(FairEstimator):
         swap = ProxySwap(
             self.sensitive_columns, n_variants=n_variants, random_state=seed
         )
-        self.proxy_swap_ = swap.fit(data.X_named, data.y)
+        self.proxy_swap_ = swap.fit(data.raw.X, data.y)
         self.proxies_ = swap.proxies_
         if self.penalty_weight == "auto":
             inputs = inputs.blind_to(swap, data.view)
         if not (inputs.unchanged & self._are_proxies(data)).any():
             return None, inputs
-        values, owners = swap.generate(data.X_named)
+        values, owners = swap.generate(data.raw.X)
         return Variants(data.view.values(values), owners, len(data.y)), inputs
 
     def _are_proxies(self, data: FitData) -> np.ndarray:
-        keys = column_names(data.X_named) or range(data.X.shape[1])
+        keys = column_names(data.raw.X) or range(data.X.shape[1])
         return np.array([key in self.proxies_ for key in keys])
 
     def _build_graph(
@@ -105,7 +110,7 @@ class GraphPenalty(FairEstimator):
 
     def _neighbour_edges(self, data: FitData, used: np.ndarray) -> sparse.csr_array:
         """The similarity graph of the labelled and the target rows."""
-        metric = told_of(self.fair_metric, self.sensitive_columns)
+        metric = with_sensitive_columns(self.fair_metric, self.sensitive_columns)
         if metric is None:
             ignored = ~used | self._are_proxies(data)
             metric = SubspaceMetric(
@@ -113,11 +118,11 @@ class GraphPenalty(FairEstimator):
             )
         measured = check_fit_data(
             BaseEstimator(),
-            data.X_named,
-            X_target=data.targets_named or None,
+            data.raw.X,
+            X_target=data.raw.targets or None,
             sensitive_features=data.sensitive_features,
-            X_counterfactual=data.variants_named,
-            view=view_for(metric, data.X_named, always=True),
+            X_counterfactual=data.raw.variants,
+            view=view_for(metric, data.raw.X, always=True),
         )
         self.fair_metric_ = fit_fair_metric(metric, replace(measured, y=data.y))
         rows = np.vstack([measured.X, *measured.targets])

@@ -11,6 +11,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .estimator import ROW_KEYWORDS
 
+# The parameter with which a FairPipeline makes each kind of side data itself.
+MADE_BY = {
+    "sensitive_features": "sensitive_columns",
+    "X_counterfactual": "counterfactuals",
+}
+
 
 def takes_keyword(estimator: Any, keyword: str, *, unasked: bool = True) -> bool:
     """Whether ``estimator`` requests ``keyword``, or names it and does not decline.
@@ -36,20 +42,21 @@ def fit_keyword(estimator: Any, keyword: str, *, guess: bool = False) -> str | N
     """The name under which ``estimator.fit`` takes ``keyword``; ``None`` if it won't.
 
     With routing off, that is ``step__keyword`` for a stock pipeline, also inside a
-    search. Such a pipeline takes no rows, which it would not preprocess. With
-    ``guess``, a ``fit(X, y, **keywords)`` that has no routing is taken to want it.
+    search. Such a pipeline takes no rows, which it would not preprocess, and a
+    ``FairPipeline`` takes nothing that it makes itself. With ``guess``, a
+    ``fit(X, y, **keywords)`` that has no routing is taken to want it.
     """
+    is_pipeline = isinstance(estimator, Pipeline)
+    if is_pipeline and hasattr(estimator, "counterfactuals"):
+        makes = keyword in MADE_BY and getattr(estimator, MADE_BY[keyword]) is not None
+        return keyword if steps_taking(estimator, keyword) and not makes else None
     if not get_config()["enable_metadata_routing"]:
         if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
             return fit_keyword(estimator.estimator, keyword, guess=guess)
-        if isinstance(estimator, Pipeline) and not hasattr(
-            estimator, "counterfactuals"
-        ):
+        if is_pipeline:
             name, last = estimator.steps[-1]
             inner = None if last == "passthrough" else fit_keyword(last, keyword)
             return f"{name}__{inner}" if inner and keyword not in ROW_KEYWORDS else None
-    if isinstance(estimator, Pipeline) and hasattr(estimator, "counterfactuals"):
-        return keyword if steps_taking(estimator, keyword) else None
     if takes_keyword(estimator, keyword):
         return keyword
     if guess and isinstance(get_routing_for_object(estimator), MetadataRequest):

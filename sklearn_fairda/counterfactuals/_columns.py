@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._data.cells import check_table, with_cells
 from .._data.groups import factorize, is_missing
 from .._data.rows import as_array, column_names, find_columns, is_frame, take_rows
+from .._data.side_data import check_fit_data
 from .._utils.estimator import all_or_nothing
 from .._utils.memory import require_memory
 from .._utils.versioned import Versioned
@@ -72,7 +73,7 @@ class ColumnSwap(Versioned, BaseEstimator):
         self : object
             Fitted generator.
         """
-        table = self._check_table(X, reset=True)
+        table = check_fit_data(self, X, read_rows=check_table).X
         where = (column_names(X), table.shape[1], "columns")
         positions = find_columns(self.columns, *where)
         self.values_ = {
@@ -107,7 +108,8 @@ class ColumnSwap(Versioned, BaseEstimator):
             The positions are in increasing order.
         """
         check_is_fitted(self)
-        table = self._check_table(X, reset=False)
+        table = check_table(X)
+        validate_data(self, table, reset=False, skip_check_array=True)
         sizes = [len(values) for values in self.values_.values()]
         if not 0 < (n_combinations := math.prod(sizes)) <= _MOST_COMBINATIONS:
             raise ValueError(
@@ -136,11 +138,6 @@ class ColumnSwap(Versioned, BaseEstimator):
             pool = np.fromiter(values, object)
             variants = with_cells(variants, position, every, pool, choice[combination])
         return variants.tolist() if isinstance(X, list | tuple) else variants, rows
-
-    def _check_table(self, X: Any, *, reset: bool) -> Any:
-        table = check_table(X)
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        return table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

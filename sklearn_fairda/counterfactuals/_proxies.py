@@ -6,20 +6,25 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.attributes import attribute_columns, read_attributes
 from .._data.cells import check_table
 from .._data.groups import check_groups
 from .._data.rows import find_columns, take_columns, take_rows
-from .._data.side_data import check_fit_data
+from .._data.side_data import check_fit_data, check_new_rows
 from .._data.table import Categories, Numbers, TableView, differs
 from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.memory import require_memory
 from .._utils.params import check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ..distances._fitting import fit_fair_metric, geometry_of, told_of, view_for
+from ..distances._fitting import (
+    fit_fair_metric,
+    geometry_of,
+    view_for,
+    with_sensitive_columns,
+)
 from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws
 from ._proxy_search import (
     basis,
@@ -143,10 +148,9 @@ class ProxySwap(Versioned, BaseEstimator):
             raise ValueError("Pass either proxies or fair_metric, and not both.")
         forget_fit(self)
         self._seed = own_generator(self.random_state).randint(2**31)
-        table = check_table(X)
-        validate_data(self, table, skip_check_array=True)
-        self._view = view_for(self.fair_metric, table) or TableView.fit(table)
-        values, names = self._view.values(table), self._view.names
+        self._view = view_for(self.fair_metric, X) or TableView.fit(X)
+        data = check_fit_data(self, X, view=self._view, expand=False)
+        table, values, names = data.raw.X, data.X, self._view.names
         positions = find_columns(self.columns, names, table.shape[1], "columns")
         protected = attribute_columns(
             take_columns(table, self.columns, "columns"), positions
@@ -154,13 +158,7 @@ class ProxySwap(Versioned, BaseEstimator):
         attributes = read_attributes(protected, self.sensitive_type)
         rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS])
         sample = values[rows]
-        cells = [
-            cell_codes(column, is_category)
-            for column, is_category in zip(sample.T, self._categories, strict=True)
-        ]
-        strengths = np.array(
-            [[strength(c, z[rows]) for c in cells] for z in attributes]
-        )
+        strengths = self._strengths(sample, [each[rows] for each in attributes])
         strengths[:, positions] = 0
 
         whole = partial = np.zeros(table.shape[1], dtype=bool)
@@ -169,23 +167,20 @@ class ProxySwap(Versioned, BaseEstimator):
         elif self.fair_metric is None:
             targets = None if y is None else _targets(y, len(values), rows)
             whole, partial = self._search(sample, strengths, targets)
-        self._redrawn = whole
-        source = strengths.argmax(axis=0)
-        self._swaps = [
-            self._attribute_swap(
-                values,
-                position,
-                attribute,
-                np.flatnonzero((whole | partial) & (source == number)),
-                partial,
+        self._redrawn, changing = whole, whole | partial
+
+        self._swaps = []
+        for number, position in enumerate(positions):
+            # A proxy changes with the attribute that it tells most of.
+            proxies = np.flatnonzero(changing & (strengths.argmax(axis=0) == number))
+            self._swaps.append(
+                self._attribute_swap(
+                    values, position, attributes[number], proxies, partial
+                )
             )
-            for number, (position, attribute) in enumerate(
-                zip(positions, attributes, strict=True)
-            )
-        ]
-        self._move, changing = None, whole | partial
+        self._move = None
         if self.fair_metric is not None:
-            self._move = self._metric_move(table, y, sample, positions)
+            self._move = self._metric_move(table, sample, positions)
             moved = sample.copy()
             self._move.apply(moved, RowDraws(sample, self._seed), self._view)
             changing = differs(moved, sample).any(axis=0)
@@ -195,6 +190,13 @@ class ProxySwap(Versioned, BaseEstimator):
         self.strengths_ = {keys[j]: float(best[j]) for j in ranked}
         self.proxies_ = {keys[j]: float(best[j]) for j in ranked if changing[j]}
         return self
+
+    def _strengths(
+        self, sample: np.ndarray, attributes: list[np.ndarray]
+    ) -> np.ndarray:
+        """The strength of each column, with a row for each attribute."""
+        cells = list(map(cell_codes, sample.T, self._categories))
+        return np.array([[strength(c, z) for c in cells] for z in attributes])
 
     @property
     def _categories(self) -> list[bool]:
@@ -270,9 +272,11 @@ class ProxySwap(Versioned, BaseEstimator):
         return AttributeSwap(redraws[0].pools[redraws[0].starts[:-1]], tuple(redraws))
 
     def _metric_move(
-        self, table: Any, y: Any, sample: np.ndarray, positions: list[int]
+        self, table: Any, sample: np.ndarray, positions: list[int]
     ) -> MetricMove:
-        metric = told_of(self.fair_metric, self.columns, self.sensitive_type)
+        metric = with_sensitive_columns(
+            self.fair_metric, self.columns, self.sensitive_type
+        )
         is_plain = view_for(metric, table, always=True) is None
         view = None if is_plain else self._view
         data = check_fit_data(BaseEstimator(), table, view=view)
@@ -308,13 +312,12 @@ class ProxySwap(Versioned, BaseEstimator):
         """
         check_is_fitted(self)
         table = check_table(X)
-        validate_data(self, table, reset=False, skip_check_array=True)
         require_memory(
             8 * 6 * table.shape[0] * table.shape[1] * self.n_variants,
             f"Making {self.n_variants} variants of each of {table.shape[0]} rows",
             "Lower n_variants, or pass fewer rows.",
         )
-        values = self._view.values(table)
+        values = check_new_rows(self, table, self._view, expand=False)
         draws = RowDraws(values, self._seed)
         offsets = [(draws.uniform() * 2**31).astype(int) for _ in self._swaps]
         made, is_new = [values], []

@@ -14,7 +14,7 @@ _NEAR = 0.6
 _CHANCE = 1e-3  # how often a test may mistake noise for a signal
 # The share of the explained variance of y that one proxy, and all together, may add.
 _OWN_SHARE, _JOINT_SHARE = 0.005, 0.015
-_MOST_LEVELS = 50
+_COMMONEST_LEVELS = 50  # of a category, that get a feature of their own in the basis
 
 
 def cell_codes(
@@ -75,9 +75,9 @@ def basis(values: np.ndarray, is_category: bool, degree: int) -> np.ndarray:
     """Features of one column in which an additive model of the labels is linear."""
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     if is_category or len(distinct) <= degree + 1:
-        common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        common = np.argsort(-counts, kind="stable")[:_COMMONEST_LEVELS]
         # The commonest level is left to the intercept, unless the rare ones are.
-        return codes[:, np.newaxis] == common[len(distinct) <= _MOST_LEVELS :]
+        return codes[:, np.newaxis] == common[len(distinct) <= _COMMONEST_LEVELS :]
     missing = np.isnan(values)
     ranks = (np.cumsum(counts) - counts / 2)[codes] / np.count_nonzero(~missing)
     powers = np.polynomial.legendre.legvander((2 * ranks - 1) * ~missing, degree)[:, 1:]

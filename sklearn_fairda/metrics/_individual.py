@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.degenerate import warn_if_constant
 from .._data.rows import count_rows
 from .._data.side_data import check_sample_weight
 from .._utils.models import (
@@ -17,7 +18,6 @@ from .._utils.models import (
 )
 from .._utils.params import check_choice, check_number
 from .._utils.warnings import warn
-from ._constant import warn_if_constant
 from ._variants import blocks_to_score, kind_of, outputs_of
 
 

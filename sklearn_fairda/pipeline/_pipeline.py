@@ -5,19 +5,20 @@ from collections import Counter
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from .._data.groups import check_length
+from .._data.groups import check_groups, check_length
 from .._data.rows import column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
 from .._utils.estimator import restored_on_failure
 from .._utils.models import feature_names_after
-from .._utils.routing import forwarding, steps_taking
+from .._utils.routing import MADE_BY, forwarding, steps_taking
 from .._utils.versioned import Versioned
 from .._utils.warnings import warn
 from ._routing import active_steps, route
@@ -49,7 +50,8 @@ class FairPipeline(Versioned, Pipeline):
         yourself.
     sensitive_columns : list of str or int, default=None
         The names or positions of the protected columns in the raw rows. Each fit passes
-        those columns to the steps as ``sensitive_features``.
+        those columns to the steps as ``sensitive_features``, so you do not pass that
+        keyword yourself.
     memory : str or joblib.Memory, default=None
         Where to cache the fitted transformers and the transformed side data. ``None``
         caches nothing.
@@ -160,7 +162,7 @@ class FairPipeline(Versioned, Pipeline):
         fit_cached, transform = memory.cache(_fit_step), memory.cache(_transform)
         nested = self.get_params().values()
         parts = [part for part in nested if isinstance(part, BaseEstimator)]
-        with restored_on_failure(self, *parts), _sharing(routed):
+        with restored_on_failure(self, *parts), used_elsewhere(self._shared(routed)):
             for number, (name, step) in enumerate(steps.items(), start=1):
                 start, keywords = time.perf_counter(), routed.pop(name)
                 for delivery in deliveries:
@@ -189,34 +191,49 @@ class FairPipeline(Versioned, Pipeline):
         made: dict[str, Any] = {}
         if self.sensitive_columns is not None:
             columns = take_columns(X, self.sensitive_columns, "sensitive_columns")
-            if self._is_wanted("sensitive_columns", "sensitive_features", given):
-                made["sensitive_features"] = columns
+            made["sensitive_features"] = columns
         if self.counterfactuals is not None:
             check_generator(self.counterfactuals, "counterfactuals")
-            if self._is_wanted("counterfactuals", "X_counterfactual", given):
-                made["X_counterfactual"] = self.counterfactuals
+            made["X_counterfactual"] = self.counterfactuals
+        for keyword in list(made):
+            # Routing brings the groups that are meant for a scorer here too.
+            if keyword in given and not (
+                keyword == "sensitive_features"
+                and _are_same_groups(given[keyword], made[keyword])
+            ):
+                raise ValueError(
+                    f"FairPipeline got {keyword} in fit, but it also has "
+                    f"{MADE_BY[keyword]}, which makes other {keyword}. Use one or the "
+                    "other."
+                )
+            # A warning only, so that a search may try a plain model as the last step.
+            if not steps_taking(self, keyword):
+                warn(
+                    f"FairPipeline has {MADE_BY[keyword]}, but none of its steps takes "
+                    f"{keyword}, so it has no effect on the fit. Leave it out, or add "
+                    f"a step that takes {keyword}."
+                )
+                del made[keyword]
         return made
 
-    def _is_wanted(self, parameter: str, keyword: str, given: dict[str, Any]) -> bool:
-        if keyword in given:
-            raise ValueError(
-                f"FairPipeline got {keyword} in fit, but it also has {parameter}, "
-                f"which makes {keyword}. Use one or the other."
-            )
-        # A warning only, so that a search may try a plain model as the last step.
-        if not (wanted := bool(steps_taking(self, keyword))):
-            warn(
-                f"FairPipeline has {parameter}, but none of its steps takes "
-                f"{keyword}, so it has no effect on the fit. Leave it out, or add a "
-                f"step that takes {keyword}."
-            )
-        return wanted
+    def _shared(self, routed: dict[str, dict[str, Any]]) -> list[str]:
+        """The side data that a step need not use, since it is used in another way."""
+        counts = Counter(key for keywords in routed.values() for key in keywords)
+        shared = [key for key, count in counts.items() if count > 1]
+        own = [getattr(step, "sensitive_columns", None) for _, step in self.steps]
+        if self.sensitive_columns is not None and any(
+            set(np.ravel(columns)) == set(np.ravel(self.sensitive_columns))
+            for columns in own
+        ):
+            shared.append("sensitive_features")
+        return shared
 
 
-def _sharing(routed: dict[str, dict[str, Any]]) -> Any:
-    """A context in which a step need not use side data that another step also gets."""
-    counts = Counter(key for keywords in routed.values() for key in keywords)
-    return used_elsewhere([key for key, count in counts.items() if count > 1])
+def _are_same_groups(given: Any, columns: Any) -> bool:
+    """Whether both divide the rows alike, whatever they call the groups."""
+    first, second = (check_groups(g, count_rows(columns)) for g in (given, columns))
+    pairs = np.unique(first.codes * len(second.labels) + second.codes)
+    return len(pairs) == len(first.labels) == len(second.labels)
 
 
 def _check_group_lengths(routed: dict[str, dict[str, Any]], X: Any) -> None:

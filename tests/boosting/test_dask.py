@@ -193,7 +193,7 @@ def test_answers_are_lazy_and_keep_the_index(client):
     ],
 )
 def test_bad_input_is_named_and_leaves_no_model(client, monkeypatch, change, message):
-    monkeypatch.setattr(_partitions, "MOST_LEVELS", 1000)
+    monkeypatch.setattr(_partitions, "MOST_LEVEL_ROWS", 1000)
     model = FairBoostingClassifier(["sex"], **QUICK)
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": spread(X), "y": spread(Y)} | change)

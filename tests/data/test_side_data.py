@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn_fairda._data import variants as variants_module
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.rows import dense
-from sklearn_fairda._data.side_data import check_fit_data
+from sklearn_fairda._data.side_data import any_rows, check_fit_data
 from sklearn_fairda._data.variants import read_variants
 from sklearn_fairda.counterfactuals import ColumnSwap
 
@@ -124,3 +124,47 @@ def test_a_fit_keeps_a_bounded_sample_of_a_generators_variants(monkeypatch):
     assert (
         len(blocks) > 5 and (every == ColumnSwap([0]).fit(rows).generate(rows)[0]).all()
     )
+
+
+@pytest.mark.parametrize("given", [ColumnSwap([0]), "the same as a list"])
+def test_variants_are_sliced_transformed_and_drawn_alike_in_every_form(given):
+    rows = np.array([[0.0, 10], [1, 11], [2, 12]])
+    every = [[[v, row[1]] for v in range(3) if v != row[0]] for row in rows]
+    variants = read_variants(every if isinstance(given, str) else given, rows)
+    kept = variants.through(np.negative)[np.array([2, 0])]
+    assert (-kept.values).tolist() == every[2] + every[0]
+    assert kept.sample().values.tolist() == kept.values.tolist()
+    rng = np.random.default_rng(0)
+    drawn = {tuple(-kept.draw(rng).values[:, 0]) for _ in range(40)}
+    assert drawn == {(0, 1), (0, 2), (1, 1), (1, 2)}
+
+
+def test_a_pair_may_list_its_variants_in_any_order():
+    pair = (["c", "a", "b"], np.array([2, 0, 2]))
+    variants = read_variants(pair, ["x"] * 3, allow_pair=True)
+    assert variants[np.array([2])].values == ["c", "b"]
+    with pytest.raises(ValueError, match="not among the 2 rows"):
+        read_variants(pair, ["x"] * 2, allow_pair=True)
+
+
+def test_a_reader_gets_all_rows_and_the_raw_ones_are_kept():
+    def lengths(texts, name):
+        return np.array([[len(text)] for text in texts])
+
+    side = {"X_target": ["three"], "X_counterfactual": [[], ["her", "hers"]]}
+    data = gate(["he", "him"], y=[0, 1], read_rows=lengths, **side)
+    assert (data.X.tolist(), data.targets[0].tolist()) == ([[2], [3]], [[5]])
+    assert data.variants.values.tolist() == [[3], [4]]
+    second = data.take(np.array([1]))
+    assert (second.raw.X, second.raw.targets) == (["him"], (["three"],))
+    assert second.raw.variants.values == ["her", "hers"]
+    assert data.take(np.array([0])).variants is None
+
+
+def test_rows_for_a_wrapped_model_are_not_judged():
+    odd = FRAME.assign(a=[{}, np.inf, None])
+    assert gate(odd, read_rows=any_rows).X is odd
+    with pytest.raises(ValueError, match="X must have an entry for each row"):
+        gate("text", read_rows=any_rows)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        gate(odd, y=[0, 1], read_rows=any_rows)

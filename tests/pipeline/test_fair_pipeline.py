@@ -14,9 +14,10 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from sklearn_fairda import RegularizedClassifier
+from sklearn_fairda import FairBoostingClassifier, RegularizedClassifier
 from sklearn_fairda._data.side_data import check_fit_data
 from sklearn_fairda._utils.estimator import FairEstimator
+from sklearn_fairda._utils.routing import fit_keywords
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import CounterfactualMetric, ProtectedAttributeMetric
 from sklearn_fairda.metrics import (
@@ -231,8 +232,6 @@ def test_nothing_is_silently_ignored():
         FairPipeline(steps, sensitive_columns=["sex"]).fit(RAW, Y)
     with pytest.raises(ValueError, match="sensitive_columns names the column 'race'"):
         FairPipeline(steps, sensitive_columns=["race"]).fit(RAW, Y)
-    with pytest.raises(ValueError, match="one or the other"):
-        FairPipeline(steps, sensitive_columns=["sex"]).fit(RAW, Y, sensitive_features=Y)
     with pytest.raises(ValueError, match="'encode' could not transform X_target"):
         FairPipeline([steps[0], ("spy", Spy())]).fit(
             RAW, Y, X_target=RAW.assign(sex="x")
@@ -262,3 +261,32 @@ def test_estimator_checks(routing):
             ),
         },
     )
+
+
+def test_groups_that_the_pipeline_makes_may_be_repeated_but_not_contradicted():
+    steps = [("encode", encoder()), ("spy", Spy())]
+    model = FairPipeline(steps, sensitive_columns=["sex"])
+    model.fit(RAW, Y, sensitive_features=RAW["sex"] == "f")
+    assert model[-1].data_.groups.labels == ["f", "m"]
+    with pytest.raises(ValueError, match="one or the other"):
+        model.fit(RAW, Y, sensitive_features=RAW[["sex", "town"]])
+
+
+def test_a_wrapper_gives_a_pipeline_nothing_that_it_makes_itself():
+    steps = [("encode", encoder()), ("spy", Spy())]
+    inner = FairPipeline(
+        steps, sensitive_columns=["sex"], counterfactuals=ColumnSwap(["sex"])
+    )
+    side = {"sensitive_features": RAW["town"], "X_counterfactual": RAW}
+    assert not fit_keywords(inner, **side)
+    assert fit_keywords(FairPipeline(steps), **side).keys() == side.keys()
+
+
+@pytest.mark.filterwarnings("error:.*nothing uses it")
+def test_a_step_may_name_the_pipelines_columns_too():
+    trees = FairBoostingClassifier(["sex"], n_estimators=10, learning_rate=0.5)
+    expected = clone(trees).fit(RAW, Y).predict_proba(RAW)
+    model = FairPipeline([("trees", trees)], sensitive_columns="sex").fit(RAW, Y)
+    assert_allclose(model.predict_proba(RAW), expected)
+    with pytest.raises(UserWarning, match="got sensitive_features"):
+        model.set_params(sensitive_columns=["town"]).fit(RAW, Y)
