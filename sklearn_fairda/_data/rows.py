@@ -91,6 +91,32 @@ def stack_rows(blocks: Sequence[Any]) -> Any:
     return np.concatenate([np.asarray(block) for block in blocks])
 
 
+def join_rows(*blocks: Any) -> Any:
+    """Stack the user's rows in the first's container, keeping categories as such."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    if is_text(first):
+        return list(chain.from_iterable(blocks))
+    if not is_frame(first):
+        return stack_rows(blocks)
+    backend = nw.get_native_namespace(nw.from_native(first))
+    same: list[Any] = [
+        block
+        if type(block) is type(first)
+        else type(first)(nw.from_native(block).to_dict(as_series=False))
+        for block in blocks
+    ]
+    if nw.dependencies.is_polars_dataframe(first):
+        return backend.concat(same, how="vertical_relaxed")
+    joined = backend.concat(same, ignore_index=True)
+    for name, dtype in first.dtypes.items():
+        if dtype.name == "category" and joined[name].dtype != dtype:
+            levels = dict.fromkeys([*dtype.categories, *joined[name].dropna().unique()])
+            joined[name] = joined[name].astype(type(dtype)(list(levels), dtype.ordered))
+    return joined
+
+
 def in_form_of(X: Any, rows: Any, name: str) -> Any:
     """Give bare ``rows`` the column names of ``X``, if ``X`` is a frame."""
     names = column_names(X)
@@ -150,9 +176,24 @@ def take_columns(X: Any, columns: Any, argument: str) -> Any:
     """The named or numbered columns of a table, as a frame or a dense 2-D array."""
     table = as_table(X, argument)
     positions = find_columns(columns, column_names(X), table.shape[1], argument)
+    return columns_at(table, positions)
+
+
+def columns_at(table: Any, positions: list[int]) -> Any:
+    """The columns at these positions, as a frame or a dense 2-D array."""
     if is_frame(table):
         return nw.from_native(table)[:, positions].to_native()
     return dense(table[:, positions])
+
+
+def with_columns_at(table: Any, positions: list[int], columns: Any) -> Any:
+    """A copy of a frame or a dense array, with other ``columns`` at these positions."""
+    if is_frame(table):
+        new = nw.from_native(columns).iter_columns()
+        return nw.from_native(table).with_columns(*new).to_native()
+    table = table.astype(np.result_type(table, columns))
+    table[:, positions] = columns
+    return table
 
 
 def as_table(X: Any, argument: str) -> Any:

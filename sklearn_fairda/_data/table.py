@@ -264,6 +264,10 @@ class TableView(Versioned):
             columns[position] = Unread(columns[position].name)
         return replace(self, columns=tuple(columns))
 
+    def only(self, positions: Collection[int]) -> Self:
+        """This view, with all other columns unread."""
+        return self.without(set(range(len(self.columns))).difference(positions))
+
     @property
     def read(self) -> dict[int, Column]:
         """The columns that are read, by position."""

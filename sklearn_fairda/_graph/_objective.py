@@ -16,7 +16,7 @@ from .similarity.laplacian import Laplacian
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class GraphProblem:
     """The objective without its loss; the last row of ``theta`` is the intercept.
 
     Attributes
@@ -64,7 +64,7 @@ def build_problem(
     strength: float,
     alpha: float,
     fit_intercept: bool,
-) -> Problem:
+) -> GraphProblem:
     """Set up the problem; overwrites ``features``, whose first rows are labelled."""
     n_nodes, rank = features.shape
     unit = float(fit_intercept)
@@ -86,7 +86,7 @@ def build_problem(
         penalty *= strength
     penalty[np.arange(rank), np.arange(rank)] += alpha
     shares = weights / weights.sum()
-    return Problem(features[: len(weights)], offset, unit, shares, penalty)
+    return GraphProblem(features[: len(weights)], offset, unit, shares, penalty)
 
 
 class _Whitening:
@@ -95,7 +95,7 @@ class _Whitening:
     Features on which that form does not depend, or only through others, get weight 0.
     """
 
-    def __init__(self, problem: Problem, curvature: float) -> None:
+    def __init__(self, problem: GraphProblem, curvature: float) -> None:
         form = problem.penalty.copy()
         for block in row_blocks(*problem.features.shape):
             rows = problem.features[block]
@@ -129,14 +129,14 @@ class _Whitening:
         return self._solve((in_theta / self.sizes)[self.kept], "N")
 
 
-def solve_squared(problem: Problem, y: np.ndarray) -> np.ndarray:
+def solve_squared(problem: GraphProblem, y: np.ndarray) -> np.ndarray:
     """``theta`` for the squared loss, one column for each column of ``y``."""
     whitening = _Whitening(problem, 1.0)
     return whitening.theta(whitening.gradient(problem.pull_back(y)))
 
 
 def cross_entropy(
-    problem: Problem, truth: np.ndarray, theta: np.ndarray
+    problem: GraphProblem, truth: np.ndarray, theta: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The mean loss, and each labelled node's gradient in its logits."""
     log_proba = log_softmax(two_columns(problem.scores(theta)), axis=1)
@@ -145,7 +145,7 @@ def cross_entropy(
 
 
 def solve_logistic(
-    problem: Problem,
+    problem: GraphProblem,
     truth: np.ndarray,
     *,
     tol: float,

@@ -17,7 +17,7 @@ from ..distances._fitting import side_data_used_by
 from ._auto_weight import auto_weight
 from ._estimator import GraphEstimator
 from ._features import NodeFeatures, make_features, require_room
-from ._objective import Problem, build_problem
+from ._objective import GraphProblem, build_problem
 from ._rows import NodeRows
 from .similarity.laplacian import Laplacian, roughness_operator
 
@@ -129,7 +129,7 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
 
     def _build_problem(
         self, rows: NodeRows, y: np.ndarray, weights: np.ndarray
-    ) -> tuple[Problem, NodeFeatures]:
+    ) -> tuple[GraphProblem, NodeFeatures]:
         """Build the graph and the features; ``weights`` are those of the loss."""
         require_room(self._kernel_, rows.X, self.n_components)
         arguments = (self._kernel_, rows.X, self.n_components, self.random_state)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 from .._data.rows import stack_rows
 from .._data.side_data import FitData
 from .._shift.pseudo_labels import pseudo_labels
-from ._objective import Problem
+from ._objective import GraphProblem
 from ._rows import NodeRows
 
 # The gaps are few beside the features, so any large weight closes them alike.
@@ -16,12 +16,12 @@ _WEIGHT = 1.0
 
 
 def align_classes(
-    problem: Problem,
+    problem: GraphProblem,
     features: np.ndarray,
     rows: NodeRows,
     data: FitData,
     codes: np.ndarray,
-) -> tuple[Problem, np.ndarray]:
+) -> tuple[GraphProblem, np.ndarray]:
     """Add ``Σ_k share_k ‖mean f(source in k) - mean f(target in k)‖²`` to ``problem``.
 
     ``features`` are those of the nodes. The target's classes are pseudo-labels, whose

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.cells import check_table
 from .._data.degenerate import warn_if_degenerate
-from .._data.rows import Matrix, is_frame, take_rows
+from .._data.rows import Matrix, dense, is_frame, take_rows
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
@@ -27,6 +27,7 @@ from .._utils.devices import device_for_prediction
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from ..distances._fitting import side_data_used_by, view_for
+from ._columns import in_graph_columns, raw_parts
 from ._rows import has_weight, stack_all_rows
 from ._smoother import Smoother
 
@@ -89,7 +90,8 @@ class GLIF(MetaEstimatorMixin, Smoother):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows, which the estimator gets unchanged. They may hold
-            strings, categories and missing values if the estimator accepts those.
+            strings, categories and missing values if the estimator accepts those. The
+            graph reads the columns that it uses, and those that ``fair_metric`` names.
         y : array-like, default=None
             The labels or responses. They are not needed if the estimator is frozen.
         X_target : array-like or tuple of array-like, default=None
@@ -119,14 +121,15 @@ class GLIF(MetaEstimatorMixin, Smoother):
         }
         data = self._check_data(X, y, side_data)
         handed = self._hand_over(data, side_data)
-        # The graph first: it refuses at once if it is too large.
-        graph = self._fit_laplacian(data.with_weight())
         with forwarding(handed):
-            self.estimator_ = clone(self.estimator).fit(data.X_named, data.y, **handed)
+            self.estimator_ = clone(self.estimator).fit(data.raw.X, data.y, **handed)
 
-        variants = [] if data.variants_named is None else [data.variants_named.values]
-        parts = [data.X_named, *data.targets_named, *variants]
+        parts = raw_parts(data)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
+        data = in_graph_columns(data, self.estimator_, self.fair_metric)
+        self._view = data.view
+        self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
+        graph = self._fit_laplacian(data.with_weight())
         values, kept = outputs.reshape(len(outputs), -1).copy(), has_weight(data)
         self._smoothed, values[kept] = self._smooth(*graph, values[kept])
         if not kept.all():
@@ -134,9 +137,9 @@ class GLIF(MetaEstimatorMixin, Smoother):
         self.transduction_ = self._read(values.reshape(outputs.shape))
         self._fit_decisions(parts, outputs)
         if data.y is None:  # a frozen estimator's own answers stand in for the labels
-            data = replace(data, y=self.estimator_.predict(data.X_named))
+            data = replace(data, y=self.estimator_.predict(data.raw.X))
         warn_if_degenerate(
-            self, data, lambda rows: self.predict(take_rows(data.X_named, rows))
+            self, data, lambda rows: self.predict(take_rows(data.raw.X, rows))
         )
         return self
 
@@ -145,12 +148,10 @@ class GLIF(MetaEstimatorMixin, Smoother):
         if y is not None or not self._is_frozen:
             labels = {"y": y, "multi_output": get_tags(self).target_tags.multi_output}
         is_raw = any(map(needs_view, target_domains(side_data["X_target"])))
-        self._view = view_for(self.fair_metric, X, always=is_raw)
-        data = check_fit_data(
-            self, X, **labels, **side_data, view=self._view, **NUMERIC_ROWS
+        view = view_for(self.fair_metric, X, always=is_raw)
+        return check_fit_data(
+            self, X, **labels, **side_data, view=view, expand=False, **NUMERIC_ROWS
         )
-        self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
-        return data
 
     def _hand_over(self, data: FitData, side_data: dict[str, Any]) -> dict[str, Any]:
         """The side data for the estimator's ``fit``."""
@@ -182,6 +183,8 @@ class GLIF(MetaEstimatorMixin, Smoother):
     def _smooth_new(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, Any]:
         """The smoothed outputs, the original ones, and the estimator's input."""
         check_is_fitted(self)
+        if self._view is not None and sparse.issparse(X):
+            X = dense(X)
         fills = self._means is not None and not sparse.issparse(X)
         finite = "allow-nan" if fills else True
         rows = check_new_rows(

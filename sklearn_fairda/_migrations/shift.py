@@ -1,6 +1,6 @@
 """The corrections and the diagnosis of a shift, as earlier releases stored them."""
 
-from .registry import added, moved
+from .registry import State, added, moved, replaced
 
 moved("_adaptive._corrections", "_shift.corrections", "Corrected")
 moved(
@@ -13,3 +13,21 @@ moved("_coral._estimators", "_shift.coral", "CORALClassifier", "CORALRegressor")
 moved("audit._shift", "_shift.diagnosis", "ShiftDiagnosis")
 
 added("_CORAL", _view=None)
+
+
+@replaced("model_selection._label_free:_ImportanceWeightedScorer")
+def _importance_weighted_scorer(state: State) -> object:
+    """Its domain classifier also read the columns that the model does not use."""
+    from .._utils.scorer import Scorer
+    from ..model_selection._label_free import importance_weighted_score
+
+    options = state | {"every_column": True}
+    return Scorer(importance_weighted_score, options, weighted=False)
+
+
+@replaced("model_selection._label_free:_ConfidenceScorer")
+def _confidence_scorer(state: State) -> object:
+    from .._utils.scorer import Scorer
+    from ..model_selection._label_free import confidence_score
+
+    return Scorer(confidence_score, state, weighted=False)

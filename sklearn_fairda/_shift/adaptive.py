@@ -1,6 +1,7 @@
 """``AdaptiveClassifier`` and ``AdaptiveRegressor``."""
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,16 +21,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.cells import check_table
 from .._data.degenerate import warn_if_degenerate
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, is_text, join_rows, take_rows
 from .._data.side_data import FitData, encode_classes, labeled_rows, warn_missing
-from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit
+from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword
 from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning
 from .corrections import Corrected, Corrector
-from .domains import check_like, check_shift_data, is_text, join_rows
+from .domains import check_like, check_shift_data
 from .evidence import FEWEST_ROWS, LEAST_OVERLAP, REASONS, Shift
 from .scores import check_model, fit_clone
 
@@ -38,15 +39,13 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
+@parameters
 class _Adaptive(MetaEstimatorMixin, FairEstimator):
     _corrections: ClassVar[tuple[str, ...]]
 
-    def __init__(
-        self, estimator: Any, *, correction: str = "auto", random_state: Any = None
-    ) -> None:
-        self.estimator = estimator
-        self.correction = correction
-        self.random_state = random_state
+    estimator: Any = field(kw_only=False)
+    correction: str = "auto"
+    random_state: Any = None
 
     @all_or_nothing
     def fit(
@@ -98,7 +97,7 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
         self.correction_ = "none"
         self.target_losses_: dict[str, float] = {}
         if data.targets or len(y_few):
-            targets = join_rows(*data.targets_named or (X_few,))
+            targets = join_rows(*data.raw.targets or (X_few,))
             corrector = Corrector(
                 Shift(self.estimator, data, targets, seed), X_few, y_few
             )
@@ -108,7 +107,7 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
             if self.correction != "none":
                 warn_missing(self, "X_target", "it fits the estimator on X as it is")
             self.reason_ = "No target rows were passed to fit."
-            model = fit_clone(self.estimator, data.X_named, data.y, data.sample_weight)
+            model = fit_clone(self.estimator, data.raw.X, data.y, data.sample_weight)
             self._corrected_ = Corrected(model)
         self.estimator_ = self._corrected_.model
         self._warn_if_degenerate(data)
@@ -202,7 +201,7 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
         warn_if_degenerate(
             self,
             data,
-            lambda rows: self.estimator_.predict(take_rows(data.X_named, rows)),
+            lambda rows: self.estimator_.predict(take_rows(data.raw.X, rows)),
             fix="Check how the wrapped estimator does alone.",
             scale_matters=False,
         )
@@ -245,7 +244,8 @@ class AdaptiveClassifier(ClassifierMixin, _Adaptive):
     The target is the population on which the model will be used. You pass unlabelled
     rows from it to ``fit`` as ``X_target``. The fitted model is meant for target rows,
     whether or not ``fit`` saw them, so do not score it on source rows. A row's
-    prediction does not depend on the other rows in its batch.
+    prediction does not depend on the other rows in its batch. Columns of a table that
+    the model does not use, such as an identifier that a pipeline drops, have no effect.
 
     Parameters
     ----------

@@ -6,7 +6,6 @@ from scipy.stats import hypergeom
 
 from .._data.rows import Matrix
 from .._data.table import Categories, TableView
-from .domains import is_identifier
 from .overlap import compare_samples
 
 
@@ -17,21 +16,20 @@ def compare_columns(
 
     Numbers get Kolmogorov and Smirnov's gap and test. Categories, and whether a cell is
     missing, get the total variation, and Fisher's exact test of each level. A sparse
-    column is compared in how often it is not zero. ``view`` is the domains'
-    ``joint_view``, if they are tables.
+    column is compared in how often it is not zero. If the domains are tables, they
+    are the values of the columns that ``view`` reads.
     """
     sizes = source.shape[0], target.shape[0]
     if sparse.issparse(source):
         own, other = (np.ravel((x != 0).sum(axis=0)) for x in (source, target))
         return np.abs(own / sizes[0] - other / sizes[1]), _fisher(own, other, *sizes)
-    columns = view.columns if view else [None] * source.shape[1]
+    columns = list(view.read.values()) if view else [None] * source.shape[1]
     gaps, pvalues = np.zeros(len(columns)), np.ones(len(columns))
     for j, column in enumerate(columns):
         first, second = source[:, j], target[:, j]
-        if column is not None and is_identifier(column, sum(sizes)):
-            continue
         if isinstance(column, Categories):
-            gaps[j], pvalues[j] = _compare_levels(first, second)
+            if not column.is_identifier:
+                gaps[j], pvalues[j] = _compare_levels(first, second)
             continue
         found = []
         if np.isnan(first).any() or np.isnan(second).any():

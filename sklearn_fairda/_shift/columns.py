@@ -19,6 +19,7 @@ class ColumnMap(Versioned):
 
     Categories, dates and missing cells are unchanged, and so are integers that take the
     same values in both domains. A column of few values is rounded to the source's.
+    The ``view`` reads only the columns that move.
     """
 
     view: TableView
@@ -42,7 +43,7 @@ class ColumnMap(Versioned):
         n_columns = len(view.columns)
         factor, offset = np.ones(n_columns), np.zeros(n_columns)
         snapped = np.zeros(n_columns, bool)
-        for j, column in enumerate(view.columns):
+        for j, column in view.read.items():
             known, other = ~np.isnan(source[:, j]), target[~np.isnan(target[:, j]), j]
             own = source[known, j]
             if not (isinstance(column, Numbers) and len(own) and len(other)):
@@ -51,7 +52,8 @@ class ColumnMap(Versioned):
                 continue
             factor[j], offset[j] = _match(own, weights[known], other, least_factor)
             snapped[j] = column.is_discrete and len(own) >= 5 * len(column.support)
-        return cls(view, factor, offset, snapped)
+        moved = np.flatnonzero((factor != 1) | (offset != 0))
+        return cls(view.only(moved.tolist()), factor, offset, snapped)
 
     def move(self, rows: Any) -> Any:
         """A copy of the user's ``rows``, as the source would have measured them."""
@@ -63,7 +65,8 @@ class ColumnMap(Versioned):
             assert isinstance(column, Numbers)
             values[known, j] = column.valid(values[known, j])
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "iuf":
-            return values.astype(np.result_type(rows.dtype, np.float32))
+            dtype = np.result_type(rows.dtype, np.float32)
+            return np.where(moved, values, rows).astype(dtype)
         return self.view.rows(values, rows, start)
 
 

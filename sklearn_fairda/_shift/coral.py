@@ -1,7 +1,7 @@
 """``CORALClassifier`` and ``CORALRegressor``."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from .._data.domains import (
     reliability,
     target_cells,
 )
-from .._data.rows import in_form_of, take_rows
+from .._data.rows import in_form_of, take_rows, with_columns_at
 from .._data.side_data import (
     FitData,
     check_fit_data,
@@ -31,12 +31,13 @@ from .._data.side_data import (
     warn_unused,
 )
 from .._data.table import TableView, needs_view
-from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit
+from .._data.used_columns import used_columns
+from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
 from .._utils.params import check_number
 from .._utils.routing import fit_keyword, fit_keywords
 from .coral_moments import Moments
-from .coral_tables import numbers_of, with_numbers
+from .coral_tables import has_numbers, numbers_of, only_columns, with_numbers
 
 # Positions of labelled rows, and those rows moved to another domain.
 Moved = tuple[np.ndarray, np.ndarray]
@@ -46,24 +47,15 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self._inner()), method)
 
 
+@parameters
 class _CORAL(MetaEstimatorMixin, FairEstimator):
     _default: ClassVar[type]
-    _view: TableView | None
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        ridge: float = 1.0,
-        penalty_weight: float = 1.0,
-        align: str = "auto",
-        within_class: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.ridge = ridge
-        self.penalty_weight = penalty_weight
-        self.align = align
-        self.within_class = within_class
+    estimator: Any = field(default=None, kw_only=False)
+    ridge: float = 1.0
+    penalty_weight: float = 1.0
+    align: str = "auto"
+    within_class: bool = False
 
     def _inner(self) -> Any:
         return self._default() if self.estimator is None else self.estimator
@@ -109,7 +101,9 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
         check_number("penalty_weight", self.penalty_weight, at_least=0, at_most=1)
         self._check_inner(weighted=sample_weight is not None)
         forget_fit(self)
-        self._view = TableView.fit(X) if needs_view(X) else None
+        view = TableView.fit(X) if needs_view(X) else None
+        # The estimator judges the cells of new rows, so only the names are kept.
+        self._view = view and view.only([])
         data = check_fit_data(
             self,
             X,
@@ -117,31 +111,24 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
             X_target=X_target,
             sensitive_features=sensitive_features,
             sample_weight=sample_weight,
-            view=self._view,
+            view=view,
             expand=False,
             multi_output=get_tags(self).target_tags.multi_output,
-        )
-        if data.sample_weight is not None and not data.sample_weight.all():
-            data = data.take(np.flatnonzero(data.sample_weight))
+        ).with_weight()
         codes = self._class_codes(data.y)
         keyword = alignment_keyword(self.align, self.within_class, data.given)
         warn_unused(self, data, [keyword])
 
-        rows = np.arange(len(data.y))
-        moved = in_form_of(X, data.X, "X") if self._view is None else data.X_named
         if self.penalty_weight and keyword in data.given:
             classes = codes if self.within_class else None
-            parts = self._copies(numbers_of(data), keyword, classes)
-            rows, numbers = map(np.concatenate, zip(*parts, strict=True))
-            moved = in_form_of(X, with_numbers(data, rows, numbers), "X")
-        elif self.penalty_weight:
-            warn_missing(self, keyword, "it fits the estimator on X as it is")
-        weights = data.sample_weight
-        self.estimator_ = clone(self._inner())
-        weighting = fit_keywords(
-            self.estimator_, sample_weight=None if weights is None else weights[rows]
-        )
-        self.estimator_.fit(self._as_input(moved), data.y[rows], **weighting)
+            rows, moved = self._fit_aligned(data, keyword, classes)
+        else:
+            if self.penalty_weight:
+                warn_missing(self, keyword, "it fits the estimator on X as it is")
+            rows, moved = np.arange(len(data.y)), data.raw.X
+            if view is None:
+                moved = in_form_of(X, data.X, "X")
+            self._fit_estimator(data, rows, moved)
         warn_if_degenerate(
             self,
             # Check the aligned rows, since the estimator has not seen the originals.
@@ -151,6 +138,39 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
             ),
         )
         return self
+
+    def _fit_estimator(self, data: FitData, rows: np.ndarray, table: Any) -> None:
+        """Fit a clone on ``table``, which was made of these labelled ``rows``."""
+        weights = data.sample_weight
+        self.estimator_ = clone(self._inner())
+        weighting = fit_keywords(
+            self.estimator_, sample_weight=None if weights is None else weights[rows]
+        )
+        self.estimator_.fit(self._as_input(table), data.y[rows], **weighting)
+
+    def _fit_aligned(
+        self, data: FitData, keyword: str, classes: np.ndarray | None
+    ) -> Moved:
+        """Fit on aligned rows; if that model ignores columns, again without them."""
+        rows, moved = self._aligned(data, keyword, classes)
+        self._fit_estimator(data, rows, moved)
+        used = used_columns(self.estimator_, self._as_input(moved))
+        if len(used) in (0, data.X.shape[1]):
+            return rows, moved
+        rows, moved = np.arange(len(data.y)), data.raw.X
+        if has_numbers(part := only_columns(data, used)):
+            rows, columns = self._aligned(part, keyword, classes)
+            moved = with_columns_at(take_rows(data.raw.X, rows), used, columns)
+        self._fit_estimator(data, rows, moved)
+        return rows, moved
+
+    def _aligned(
+        self, data: FitData, keyword: str, classes: np.ndarray | None
+    ) -> Moved:
+        """All copies of the labelled rows, in the user's own form."""
+        copies = self._copies(numbers_of(data), keyword, classes)
+        rows, numbers = map(np.concatenate, zip(*copies, strict=True))
+        return rows, in_form_of(data.raw.X, with_numbers(data, rows, numbers), "X")
 
     def _check_inner(self, *, weighted: bool) -> None:
         inner = self._inner()
@@ -287,6 +307,9 @@ class CORALClassifier(ClassifierMixin, _CORAL):
     The new values are kept valid: whole numbers stay whole, and every value stays
     within the range seen across the domains. The estimator receives the table with its
     original dtypes.
+
+    If the fitted estimator ignores some columns, such as an identifier that a pipeline
+    drops, the rows are aligned again without them, and it is fitted a second time.
 
     References
     ----------

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from .._data.rows import take_rows
-from .._data.side_data import FitData
-from .._data.table import Numbers, TableView
+from .._data.rows import columns_at, take_rows
+from .._data.side_data import FitData, check_fit_data
+from .._data.table import Numbers, TableView, needs_view
 
 
 def _movable(view: TableView) -> dict[int, Numbers]:
@@ -18,6 +19,27 @@ def _movable(view: TableView) -> dict[int, Numbers]:
         if isinstance(column, Numbers)
         and (len(column.support) > 2 or not column.is_discrete)
     }
+
+
+def only_columns(data: FitData, positions: list[int]) -> FitData:
+    """``data`` as if the user had passed only the columns at these positions."""
+    X, *targets = (columns_at(t, positions) for t in (data.raw.X, *data.raw.targets))
+    return check_fit_data(
+        BaseEstimator(),
+        X,
+        data.y,
+        X_target=tuple(targets) or None,
+        sensitive_features=data.sensitive_features,
+        sample_weight=data.sample_weight,
+        view=TableView.fit(X) if any(map(needs_view, (X, *targets))) else None,
+        expand=False,
+        multi_output=True,
+    )
+
+
+def has_numbers(data: FitData) -> bool:
+    """Whether there is a column to align."""
+    return data.view is None or bool(_movable(data.view))
 
 
 def numbers_of(data: FitData) -> FitData:
@@ -54,4 +76,4 @@ def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
         seen = np.concatenate([each[:, position] for each in (data.X, *data.targets)])
         valid = Numbers.fit(column.name, seen).valid(moved * column.scale + column.mean)
         values[:, position] = np.where(np.isnan(start[:, position]), np.nan, valid)
-    return data.view.rows(values, take_rows(data.X_named, rows), start)
+    return data.view.rows(values, take_rows(data.raw.X, rows), start)

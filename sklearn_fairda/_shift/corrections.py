@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, join_rows, take_rows
+from .._utils.out_of_fold import out_of_fold
 from .._utils.versioned import Versioned
 from .columns import ColumnMap
-from .domains import join_rows, sample_positions
+from .domains import sample_positions
 from .evidence import LEAST_OVERLAP, Shift
 from .movement import OTHER_UNIT
 from .pseudo_labels import Clusters
@@ -83,22 +84,19 @@ class Corrector:
         return best, {name: float(losses[name].mean()) for name in sorted(losses)}
 
     def _held_out_losses(self, correction: str) -> np.ndarray:
-        shift, every = self.shift, np.arange(len(self.y_few))
-        losses = np.empty(len(every))
-        for held_out in folds_of(self.y_few, shift.is_classifier, shift.seed):
-            used = np.setdiff1d(every, held_out)
+        shift, truth = self.shift, self.y_few
+
+        def fit_predict(used: np.ndarray, held_out: np.ndarray) -> np.ndarray:
             if correction == "align" and self._has_clusters:
-                answers = self._pseudo_labels(used)[held_out]
-            else:
-                corrected = self._without_pseudo_labels(correction, used)
-                answers = corrected.answers(take_rows(self.X_few, held_out))
-            truth = self.y_few[held_out]
-            losses[held_out] = (
-                shift.classes[answers.argmax(axis=1)] != truth
-                if shift.is_classifier
-                else np.square(answers - truth)
-            )
-        return losses
+                return self._pseudo_labels(used)[held_out]
+            corrected = self._without_pseudo_labels(correction, used)
+            return corrected.answers(take_rows(self.X_few, held_out))
+
+        folds = folds_of(truth, shift.is_classifier, shift.seed)
+        answers = out_of_fold(fit_predict, folds)
+        if shift.is_classifier:
+            return (shift.classes[answers.argmax(axis=1)] != truth).astype(float)
+        return np.square(answers - truth)
 
     def _without_pseudo_labels(self, correction: str, used: np.ndarray) -> Corrected:
         shift = self.shift
@@ -144,9 +142,10 @@ class Corrector:
 
     @cached_property
     def _columns(self) -> ColumnMap | None:
-        shift, view = self.shift, self.shift.data.view
-        if view is None:
+        shift = self.shift
+        if shift.data.view is None:
             return None
+        view = shift.data.view.only(shift.measure.columns or [])
         weights, least = np.ones(len(shift.codes)), 1.0
         if shift.is_classifier:
             shares = self._shares(np.arange(len(self.y_few)))
@@ -178,7 +177,7 @@ class Corrector:
     ) -> Any:
         data = self.shift.data
         own = np.ones(len(data.y)) if data.sample_weight is None else data.sample_weight
-        X, y = data.X_named, data.y
+        X, y = data.raw.X, data.y
         if X_extra is not None:
             X = join_rows(X, X_extra if columns is None else columns.move(X_extra))
             y = np.concatenate([y, y_extra])
@@ -203,7 +202,7 @@ class Corrector:
     @cached_property
     def _clusters(self) -> Clusters:
         shift = self.shift
-        source = take_rows(shift.data.X_named, shift.sample.source_rows)
+        source = take_rows(shift.data.raw.X, shift.sample.source_rows)
         return Clusters.fit(*shift.measure.features(source, self._target))
 
     @cached_property

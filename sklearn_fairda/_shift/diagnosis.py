@@ -8,18 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, is_text, join_rows, take_rows
+from .._data.table import TableView
 from .._utils.models import feature_names_after, steps_of
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
 from .column_tests import compare_columns
-from .domains import (
-    check_shift_data,
-    is_text,
-    join_rows,
-    joint_view,
-    sample_positions,
-)
+from .domains import check_shift_data, sample_positions
 from .evidence import FEWEST_ROWS, REASONS, Shift
 from .forecast import forecast, source_score
 from .scores import check_model
@@ -49,7 +44,7 @@ class ShiftDiagnosis(Versioned):
         change first. If there is no shift, the chance that this list names any column
         is at most 5%.
     feature_changes : dict of column to float
-        The size of each column's change, from 0 to 1, with the largest first. For a
+        The size of each used column's change, from 0 to 1, largest first. For a
         numeric column it is the largest gap between the two cumulative distribution
         functions. For a categorical column it is the total variation distance.
     classes, source_shares, class_shares : ndarray of shape (n_classes,) or None
@@ -183,7 +178,8 @@ def diagnose_shift(
     The result says whether the distribution has shifted, which columns moved, what
     score the model is likely to get on the new rows, and which correction to try. It
     needs no labels for the new rows. For that reason, it cannot detect a change in how
-    the label depends on the row.
+    the label depends on the row. Of a table, only the columns that the model uses are
+    compared: those whose shuffling changes its scores.
 
     Parameters
     ----------
@@ -216,11 +212,11 @@ def diagnose_shift(
             f"diagnose_shift needs at least {FEWEST_ROWS} rows of X and of X_target; "
             f"got {sizes[0]} and {sizes[1]}."
         )
-    shift = Shift(estimator, data, join_rows(*data.targets_named), seed)
+    shift = Shift(estimator, data, join_rows(*data.raw.targets), seed)
     names, changes, pvalues = _test_columns(shift)
     order = np.argsort(-changes, kind="stable")
     pvalues = pvalues * len(pvalues)  # Bonferroni's correction, as between the tests
-    pvalue = min(2 * pvalues.min(), 2 * shift.separation.pvalue, 1)
+    pvalue = min(2 * pvalues.min(initial=1), 2 * shift.separation.pvalue, 1)
     estimate, *interval = forecast(shift, moved=pvalue <= _LEVEL)
     reason = REASONS[shift.finding]
     if shift.finding == "no_shift" and pvalue <= _LEVEL:
@@ -247,12 +243,14 @@ def diagnose_shift(
 
 def _test_columns(shift: Shift) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """The names of the columns, their changes and their p-values."""
-    X, view = shift.data.X_named, shift.data.view
+    X, view = shift.data.raw.X, None
     X = take_rows(X, sample_positions(count_rows(X), _COLUMN_ROWS, shift.rng))
-    if view is not None:
-        view, values = joint_view(X, shift.X_target)
+    if shift.measure.is_table:
+        both = join_rows(X, shift.X_target)
+        view = TableView.fit(both, shift.measure.columns)
+        values = view.values(both)[:, list(view.read)]
         source, target = np.split(values, [count_rows(X)])
-        names = [column.name for column in view.columns]
+        names = [column.name for column in view.read.values()]
     else:
         source, target = map(shift.measure.numbers, (X, shift.X_target))
         steps = steps_of(shift.model)[:-1] if is_text(X) else []

@@ -1,75 +1,55 @@
 """The rows of both domains: as the user holds them, and as they are measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array
 
 from .._data.cells import check_table
+from .._data.encoder import RowEncoder
 from .._data.rows import (
     Matrix,
     count_rows,
     dense,
     in_form_of,
-    is_frame,
+    is_text,
+    join_rows,
     stack_rows,
     take_rows,
 )
-from .._data.side_data import (
-    NUMERIC_ROWS,
-    FitData,
-    check_fit_data,
-    check_rows_like,
-    check_sample_weight,
-    target_domains,
-)
-from .._data.table import Categories, Column, Numbers, TableView
+from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_rows_like
+from .._data.table import Column, Numbers, TableView
 from .._utils.models import last_step
 
-_MOST_LEVELS = 1000
-
-
-def is_text(X: Any) -> bool:
-    """Whether each row of ``X`` is a string, as a pipeline for text expects."""
-    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    return is_flat and isinstance(next(iter(X), None), str)
+_MOST_DENSE_CELLS = 2**25  # 256 MiB
 
 
 def check_shift_data(
     estimator: Any, X: Any, y: Any, X_target: Any, sample_weight: Any = None
 ) -> FitData:
     """Validate tables, sparse rows or texts. A table's ``X`` is its values."""
-    side = {"X_target": X_target, "sample_weight": sample_weight}
-    side["y_numeric"] = is_regressor(estimator)
     if sparse.issparse(X):
-        return check_fit_data(estimator, X, y, **side, **NUMERIC_ROWS)
-    if not is_text(X):
-        view = TableView.fit(X)
-        return check_fit_data(estimator, X, y, **side, view=view, expand=False)
-    check_consistent_length(X, y)
-    texts = list(X)
-    targets = tuple(check_texts(each, "X_target") for each in target_domains(X_target))
-    return FitData(
-        X=texts,
-        y=column_or_1d(y, warn=True),
-        targets=targets,
-        groups=None,
-        attributes=None,
-        variants=None,
-        sample_weight=check_sample_weight(sample_weight, len(texts)),
-        X_named=texts,
-        sensitive_features=None,
-        targets_named=targets,
+        reading = NUMERIC_ROWS
+    elif is_text(X):
+        reading = {"read_rows": _check_texts}
+    else:
+        reading = {"view": TableView.fit(X), "expand": False}
+    return check_fit_data(
+        estimator,
+        X,
+        y,
+        X_target=X_target,
+        sample_weight=sample_weight,
+        y_numeric=is_regressor(estimator),
+        **reading,
     )
 
 
-def check_texts(texts: Any, name: str) -> list[str]:
-    """``texts`` as a list, if they are strings like those of ``X``."""
+def _check_texts(texts: Any, name: str) -> list[str]:
     if not is_text(texts):
         raise ValueError(
             f"Each row of X is a text, but {name} is not a list of texts. Pass {name} "
@@ -79,38 +59,14 @@ def check_texts(texts: Any, name: str) -> list[str]:
 
 
 def check_like(data: FitData, rows: Any, name: str) -> Any:
-    """Validate more ``rows``, and return them in the form of ``data.X_named``."""
+    """Validate more ``rows``, and return them in the form of ``data.raw.X``."""
     if is_text(data.X):
-        return check_texts(rows, name)
+        return _check_texts(rows, name)
     if data.view is None:
         return check_rows_like(data.X, None, rows, name)
-    table = check_table(in_form_of(data.X_named, rows, name), name)
+    table = check_table(in_form_of(data.raw.X, rows, name), name)
     data.view.values(table, name)
     return table
-
-
-def join_rows(*blocks: Any) -> Any:
-    """Stack the user's rows in the first's container, keeping categories as such."""
-    first = blocks[0]
-    if len(blocks) == 1:
-        return first
-    if not is_frame(first):
-        return stack_rows(blocks)
-    backend = nw.get_native_namespace(nw.from_native(first))
-    same: list[Any] = [
-        block
-        if type(block) is type(first)
-        else type(first)(nw.from_native(block).to_dict(as_series=False))
-        for block in blocks
-    ]
-    if nw.dependencies.is_polars_dataframe(first):
-        return backend.concat(same, how="vertical_relaxed")
-    joined = backend.concat(same, ignore_index=True)
-    for name, dtype in first.dtypes.items():
-        if dtype.name == "category" and joined[name].dtype != dtype:
-            levels = dict.fromkeys([*dtype.categories, *joined[name].dropna().unique()])
-            joined[name] = joined[name].astype(type(dtype)(list(levels), dtype.ordered))
-    return joined
 
 
 def sample_positions(n_rows: int, most: int, rng: np.random.RandomState) -> np.ndarray:
@@ -145,12 +101,17 @@ def divide_columns(rows: Matrix, scales: np.ndarray) -> Matrix:
 class Measure:
     """Turns the user's rows into numbers in which distances can be taken.
 
-    A table is read in its measuring view, sparse rows as they are, and texts as the
-    last step of the fitted ``pipeline`` receives them.
+    Of a table, the ``columns`` at these positions are encoded. Sparse rows are read as
+    they are, and texts as the last step of the fitted ``pipeline`` receives them.
     """
 
-    is_table: bool
+    columns: list[int] | None
     pipeline: Any = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the rows are a dense table."""
+        return self.columns is not None
 
     def numbers(self, rows: Any) -> Matrix:
         """The features of sparse rows or of texts."""
@@ -168,35 +129,18 @@ class Measure:
         """The same features for the rows of both domains."""
         if not self.is_table:
             return [self.numbers(source), self.numbers(target)]
-        view, values = joint_view(source, target)
+        # Fitted on the source alone, the encoder would find rare levels unseen only in
+        # the target, and they would add up to a shift that is not there.
+        both = join_rows(source, target)
+        encoder = RowEncoder.fit(both, self.columns)
+        assert encoder.view is not None
         # Dates nearly always differ, and would hide every other difference.
-        kept = [
-            position
-            for position, column in enumerate(view.columns)
-            if not (is_identifier(column, len(values)) or is_time(column))
-        ]
-        features = np.zeros((len(values), 1))
-        if kept:
-            columns = tuple(view.columns[position] for position in kept)
-            features = TableView(columns, None).expand(values[:, kept])
-        return np.split(features, [count_rows(source)])
-
-
-def joint_view(source: Any, target: Any) -> tuple[TableView, np.ndarray]:
-    """The view of both tables, and their stacked values.
-
-    In the source's view, rare levels would be unseen in the target alone, and would
-    add up to a shift that is not there.
-    """
-    both = join_rows(source, target)
-    view = TableView.fit(both)
-    return view, view.values(both)
-
-
-def is_identifier(column: Column, n_rows: int) -> bool:
-    """Whether a column has too many levels to compare, as ids and free text do."""
-    most = min(_MOST_LEVELS, n_rows / 2)
-    return isinstance(column, Categories) and len(column.levels) > most
+        dates = [j for j, column in encoder.view.read.items() if is_time(column)]
+        features = replace(encoder, view=encoder.view.without(dates)).encode(both)
+        if np.prod(features.shape) <= _MOST_DENSE_CELLS:
+            features = dense(features)
+        n_source = count_rows(source)
+        return [features[:n_source], features[n_source:]]
 
 
 def is_time(column: Column) -> bool:
@@ -205,7 +149,7 @@ def is_time(column: Column) -> bool:
 
 
 @dataclass(frozen=True)
-class Sample:
+class DomainSample:
     """Some rows of both domains: their positions, and their scaled features."""
 
     source_rows: np.ndarray

@@ -9,9 +9,10 @@ from scipy.stats import chi2
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, is_text, join_rows, take_rows
 from .._data.side_data import FitData, encode_classes
-from .domains import Measure, Sample, is_text, sample_positions
+from .._data.used_columns import used_columns
+from .domains import DomainSample, Measure, sample_positions
 from .movement import Movement
 from .overlap import Separation, compare_samples
 from .scores import cross_fit, fit_clone
@@ -95,20 +96,23 @@ class Shift:
     def model(self) -> Any:
         """The estimator fitted on the source alone."""
         data = self.data
-        return fit_clone(self.estimator, data.X_named, data.y, data.sample_weight)
+        return fit_clone(self.estimator, data.raw.X, data.y, data.sample_weight)
 
     @cached_property
     def measure(self) -> Measure:
-        """The conversion of the user's rows to numeric features."""
-        pipeline = self.model if is_text(self.data.X) else None
-        return Measure(self.data.view is not None, pipeline)
+        """The conversion of the user's rows, or of the used columns, to features."""
+        if self.data.view is None:
+            return Measure(None, self.model if is_text(self.data.X) else None)
+        # With the target's rows, since a column may be constant within the source.
+        rows = join_rows(self.data.raw.X, self.X_target)
+        return Measure(used_columns(self.model, rows))
 
-    def _draw(self, most: int) -> Sample:
-        X = self.data.X_named
-        return Sample.draw(self.measure, X, self.X_target, most, self.rng)
+    def _draw(self, most: int) -> DomainSample:
+        X = self.data.raw.X
+        return DomainSample.draw(self.measure, X, self.X_target, most, self.rng)
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> DomainSample:
         """The rows from which the evidence is taken."""
         return self._draw(_EVIDENCE_ROWS)
 
@@ -135,7 +139,7 @@ class Shift:
     @cached_property
     def answers(self) -> tuple[np.ndarray, np.ndarray]:
         """Held-out logits or responses, on the source and on the target."""
-        X, y, weights = self.data.X_named, self.data.y, self.data.sample_weight
+        X, y, weights = self.data.raw.X, self.data.y, self.data.sample_weight
         return cross_fit(self.estimator, X, y, weights, self.seed, self.X_target)
 
     @cached_property
@@ -265,7 +269,7 @@ class Shift:
         if weights.sum() ** 2 / np.square(weights).sum() < 30:
             return False
         own = weights if data.sample_weight is None else weights * data.sample_weight
-        weighted = cross_fit(self.estimator, data.X_named, data.y, own, self.seed)[0]
+        weighted = cross_fit(self.estimator, data.raw.X, data.y, own, self.seed)[0]
         gains = weights * (self.losses(self.answers[0]) - self.losses(weighted))
         return bool(gains.mean() * np.sqrt(len(gains)) > 2.5 * gains.std())
 

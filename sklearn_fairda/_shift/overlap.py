@@ -1,17 +1,20 @@
-"""Telling the domains apart: a test, their overlap, and the importance weights."""
+"""The domain classifier, and what it gives: a test, the overlap and the weights."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import kolmogorov, ndtr
+from scipy.special import kolmogorov, logit, ndtr
 from scipy.stats import mannwhitneyu
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 from sklearn.utils.extmath import randomized_svd
 
 from .._data.rows import Matrix, stack_rows
+from .._utils.out_of_fold import Folds
+from .domains import column_scales, divide_columns
 from .scores import folds_of
 from .shares import Calibration
 
@@ -27,6 +30,61 @@ def principal_scores(rows: Matrix, n_components: int) -> np.ndarray:
     centred = rows if sparse.issparse(rows) else rows - mean
     directions = randomized_svd(centred, n_components, n_iter=3, random_state=0)[2].T
     return rows @ directions - mean @ directions
+
+
+@dataclass(frozen=True)
+class DomainOdds:
+    """The ``log_odds`` that each row is the target's, from the other ``folds``."""
+
+    log_odds: np.ndarray
+    is_target: np.ndarray
+    folds: Folds
+
+    @classmethod
+    def fit(
+        cls,
+        source: Matrix,
+        target: Matrix,
+        seed: int,
+        classifier: Any = None,
+        *,
+        curved: bool = False,
+    ) -> Self:
+        """Cross-fit the user's ``classifier``, or a logistic regression.
+
+        With ``curved``, for rows that are scaled already, the regression is quadratic
+        in the leading directions.
+        """
+        rows = stack_rows([source, target])
+        is_target = np.arange(rows.shape[0]) >= source.shape[0]
+        folds = folds_of(is_target, True, seed)
+        if classifier is None:
+            rows = _with_products(rows) if curved else _standardised(rows)
+            # Each feature adds noise to the odds, so many need a stronger penalty.
+            C = float(np.clip(50 / rows.shape[1], 0.1, 1))
+            model = LogisticRegression(C=C, max_iter=1000)
+            if curved:  # the products are mostly noise, and a rough fit serves a test
+                model.set_params(
+                    C=float(np.clip(10 / rows.shape[1], 0.02, 1)), tol=1e-3
+                )
+            log_odds = cross_val_predict(
+                model, rows, is_target, cv=folds, method="decision_function"
+            )
+        else:
+            chances = cross_val_predict(
+                classifier, rows, is_target, cv=folds, method="predict_proba"
+            )
+            log_odds = logit(chances[:, 1])
+        return cls(log_odds, is_target, folds)
+
+
+def capped(weights: np.ndarray) -> np.ndarray:
+    """The weights with mean 1, capped so that a few rows do not decide.
+
+    The cap grows with the rows, so its bias fades.
+    """
+    weights = weights.clip(max=weights.mean() * np.cbrt(len(weights)))
+    return weights / weights.mean()
 
 
 @dataclass(frozen=True)
@@ -50,18 +108,10 @@ class Separation:
 
     @classmethod
     def fit(cls, source: Matrix, target: Matrix, seed: int) -> Self:
-        """Cross-fit a logistic regression, quadratic in the leading directions."""
-        rows = _with_products(stack_rows([source, target]))
-        is_target = np.arange(rows.shape[0]) >= source.shape[0]
-        # Each feature adds noise to the odds, so many need a stronger penalty.
-        strength = float(np.clip(10 / rows.shape[1], 0.02, 1))
-        model = LogisticRegression(C=strength, max_iter=1000, tol=1e-3)
-        logits, z = np.empty(len(is_target)), []
-        for held_out in folds_of(is_target, True, seed):
-            kept = np.setdiff1d(np.arange(len(is_target)), held_out)
-            model.fit(rows[kept], is_target[kept])
-            logits[held_out] = model.decision_function(rows[held_out])
-            z.append(_rank_z(logits[held_out], is_target[held_out]))
+        """Compare the scaled features of both domains."""
+        odds = DomainOdds.fit(source, target, seed, curved=True)
+        logits, is_target = odds.log_odds, odds.is_target
+        z = [_rank_z(logits[test], is_target[test]) for _, test in odds.folds]
         columns = np.column_stack([np.zeros_like(logits), logits])
         calibration = Calibration.fit(columns, is_target.astype(int))
         densities = calibration.probabilities(columns) / calibration.shares
@@ -78,10 +128,8 @@ class Separation:
 
     @property
     def weights(self) -> np.ndarray:
-        """The ratios, with mean 1 and capped so that a few rows do not decide."""
-        ratios = self.ratios + 1e-12
-        capped = ratios.clip(max=ratios.mean() * np.cbrt(len(ratios)))
-        return capped / capped.mean()
+        """The importance weight of each source row."""
+        return capped(self.ratios + 1e-12)
 
 
 def compare_samples(
@@ -93,6 +141,13 @@ def compare_samples(
     ranks = np.unique(np.r_[source, target], return_inverse=True)[1]
     gap = np.abs(np.cumsum(np.bincount(ranks, steps))).max()
     return float(gap), float(kolmogorov(gap / np.linalg.norm(steps)))
+
+
+def _standardised(rows: Matrix) -> Matrix:
+    """Columns of two values keep their scale, or a rare level would get huge odds."""
+    scales = column_scales(rows, of_two_values=1, least_range=0)
+    centred = rows if sparse.issparse(rows) else rows - rows.mean(axis=0)
+    return divide_columns(centred, scales)
 
 
 def _with_products(rows: Matrix) -> Matrix:

@@ -1,19 +1,17 @@
 """Fitting any model on weighted rows, and getting its out-of-fold predictions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import KFold, StratifiedKFold
 
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, is_text, take_rows
 from .._data.table import TableView
 from .._utils.models import scores_of, two_columns
+from .._utils.out_of_fold import Folds, out_of_fold, shuffled_folds, stratified_folds
 from .._utils.routing import fit_keyword
-from .domains import is_text
 
 N_FOLDS = 3
 
@@ -55,15 +53,11 @@ def answers_of(model: Any, X: Any) -> np.ndarray:
     return scores_of(model, X, "predict").reshape(-1)
 
 
-def folds_of(y: np.ndarray, stratify: bool, seed: int) -> list[np.ndarray]:
-    """The held-out rows of each fold."""
-    stratify = stratify and np.unique(y, return_counts=True)[1].max() >= N_FOLDS
-    splitter = (StratifiedKFold if stratify else KFold)(
-        min(N_FOLDS, len(y)), shuffle=True, random_state=seed
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        return [held_out for _, held_out in splitter.split(y, y)]
+def folds_of(y: np.ndarray, stratify: bool, seed: int) -> Folds:
+    """The folds of every out-of-fold fit that a shift needs."""
+    if stratify:
+        return stratified_folds(y, N_FOLDS, seed)
+    return shuffled_folds(len(y), N_FOLDS, seed)
 
 
 def cross_fit(
@@ -79,42 +73,42 @@ def cross_fit(
     Each clone also predicts a part of ``X_target``, so that without a shift both sets
     of predictions have one distribution. Every fit keeps a row of each class.
     """
-    stratify = is_classifier(estimator)
-    folds, own, other = folds_of(y, stratify, seed), [], []
-    n_target = 0 if X_target is None else count_rows(X_target)
-    turns = [np.arange(first, n_target, len(folds)) for first in range(len(folds))]
+    n_source, classes = len(y), [y] if is_classifier(estimator) else []
+    n_rows = n_source + (0 if X_target is None else count_rows(X_target))
+    own = folds_of(y, is_classifier(estimator), seed)
+    # The target's rows are numbered after the source's, and shared out in turn.
+    folds = [
+        (train, np.r_[test, n_source + number : n_rows : len(own)])
+        for number, (train, test) in enumerate(own)
+    ]
 
-    def ask(held_out: np.ndarray, turn: np.ndarray, columns: list[np.ndarray]) -> None:
-        rows = _training_rows(len(y), held_out, columns)
-        cut = None if weights is None else weights[rows]
-        model = fit_clone(estimator, take_rows(X, rows), y[rows], cut)
-        answers = answers_of(model, take_rows(X, held_out))
-        other.append(
-            answers_of(model, take_rows(X_target, turn)) if len(turn) else answers[:0]
-        )
-        own.append(answers)
+    def answers(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        cut = None if weights is None else weights[train]
+        model = fit_clone(estimator, take_rows(X, train), y[train], cut)
+        parts = [take_rows(X, test[test < n_source])]
+        if len(of_target := test[test >= n_source] - n_source):
+            parts.append(take_rows(X_target, of_target))
+        return np.concatenate([answers_of(model, part) for part in parts])
 
-    for held_out, turn in zip(folds, turns, strict=True):
+    def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
         try:
-            ask(held_out, turn, [y] * stratify)
+            return answers(_with_each_value(train, classes), test)
         except ValueError:
             # An encoder may refuse a rare level that its fold did not have.
             if not (levels := _columns_of_levels(X)):
                 raise
-            ask(held_out, turn, [y] * stratify + levels)
-    return _in_order(own, folds), _in_order(other, turns)
+            return answers(_with_each_value(train, classes + levels), test)
+
+    found = out_of_fold(fit_predict, folds)
+    return found[:n_source], found[n_source:]
 
 
-def _training_rows(
-    n_rows: int, held_out: np.ndarray, columns: list[np.ndarray]
-) -> np.ndarray:
-    """The other rows, and one for each value of ``columns`` that they lack."""
-    kept = np.ones(n_rows, bool)
-    kept[held_out] = False
+def _with_each_value(rows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+    """The ``rows``, and one more for each value of ``columns`` that they lack."""
     for column in columns:
         values, first = np.unique(column, return_index=True)
-        kept[first[~np.isin(values, column[kept])]] = True
-    return np.flatnonzero(kept)
+        rows = np.union1d(rows, first[~np.isin(values, column[rows])])
+    return rows
 
 
 def _columns_of_levels(X: Any) -> list[np.ndarray]:
@@ -123,7 +117,3 @@ def _columns_of_levels(X: Any) -> list[np.ndarray]:
         return []
     columns = np.nan_to_num(TableView.fit(X).values(X), nan=-np.inf).T
     return [column for column in columns if len(np.unique(column)) <= len(column) / 4]
-
-
-def _in_order(parts: list[np.ndarray], positions: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate(parts)[np.argsort(np.concatenate(positions))]

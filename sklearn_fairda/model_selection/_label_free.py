@@ -1,132 +1,103 @@
 """Scorers that estimate a score on the target domain without its labels."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.utils import check_array
 
-from .._data.rows import check_same_columns, column_names, count_rows, stack_rows
-from .._data.side_data import target_domains
-from .._data.table import TableView, needs_view
-from .._shift.domains import column_scales, divide_columns
+from .._data.encoder import RowEncoder
+from .._data.rows import Matrix, count_rows, join_rows
+from .._data.side_data import check_fit_data, target_domains
+from .._data.table import TableView
+from .._data.used_columns import used_columns
 from .._shift.forecast import log_odds_of_best, thresholded_confidence
+from .._shift.overlap import DomainOdds, capped
+from .._shift.scores import N_FOLDS
 from .._utils.models import last_step, logits_of
 from .._utils.params import check_number
+from .._utils.scorer import Scorer
 from .._utils.warnings import warn
-from ..metrics._scorers import Scorer
 
-_FOLDS = 3
 _FEWEST_EFFECTIVE_ROWS = 10
+_LOG_ODDS_RANGE = np.log([1e-12, 1e6])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _TargetScorer(Scorer):
-    """The mean, over the target domains, of an estimate for each."""
-
-    domains: tuple[Any, ...]
-    _weighted = False
-
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
-        estimates = [self._estimate(estimator, X, y, rows) for rows in self.domains]
-        return float(np.mean(estimates))
-
-    def _estimate(self, estimator: Any, X: Any, y: Any, X_target: Any) -> float:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _ImportanceWeightedScorer(_TargetScorer):
-    scorer: Any
-    domain_classifier: Any
-    flattening: float
-
-    def _estimate(self, estimator: Any, X: Any, y: Any, X_target: Any) -> float:
-        source, target = _features(
-            last_step(estimator, X)[1], last_step(estimator, X_target)[1]
-        )
-        odds = _odds_of_target(self.domain_classifier, source, target)
-        weights = odds**self.flattening
-        effective = weights.sum() ** 2 / np.square(weights).sum()
-        too_few = effective < min(_FEWEST_EFFECTIVE_ROWS, len(weights) / 2)
-        # The default's odds add up to the number of target rows that the source covers.
-        apart = self.domain_classifier is None and odds.sum() < 0.1 * count_rows(target)
-        if self.flattening and (too_few or apart):
-            warn(
-                f"The importance weights leave only {effective:.1f} effective rows of "
-                f"{len(weights)}{', all unlike the target' * bool(apart)}. X_target "
-                "hardly overlaps X, so the score is unreliable. Lower flattening, or "
-                "use make_confidence_scorer."
-            )
-        # A few rows must not decide. The cap grows with the rows, so its bias fades.
-        weights = weights.clip(max=weights.mean() * np.cbrt(len(weights)))
-        return self.scorer(estimator, X, y, sample_weight=weights / weights.mean())
+def importance_weighted_score(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    domains: tuple[Any, ...],
+    scorer: Any,
+    domain_classifier: Any,
+    flattening: float,
+    every_column: bool = False,
+) -> float:
+    """The mean, over the target ``domains``, of the score with importance weights."""
+    model, seen = last_step(estimator, X)
+    scores = []
+    for X_target in domains:
+        seen_target = last_step(estimator, X_target)[1]
+        source, target = _features(model, seen, seen_target, every_column)
+        weights = _weights(source, target, domain_classifier, flattening)
+        scores.append(scorer(estimator, X, y, sample_weight=weights))
+    return float(np.mean(scores))
 
 
-def _features(source: Any, target: Any) -> tuple[Any, Any]:
-    """Both domains as numbers; raw tables are taken in the source's measuring view."""
-    if needs_view(source) or needs_view(target):
-        view = TableView.fit(source)
-        return view.encode(source), view.encode(target, "X_target")
-    check_same_columns("X_target", column_names(target), column_names(source))
-    source, target = (
-        check_array(rows, accept_sparse="csr", dtype=np.float64, input_name=name)
-        for name, rows in (("X", source), ("X_target", target))
+def _features(model: Any, X: Any, X_target: Any, every_column: bool) -> list[Matrix]:
+    """Both domains as numbers; of a table, only the columns that ``model`` uses."""
+    view = None if sparse.issparse(X) else TableView.fit(X, [])
+    data = check_fit_data(
+        BaseEstimator(), X, X_target=(X_target,), view=view, accept_sparse="csr"
     )
-    if source.shape[1] != target.shape[1]:
-        raise ValueError(
-            f"X_target has {target.shape[1]} features, but X has {source.shape[1]}. "
-            "Give both the same columns."
+    if view is None:
+        return [data.X, *data.targets]
+    X, (X_target,) = data.raw.X, data.raw.targets
+    columns = None if every_column else used_columns(model, join_rows(X, X_target))
+    encoder = RowEncoder.fit(X, columns)
+    return [encoder.encode(X), encoder.encode(X_target, "X_target")]
+
+
+def _weights(
+    source: Matrix, target: Matrix, classifier: Any, flattening: float
+) -> np.ndarray:
+    """The importance weight of each source row; warns if they cannot be trusted."""
+    found = DomainOdds.fit(source, target, 0, classifier)
+    odds = np.exp(found.log_odds[~found.is_target].clip(*_LOG_ODDS_RANGE))
+    weights = odds**flattening
+    effective = weights.sum() ** 2 / np.square(weights).sum()
+    too_few = effective < min(_FEWEST_EFFECTIVE_ROWS, len(weights) / 2)
+    # The default's odds add up to the number of target rows that the source covers.
+    apart = classifier is None and odds.sum() < 0.1 * count_rows(target)
+    if flattening and (too_few or apart):
+        warn(
+            f"The importance weights leave only {effective:.1f} effective rows of "
+            f"{len(weights)}{', all unlike the target' * bool(apart)}. X_target "
+            "hardly overlaps X, so the score is unreliable. Lower flattening, or "
+            "use make_confidence_scorer."
         )
-    return source, target
+    return capped(weights)
 
 
-def _rescaled(rows: Any) -> Any:
-    """Standardise the features, except that columns of two values keep their scale.
-
-    Scaling up a rare level would give its rows huge odds.
-    """
-    scales = column_scales(rows, of_two_values=1, least_range=0)
-    centred = rows if sparse.issparse(rows) else rows - rows.mean(axis=0)
-    return divide_columns(centred, scales)
-
-
-def _odds_of_target(classifier: Any, source: Any, target: Any) -> np.ndarray:
-    """The cross-fitted density ratio at each source row, up to a constant factor."""
-    rows = stack_rows([source, target])
-    if classifier is None:
-        # Each feature adds noise to the odds, so many need a stronger penalty.
-        strength = float(np.clip(50 / rows.shape[1], 0.1, 1))
-        rows, classifier = (
-            _rescaled(rows),
-            LogisticRegression(C=strength, max_iter=1000),
-        )
-    is_target = np.arange(rows.shape[0]) >= source.shape[0]
-    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
-    chance = cross_val_predict(
-        classifier, rows, is_target, cv=folds, method="predict_proba"
-    )[~is_target, 1].clip(1e-12, 1 - 1e-6)
-    return chance / (1 - chance)
-
-
-class _ConfidenceScorer(_TargetScorer):
-    def _estimate(self, estimator: Any, X: Any, y: Any, X_target: Any) -> float:
-        source, target = (
-            log_odds_of_best(logits_of(estimator, x)) for x in (X, X_target)
-        )
-        n_wrong = np.count_nonzero(estimator.predict(X) != np.ravel(y))
-        return thresholded_confidence(source, int(n_wrong), target)
+def confidence_score(
+    estimator: Any, X: Any, y: Any, *, domains: tuple[Any, ...]
+) -> float:
+    """The mean, over the target ``domains``, of the thresholded confidence."""
+    source, *targets = (
+        log_odds_of_best(logits_of(estimator, rows)) for rows in (X, *domains)
+    )
+    n_wrong = int(np.count_nonzero(estimator.predict(X) != np.ravel(y)))
+    scores = [thresholded_confidence(source, n_wrong, target) for target in targets]
+    return float(np.mean(scores))
 
 
 def _check_domains(X_target: Any) -> tuple[Any, ...]:
     domains = target_domains(X_target)
-    if not domains or min(map(count_rows, domains)) < _FOLDS:
+    if not domains or min(map(count_rows, domains)) < N_FOLDS:
         raise ValueError(
-            f"X_target must hold at least {_FOLDS} unlabelled rows of each target "
+            f"X_target must hold at least {N_FOLDS} unlabelled rows of each target "
             "domain, in the form of X."
         )
     return domains
@@ -147,7 +118,8 @@ def make_importance_weighted_scorer(
     that was fitted on other rows.
 
     The estimate is valid if only the distribution of ``X`` has changed (covariate
-    shift), and if the source has rows wherever the target does.
+    shift), and if the source has rows wherever the target does. Of a table, only the
+    columns that the model uses are compared, so a shift in the others is not seen.
 
     Parameters
     ----------
@@ -159,9 +131,9 @@ def make_importance_weighted_scorer(
         ``sample_weight``, for classification or regression.
     domain_classifier : classifier with ``predict_proba``, default=None
         The classifier that tells the domains apart. It gets the input of a pipeline's
-        last step, with categories one-hot encoded and missing values marked. ``None``
-        means a logistic regression, for which all features are standardised except
-        those with only two values.
+        last step. Of a table it gets the columns that the model uses, with numbers
+        standardised, categories one-hot encoded and missing values marked. ``None``
+        means a logistic regression.
     flattening : float, default=1.0
         The power, between 0 and 1, to which the weights are raised. A lower value gives
         an estimate with less variance and more bias, and 0 gives ordinary validation.
@@ -178,9 +150,13 @@ def make_importance_weighted_scorer(
         raise ValueError(
             f"domain_classifier must have predict_proba; got {domain_classifier!r}."
         )
-    return _ImportanceWeightedScorer(
-        _check_domains(X_target), get_scorer(scoring), domain_classifier, flattening
-    )
+    options = {
+        "domains": _check_domains(X_target),
+        "scorer": get_scorer(scoring),
+        "domain_classifier": domain_classifier,
+        "flattening": flattening,
+    }
+    return Scorer(importance_weighted_score, options, weighted=False)
 
 
 def make_confidence_scorer(X_target: Any) -> Scorer:
@@ -205,4 +181,5 @@ def make_confidence_scorer(X_target: Any) -> Scorer:
         A scorer to pass as ``scoring``. It works with classifiers that have
         ``predict_proba`` or ``decision_function``.
     """
-    return _ConfidenceScorer(_check_domains(X_target))
+    options = {"domains": _check_domains(X_target)}
+    return Scorer(confidence_score, options, weighted=False)

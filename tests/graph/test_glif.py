@@ -199,7 +199,8 @@ class LabelsOnly(SVC):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("kind", [SVC, LabelsOnly])
 def test_classifiers_without_probabilities(n_classes, kind):
-    labels = np.array(["a", "b", "c"])[X[:, :n_classes].argmax(axis=1)]
+    leads = X[:, :n_classes] - X[:, 2:]  # so that every column decides
+    labels = np.array(["a", "b", "c"])[(leads * [1, -1, 1][:n_classes]).argmax(axis=1)]
     model, inner = GLIFClassifier(kind()).fit(X, labels), SVC().fit(X, labels)
     votes = inner.predict(X)[:, None] == inner.classes_
     outputs = inner.decision_function(X) if kind is SVC else votes

@@ -31,7 +31,16 @@ COLUMNS = {
 }
 FRAME = pd.DataFrame(COLUMNS, index=range(300, 0, -1)).astype({"job": "category"})
 POLARS = pl.DataFrame(COLUMNS, nan_to_null=True).cast({"job": pl.Categorical})
-Y = COLUMNS["age"] / 15 + (FRAME["sex"] == "m").to_numpy()
+
+
+def response(X):
+    """It depends on every column, so that GLIF reads them all."""
+    income = np.nan_to_num(np.asarray(X["income"], dtype=float), nan=5e4) / 1e5
+    is_a, is_man = np.asarray(X["job"] == "a"), np.asarray(X["sex"] == "m")
+    return np.asarray(X["age"]) / 15 + is_man + income + is_a / 5 - 0.5
+
+
+Y = response(FRAME)
 
 
 class Reader(RegressorMixin, BaseEstimator):
@@ -43,7 +52,7 @@ class Reader(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         assert (type(X), list(X.dtypes)) == self.form_
-        return np.asarray(X["age"]) / 15 + np.asarray(X["sex"] == "m")
+        return response(X)
 
 
 def encoded():
