@@ -1,6 +1,10 @@
 """The networks and their penalties, as earlier releases stored them."""
 
-from .registry import State, added, upgrade
+import math
+
+from .registry import State, added, moved, upgrade
+
+moved("_neural._session", "_neural._callbacks", "Annealing", EpochBar="ProgressBar")
 
 # 0.1.0 aligned the labelled rows as they were, and had no automatic weight decay.
 added("AlignParameters", target_shares="source")
@@ -8,10 +12,47 @@ added("NeuralEstimator", _automatic_decay=0.0)
 added("Network", row_shape=(), id_layer=None, attack_after=None)
 
 
+@upgrade("NeuralEstimator")
+def _weight_decay(state: State) -> None:
+    import torch
+
+    if "net_" in state:
+        is_chosen = "optimizer__weight_decay" in state.get("_prefixed_params", {})
+        is_automatic = state["optimizer"] is torch.optim.Adam and not is_chosen
+        state.setdefault("weight_decay_", 0.0 if is_automatic else None)
+
+
+@upgrade("Net")
+def _without_progress_callbacks(state: State) -> None:
+    from .._neural._callbacks import ProgressCallback
+
+    def is_kept(item: object) -> bool:
+        callback = item[1] if isinstance(item, tuple) else item
+        return not isinstance(callback, ProgressCallback)
+
+    for name in ("callbacks", "callbacks_"):
+        if state.get(name):
+            state[name] = list(filter(is_kept, state[name]))
+
+
+@upgrade("AdversarialPenalty")
+def _longest_move(state: State) -> None:
+    """In 0.1.0 only a hard metric's automatic reach, 75% of the radius, tells it."""
+    from ..distances._fitting import geometry_of
+
+    if "reach_" in state and "max_move_" not in state:
+        is_hard = geometry_of(state["fair_metric_"]).spread is None
+        is_known = is_hard and state["reach"] == "auto"
+        state["max_move_"] = 2 * state["reach_"] / 0.75 if is_known else math.nan
+
+
 @upgrade("AlignmentPenalty")
 def _shares_of_a_started_penalty(state: State) -> None:
     if "align_" in state:
         state.setdefault("target_shares_", None)
+        if "_ratios" not in state["_buffers"]:
+            state["_buffers"]["_ratios"] = None
+            state["_non_persistent_buffers_set"].add("_ratios")
 
 
 @upgrade("Network")

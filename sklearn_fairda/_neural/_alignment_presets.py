@@ -38,8 +38,6 @@ class DANNClassifier(AlignParameters, AlignmentPreset, NeuralClassifier):
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = DANNPenalty
 
 
@@ -64,8 +62,6 @@ class DANNRegressor(AlignParameters, AlignmentPreset, NeuralRegressor):
     --------
     RegularizedRegressor : Documents the other parameters and the attributes.
     """
-
-    penalty_weight: float = 1.0
 
     _penalty_class = DANNPenalty
 
@@ -94,8 +90,6 @@ class VADAClassifier(VADAParameters, AlignmentPreset, NeuralClassifier):
     --------
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
-
-    penalty_weight: float = 1.0
 
     _penalty_class = VADAPenalty
 
@@ -182,8 +176,6 @@ class DeepCORALClassifier(AlignParameters, AlignmentPreset, NeuralClassifier):
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = DeepCORALPenalty
 
 
@@ -209,8 +201,6 @@ class DeepCORALRegressor(AlignParameters, AlignmentPreset, NeuralRegressor):
     RegularizedRegressor : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = DeepCORALPenalty
 
 
@@ -235,8 +225,6 @@ class DeepJDOTClassifier(JDOTParameters, AlignmentPreset, NeuralClassifier):
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = DeepJDOTPenalty
 
 
@@ -260,7 +248,5 @@ class DeepJDOTRegressor(JDOTParameters, AlignmentPreset, NeuralRegressor):
     --------
     RegularizedRegressor : Documents the other parameters and the attributes.
     """
-
-    penalty_weight: float = 1.0
 
     _penalty_class = DeepJDOTPenalty

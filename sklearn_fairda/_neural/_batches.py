@@ -151,8 +151,10 @@ class Batches(Subset):
     The validation rows come in order.
     """
 
+    by_step = False  # whether progress is followed in steps, and not in epochs
+
     def __init__(
-        self, maker: BatchMaker, dataset: Dataset, schedule: Schedule, training: bool
+        self, maker: BatchMaker, dataset: Dataset, schedule: Schedule, *, training: bool
     ) -> None:
         self.rows = schedule.train_rows if training else schedule.valid_rows
         super().__init__(dataset, self.rows)  # type: ignore[arg-type]
@@ -162,13 +164,18 @@ class Batches(Subset):
         seed = (schedule.seed, schedule.first_step)
         self.order_rng, self.side_rng = np.random.default_rng(seed).spawn(2)
 
+    @property
+    def n_made(self) -> int:
+        """The number of training batches that this call has handed out."""
+        return self.step - self.schedule.first_step
+
     def __iter__(self) -> Iterator[Batch]:
         size, n_rows = self.schedule.batch_size, len(self.rows)
         if not self.training:
             for start in range(0, n_rows, size):
                 yield self.maker.labelled(self.rows[start : start + size])
             return
-        n_steps = -(-n_rows // size)
+        n_steps = self.schedule.steps_per_epoch
         order = self.order_rng.permutation(self.rows)
         order = np.concatenate([order, order[: n_steps * size - n_rows]])
         steps = torch.arange(n_steps, dtype=torch.float32, device=self.maker.device)

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from .._utils.warnings import warn
 from ..penalties import Batch
-from ._net import Net, Step, overrides
+from ._callbacks import overrides
+from ._net import Net, Step
 
 _WARM_UP_STEPS = 3
 

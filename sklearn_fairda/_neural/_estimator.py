@@ -1,5 +1,6 @@
 """The fit that the core and all presets share."""
 
+import math
 from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ from ..penalties import FitContext, Penalty, PenaltyPlan
 from ..penalties._network import Network
 from . import _session as session
 from ._batches import Batches, BatchMaker
+from ._callbacks import Annealing, ProgressBar, ProgressCallback, copy_callbacks
 from ._capture import captured
 from ._inputs import flattened, flattened_side_data, row_shape_of
 from ._model import (
@@ -44,8 +46,9 @@ from ._model import (
 from ._net import Net
 from ._objective import Objective
 from ._parameters import NetworkParameters
-from ._schedule import Schedule, make_schedule, rows_to_train_on
-from ._threads import private_torch_state, seed_torch
+from ._schedule import Schedule, hold_out, rows_to_train_on
+
+_ENOUGH_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,18 @@ class Start:
 class NeuralEstimator(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkParameters
 ):
-    """Subclasses give the task (labels and predictions) and the penalty."""
+    """Subclasses give the task (labels and predictions) and the penalty.
+
+    Between calls it keeps its seed, the number of steps taken, and descriptions of its
+    layers (``_layout``) and its penalty (``_recipe``), which tell what can be resumed.
+    """
 
     _net_class: ClassVar[type[Net]]
     _label_checks: ClassVar[dict[str, Any]] = {}
+    _layer_parameters: ClassVar[str] = "module or hidden_layer_sizes"
     net_: Net
     penalty_: Any
+    _seed: int
     _n_steps: int
     _layout: str
     _recipe: str
@@ -118,70 +127,109 @@ class NeuralEstimator(
             )
         device = resolve_device(self.device)
         resumed = (by_chunks or self.warm_start) and hasattr(self, "net_")
-        if not resumed:
-            forget_fit(self)
-            self._seed = int(own_generator(self.random_state).randint(2**31))
-            self._n_steps = 0
-        data, row_shape = self._read_rows(X, y, side)
+        if resumed:
+            self._check_same_layers()
+        else:
+            self._reset()
+        data = self._read_rows(X, y, side)
         if not resumed:
             self._learn_labels(data, classes, by_chunks=by_chunks)
         size = resolve_auto(self.batch_size, 256 if len(data.y) > 5000 else 128)
         data = rows_to_train_on(data, size)
         labels = self._encode_labels(data, classes, by_chunks=by_chunks)
-        done, seed = self._n_steps, self._seed
-        schedule = make_schedule(self, labels.y, size, done, seed, by_chunks=by_chunks)
-        with private_torch_state(device):
-            seed_torch(seed + done, device)
-            start = self._resume() if resumed else self._begin(data, labels, row_shape)
-            if by_chunks and not resumed:
-                self._automatic_decay = 0.0  # a chunk does not tell the number of rows
+        schedule = self._make_schedule(labels, size, by_chunks=by_chunks)
+        with session.private_torch_state(device):
+            session.seed_torch(self._seed + self._n_steps, device)
+            if resumed:
+                start = self._resume()
+            else:
+                start = self._begin(X, data, labels, by_chunks=by_chunks)
             self._run_epochs(start, data, labels, schedule, device)
             if not by_chunks:
                 self._warn_if_degenerate(data)
         return self
 
-    def _read_rows(
-        self, X: Any, y: Any, side: dict[str, Any]
-    ) -> tuple[FitData, tuple[int, ...]]:
-        """The validated data, in which images are flat, and the shape of a row."""
-        is_first = not hasattr(self, "net_")
-        if shape := () if self.module is None else row_shape_of(X):
-            if not is_first:
-                shape = self.net_.module_.row_shape or (self.n_features_in_,)
-            X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
-        checks = NUMERIC_ROWS | self._label_checks
-        return check_fit_data(self, X, y, **side, reset=is_first, **checks), shape
+    def _reset(self) -> None:
+        forget_fit(self)
+        self._seed = int(own_generator(self.random_state).randint(2**31))
+        self._n_steps, self._layout = 0, self._describe_layers()
 
     def _describe_layers(self) -> str:
         return repr((self.module, self._prefixed("module__"), self.hidden_layer_sizes))
 
+    def _check_same_layers(self) -> None:
+        if self._describe_layers() != self._layout:
+            raise ValueError(
+                f"{self._layer_parameters} changed, so training cannot continue. Call "
+                "fit with warm_start=False."
+            )
+
+    def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> FitData:
+        """The validated data, in which images are flat."""
+        is_first = not hasattr(self, "net_")
+        if shape := self._row_shape(X):
+            if not is_first:
+                shape = self.net_.module_.row_shape or (self.n_features_in_,)
+            X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
+        checks = NUMERIC_ROWS | self._label_checks
+        return check_fit_data(self, X, y, **side, reset=is_first, **checks)
+
+    def _row_shape(self, X: Any) -> tuple[int, ...]:
+        return () if self.module is None else row_shape_of(X)
+
+    def _make_schedule(self, labels: Labels, size: int, *, by_chunks: bool) -> Schedule:
+        y, done = labels.y, self._n_steps
+        fraction = self.validation_fraction if self.early_stopping else None
+        train, valid = hold_out(
+            len(y), y if y.ndim == 1 else None, fraction, self._seed
+        )
+        batch_size = min(size, len(train))
+        steps_per_epoch = math.ceil(len(train) / batch_size)
+        if by_chunks:  # the end is not known, so assume the usual number of steps
+            n_epochs, last_step = 1, _ENOUGH_STEPS
+        else:
+            n_epochs = resolve_auto(self.max_epochs, self._auto_epochs(steps_per_epoch))
+            last_step = done + n_epochs * steps_per_epoch
+        return Schedule(
+            train_rows=train,
+            valid_rows=valid,
+            batch_size=batch_size,
+            steps_per_epoch=steps_per_epoch,
+            n_epochs=n_epochs,
+            first_step=done,
+            last_step=last_step,
+            seed=self._seed,
+        )
+
+    def _auto_epochs(self, steps_per_epoch: int) -> int:
+        return min(max(math.ceil(_ENOUGH_STEPS / steps_per_epoch), 10), 200)
+
+    def _build_network(self, X: Any, data: FitData, n_outputs: int) -> Network:
+        options, sizes = self._prefixed("module__"), self.hidden_layer_sizes
+        shape = self._row_shape(X)
+        return build_network(self.module, options, sizes, data.X, shape, n_outputs)
+
     def _begin(
-        self, data: FitData, labels: Labels, row_shape: tuple[int, ...]
+        self, X: Any, data: FitData, labels: Labels, *, by_chunks: bool
     ) -> Start:
         """A new network, and a clone of the penalty."""
-        self._layout = self._describe_layers()
-        options, sizes = self._prefixed("module__"), self.hidden_layer_sizes
-        model = build_network(
-            self.module, options, sizes, data.X, row_shape, labels.n_outputs
+        model = self._build_network(X, data, labels.n_outputs)
+        # The decay depends on the number of rows, which a chunk does not tell.
+        self._automatic_decay = (
+            0.0 if by_chunks else weight_decay_for(model, data.X, labels.class_shares)
         )
-        self._automatic_decay = weight_decay_for(model, data.X, labels.class_shares)
         return Start(model, clone(self._make_penalty(), safe=False))
 
     def _resume(self) -> Start:
         """Copies of what the last call trained, but a new penalty if that changed."""
-        if self._describe_layers() != self._layout:
-            raise ValueError(
-                "module or hidden_layer_sizes changed, so training cannot continue. "
-                "Call fit with warm_start=False."
-            )
         net, penalty = self.net_, self._make_penalty()
         model, trained, optimizer = deepcopy(
             (net.module_, self.penalty_, net.optimizer_)
         )
-        # A stored recipe lacks the parameters that a later release added.
+        # The recipe may hold the address of a function, which a pickle does not keep.
         if session.fingerprint(penalty) in (self._recipe, session.fingerprint(trained)):
             return Start(model, trained, net.criterion_.started, optimizer)
-        return Start(model, clone(penalty, safe=False), (), optimizer)
+        return Start(model, clone(penalty, safe=False), optimizer=optimizer)
 
     def _run_epochs(
         self,
@@ -203,17 +251,20 @@ class NeuralEstimator(
         warn_unused(self, data, objective.used)
         plans = objective.plan_training(context)
 
-        net = self._make_net(context, objective, plans.values(), device)
+        maker = BatchMaker(context, labels.weights, objective.keywords, plans, device)
+        dataset = Dataset(data.X, labels.y)
+        train = self._make_batches(maker, dataset, schedule, data, training=True)
+        valid = self._make_batches(maker, dataset, schedule, data, training=False)
+        callbacks = self._make_callbacks(train)
+        net = self._make_net(context, objective, plans.values(), callbacks, device)
         if start.optimizer is not None:
             session.carry_over(start.optimizer, net.optimizer_)
             net.history.extend(self.net_.history)
-        maker = BatchMaker(context, labels.weights, objective.keywords, plans, device)
-        dataset = Dataset(data.X, labels.y)
-        train, valid = self._make_batches(maker, dataset, schedule, data)
         # Seed again, so that dropout does not depend on a penalty's initial draws.
-        seed_torch(self._seed + self._n_steps + 1, device)
+        session.seed_torch(self._seed + self._n_steps + 1, device)
         wrap_step = partial(captured, net) if self.cuda_graph else None
         net.train_on(train, valid, context, compile=self.compile, wrap_step=wrap_step)
+        net.drop_callbacks(ProgressCallback)
         session.move_to_cpu(net)
 
         self.net_, self.penalty_, self.batch_size_ = net, start.penalty, size
@@ -221,16 +272,35 @@ class NeuralEstimator(
         self._n_steps, self.n_iter_ = train.step, len(net.history)
 
     def _make_batches(
-        self, maker: BatchMaker, dataset: Dataset, schedule: Schedule, data: FitData
-    ) -> list[Batches]:
-        """The training batches and the validation batches."""
-        return [Batches(maker, dataset, schedule, flag) for flag in (True, False)]
+        self,
+        maker: BatchMaker,
+        dataset: Dataset,
+        schedule: Schedule,
+        data: FitData,
+        *,
+        training: bool,
+    ) -> Batches:
+        return Batches(maker, dataset, schedule, training=training)
+
+    def _make_callbacks(self, train: Batches) -> list[Any]:
+        callbacks = copy_callbacks(self.callbacks)
+        listed = [each[1] if isinstance(each, tuple) else each for each in callbacks]
+        if self.anneal and not any(isinstance(each, LRScheduler) for each in listed):
+            callbacks.append(Annealing(train))
+        if self.verbose:
+            callbacks.append(ProgressBar(train))
+        if self.early_stopping:
+            callbacks.append(
+                EarlyStopping(patience=self.n_iter_no_change, load_best=True)
+            )
+        return callbacks
 
     def _make_net(
         self,
         context: FitContext,
         objective: Objective,
         plans: Collection[PenaltyPlan],
+        callbacks: list[Any],
         device: str,
     ) -> Net:
         """An initialised skorch net."""
@@ -252,7 +322,7 @@ class NeuralEstimator(
             lr=self.lr,
             max_epochs=context.n_epochs,
             batch_size=context.batch_size,
-            callbacks=self._all_callbacks(),
+            callbacks=callbacks,
             train_split=None,
             predict_nonlinearity=None,
             device=device,
@@ -268,23 +338,10 @@ class NeuralEstimator(
         warn_if_degenerate(
             self,
             data,
-            lambda rows: self.predict(take_rows(data.X_named, rows)),
+            lambda rows: self.predict(take_rows(data.raw.X, rows)),
             fix=None if self.net_.criterion_.terms else fix,
             scale_matters=not self.net_.module_.takes_ids,
         )
-
-    def _all_callbacks(self) -> list[Any]:
-        callbacks = session.own_callbacks(self.callbacks)
-        listed = [each[1] if isinstance(each, tuple) else each for each in callbacks]
-        if self.anneal and not any(isinstance(each, LRScheduler) for each in listed):
-            callbacks.append(session.Annealing())
-        if self.verbose:
-            callbacks.append(session.EpochBar())
-        if self.early_stopping:
-            callbacks.append(
-                EarlyStopping(patience=self.n_iter_no_change, load_best=True)
-            )
-        return callbacks
 
     def _run(self, X: Any, *, encode: bool = False) -> np.ndarray:
         check_is_fitted(self, "net_")

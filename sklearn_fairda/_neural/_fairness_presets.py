@@ -31,8 +31,6 @@ class SenSeIClassifier(AttackParameters, MetricPreset, NeuralClassifier):
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = SenSeIPenalty
 
 
@@ -92,8 +90,6 @@ class SenSRClassifier(AttackParameters, MetricPreset, NeuralClassifier):
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = SenSRPenalty
 
 
@@ -122,8 +118,6 @@ class SenSRRegressor(AttackParameters, MetricPreset, NeuralRegressor):
     RegularizedRegressor : Documents the other parameters and the attributes.
     """
 
-    penalty_weight: float = 1.0
-
     _penalty_class = SenSRPenalty
 
 
@@ -144,8 +138,6 @@ class CLPClassifier(PairingPreset, NeuralClassifier):
     --------
     RegularizedClassifier : Documents the other parameters and the attributes.
     """
-
-    penalty_weight: float = 1.0
 
     _penalty_class = CLPPenalty
 
@@ -168,7 +160,5 @@ class CLPRegressor(PairingPreset, NeuralRegressor):
     --------
     RegularizedRegressor : Documents the other parameters and the attributes.
     """
-
-    penalty_weight: float = 1.0
 
     _penalty_class = CLPPenalty

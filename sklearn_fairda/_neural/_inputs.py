@@ -5,7 +5,7 @@ network gives them their shape again.
 """
 
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from .._data.rows import Matrix, is_frame
-from .._data.variants import training_variants
+from .._data.variants import read_variants
 from .._utils.memory import row_blocks
 from ..penalties._network import Network
 
@@ -48,9 +48,9 @@ def flattened_side_data(side: dict[str, Any], X: Any) -> dict[str, Any]:
     elif target is not None:
         side["X_target"] = flattened(target, shape, "X_target")
     if (given := side.get("X_counterfactual")) is not None:
-        variants = training_variants(given, np.asarray(X))
-        values = flattened(variants.values, shape, "X_counterfactual")
-        side["X_counterfactual"] = replace(variants, values=values)
+        flatten = partial(flattened, shape=shape, name="X_counterfactual")
+        variants = read_variants(given, np.asarray(X)).sample()
+        side["X_counterfactual"] = variants.through(flatten)
     return side
 
 

@@ -12,10 +12,11 @@ from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
+from .._utils.locks import TRAINING_LOCK
 from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
 from ._batches import Batches
-from ._threads import between_forks
+from ._callbacks import overrides, watches_batches
 
 # y is standardised and cross-entropy is logarithmic, so a sound fit stays far below.
 _DIVERGED = 1e10
@@ -41,14 +42,10 @@ def check_converging(names: Any, values: Any, epoch: int) -> None:
             )
 
 
-def overrides(callback: Any, *hooks: str) -> bool:
-    """Whether ``callback`` does anything at one of these hooks."""
-    return any(getattr(type(callback), h) is not getattr(Callback, h) for h in hooks)
-
-
 class Net(Versioned, NeuralNet):
     """A ``NeuralNet`` whose step reads nothing back from the device."""
 
+    # skorch owns the constructor, and may build the optimiser again at any time.
     _settings: Mapping[Tensor, dict[str, Any]] = {}
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
@@ -70,7 +67,7 @@ class Net(Versioned, NeuralNet):
         """Initialise, with optimiser ``settings`` for single parameters."""
         self._settings = settings
         self.initialize()
-        self._settings = {}
+        del self._settings
         return self
 
     def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> Any:
@@ -99,9 +96,7 @@ class Net(Versioned, NeuralNet):
     ) -> None:
         """Run the epochs. skorch's ``partial_fit`` would swallow Ctrl-C."""
         listening = [callback for _, callback in self.callbacks_]
-        self._watched = any(
-            overrides(each, "on_batch_begin", "on_batch_end") for each in listening
-        )
+        self._watched = any(map(watches_batches, listening))
         self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
         self._context, self._epochs_before = context, len(self.history)
         self._objective: Any = partial(self.criterion_, self.module_)
@@ -129,10 +124,16 @@ class Net(Versioned, NeuralNet):
         )
         check_converging(last.names, last.values[1:].tolist(), len(self.history))
 
+    def drop_callbacks(self, kind: type[Callback]) -> None:
+        """Forget the callbacks of this kind, with all that they hold."""
+        self.callbacks_: list[tuple[str, Callback]] = [
+            (name, each) for name, each in self.callbacks_ if not isinstance(each, kind)
+        ]
+        self.callbacks = [pair for pair in self.callbacks_ if pair[0] != "epoch_timer"]
+
     def train_step(self, batch: Batch, **fit_params: Any) -> Step:
         """One update, eager or replayed."""
-        with between_forks():
-            return self._step(batch)
+        return self._step(batch)
 
     def _eager_step(self, batch: Batch) -> Step:
         steps = []
@@ -175,6 +176,7 @@ class Net(Versioned, NeuralNet):
         patience = 1 if self.device == "cpu" else _GPU_STEPS_BETWEEN_READS
         tally = _Tally(len(self.history), patience)
         for batch in iterator:
+            TRAINING_LOCK.allow_fork()
             if self._watched:
                 self.notify("on_batch_begin", batch=batch, training=training)
             if self._watched or not tally.names:  # a callback may have predicted

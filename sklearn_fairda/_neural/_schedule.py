@@ -1,18 +1,14 @@
 """Which rows a network trains on and is judged on, and for how long."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from .._data.groups import factorize
 from .._data.side_data import FitData
-from .._utils.params import resolve_auto
-
-_ENOUGH_STEPS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     """The rows and the steps of one call to ``fit`` or ``partial_fit``.
 
@@ -22,26 +18,16 @@ class Schedule:
     train_rows: np.ndarray
     valid_rows: np.ndarray
     batch_size: int
+    steps_per_epoch: int
     n_epochs: int
     first_step: int
     last_step: int
     seed: int
 
-
-def make_schedule(
-    params: Any, y: np.ndarray, size: int, done: int, seed: int, *, by_chunks: bool
-) -> Schedule:
-    """Apply an estimator's ``params`` to the encoded ``y``, after ``done`` steps."""
-    fraction = params.validation_fraction if params.early_stopping else None
-    train, valid = hold_out(len(y), y if y.ndim == 1 else None, fraction, seed)
-    batch_size = min(size, len(train))
-    if by_chunks:
-        return Schedule(train, valid, batch_size, 1, done, _ENOUGH_STEPS, seed)
-    n_steps = -(-len(train) // batch_size)
-    automatic = min(max(-(-_ENOUGH_STEPS // n_steps), 10), 200)
-    n_epochs = resolve_auto(params.max_epochs, automatic)
-    last = done + n_epochs * n_steps
-    return Schedule(train, valid, batch_size, n_epochs, done, last, seed)
+    @property
+    def n_steps(self) -> int:
+        """The most steps that this call takes."""
+        return self.n_epochs * self.steps_per_epoch
 
 
 def rows_to_train_on(data: FitData, batch_size: int) -> FitData:

@@ -1,19 +1,40 @@
-"""Setting up the optimiser and callbacks of one call, and cleaning up afterwards."""
+"""Setting up torch and the optimiser for one call, and cleaning up afterwards."""
 
-from collections.abc import Iterable
-from copy import copy
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from inspect import signature
 from typing import Any
 
 import joblib
 import numpy as np
 import torch
-from skorch.callbacks import Callback
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from .._utils.versioned import Versioned
+from .._utils.devices import cpu_by_default
+from .._utils.locks import TRAINING_LOCK
 from ._net import Net
+
+
+@contextmanager
+def private_torch_state(device: str) -> Iterator[None]:
+    """Switch autograd on, and restore torch's generators afterwards."""
+    gpus = [] if device == "cpu" else [torch.device(device)]
+    with ExitStack() as stack:
+        stack.enter_context(TRAINING_LOCK.hold())
+        stack.enter_context(cpu_by_default())
+        stack.enter_context(torch.random.fork_rng(devices=gpus, device_type="cuda"))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for gpu in gpus:
+            stack.enter_context(torch.cuda.device(gpu))
+        yield
+
+
+def seed_torch(seed: int, device: str) -> None:
+    """Seed only the generators that :func:`private_torch_state` puts back."""
+    torch.default_generator.manual_seed(seed)
+    if device != "cpu":
+        torch.cuda.manual_seed(seed)
 
 
 def optimizer_options(
@@ -39,18 +60,6 @@ def settings_by_parameter(
         known = {key: value for key, value in options.items() if key in accepted}
         settings |= {each: settings.get(each, {}) | known for each in parameters}
     return settings
-
-
-def own_callbacks(callbacks: Any) -> list[Any]:
-    """Copies for skorch to write its state on; what they refer to stays shared."""
-    if callbacks is not None and not isinstance(callbacks, list | tuple):
-        raise ValueError(
-            f"callbacks must be None or a list of skorch callbacks; got {callbacks!r}."
-        )
-    return [
-        (item[0], copy(item[1])) if isinstance(item, tuple | list) else copy(item)
-        for item in callbacks or ()
-    ]
 
 
 def fingerprint(penalty: Any) -> str:
@@ -97,39 +106,3 @@ def move_to_cpu(net: Net) -> None:
     # Left in this list they would go through plain pickle, which cannot take a
     # module defined in a notebook to a worker and back.
     net.cuda_dependent_attributes_ = []
-
-
-class Annealing(Versioned, Callback):
-    """Lowers the learning rate linearly over the second half of the epochs."""
-
-    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
-        self.rates_ = [group["lr"] for group in net.optimizer_.param_groups]
-        self.epochs_left_ = net.max_epochs
-
-    def on_epoch_begin(self, net: Net, **kwargs: Any) -> None:
-        self._scale(net, min(1, 2 * self.epochs_left_ / net.max_epochs))
-        self.epochs_left_ -= 1
-
-    def on_train_end(self, net: Net, **kwargs: Any) -> None:
-        self._scale(net, 1)
-
-    def _scale(self, net: Net, factor: float) -> None:
-        for group, rate in zip(net.optimizer_.param_groups, self.rates_, strict=True):
-            group["lr"] = rate * factor
-
-
-class EpochBar(Versioned, Callback):
-    """One progress bar for the whole fit."""
-
-    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
-        self.bar_ = tqdm(total=net.max_epochs, unit="epoch")
-
-    def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
-        row = net.history[-1]
-        shown = [key for key in ("label_loss", "penalty", "valid_loss") if key in row]
-        self.bar_.set_postfix({key: row[key] for key in shown}, refresh=False)
-        self.bar_.update()
-
-    def on_train_end(self, net: Net, **kwargs: Any) -> None:
-        self.bar_.close()
-        del self.bar_

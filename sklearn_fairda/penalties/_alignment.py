@@ -35,8 +35,6 @@ class AlignParameters:
 class AlignmentPenalty(AlignParameters, Penalty):
     """A penalty on equally many rows from each domain, or each class of each."""
 
-    _first: Tensor
-    _second: Tensor
     _weight: Tensor
     _ratios: Tensor | None
     target_shares_: np.ndarray | None
@@ -112,10 +110,8 @@ class AlignmentPenalty(AlignParameters, Penalty):
             )
 
     def _lay_out(self, cells: Cells, context: FitContext) -> None:
-        """Make the buffers that say which cells are compared, and at what weight."""
+        """Make the buffers that say at what weight the cells are compared."""
         pairs = cells.pairs
-        self._keep("_first", pairs[:, 0])
-        self._keep("_second", pairs[:, 1])
         self._keep("_weight", reliability(cells.sizes)[pairs].min(axis=1) / len(pairs))
 
     def _keep(self, name: str, values: np.ndarray) -> None:

@@ -157,7 +157,7 @@ class FitContext:
             points(data.X),
             X_target=tuple(map(points, data.targets)) or None,
             sensitive_features=data.sensitive_features,
-            X_counterfactual=flat and replace(flat, values=points(flat.values)),
+            X_counterfactual=flat and flat.through(points),
             sample_weight=data.sample_weight,
         )
         return replace(self, _data=replace(moved, y=data.y))

@@ -90,15 +90,16 @@ class WDAPenalty(SinkhornParameters, AlignmentPenalty):
             "Lower max_points or batch_size, or merge groups.",
         )
         super()._lay_out(cells, context)
+        self._keep("_first", cells.pairs[:, 0])
+        self._keep("_second", cells.pairs[:, 1])
 
     def forward(
         self, model: Network, batch: Batch, features: Tensor, logits: Tensor
     ) -> Tensor:
         """Return the penalty; the arguments are those of :class:`Penalty`."""
         clouds = self._encode(model, batch, features)[:, : self.max_points]
-        divergences = sinkhorn_divergence(
-            clouds[self._first], clouds[self._second], blur=self.blur, diameter=4.0
-        )
+        first, second = (clouds[self.get_buffer(n)] for n in ("_first", "_second"))
+        divergences = sinkhorn_divergence(first, second, blur=self.blur, diameter=4.0)
         return divergences @ self._weight
 
 

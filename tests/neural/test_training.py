@@ -260,6 +260,16 @@ def test_a_linear_model_reaches_weighted_least_squares():
     assert_allclose(model.predict(X), design @ expected, atol=2)
 
 
+def test_log_probabilities_do_not_underflow():
+    model = RegularizedClassifier(**SMALL).fit(X, Y)
+    assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+    far = 1e6 * X
+    assert model.predict_proba(far).min() == 0
+    logits = model.decision_function(far)
+    expected = logits - logits.max(axis=1, keepdims=True)
+    assert_allclose(model.predict_log_proba(far), expected, atol=1e-6)
+
+
 def test_class_weights_enter_the_label_loss():
     rare = X[:, 1] + np.random.default_rng(1).normal(size=200) > 1.8
     model = RegularizedClassifier(hidden_layer_sizes=(), lr=0.03, max_epochs=30)

@@ -33,7 +33,7 @@ from sklearn_fairda.penalties import (
 )
 from sklearn_fairda.pipeline import FairPipeline
 from sklearn_fairda.text import SentenceEncoder, WordMask
-from sklearn_fairda.text._fine_tuning import callbacks as _text_callbacks
+from sklearn_fairda.text._fine_tuning import checkpoint
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn_fairda.exceptions.DegenerateModelWarning"
@@ -188,6 +188,30 @@ def test_a_generator_makes_one_variant_of_a_text_at_a_time(make, monkeypatch):
     assert len(sizes) > 4 and max(sizes) == 1 and swap.max_variants is None
 
 
+def test_a_generator_finds_its_column_and_every_ready_made_variant_is_checked(make):
+    model = make(penalty=CLPPenalty(), max_epochs=1)
+    expected = model.fit(X, y, X_counterfactual=SWAP).predict_proba(X)
+    by_name = clone(SWAP).set_params(column="text")
+    model.fit(pd.DataFrame({"text": X}), y, X_counterfactual=by_name)
+    assert_array_equal(model.predict_proba(X), expected)
+    variants = [["she"] * 20 + [None], *[[]] * 31]
+    with pytest.raises(ValueError, match="X_counterfactual must hold texts"):
+        model.fit(X, y, X_counterfactual=variants)
+
+
+def test_the_rate_falls_over_the_second_half_of_the_steps(make):
+    rates = []
+
+    class Rate(Callback):
+        def on_batch_end(self, net, **kwargs):
+            rates.append(net.optimizer_.param_groups[0]["lr"])
+
+    make(max_epochs=2, lr=0.04, optimizer=torch.optim.Adam, callbacks=[Rate()]).fit(
+        X, y
+    )
+    assert rates == pytest.approx([0.04] * 5 + [0.03, 0.02, 0.01])
+
+
 def test_a_search_over_a_masked_pipeline(make):
     steps = [("mask", WordMask(["he", "she"], mask="query")), ("clf", make())]
     search = GridSearchCV(FairPipeline(steps), {"clf__lr": [1e-9, 0.02]}, cv=2).fit(
@@ -300,7 +324,7 @@ def interrupted(model, at, *data, **side):
 def test_a_resumed_fit_ends_as_an_unbroken_one(
     make, tmp_path, monkeypatch, seconds, repeated, settings, side
 ):
-    monkeypatch.setattr(_text_callbacks, "_SECONDS_BETWEEN_CHECKPOINTS", seconds)
+    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN_CHECKPOINTS", seconds)
     whole = make(**settings).fit(X, y, **side)
     model = make(checkpoint_dir=tmp_path, callbacks=[Interrupt()], **settings)
     interrupted(model, 10, X, y, **side)
@@ -339,7 +363,7 @@ def test_a_checkpoint_serves_only_its_own_fit(make, plain, tmp_path):
 def test_empty_long_and_foreign_texts(plain):
     assert plain.predict([]).shape == (0,)
     assert_allclose(plain.predict_proba(["", " "]).sum(axis=1), 1)
-    with pytest.warns(UserWarning, match="1 of 2 texts in X .* first at position 1"):
+    with pytest.warns(UserWarning, match="1 of 2 texts .* first at position 1 of X"):
         scores = plain.decision_function(["he flies " * 3, "he flies " * 10_000])
     assert scores[0] == scores[1]
     with pytest.warns(UserWarning, match="multilingual"):

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sentence_transformers import SentenceTransformer
 
+from sklearn_fairda._utils import locks
 from sklearn_fairda.text import SentenceEncoder
-from sklearn_fairda.text._embeddings import lock as _turns
 
 forks = pytest.mark.skipif(
     "fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"
@@ -86,7 +86,7 @@ def test_a_fork_does_not_wait_for_a_batch_that_never_ends(tiny, encoded, monkeyp
         return encode(self, texts, **settings)
 
     monkeypatch.setattr(SentenceTransformer, "encode", stuck)
-    monkeypatch.setattr(_turns, "_LONGEST_WAIT", 0.05)
+    monkeypatch.setattr(locks, "_MOST_SECONDS_BEFORE_FORK", 0.05)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(encoder.transform, ["stuck"])
         try:

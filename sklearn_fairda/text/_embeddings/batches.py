@@ -10,17 +10,17 @@ from sklearn.utils import gen_batches
 from tqdm.auto import tqdm
 
 from ..._migrations.embedding_cache import older_entries
+from ..._utils.locks import ENCODER_LOCK
 from .fingerprint import Fingerprint
-from .lock import TURNS
-from .models import count_tokens, most_tokens
 from .store import Embedding, EmbeddingStore
+from .tokens import count_tokens, most_tokens
 
 _SORTED_TOGETHER = 10_000
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """A loaded model with its settings and its store, for use within one turn."""
+    """A loaded model with its settings and its store, for use under the lock."""
 
     model: Any
     fingerprint: Fingerprint
@@ -49,7 +49,7 @@ class Embedder:
     def _encode(self, texts: list[str]) -> Iterator[tuple[str, Embedding]]:
         """Yield each text with its embedding, stored as soon as it is made."""
         for batch in self._batches(texts):
-            TURNS.allow_fork()
+            ENCODER_LOCK.allow_fork()
             for text in list(batch):
                 if found := self.store.get(self.key(text)):  # another worker's
                     del batch[text]
@@ -74,7 +74,7 @@ class Embedder:
             batches = list(gen_batches(len(part), self.batch_size))
             # The tokens of a long text take some forty times its own memory.
             for rows in batches:
-                TURNS.allow_fork()
+                ENCODER_LOCK.allow_fork()
                 prompted = [self.prompt + text for text in part[rows]]
                 lengths += count_tokens(self.model, prompted)
             order = np.argsort(lengths, kind="stable")

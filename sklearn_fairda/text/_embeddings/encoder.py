@@ -1,7 +1,7 @@
 """Sentence embeddings as a pipeline step that never encodes a text twice."""
 
 import copy
-import os
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -10,28 +10,30 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._data.texts import check_texts
+from ..._data.side_data import check_fit_data
 from ..._utils.devices import cpu_by_default, device_for_prediction, resolve_device
-from ..._utils.estimator import all_or_nothing, forget_fit
+from ..._utils.estimator import all_or_nothing, forget_fit, parameters
+from ..._utils.locks import ENCODER_LOCK
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
 from ..._utils.versioned import Versioned
-from ..._utils.warnings import warn
+from .._inputs import TextInputMixin, read_texts, warn_truncated
 from .batches import Embedder
 from .fingerprint import Fingerprint, fingerprint
-from .lock import TURNS
-from .models import load_model, sentence_transformers
+from .models import DEFAULT_MODEL, is_loaded, load_model
 from .store import open_store
-from .tokens import DEFAULT_MODEL
-
-_ADVICE = "Choose the column with a ColumnTransformer."
+from .tokens import most_tokens
 
 
+@parameters
 class SentenceEncoder(
-    Versioned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+    Versioned,
+    TextInputMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,
 ):
     """Turn texts into embedding vectors with a pretrained sentence-transformers model.
 
@@ -74,26 +76,14 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         The length of an embedding.
     """
 
-    def __init__(
-        self,
-        model_name_or_path: Any = DEFAULT_MODEL,
-        *,
-        revision: str | None = None,
-        prompt: str | None = None,
-        normalize: bool = True,
-        batch_size: int = 32,
-        device: str = "cpu",
-        cache_dir: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.model_name_or_path = model_name_or_path
-        self.revision = revision
-        self.prompt = prompt
-        self.normalize = normalize
-        self.batch_size = batch_size
-        self.device = device
-        self.cache_dir = cache_dir
-        self.verbose = verbose
+    model_name_or_path: Any = field(default=DEFAULT_MODEL, kw_only=False)
+    revision: str | None = None
+    prompt: str | None = None
+    normalize: bool = True
+    batch_size: int = 32
+    device: str = "cpu"
+    cache_dir: Any = None
+    verbose: bool = False
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -111,10 +101,11 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         self : object
             Fitted encoder.
         """
-        check_texts(X, _ADVICE)
+        forget_fit(self)
+        check_fit_data(self, X, read_rows=read_texts)
         self._check_parameters()
         resolve_device(self.device)
-        self.n_features_out_ = self._embed([""])[0].shape[1]
+        self.n_features_out_ = self._embed([""]).shape[1]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -133,7 +124,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
             The embeddings, as float32.
         """
         check_is_fitted(self)
-        texts = check_texts(X, _ADVICE)
+        texts = read_texts(X)
         self._check_parameters()
         require_memory(
             12 * len(texts) * self.n_features_out_,
@@ -142,47 +133,29 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         )
         if not texts:
             return np.empty((0, self.n_features_out_), dtype=np.float32)
-        vectors, truncated = self._embed(texts)
-        if truncated.any():
-            warn(
-                f"{truncated.sum()} of {len(texts)} texts are longer than the model's "
-                "max_seq_length and were truncated, first at position "
-                f"{truncated.argmax()}. A variant that differs only in the truncated "
-                "part gets the same prediction as its original, which is no evidence "
-                "of fairness. Split the texts, or use a model with a larger "
-                "max_seq_length."
-            )
-        return vectors
+        return self._embed(texts)
 
     def _check_parameters(self) -> None:
         check_number("batch_size", self.batch_size, at_least=1, integer=True)
         check_flag("normalize", self.normalize)
-        for name in ("revision", "prompt"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise ValueError(f"{name} must be a string or None; got {value!r}.")
+        if not isinstance(self.prompt, str | None):
+            raise ValueError(f"prompt must be a string or None; got {self.prompt!r}.")
 
     def _model(self) -> tuple[Any, Fingerprint]:
         """The model and its fingerprint."""
         source = self.model_name_or_path
-        if isinstance(source, str | os.PathLike) and os.fspath(source):
-            device = device_for_prediction(self.device)
-            return load_model(os.fspath(source), self.revision, device)
-        if not isinstance(source, sentence_transformers().SentenceTransformer):
+        if not is_loaded(source, self.revision, "SentenceEncoder"):
+            return load_model(source, self.revision, device_for_prediction(self.device))
+        if self.device != "cpu":
             raise ValueError(
-                "model_name_or_path must be a name, a folder or a "
-                f"SentenceTransformer; got {source!r:.60}."
-            )
-        if self.revision is not None or self.device != "cpu":
-            raise ValueError(
-                "revision and device say how to load a model, but model_name_or_path "
-                "is loaded already. Leave them out, and move it with model.to(device)."
+                "device says where to load a model, but model_name_or_path is loaded "
+                "already. Leave device out, and move it with model.to(device)."
             )
         # Hashed at each call, since its owner may have trained it further.
         return source, fingerprint(source)
 
-    def _embed(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The embeddings, and a mask of the truncated texts."""
-        with TURNS.take(), cpu_by_default(), open_store(self.cache_dir) as store:
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        with ENCODER_LOCK.hold(), cpu_by_default(), open_store(self.cache_dir) as store:
             model, identity = self._model()
             prompt = self.prompt
             if prompt is None:
@@ -190,8 +163,10 @@ default="sentence-transformers/all-MiniLM-L6-v2"
             normalize, batch_size = bool(self.normalize), int(self.batch_size)
             embedder = Embedder(model, identity, prompt, normalize, batch_size, store)
             known = embedder.embed(texts, verbose=self.verbose)
-        vectors, truncated = zip(*map(known.get, texts), strict=True)
-        return np.array(vectors, dtype=np.float32), np.array(truncated)
+        cut = [row for row, text in enumerate(texts) if known[text].is_truncated]
+        if cut:
+            warn_truncated(cut, len(texts), most_tokens(model), "X")
+        return np.array([known[text].vector for text in texts], dtype=np.float32)
 
     @property
     def _n_features_out(self) -> int:
@@ -203,11 +178,3 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         copied = copy.deepcopy(self, shared)
         forget_fit(copied)
         return copied
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -11,19 +11,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from ..._utils.params import check_number
+from .._inputs import read_texts
 from .._words.english import plural
 from .._words.inputs import check_words, lexicon_of
 from .._words.language import Language
 from .._words.lexicon import Lexicon
 from .fingerprint import tokenizer_of
-from .tokens import (
-    DEFAULT_MODEL,
-    copy_of_model,
-    embedding_layers,
-    read_texts,
-    token_rows,
-    unknown_token,
-)
+from .models import DEFAULT_MODEL, copy_of_model, embedding_layers
+from .tokens import token_rows, unknown_token
 
 _MOST_TOKENS, _MOST_LETTERS = 16, 30  # of a word
 _MOST_TO_LEARN_FROM = 30_000

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._utils.locks import ENCODER_LOCK
+
 # The format's version is in the name, so releases can share a folder.
 FILE_NAME = "embeddings-v1.sqlite"
 _EMBEDDINGS = """embeddings (
@@ -102,6 +104,9 @@ def _memory_store() -> EmbeddingStore:
 def forget_memory_store() -> None:
     """Start this process's own store again, empty."""
     _memory_store.cache_clear()
+
+
+ENCODER_LOCK.resets.append(forget_memory_store)
 
 
 @contextmanager

@@ -1,71 +1,20 @@
-"""A sentence-transformers model's token ids, and the table of their embeddings."""
+"""How a sentence-transformers model reads a text: its token ids, and their limit."""
 
-import os
-from copy import deepcopy
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from ..._data.texts import check_texts
 from ..._utils.devices import cpu_by_default
-from ..._utils.extras import import_extra
+from ..._utils.locks import ENCODER_LOCK
 from .fingerprint import tokenizer_of
-from .lock import TURNS
-from .models import load_model
-
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-def read_texts(given: Any, name: str = "X") -> list[str]:
-    """The strings of the argument ``name``."""
-    try:
-        return check_texts(given, "Pass only the column that holds the text.")
-    except (TypeError, ValueError) as error:
-        raise type(error)(name + str(error).removeprefix("X")) from None
-
-
-def copy_of_model(source: Any, revision: str | None, needed_by: str) -> Any:
-    """A float32 copy on the CPU of a loaded model, or of one by name or folder."""
-    package = import_extra("sentence_transformers", extra="text", needed_by=needed_by)
-    with TURNS.take(), cpu_by_default():
-        if isinstance(source, str | os.PathLike) and os.fspath(source):
-            source = load_model(os.fspath(source), revision, "cpu")[0]
-        elif not isinstance(source, package.SentenceTransformer):
-            raise ValueError(
-                "model_name_or_path must be a name, a folder or a "
-                f"SentenceTransformer; got {source!r:.60}."
-            )
-        elif revision is not None:
-            raise ValueError(
-                "revision says which version of a model to load, but "
-                "model_name_or_path is loaded already. Leave revision out."
-            )
-        if not embedding_layers(source):
-            raise ValueError(
-                f"{needed_by} needs a PyTorch model with token embeddings, and "
-                "model_name_or_path has none. Use a transformer, or static embeddings."
-            )
-        model = deepcopy(source).cpu().float()
-    tokenizer = tokenizer_of(model)
-    if getattr(tokenizer, "pad_token", "") is None:  # as in GPT-2
-        tokenizer.pad_token = tokenizer.eos_token
-    return model
-
-
-def embedding_layers(model: Any) -> dict[str, Any]:
-    """The model's lookup tables by name; the last is that of the tokens."""
-    from torch import nn
-
-    kinds = (nn.Embedding, nn.EmbeddingBag)
-    found = [pair for pair in model.named_modules() if isinstance(pair[1], kinds)]
-    return dict(sorted(found, key=lambda pair: pair[1].num_embeddings))
 
 
 def model_inputs(model: Any, texts: list[str]) -> dict[str, Any]:
     """What the model's first module takes for these texts."""
-    with TURNS.take(), cpu_by_default():
+    with ENCODER_LOCK.hold(), cpu_by_default():
         return (getattr(model, "preprocess", None) or model.tokenize)(texts)
 
 
@@ -94,3 +43,26 @@ def unknown_token(model: Any) -> int:
     if hasattr(tokenizer, "token_to_id"):  # of the tokenizers package
         unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", "") or "")
     return 0 if unknown is None else unknown + 1
+
+
+def count_tokens(model: Any, texts: list[str]) -> list[int]:
+    """The length of each text; of one that the model cuts, at least one token more."""
+    tokenizer = tokenizer_of(model)
+    if tokenizer is None:
+        return [0] * len(texts)
+    if callable(tokenizer):
+        tokens = tokenizer(texts, truncation=False, verbose=False)["input_ids"]
+    elif hasattr(tokenizer, "encode_batch"):  # of static embeddings, and cuts by itself
+        encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
+        return [len(each) + len(each.overflowing) for each in encodings]
+    else:
+        tokens = map(tokenizer.tokenize, texts)
+    return [len(ids) for ids in tokens]
+
+
+def most_tokens(model: Any) -> float:
+    """The length at which the model cuts a text."""
+    cut = getattr(tokenizer_of(model), "truncation", None) or {}
+    overrides = getattr(model[0], "processing_kwargs", {})
+    limits = cut | overrides.get("common", {}) | overrides.get("text", {})
+    return limits.get("max_length") or model.max_seq_length or math.inf

@@ -9,7 +9,7 @@ from skorch.dataset import Dataset
 
 from ..._neural._batches import Batches, BatchMaker, DeviceRows
 from ..._neural._schedule import Schedule
-from ..._neural._threads import seed_torch
+from ..._neural._session import seed_torch
 from ...penalties import Batch
 from .data import TextData
 from .model import lengths_of
@@ -20,20 +20,24 @@ _BATCHES_SORTED_TOGETHER = 50
 class TextBatches(Batches):
     """Each step's randomness follows from its number, so training can start at any."""
 
+    by_step = True  # since fine-tuning may last only one epoch
+
     def __init__(
         self,
         maker: BatchMaker,
         dataset: Dataset,
         schedule: Schedule,
-        training: bool,
         data: TextData,
+        *,
+        training: bool,
     ) -> None:
-        super().__init__(maker, dataset, schedule, training)
+        super().__init__(maker, dataset, schedule, training=training)
         self.data, self.lengths = data, lengths_of(data.X)
-        self.n_steps = -(-len(self.rows) // schedule.batch_size)
         if not training:
             self.rows = self._by_length(self.rows)
             return
+        if data.checkpoint is not None:
+            self.step = data.checkpoint.saved.get("step", self.step)
         # These two are drawn here, not by the maker.
         self.has_variants, self.targets = maker.variants is not None, maker.targets
         maker.variants, maker.targets = None, []
@@ -47,7 +51,9 @@ class TextBatches(Batches):
         """The rows of each step of an epoch, which is counted within this call."""
         size, seed = self.schedule.batch_size, self.schedule.seed
         rng = np.random.default_rng([seed, self.schedule.first_step, epoch, 0])
-        order = np.resize(rng.permutation(self.rows), self.n_steps * size)
+        order = np.resize(
+            rng.permutation(self.rows), self.schedule.steps_per_epoch * size
+        )
         together = _BATCHES_SORTED_TOGETHER * size
         parts = np.split(order, range(together, len(order), together))
         batches = np.concatenate([self._by_length(part) for part in parts])
@@ -57,7 +63,7 @@ class TextBatches(Batches):
         if not self.training:
             yield from super().__iter__()
             return
-        epoch, done = divmod(self.step - self.schedule.first_step, self.n_steps)
+        epoch, done = divmod(self.n_made, self.schedule.steps_per_epoch)
         device = self.maker.device
         for rows in self.rows_of_steps(epoch)[done:]:
             rng = np.random.default_rng([self.schedule.seed, self.step, 0, 1])
@@ -76,6 +82,9 @@ class TextBatches(Batches):
         self, batch: Batch, rows: np.ndarray, rng: np.random.Generator
     ) -> None:
         drawn = self.data.draw_variants(rows, rng)
+        if drawn.is_empty:
+            batch.X_counterfactual = batch.X
+            return
         picked = np.arange(len(rows))
         picked[drawn.rows] = len(rows) + np.arange(len(drawn.rows))
         both = sparse.vstack([self.data.X[rows], drawn.values], format="csr")

@@ -1,15 +1,13 @@
 """A pretrained text encoder and its head, trained together on strings."""
 
+import math
 import os
-from copy import deepcopy
 from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
 import torch
-from sklearn.base import clone
-from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import EarlyStopping
 from skorch.dataset import Dataset
@@ -20,23 +18,19 @@ from ..._neural import _session as session
 from ..._neural._batches import Batches, BatchMaker
 from ..._neural._core import AnyPenalty
 from ..._neural._estimator import Labels, Start
+from ..._neural._model import run_network
 from ..._neural._schedule import Schedule
 from ..._neural._tasks import NeuralClassifier
-from ..._utils.devices import cpu_by_default, device_for_prediction
+from ..._utils.devices import device_for_prediction
 from ..._utils.estimator import parameters
 from ..._utils.params import check_flag, check_number
 from ...penalties import Penalty
+from ...penalties._network import Network
 from .._embeddings.fingerprint import fingerprint
-from .._embeddings.tokens import DEFAULT_MODEL, copy_of_model, read_texts
+from .._embeddings.models import DEFAULT_MODEL, copy_of_model
+from .._inputs import TextInputMixin, read_texts
 from .batches import TextBatches
-from .callbacks import (
-    Checkpoint,
-    StepAnnealing,
-    StepBar,
-    StepCallback,
-    checkpoint_path,
-    read_checkpoint,
-)
+from .checkpoint import Checkpoint, CheckpointFile
 from .data import TextData, check_text_data
 from .model import TextNetwork, TokenEncoder, lengths_of
 
@@ -48,7 +42,7 @@ _INCIDENTAL = ("model_name_or_path", "checkpoint_dir", "device", "verbose", "cal
 
 
 @parameters
-class FineTunedTextClassifier(NeuralClassifier):
+class FineTunedTextClassifier(TextInputMixin, NeuralClassifier):
     """A text classifier that fine-tunes a pretrained encoder, with any penalty.
 
     It adds a linear head to a copy of the encoder, and trains both to minimise
@@ -133,9 +127,9 @@ random_state
     cuda_graph: ClassVar[bool] = False  # type: ignore[misc]
     compile: ClassVar[bool] = False  # type: ignore[misc]
 
+    _layer_parameters = "model_name_or_path, revision or max_seq_length"
     _make_penalty = AnyPenalty._make_penalty
     _draws_variants = True  # so a FairPipeline hands over its generator
-    _checkpoint = None  # only during a fit
 
     def fit(
         self,
@@ -190,10 +184,6 @@ random_state
         check_number("max_seq_length", length, at_least=3, integer=True, also=[None])
         if str(self.mixed_precision) != "auto":
             check_flag("mixed_precision, unless it is 'auto',", self.mixed_precision)
-        if not isinstance(self.revision, str | None):
-            raise ValueError(
-                f"revision must be a string or None; got {self.revision!r}."
-            )
         if not isinstance(folder := self.checkpoint_dir, str | os.PathLike | None):
             raise ValueError(
                 f"checkpoint_dir must be a folder or None; got {folder!r}."
@@ -204,28 +194,21 @@ random_state
                 "model_name_or_path. Pass a loaded model with that setting."
             )
 
-    def _read_rows(
-        self, X: Any, y: Any, side: dict[str, Any]
-    ) -> tuple[FitData, tuple[int, ...]]:
+    def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> TextData:
         read_texts(X)  # before a model is loaded
-        if not hasattr(self, "net_"):
+        if hasattr(self, "net_"):
+            encoder = self.net_.module_.encoder
+        else:
             name = type(self).__name__
             with torch.inference_mode(False):
                 model = copy_of_model(self.model_name_or_path, self.revision, name)
                 encoder = TokenEncoder(model, self.max_seq_length)
-        elif self._describe_layers() == self._layout:
-            encoder = self.net_.module_.encoder
-        else:
-            raise ValueError(
-                "model_name_or_path, revision or max_seq_length changed, so training "
-                "cannot continue. Call fit with warm_start=False."
-            )
         data = check_text_data(self, encoder, X, y, side)
-        if self.checkpoint_dir is not None:
-            path = checkpoint_path(self.checkpoint_dir, self._identify_fit(data))
-            self._checkpoint = Checkpoint(path, read_checkpoint(path))
-            self._seed = self._checkpoint.saved.get("seed", self._seed)
-        return data, ()
+        if self.checkpoint_dir is None:
+            return data
+        checkpoint = CheckpointFile(self.checkpoint_dir, self._identify_fit(data))
+        self._seed = checkpoint.saved.get("seed", self._seed)
+        return replace(data, checkpoint=checkpoint)
 
     def _identify_fit(self, data: TextData) -> str:
         """A hash of all that decides the result."""
@@ -236,13 +219,14 @@ random_state
             settings["random_state"] = None  # each fit moves its state on
         sample = [] if data.variants is None else [data.variants.values]
         rows = [(m.data, m.indptr) for m in (data.X, *data.targets, *sample)]
-        ready_made = data.variants_named
+        variants = data.raw.variants
+        is_ready_made = variants is not None and variants.generator is None
         facts = (
             sorted((name, str(value)) for name, value in settings.items()),
             [type(each).__name__ for each in self.callbacks or ()],
             fingerprint(data.encoder.model).full,
             repr(data.y.tolist()),
-            ready_made and (repr(ready_made.values), ready_made.rows),
+            variants and is_ready_made and (repr(variants.values), variants.rows),
             data.groups and data.groups.codes,
         )
         return joblib.hash((facts, rows, data.sample_weight))
@@ -250,51 +234,43 @@ random_state
     def _describe_layers(self) -> str:
         return repr((self.model_name_or_path, self.revision, self.max_seq_length))
 
-    def _begin(self, data: Any, labels: Labels, row_shape: tuple[int, ...]) -> Start:
-        self._layout = self._describe_layers()
-        model = TextNetwork(data.encoder, labels.n_outputs)
-        return Start(model, clone(self._make_penalty(), safe=False))
+    def _auto_epochs(self, steps_per_epoch: int) -> int:
+        fewest = _EPOCHS_TO_STOP_IN if self.early_stopping else 1
+        return max(math.ceil(_ENOUGH_STEPS / steps_per_epoch), fewest)
+
+    def _build_network(self, X: Any, data: Any, n_outputs: int) -> Network:
+        return TextNetwork(data.encoder, n_outputs)
 
     def _run_epochs(
-        self,
-        start: Start,
-        data: FitData,
-        labels: Labels,
-        schedule: Schedule,
-        device: str,
+        self, start: Start, data: Any, labels: Labels, schedule: Schedule, device: str
     ) -> None:
-        if self.max_epochs == "auto":
-            n_steps = -(-len(schedule.train_rows) // schedule.batch_size)
-            fewest = _EPOCHS_TO_STOP_IN if self.early_stopping else 1
-            n_epochs = max(-(-_ENOUGH_STEPS // n_steps), fewest)
-            last_step = schedule.first_step + n_epochs * n_steps
-            schedule = replace(schedule, n_epochs=n_epochs, last_step=last_step)
         encoder: Any = start.model.encoder
         encoder.mixed_precision = self.mixed_precision
         super()._run_epochs(start, data, labels, schedule, device)
-        # These hold the texts, and copies of the weights.
-        net, spent = self.net_, (StepCallback, EarlyStopping)
-        net.callbacks = None
-        net.callbacks_ = [c for c in net.callbacks_ if not isinstance(c[1], spent)]
+        # These hold copies of the weights.
+        self.net_.drop_callbacks(EarlyStopping)
         if not self.warm_start:
-            net.optimizer_.state.clear()
-        if self._checkpoint is not None:
-            self._checkpoint.path.unlink(missing_ok=True)
-            del self._checkpoint
+            self.net_.optimizer_.state.clear()
+        if data.checkpoint is not None:
+            data.checkpoint.path.unlink(missing_ok=True)
 
     def _make_batches(
-        self, maker: BatchMaker, dataset: Dataset, schedule: Schedule, data: Any
-    ) -> list[Batches]:
-        return [TextBatches(maker, dataset, schedule, f, data) for f in (True, False)]
+        self,
+        maker: BatchMaker,
+        dataset: Dataset,
+        schedule: Schedule,
+        data: Any,
+        *,
+        training: bool,
+    ) -> Batches:
+        return TextBatches(maker, dataset, schedule, data, training=training)
 
-    def _all_callbacks(self) -> list[Any]:
-        by_step = {session.Annealing: StepAnnealing, session.EpochBar: StepBar}
-        callbacks = [
-            by_step[type(each)]() if type(each) in by_step else each
-            for each in super()._all_callbacks()
-        ]
-        # Last, since the others start afresh when training begins.
-        return callbacks + ([self._checkpoint] if self._checkpoint else [])
+    def _make_callbacks(self, train: Any) -> list[Any]:
+        callbacks = super()._make_callbacks(train)
+        if (file := train.data.checkpoint) is not None:
+            # Last, since the others start afresh when training begins.
+            callbacks.append(Checkpoint(train, file))
+        return callbacks
 
     def _warn_if_degenerate(self, data: FitData) -> None:
         """Check a few rows of each class, at about 1% of the cost of training."""
@@ -320,33 +296,21 @@ random_state
 
     def _run_tokens(self, rows: Any, *, encode: bool = False) -> np.ndarray:
         """Equal rows are run once, so that they get exactly the same answer."""
-        model, device = self.net_.module_.eval(), device_for_prediction(self.device)
-        width = model.head.in_features if encode else model.head.out_features
-        result = np.empty((rows.shape[0], width))
-        if not len(result):
-            return result
+        model, device = self.net_.module_, device_for_prediction(self.device)
+        if not rows.shape[0]:
+            head = model.head
+            return np.empty((0, head.in_features if encode else head.out_features))
         seen: dict[bytes, int] = {}
         tokens = np.split(rows.data, rows.indptr[1:-1])
         first = [seen.setdefault(ids.tobytes(), row) for row, ids in enumerate(tokens)]
         distinct = np.array([*seen.values()])
         order = distinct[np.argsort(lengths_of(rows)[distinct], kind="stable")]
-        model = model if device == "cpu" else deepcopy(model).to(device)
-        part = model.encoder if encode else model
-        with torch.no_grad(), cpu_by_default():
-            for batch in gen_batches(len(order), self.batch_size_):
-                result[order[batch]] = (
-                    part(model.inputs(rows[order[batch]])).cpu().numpy()
-                )
-        return result[first]
+        found = run_network(model, rows[order], device, self.batch_size_, encode=encode)
+        places = np.empty(len(first), dtype=np.intp)
+        places[order] = np.arange(len(order))
+        return found[places[first]]
 
     @property
     def encoder_(self) -> Any:
         """The fine-tuned ``SentenceTransformer``. Its ``save`` writes a folder."""
         return self.net_.module_.encoder.model
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = True
-        tags.input_tags.sparse = tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -8,19 +8,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..._data.rows import Matrix
+from ..._utils.locks import ENCODER_LOCK
 from ..._utils.params import resolve_auto
 from ..._utils.versioned import Versioned
 from ..._utils.warnings import warn
 from ...penalties._network import Network
 from .._embeddings.fingerprint import tokenizer_of
-from .._embeddings.lock import TURNS
-from .._embeddings.models import count_tokens, most_tokens
+from .._embeddings.models import embedding_layers
 from .._embeddings.tokens import (
-    embedding_layers,
+    count_tokens,
     model_inputs,
+    most_tokens,
     token_rows,
     unknown_token,
 )
+from .._inputs import warn_truncated
 
 _MOST_TOKENS = 8192  # for a model that has no limit of its own
 _TOKENIZED_TOGETHER = 32
@@ -32,8 +34,6 @@ class TokenEncoder(Versioned, nn.Module):
     A row holds each id plus 1 and then zeros, so that a corpus is a sparse matrix.
     """
 
-    mixed_precision: bool | str = "auto"
-
     def __init__(self, model: Any, max_seq_length: int | None) -> None:
         super().__init__()
         limit = min(most_tokens(model), _MOST_TOKENS)
@@ -42,6 +42,7 @@ class TokenEncoder(Versioned, nn.Module):
                 f"max_seq_length={max_seq_length} is more than the {limit} tokens that "
                 "the model reads. Lower it, or choose another model."
             )
+        self.mixed_precision: bool | str = "auto"
         self.width = int(max_seq_length or limit)
         if callable(tokenizer_of(model)):  # it then keeps the closing token of a cut
             model.max_seq_length = self.width
@@ -67,18 +68,12 @@ class TokenEncoder(Versioned, nn.Module):
 
     def _warn_of_cuts(self, texts: list[str], rows: Matrix, name: str) -> None:
         full = np.flatnonzero(lengths_of(rows) == self.width)
-        with TURNS.take():
+        with ENCODER_LOCK.hold():
             cut = [
                 i for i in full if count_tokens(self.model, [texts[i]])[0] > self.width
             ]
         if cut:
-            warn(
-                f"{len(cut)} of {len(texts)} texts in {name} are longer than "
-                f"max_seq_length ({self.width} tokens) and were truncated, first at "
-                f"position {cut[0]}. A variant that differs only in the truncated part "
-                "gets the same prediction, which is no evidence of fairness. Shorten "
-                "the texts, or raise max_seq_length if the model allows it."
-            )
+            warn_truncated(cut, len(texts), self.width, name)
 
     def _warn_of_unknown_words(self, texts: list[str], rows: Matrix, name: str) -> None:
         if not (unknown := unknown_token(self.model)):

@@ -1,11 +1,13 @@
-"""The ``words`` and the texts that ``WordSwap`` and ``WordMask`` are given."""
+"""What ``WordSwap`` and ``WordMask`` share: their ``words``, and their texts."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import field
 from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.utils import Tags
 
 from ..._data.rows import (
     as_table,
@@ -16,8 +18,12 @@ from ..._data.rows import (
     take_columns,
     take_rows,
 )
+from ..._data.side_data import check_fit_data
 from ..._data.texts import check_texts
+from ..._utils.estimator import forget_fit, parameters
+from ..._utils.versioned import Versioned
 from ..._utils.warnings import warn
+from .._inputs import TextInputMixin
 from .language import Language
 from .lexicon import Lexicon, spelling_of
 from .lists import GENDER, IDENTITY, ONLY_CAPITALISED
@@ -25,41 +31,58 @@ from .lists import GENDER, IDENTITY, ONLY_CAPITALISED
 _BUILT_IN = {"gender": GENDER, "identity": [IDENTITY]}
 
 
-def lexicon_of(sets: list[list[str]], language: Language, *, plurals: bool) -> Lexicon:
-    """The lexicon that swaps the terms of ``sets``."""
-    ambiguous = ONLY_CAPITALISED if sets is GENDER else ()
-    return Lexicon(sets, language, plurals=plurals, only_capitalised=ambiguous)
+@parameters
+class WordStep(Versioned, TextInputMixin):
+    """Rewrites listed terms in texts, or in one column of a table; learns nothing."""
 
+    words: Any = field(kw_only=False)
+    column: str | int | None = None
+    language: str = "en"
 
-def texts_of(X: Any, column: Any) -> list[str]:
-    """The text of each row."""
-    if not isinstance(column, str | Integral | None):
-        raise ValueError(f"column must be one name or position; got {column!r}.")
-    if column is not None:
-        X = take_columns(X, column, "column")
-    return check_texts(X, "Name the one that holds the text with column=.")
+    def _check_fit_data(self: Any, X: Any) -> None:
+        forget_fit(self)
+        check_fit_data(self, X, read_rows=lambda rows, name: self._texts_of(rows))
 
+    def _texts_of(self, X: Any) -> list[str]:
+        """The text of each row."""
+        if not isinstance(column := self.column, str | Integral | None):
+            raise ValueError(f"column must be one name or position; got {column!r}.")
+        if column is not None:
+            X = take_columns(X, column, "column")
+        return check_texts(X, "Name the one that holds the text with column=.")
 
-def with_texts(X: Any, column: Any, texts: list[str], rows: np.ndarray) -> Any:
-    """These rows of ``X``, in its form, with ``texts`` in place of their own."""
-    if is_series(X):
-        return _series_like(nw.from_native(X, series_only=True), texts).to_native()
-    if column is None and not is_frame(X):
-        if isinstance(X, list | tuple) and all(isinstance(row, str) for row in X):
-            return texts
-        return np.array(texts, dtype=object).reshape(-1, *np.shape(X[:0])[1:])
-    table = take_rows(as_table(X, "column"), rows)
-    (position,) = find_columns(column or 0, column_names(X), table.shape[1], "column")
-    if is_frame(table):
-        frame = nw.from_native(table)
-        return frame.with_columns(_series_like(frame[:, position], texts)).to_native()
-    table = table.astype(object)
-    table[:, position] = texts
-    return table.tolist() if isinstance(X, list | tuple) else table
+    def _with_texts(self, X: Any, texts: list[str], rows: np.ndarray) -> Any:
+        """These rows of ``X``, in its form, with ``texts`` in place of their own."""
+        if is_series(X):
+            return _series_like(nw.from_native(X, series_only=True), texts).to_native()
+        if self.column is None and not is_frame(X):
+            if isinstance(X, list | tuple) and all(isinstance(row, str) for row in X):
+                return texts
+            return np.array(texts, dtype=object).reshape(-1, *np.shape(X[:0])[1:])
+        table, names = take_rows(as_table(X, "column"), rows), column_names(X)
+        (position,) = find_columns(self.column or 0, names, table.shape[1], "column")
+        if is_frame(table):
+            frame = nw.from_native(table)
+            rewritten = _series_like(frame[:, position], texts)
+            return frame.with_columns(rewritten).to_native()
+        table = table.astype(object)
+        table[:, position] = texts
+        return table.tolist() if isinstance(X, list | tuple) else table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
 
 
 def _series_like(series: Any, texts: list[str]) -> Any:
     return nw.new_series(series.name, texts, nw.String(), backend=series.implementation)
+
+
+def lexicon_of(sets: list[list[str]], language: Language, *, plurals: bool) -> Lexicon:
+    """The lexicon that swaps the terms of ``sets``."""
+    ambiguous = ONLY_CAPITALISED if sets is GENDER else ()
+    return Lexicon(sets, language, plurals=plurals, only_capitalised=ambiguous)
 
 
 def check_words(words: Any, language: Language, fewest: int = 2) -> list[list[str]]:

@@ -58,7 +58,7 @@ class Lexicon:
         plurals: bool,
         only_capitalised: Collection[str] = (),
     ) -> None:
-        self.language = language
+        self.sets, self.language = sets, language
         self._only_capitalised = only_capitalised
         self.terms: dict[tuple[str, ...], list[Term]] = {}
         # Listed words come first: they win over another word's plural.
@@ -71,6 +71,11 @@ class Lexicon:
                         self.terms.setdefault(key, []).append(term)
         self._first_tokens = {key[0] for key in self.terms}
         self._longest = max(map(len, self.terms))
+
+    def listed_terms(self) -> dict[tuple[str, ...], str]:
+        """The distinct terms as they were listed, by their spellings."""
+        listed = (word for words in self.sets for word in words)
+        return {spelling_of(word, self.language): word for word in listed}
 
     def split(self, text: str) -> tuple[list[re.Match[str]], list[str]]:
         """The tokens of ``text``, and each in the form that keys ``terms``."""

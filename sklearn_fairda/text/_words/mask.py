@@ -6,18 +6,17 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 
-from ..._data.rows import as_array, column_names, is_series
-from ..._utils.estimator import all_or_nothing, forget_fit
-from ..._utils.versioned import Versioned
-from .inputs import check_words, texts_of, with_texts
+from ..._data.rows import is_series
+from ..._utils.estimator import all_or_nothing, parameters
+from .inputs import WordStep, check_words
 from .language import Language
 from .lists import GENDER, NEUTRAL_OF_GENDER
 from .masking import Masker
 
 
-class WordMask(Versioned, TransformerMixin, BaseEstimator):
+@parameters
+class WordMask(WordStep, TransformerMixin, BaseEstimator):
     """Replace the listed terms by one word, so that no later step can tell them apart.
 
     After masking, a text is identical to all the variants that ``WordSwap`` makes of it
@@ -49,18 +48,7 @@ class WordMask(Versioned, TransformerMixin, BaseEstimator):
     ['Their child thanked Mx Lee.']
     """
 
-    def __init__(
-        self,
-        words: Any,
-        *,
-        mask: str | Sequence[str] | None = None,
-        column: str | int | None = None,
-        language: str = "en",
-    ) -> None:
-        self.words = words
-        self.mask = mask
-        self.column = column
-        self.language = language
+    mask: str | Sequence[str] | None = None
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -79,12 +67,11 @@ class WordMask(Versioned, TransformerMixin, BaseEstimator):
             Fitted mask.
         """
         self._masker()
-        texts_of(X, self.column)
-        forget_fit(self)
-        names = [X.name] if is_series(X) else column_names(X)
-        if names and all(isinstance(name, str) and name for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
-        self.n_features_in_ = len(names) if names else (*as_array(X).shape, 1)[1]
+        self._check_fit_data(X)
+        if not hasattr(self, "n_features_in_"):  # bare texts count as one column
+            self.n_features_in_ = 1
+            if is_series(X) and isinstance(X.name, str) and X.name:
+                self.feature_names_in_ = np.array([X.name], dtype=object)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -101,10 +88,10 @@ class WordMask(Versioned, TransformerMixin, BaseEstimator):
             The masked texts, in the same kind of container as ``X`` and with the same
             index. In a table, the other columns keep their values.
         """
-        masker, texts = self._masker(), texts_of(X, self.column)
+        masker, texts = self._masker(), self._texts_of(X)
         masked = {text: masker(text) for text in dict.fromkeys(texts)}
         rows = np.arange(len(texts))
-        result = with_texts(X, self.column, [masked[text] for text in texts], rows)
+        result = self._with_texts(X, [masked[text] for text in texts], rows)
         if nw.dependencies.is_pandas_like_series(X):
             result.index = X.index
         return result
@@ -145,11 +132,3 @@ class WordMask(Versioned, TransformerMixin, BaseEstimator):
                 f"{len(sets)} set(s) of words; got {self.mask!r:.80}."
             )
         return Masker(sets, list(masks), language)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.input_tags.string = tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -5,19 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 
-from ..._utils.estimator import all_or_nothing
+from ..._utils.estimator import all_or_nothing, parameters
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
-from ..._utils.versioned import Versioned
-from .inputs import check_words, lexicon_of, texts_of, with_texts
+from .inputs import WordStep, check_words, lexicon_of
 from .language import Language
 from .lexicon import Lexicon, spelling_of
 
 
-class WordSwap(Versioned, BaseEstimator):
+@parameters
+class WordSwap(WordStep, BaseEstimator):
     """Make variants of texts by swapping terms for other terms of the same set.
 
     A variant is a copy of a text that should get the same prediction, such as "She is a
@@ -78,22 +77,9 @@ class WordSwap(Versioned, BaseEstimator):
     (['His daughter thanked him.'], array([1]))
     """
 
-    def __init__(
-        self,
-        words: Any,
-        *,
-        column: str | int | None = None,
-        language: str = "en",
-        plurals: bool = True,
-        max_variants: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.words = words
-        self.column = column
-        self.language = language
-        self.plurals = plurals
-        self.max_variants = max_variants
-        self.random_state = random_state
+    plurals: bool = True
+    max_variants: int | None = None
+    random_state: Any = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -111,7 +97,9 @@ class WordSwap(Versioned, BaseEstimator):
         self : object
             Fitted generator.
         """
-        self.terms_ = list(self._read(X)[2].values())
+        terms = self._lexicon().listed_terms()
+        self._check_fit_data(X)
+        self.terms_ = list(terms.values())
         return self
 
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
@@ -131,7 +119,7 @@ class WordSwap(Versioned, BaseEstimator):
             For each variant, the position in ``X`` of the row that it was made from.
             The positions are in increasing order.
         """
-        texts, lexicon, _ = self._read(X)
+        lexicon, texts = self._lexicon(), self._texts_of(X)
         seed = own_generator(self.random_state).randint(2**31)
         plans = {}
         for text in dict.fromkeys(texts):
@@ -149,7 +137,7 @@ class WordSwap(Versioned, BaseEstimator):
         }
         rows = np.repeat(np.arange(len(texts)), [len(made[text]) for text in texts])
         variants = [variant for text in texts for variant in made[text]]
-        return with_texts(X, self.column, variants, rows), rows
+        return self._with_texts(X, variants, rows), rows
 
     def membership(self, X: Any) -> np.ndarray:
         """Find which terms each text contains, in the singular or the plural.
@@ -166,7 +154,8 @@ class WordSwap(Versioned, BaseEstimator):
             only where it would be swapped. For example, "african american" does not
             also count as "american".
         """
-        texts, lexicon, terms = self._read(X)
+        lexicon, texts = self._lexicon(), self._texts_of(X)
+        terms = lexicon.listed_terms()
         columns = {spelling: column for column, spelling in enumerate(terms)}
         holds = np.zeros((len(texts), len(terms)), dtype=bool)
         for row, text in enumerate(texts):
@@ -175,18 +164,15 @@ class WordSwap(Versioned, BaseEstimator):
                 holds[row, columns[spelling]] = True
         return holds
 
-    def _read(self, X: Any) -> tuple[list[str], Lexicon, dict[tuple[str, ...], str]]:
-        """The texts, the lexicon, and the distinct terms by their spellings."""
+    def _lexicon(self) -> Lexicon:
+        """Check the parameters, and index the terms."""
         language = Language(self.language)
         sets = check_words(self.words, language)
         check_flag("plurals", self.plurals)
         cap = self.max_variants
         check_number("max_variants", cap, at_least=1, integer=True, also=[None])
         own_generator(self.random_state)
-        texts = texts_of(X, self.column)
-        lexicon = lexicon_of(sets, language, plurals=self.plurals)
-        terms = {spelling_of(word, language): word for words in sets for word in words}
-        return texts, lexicon, terms
+        return lexicon_of(sets, language, plurals=self.plurals)
 
     def _draw(self, steps: range, text: str, seed: int) -> range | list[int]:
         """At most ``max_variants`` of the steps, whatever the other rows are."""
@@ -194,11 +180,3 @@ class WordSwap(Versioned, BaseEstimator):
             return steps
         rng = np.random.default_rng([seed, zlib.crc32(text.encode())])
         return sorted(rng.choice(steps, self.max_variants, replace=False).tolist())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.input_tags.string = True
-        tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        return tags
