@@ -1,11 +1,14 @@
 """What all steps that take texts share: reading them, and saying so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.utils import Tags
 
+from .._data.side_data import check_fit_data
 from .._data.texts import check_texts
+from .._utils.estimator import forget_fit
 from .._utils.warnings import warn
 
 
@@ -28,6 +31,14 @@ def read_texts(given: Any, name: str = "X") -> list[str]:
         return check_texts(given, advice)
     except (TypeError, ValueError) as error:
         raise type(error)(name + str(error).removeprefix("X")) from None
+
+
+def check_fit_texts(step: Any, X: Any, read: Callable[[Any], list[str]]) -> None:
+    """Validate the ``X`` of a step that learns nothing, and so may be given no text."""
+    forget_fit(step)
+    if isinstance(X, list | tuple) and not X:
+        X = np.empty(0, dtype=object)  # scikit-learn would look at a list's first row
+    check_fit_data(step, X, read_rows=lambda rows, name: read(rows))
 
 
 def warn_truncated(

@@ -12,14 +12,13 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ..._data.side_data import check_fit_data
 from ..._utils.devices import cpu_by_default, device_for_prediction, resolve_device
 from ..._utils.estimator import all_or_nothing, forget_fit, parameters
 from ..._utils.locks import ENCODER_LOCK
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
 from ..._utils.versioned import Versioned
-from .._inputs import TextInputMixin, read_texts, warn_truncated
+from .._inputs import TextInputMixin, check_fit_texts, read_texts, warn_truncated
 from .batches import Embedder
 from .fingerprint import Fingerprint, fingerprint
 from .models import DEFAULT_MODEL, is_loaded, load_model
@@ -101,8 +100,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         self : object
             Fitted encoder.
         """
-        forget_fit(self)
-        check_fit_data(self, X, read_rows=read_texts)
+        check_fit_texts(self, X, read_texts)
         self._check_parameters()
         resolve_device(self.device)
         self.n_features_out_ = self._embed([""]).shape[1]

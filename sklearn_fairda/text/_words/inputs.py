@@ -18,9 +18,8 @@ from ..._data.rows import (
     take_columns,
     take_rows,
 )
-from ..._data.side_data import check_fit_data
 from ..._data.texts import check_texts
-from ..._utils.estimator import forget_fit, parameters
+from ..._utils.estimator import parameters
 from ..._utils.versioned import Versioned
 from ..._utils.warnings import warn
 from .._inputs import TextInputMixin
@@ -38,10 +37,6 @@ class WordStep(Versioned, TextInputMixin):
     words: Any = field(kw_only=False)
     column: str | int | None = None
     language: str = "en"
-
-    def _check_fit_data(self: Any, X: Any) -> None:
-        forget_fit(self)
-        check_fit_data(self, X, read_rows=lambda rows, name: self._texts_of(rows))
 
     def _texts_of(self, X: Any) -> list[str]:
         """The text of each row."""

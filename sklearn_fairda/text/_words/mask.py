@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._data.rows import is_series
 from ..._utils.estimator import all_or_nothing, parameters
+from .._inputs import check_fit_texts
 from .inputs import WordStep, check_words
 from .language import Language
 from .lists import GENDER, NEUTRAL_OF_GENDER
@@ -67,7 +68,7 @@ class WordMask(WordStep, TransformerMixin, BaseEstimator):
             Fitted mask.
         """
         self._masker()
-        self._check_fit_data(X)
+        check_fit_texts(self, X, self._texts_of)
         if not hasattr(self, "n_features_in_"):  # bare texts count as one column
             self.n_features_in_ = 1
             if is_series(X) and isinstance(X.name, str) and X.name:

@@ -10,6 +10,7 @@ from ..._utils.estimator import all_or_nothing, parameters
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
+from .._inputs import check_fit_texts
 from .inputs import WordStep, check_words, lexicon_of
 from .language import Language
 from .lexicon import Lexicon, spelling_of
@@ -98,7 +99,7 @@ class WordSwap(WordStep, BaseEstimator):
             Fitted generator.
         """
         terms = self._lexicon().listed_terms()
-        self._check_fit_data(X)
+        check_fit_texts(self, X, self._texts_of)
         self.terms_ = list(terms.values())
         return self
 
