@@ -36,7 +36,8 @@ from sklearn_fairda import (
     pipeline, plotting, stability, text,
 )
 data = datasets.make_factor_model(100, random_state=0)
-fairda.StableFairSVC().fit(data.X, data.y, sensitive_features=data.sensitive_features)
+for machine in (fairda.StableFairSVC(), fairda.StableFairRidgeClassifier()):
+    machine.fit(data.X, data.y, sensitive_features=data.sensitive_features)
 fairda.LaplacianFairClassifier(kernel="rbf").fit(data.X, data.y).predict(data.X)
 fairda.CORALClassifier().fit(data.X, data.y, X_target=data.X)
 counterfactuals.ProxySwap([0]).fit(data.X, data.y).generate(data.X)

@@ -4,7 +4,6 @@ import joblib
 import numpy as np
 import pytest
 
-from tests.conformance.catalogue import data_for
 from tests.stored.store import FOLDER
 
 pytest.importorskip("sklearn", minversion="1.9")  # its own pickles do not go back
@@ -20,7 +19,6 @@ def test_it_had_no_automatic_weight_decay():
 
 
 def test_the_longest_move_is_twice_the_radius_of_its_rows():
-    model = stored("SenSeIClassifier")["model"]
-    X = data_for(type(model))[0]
-    radius = np.sqrt(X.var(axis=0).sum())
-    assert model.penalty_.max_move_ == pytest.approx(2 * radius)
+    file = stored("SenSeIClassifier")
+    radius = np.sqrt(file["X"].var(axis=0).sum())
+    assert file["model"].penalty_.max_move_ == pytest.approx(2 * radius)

@@ -1,7 +1,12 @@
+import os
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
+
+from sklearn_fairda._utils.locks import ENCODER_LOCK, TRAINING_LOCK
 
 FORK_DURING_A_FIT = """
 import os, signal, threading, warnings
@@ -35,3 +40,30 @@ os._exit(int(not is_fitting.wait(100)))
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_child_that_is_forked_during_a_fit_can_fit():
     subprocess.run([sys.executable, "-c", FORK_DURING_A_FIT], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_waits_only_one_step_for_a_fit_that_tokenizes():
+    started, done = threading.Event(), threading.Event()
+
+    def fine_tune():
+        with TRAINING_LOCK.hold(), TRAINING_LOCK.hold():  # as a fit within a fit
+            while not done.is_set():
+                started.set()
+                time.sleep(0.05)
+                with ENCODER_LOCK.hold():
+                    pass
+                TRAINING_LOCK.allow_fork()
+
+    thread = threading.Thread(target=fine_tune)
+    thread.start()
+    started.wait()
+    before = time.monotonic()
+    if not (child := os.fork()):
+        os._exit(0)
+    waited = time.monotonic() - before
+    done.set()
+    thread.join()
+    os.waitpid(child, 0)
+    assert waited < 8  # it would give up after 10 seconds
