@@ -27,63 +27,26 @@ OLD_CLASSES[f"{PACKAGE}.audit._report"]["ModelResult"] = lambda: _ModelResult
 
 
 def _today(name: str) -> Any:
-    return resolve_name(f"{PACKAGE}.audit._report.{name}")
+    return resolve_name(f"{PACKAGE}.audit._report.results:{name}")
 
 
 @upgrade("ComparisonReport")
 def _into_one_table(state: State) -> None:
     models, facts = state.pop("_results"), state.pop("_facts")
-    state["_results"] = _today("results:Results")(
-        scores=_today("table:ScoreTable")(
+    classes = facts["classes"] or []
+    positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
+    has_groups = any(old.group_rates for old in models.values())
+    state["_results"] = _today("Results")(
+        scores=_today("ScoreTable")(
             score
             for name, old in models.items()
             for score in _scores(name, old, facts.get("baseline"))
         ),
         models={name: _notes(name, old, facts) for name, old in models.items()},
-        audits={name: old.audit for name, old in models.items() if old.audit},
         errors=state.pop("errors"),
         warnings=state.pop("warnings"),
         proxies=facts.get("proxies"),
         record=facts.get("record", {}),
-        setup=_setup(facts, any(old.group_rates for old in models.values())),
-    )
-
-
-def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]:
-    row = _today("table:Score")
-    yield row("time", name, "fit_seconds", old.fit_seconds)
-    for metric, estimate in old.figures.items():
-        yield row("overall", name, metric, *estimate)
-    for metric, estimate in (old.differences or {}).items():
-        yield row("difference", name, metric, *estimate, baseline=baseline)
-    for attribute, groups in old.attribute_rates or [("group", old.group_rates)]:
-        for group, rates in groups.items():
-            for metric, (value, low, high, n_rows) in rates.items():
-                where = {"attribute": attribute, "group": group, "n_rows": n_rows}
-                yield row("rate", name, metric, value, low, high, **where)
-    for attribute, constraint, measure, *estimate, limit, verdict in old.disparities:
-        where = {"attribute": attribute, "constraint": constraint}
-        where |= {"limit": limit, "verdict": verdict}
-        yield row("disparity", name, measure, *estimate, **where)
-
-
-def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
-    notes = _today("results:ModelNotes")(
-        degenerate=old.degenerate,
-        frozen=name in facts.get("frozen", ()),
-        at_random=name in facts.get("at_random", ()),
-        flips=[_today("results:Flip")(*flip) for flip in old.flips],
-        flipped_rows=old.flipped_rows,
-    )
-    if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
-        notes.predicts_with_groups = "of the variant" if are_columns else "of the row"
-    return notes
-
-
-def _setup(facts: dict[str, Any], has_groups: bool) -> Any:
-    classes = facts["classes"] or []
-    positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
-    return _today("results:Setup")(
         n_rows=facts["n_rows"],
         n_tested=facts.get("n_tested", facts["n_rows"]),
         n_varied=facts.get("n_varied", 0),
@@ -102,3 +65,34 @@ def _setup(facts: dict[str, Any], has_groups: bool) -> Any:
         baseline=facts.get("baseline"),
         confidence=facts["confidence"],
     )
+
+
+def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]:
+    row = _today("Score")
+    yield row("time", name, "fit_seconds", old.fit_seconds)
+    for metric, estimate in old.figures.items():
+        yield row("overall", name, metric, *estimate)
+    for metric, estimate in (old.differences or {}).items():
+        yield row("difference", name, metric, *estimate, baseline=baseline)
+    for attribute, groups in old.attribute_rates or [("group", old.group_rates)]:
+        for group, rates in groups.items():
+            for metric, (value, low, high, n_rows) in rates.items():
+                where = {"attribute": attribute, "group": group, "n_rows": n_rows}
+                yield row("rate", name, metric, value, low, high, **where)
+    for attribute, constraint, *disparity in old.disparities:
+        where = {"attribute": attribute, "constraint": constraint}
+        yield row("disparity", name, *disparity, **where)
+
+
+def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
+    notes = _today("ModelNotes")(
+        degenerate=old.degenerate,
+        frozen=name in facts.get("frozen", ()),
+        at_random=name in facts.get("at_random", ()),
+        flips=[_today("Flip")(*flip) for flip in old.flips],
+        flipped_rows=old.flipped_rows,
+        audit=old.audit or {},
+    )
+    if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
+        notes.predicts_with_groups = "of the variant" if are_columns else "of the row"
+    return notes

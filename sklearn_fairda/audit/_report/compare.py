@@ -1,6 +1,7 @@
 """Cross-validating several models on the same folds, into one report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from .evaluation import (
 from .folds import frozen_parts
 from .record import make_record
 from .report import ComparisonReport
-from .results import Results, Setup
+from .results import Results
 from .scorers import OWN_SCORERS, check_scoring
 
 
@@ -206,9 +207,10 @@ def compare_models(
         seed=seed,
     )
     scorers = check_scoring(scoring, classes, pos_label, [*data.metrics, "fit_seconds"])
+    data = replace(data, scorers=scorers)
     auditing = AuditSettings.check(data, fair_metric, audit, certify, max_audited)
     proxies = find_proxies(data, fair_metric)
-    frozen = _warn_of_frozen(estimators)
+    _warn_of_frozen(estimators)
     settings = {
         "sensitive_columns": sensitive_columns,
         "pos_label": pos_label,
@@ -227,58 +229,50 @@ def compare_models(
     }
     record = make_record(estimators, settings, data, groups)
 
-    folds = evaluate_folds(estimators, params, data, scorers, auditing, n_jobs, verbose)
-    done = {name: own for name, own in folds.items() if not any(f.error for f in own)}
-    models = {name: take_notes(own, data, name in frozen) for name, own in done.items()}
-    errors, warnings = report_problems(folds, models)
-    audits = {
-        name: auditing.pool([f.audits for f in own]) for name, own in done.items()
-    }
-    results = Results(
-        scores=score_table(done, data, scorers, baseline),
-        models=models,
-        audits={name: row for name, row in audits.items() if row},
-        errors=errors,
-        warnings=warnings,
-        proxies=proxies,
-        record=record,
-        setup=_setup(data, done, scorers, baseline, pos_label, not frozen),
-    )
+    folds = evaluate_folds(estimators, params, data, auditing, n_jobs, verbose)
+    results = _pool(folds, data, auditing, baseline, pos_label, proxies, record)
     return ComparisonReport(results)
 
 
-def _warn_of_frozen(estimators: Mapping[str, Any]) -> list[str]:
-    """The models that have a frozen part; any but a fair metric brings a warning."""
-    frozen = {name: frozen_parts(estimator) for name, estimator in estimators.items()}
-    for name, parts in frozen.items():
-        if not all(map(is_metric, parts)):
+def _warn_of_frozen(estimators: Mapping[str, Any]) -> None:
+    for name, estimator in estimators.items():
+        if not all(map(is_metric, frozen_parts(estimator))):
             warn(
                 f"{name!r} is frozen, or has a frozen part, which is not refitted on "
                 "the folds. If it was trained on any row of X, its scores are too "
                 "optimistic. Pass only rows that it was not trained on."
             )
-    return [name for name, parts in frozen.items() if parts]
 
 
-def _setup(
-    data: ComparisonData,
+def _pool(
     folds: Mapping[str, list[FoldResult]],
-    scorers: Mapping[str, Callable],
+    data: ComparisonData,
+    auditing: AuditSettings,
     baseline: str,
     pos_label: Any,
-    all_refitted: bool,
-) -> Setup:
-    """What the page says of the data and the splits."""
+    proxies: dict[Any, float] | None,
+    record: dict[str, Any],
+) -> Results:
+    """The scores and notes of the models that did not fail, and the data's sizes."""
+    done = {name: own for name, own in folds.items() if not any(f.error for f in own)}
+    models = {name: take_notes(own, data, auditing) for name, own in done.items()}
+    errors, warnings = report_problems(folds, models)
     rows, clusters, limit = np.concatenate(data.tests), data.clusters, data.limits[0]
     tested = np.unique(rows)
     counts = np.unique(data.y[tested], return_counts=True)[1]
     n_varied = 0
-    if folds and data.variants is not None:  # all models get the same variants
-        varied = np.concatenate([f.effects.varied for f in next(iter(folds.values()))])
+    if done and data.variants is not None:  # all models get the same variants
+        varied = np.concatenate([f.effects.varied for f in next(iter(done.values()))])
         n_varied = len(np.unique(rows[varied]))
     uses_label = data.groups is not None or pos_label is not None
     knows_label = limit.pos_label is not None or len(limit.classes) > 2
-    return Setup(
+    return Results(
+        scores=score_table(done, data, baseline),
+        models=models,
+        errors=errors,
+        warnings=warnings,
+        proxies=proxies,
+        record=record,
         n_rows=len(data.y),
         n_tested=len(tested),
         n_varied=n_varied,
@@ -287,13 +281,13 @@ def _setup(
         n_clusters=0 if clusters is None else len(np.unique(clusters[tested])),
         clusters_leak=clusters is not None
         and any(np.isin(clusters[b], clusters[a]).any() for a, b in data.splits),
-        all_refitted=all_refitted,
+        all_refitted=not any(notes.frozen for notes in models.values()),
         classes=None if data.classes is None else data.classes.tolist(),
         n_tested_classes=len(counts),
         majority=counts.max() / len(tested),
         positives=limit.positives if uses_label and knows_label else [],
         names_pos_label=pos_label is not None,
-        custom=[k for k, scorer in scorers.items() if scorer is not OWN_SCORERS.get(k)],
+        custom=[k for k, own in data.scorers.items() if own is not OWN_SCORERS.get(k)],
         baseline=baseline,
         confidence=data.confidence,
     )

@@ -1,7 +1,7 @@
 """What all models are compared on, and the checks of those arguments."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +55,7 @@ class ComparisonData:
     groups: Groups | None = None
     limits: Sequence[GroupLimit] = ()
     variants: Any = None
+    scorers: Mapping[str, Callable] = field(default_factory=dict)
     X_target: Any = None
     y_target: np.ndarray | None = None
     confidence: float

@@ -1,7 +1,7 @@
 """Evaluating every model on every fold, and pooling the folds into one table."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -20,9 +20,9 @@ from ..._utils.warnings import warn
 from ...exceptions import DegenerateModelWarning
 from .audits import AuditSettings
 from .data import ComparisonData
-from .flips import join_effects, variant_effects
-from .folds import FittedFold, fitted_parts, predict_takes
-from .results import ModelNotes
+from .flips import variant_effects
+from .folds import FittedFold, fitted_parts, frozen_parts, predict_takes
+from .results import ModelNotes, Score, ScoreTable
 from .scorers import pool_scores, score_fold
 from .scores import (
     Predictions,
@@ -31,7 +31,6 @@ from .scores import (
     regression_errors,
     worst_recall,
 )
-from .table import Score, ScoreTable
 
 
 @dataclass(eq=False)
@@ -57,7 +56,6 @@ def evaluate_folds(
     estimators: Mapping[str, Any],
     params: Mapping[str, Mapping[str, Any]],
     data: ComparisonData,
-    scorers: Mapping[str, Callable],
     auditing: AuditSettings,
     n_jobs: int | None,
     verbose: bool,
@@ -71,7 +69,7 @@ def evaluate_folds(
     with warnings.catch_warnings():
         results = Parallel(n_jobs, return_as="generator" if streams else "list")(
             delayed(_evaluate_fold)(
-                estimators[name], params.get(name, {}), data, index, scorers, auditing
+                estimators[name], params.get(name, {}), data, index, auditing
             )
             for name, index in jobs
         )
@@ -86,7 +84,6 @@ def _evaluate_fold(
     params: Mapping[str, Any],
     data: ComparisonData,
     index: int,
-    scorers: Mapping[str, Callable],
     auditing: AuditSettings,
 ) -> FoldResult:
     # Nested work that a Dask worker submits to its own cluster can wait for ever.
@@ -95,12 +92,12 @@ def _evaluate_fold(
     with warnings.catch_warnings(record=True) as caught, nesting:
         try:
             fold = FittedFold.fit(estimator, params, data, index)
-            result = FoldResult(fold.seconds, fold.y_pred, notes=_how_it_predicts(fold))
+            result = FoldResult(fold.seconds, fold.y_pred, notes=_traits(fold))
             if data.variants is not None:
                 result.effects = variant_effects(fold)
             if data.X_target is not None:
                 result.target_pred = fold.predict(data.X_target)
-            result.scores = score_fold(fold, scorers)
+            result.scores = score_fold(fold)
             result.audits = auditing.examine(fold)
         except Exception as error:
             result = FoldResult(error=f"{type(error).__name__}: {error}")
@@ -108,11 +105,12 @@ def _evaluate_fold(
     return result
 
 
-def _how_it_predicts(fold: FittedFold) -> ModelNotes:
+def _traits(fold: FittedFold) -> ModelNotes:
     notes = ModelNotes(
         by_group=any(
             getattr(each, "by_group_", False) for each in fitted_parts(fold.model)
         ),
+        frozen=bool(frozen_parts(fold.model)),
         at_random=predict_takes(fold.model, "random_state"),
     )
     if fold.groups is not None:
@@ -122,19 +120,23 @@ def _how_it_predicts(fold: FittedFold) -> ModelNotes:
 
 
 def take_notes(
-    folds: Sequence[FoldResult], data: ComparisonData, frozen: bool
+    folds: Sequence[FoldResult], data: ComparisonData, auditing: AuditSettings
 ) -> ModelNotes:
     """What the folds show of a model, besides its scores."""
     notes = replace(
         folds[0].notes,
-        frozen=frozen,
         by_group=any(fold.notes.by_group for fold in folds),
         degenerate=_degeneracy(folds, data),
+        audit=auditing.pool([fold.audits for fold in folds]),
     )
     if data.variants is not None:
-        effects = join_effects([fold.effects for fold in folds], data.max_flips)
-        notes.flips = effects.quoted
-        notes.flipped_rows = np.unique(np.concatenate(data.tests)[effects.flipped])
+        # A row that flips in several folds is quoted from the first.
+        quoted = {
+            flip.row: flip for fold in folds[::-1] for flip in fold.effects.quoted
+        }
+        notes.flips = [quoted[row] for row in sorted(quoted)[: data.max_flips]]
+        flipped = np.concatenate([fold.effects.flipped for fold in folds])
+        notes.flipped_rows = np.unique(np.concatenate(data.tests)[flipped])
     return notes
 
 
@@ -177,10 +179,7 @@ def report_problems(
 
 
 def score_table(
-    folds: Mapping[str, Sequence[FoldResult]],
-    data: ComparisonData,
-    scorers: Mapping[str, Callable],
-    baseline: str,
+    folds: Mapping[str, Sequence[FoldResult]], data: ComparisonData, baseline: str
 ) -> ScoreTable:
     """All scores of the models, and their differences from the ``baseline``."""
     scores, overall = [], {}
@@ -193,7 +192,7 @@ def score_table(
         if data.groups is not None:
             by_group = ScoreTable(group_scores(name, tested, data.groups, data.limits))
         overall[name] = _overall(own, tested, by_group, data)
-        for metric, scorer in scorers.items():
+        for metric, scorer in data.scorers.items():
             replicates = [fold.scores[metric] for fold in own]
             overall[name][metric] = pool_scores(scorer, replicates, data)
         for metric, found in overall[name].items():
@@ -204,7 +203,9 @@ def score_table(
         if name != baseline and baseline in overall:
             for metric, found in overall[name].items():
                 change = found.minus(overall[baseline][metric], data.confidence)
-                scores.append(Score("difference", name, metric, *change, baseline))
+                scores.append(
+                    Score("difference", name, metric, *change, baseline=baseline)
+                )
     return ScoreTable(scores)
 
 
@@ -218,9 +219,10 @@ def _overall(
     basic_scores = regression_errors if data.classes is None else accuracies
     found = basic_scores(tested)
     if data.variants is not None:
-        effects = join_effects([fold.effects for fold in folds], data.max_flips)
-        gaps = tested.replicates(effects.gap, effects.varied)
-        found["consistency"] = tested.share(~effects.flipped, effects.varied)
+        varied = np.concatenate([fold.effects.varied for fold in folds])
+        flipped = np.concatenate([fold.effects.flipped for fold in folds])
+        gaps = tested.replicates(np.concatenate([f.effects.gap for f in folds]), varied)
+        found["consistency"] = tested.share(~flipped, varied)
         found["counterfactual_gap"] = PairedEstimate.smooth(gaps, data.confidence, 0)
     if data.y_target is not None:
         rows = [np.arange(len(data.y_target))] * len(folds)

@@ -1,6 +1,5 @@
 """How a fold's answers change in the variants of its rows, and which rows flip."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
@@ -63,17 +62,6 @@ def variant_effects(fold: FittedFold) -> VariantEffects:
         if regression or has_proba:
             np.maximum.at(effects.gap, owners, score_changes(before[owners], after))
     return effects
-
-
-def join_effects(folds: Sequence[VariantEffects], max_flips: int) -> VariantEffects:
-    """The effects of all folds; a row that flips in several is quoted once."""
-    by_row = {flip.row: flip for fold in reversed(folds) for flip in fold.quoted}
-    return VariantEffects(
-        varied=np.concatenate([fold.varied for fold in folds]),
-        flipped=np.concatenate([fold.flipped for fold in folds]),
-        gap=np.concatenate([fold.gap for fold in folds]),
-        quoted=[by_row[row] for row in sorted(by_row)[:max_flips]],
-    )
 
 
 def _describe(X: Any, row: int, variants: Any, variant: int) -> tuple[str, str]:

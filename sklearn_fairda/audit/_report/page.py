@@ -1,17 +1,19 @@
-"""A comparison in words: the sentences of its summary, and its page."""
+"""A comparison in words: its numbers, the sentences of its summary, and its page."""
 
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.resources import files
 from io import BytesIO
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from ..._utils.extras import import_extra
 from ...plotting._canvas import printable
-from .results import ModelNotes, Results
-from .table import format_of
+from .results import ModelNotes, Results, Score
 
 _HEADLINES = (
     "accuracy",
@@ -32,6 +34,95 @@ _COMPARED = {
 }
 
 
+@dataclass(frozen=True)
+class ScoreFormat:
+    """A metric's title and direction, and how its values are printed."""
+
+    title: str
+    unit: Literal["share", "score", "quantity"] = "share"
+    lower_is_better: bool = False
+
+    @property
+    def in_sentence(self) -> str:
+        """The title, as it stands within a sentence."""
+        is_name = self.title.startswith(("AUC", "Brier", "R²"))
+        return self.title if is_name else self.title[0].lower() + self.title[1:]
+
+    def number(self, value: float, sign: str = "") -> str:
+        """``value`` as text, without its unit; ``sign="+"`` is for a difference."""
+        if self.unit == "share":
+            text = f"{100 * value:{sign}.1f}"
+        elif self.unit == "score":
+            text = f"{value:{sign}.3f}"
+        else:
+            text = format(value, sign + (",.0f" if 1e3 <= abs(value) < 1e12 else ".4g"))
+        return text.replace("-", "−").replace("inf", "∞")
+
+    def value(self, score: Score) -> str:
+        """The score's value as text, with its unit."""
+        if np.isnan(score.value):
+            return "undefined"
+        text = self.number(score.value, _sign(score))
+        if self.unit != "share":
+            return text
+        if score.kind == "difference":
+            return f"{text} points"
+        return ">99.9%" if text == "100.0" and score.value < 1 else f"{text}%"
+
+    def interval(self, score: Score) -> str:
+        """The score's interval as text, or nothing if it is undefined."""
+        low, high = score.low, score.high
+        if not low < high:
+            return "no spread" if low == high else ""
+        if self.unit != "quantity":  # the ends are rounded outwards
+            low = np.floor(1e3 * low + 1e-6) / 1e3
+            high = np.ceil(1e3 * high - 1e-6) / 1e3
+        sign = _sign(score)
+        return f"{self.number(low, sign)} to {self.number(high + 0.0, sign)}"
+
+
+def _sign(score: Score) -> str:
+    return "+" if score.kind == "difference" else ""
+
+
+def format_of(results: Results, metric: str) -> ScoreFormat:
+    """How an overall score is printed; a user's scorer has its name as the title."""
+    if metric in results.custom:
+        return ScoreFormat(metric, "quantity")
+    return _own_format(results, metric)
+
+
+def _own_format(results: Results, metric: str) -> ScoreFormat:
+    found = _FORMATS[metric.removeprefix("target_")]
+    if metric.startswith("target_"):
+        return replace(found, title=f"Target {found.in_sentence}")
+    in_units_of_y = results.classes is None and metric.endswith("_gap")
+    return replace(found, unit="quantity") if in_units_of_y else found
+
+
+_loss = partial(ScoreFormat, lower_is_better=True)
+_FORMATS = {
+    "accuracy": ScoreFormat("Accuracy"),
+    "balanced_accuracy": ScoreFormat("Balanced accuracy"),
+    "r2": ScoreFormat("R²", "score"),
+    "mean_absolute_error": _loss("Mean absolute error", "quantity"),
+    "root_mean_squared_error": _loss("Root mean squared error", "quantity"),
+    "roc_auc": ScoreFormat("AUC", "score"),
+    "brier_score": _loss("Brier score", "score"),
+    "calibration_error": _loss("Calibration error", "score"),
+    "consistency": ScoreFormat("Consistency"),
+    "counterfactual_gap": _loss("Counterfactual gap", "score"),
+    "worst_group_accuracy": ScoreFormat("Worst-group accuracy"),
+    "group_ratio": ScoreFormat("Ratio between groups", "score"),
+    "group_gap": _loss("Gap between groups", "score"),
+    "selection_rate": ScoreFormat("Selection rate"),
+    "true_positive_rate": ScoreFormat("True positive rate"),
+    "false_positive_rate": ScoreFormat("False positive rate"),
+    "mean_prediction": ScoreFormat("Mean prediction", "quantity"),
+    "mean_error": ScoreFormat("Mean of prediction minus target", "quantity"),
+}
+
+
 def headlines(results: Results) -> list[str]:
     """The metrics of the summary."""
     of_groups = "group_ratio" if results.has_own("group_ratio") else "group_gap"
@@ -40,17 +131,16 @@ def headlines(results: Results) -> list[str]:
 
 def favourable_outcome(results: Results) -> str:
     """The sentence that names the favourable label, if there is one."""
-    setup = results.setup
-    if results.crossed and setup.classes and not setup.positives:
+    if results.crossed and results.classes and not results.positives:
         return (
             "No outcome was named as favourable (the argument pos_label), so the rates "
             "and ratios that depend on it are left out."
         )
-    if setup.pos_label is None:
+    if results.pos_label is None:
         return ""
-    if setup.names_pos_label:
-        return f"The favourable outcome is “{setup.pos_label}”."
-    return f"The outcome taken as favourable is “{setup.pos_label}”."
+    if results.names_pos_label:
+        return f"The favourable outcome is “{results.pos_label}”."
+    return f"The outcome taken as favourable is “{results.pos_label}”."
 
 
 def findings(results: Results) -> Iterator[str]:
@@ -58,7 +148,7 @@ def findings(results: Results) -> Iterator[str]:
     for name in results.models:
         found = [
             _on_limits(results, name),
-            _on_audit(results.audits.get(name, {})),
+            _on_audit(results.models[name].audit),
             _on_differences(results, name),
         ]
         if any(found):
@@ -102,12 +192,12 @@ def _on_differences(results: Results, name: str) -> str | None:
     sides: dict[str, list[str]] = {"better": [], "worse": []}
     titles = []
     for metric in headlines(results):
-        form, score = results.format_of(metric), differences.first(metric=metric)
+        form, score = format_of(results, metric), differences.first(metric=metric)
         titles.append(form.in_sentence)
         if score.excludes_zero:
             side = "better" if (score.value > 0) != form.lower_is_better else "worse"
             sides[side].append(f"{form.in_sentence} ({form.value(score)})")
-    baseline = f"“{results.setup.baseline}”"
+    baseline = f"“{results.baseline}”"
     clear = [f"{side} in {_listed(found)}" for side, found in sides.items() if found]
     if clear:
         return f"is {', and '.join(clear)}, compared with {baseline}."
@@ -117,7 +207,7 @@ def _on_differences(results: Results, name: str) -> str | None:
 def cautions(results: Results) -> Iterator[str]:
     """What a reader must know before trusting the scores."""
     for name, error in results.errors.items():
-        is_baseline = name == results.setup.baseline and results.models
+        is_baseline = name == results.baseline and results.models
         role = ", the baseline for the differences," if is_baseline else ""
         yield f"“{name}”{role} failed, and has no results. {error}"
     for name, notes in results.models.items():
@@ -125,7 +215,7 @@ def cautions(results: Results) -> Iterator[str]:
             yield f"“{name}” {caution}"
         if _other_warnings(results, name):
             yield f"“{name}” raised warnings. Read them before you trust it."
-    if results.setup.clusters_leak:
+    if results.clusters_leak:
         yield (
             "Some splits have rows of the same cluster (the argument groups) in both "
             "their training and their test rows, so the scores may be too good for new "
@@ -194,7 +284,8 @@ def render_page(results: Results, plot: Callable, title: str, standalone: bool) 
         cautions=cautions(results),
         warnings={name: _other_warnings(results, name) for name in results.warnings},
         draw=partial(_picture, plot),
-        own_format=partial(format_of, regression=results.setup.classes is None),
+        format_of=partial(format_of, results),
+        own_format=partial(_own_format, results),
         compared=_COMPARED,
     )
 

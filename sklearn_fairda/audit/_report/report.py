@@ -1,5 +1,6 @@
 """The result of ``compare_models``, as frames, a plot and a page."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, fields
 from os import PathLike
 from pathlib import Path
@@ -7,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._utils.extras import import_extra
 from ..._utils.params import check_choice
 from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
 from ...plotting._canvas import printable
-from .page import cautions, favourable_outcome, findings, render_page
-from .results import Flip, Results
-from .table import make_frame
+from .page import cautions, favourable_outcome, findings, format_of, render_page
+from .results import Flip, Results, ScoreTable
 
 _ESTIMATE = ("value", "low", "high")
 _ACROSS = (
@@ -50,7 +51,7 @@ class ComparisonReport(Versioned):
     @property
     def pos_label(self) -> Any:
         """The favourable label, or ``None`` if no single label was taken as that."""
-        return self._results.setup.pos_label
+        return self._results.pos_label
 
     def to_frame(self, *, intervals: bool = False) -> Any:
         """Return the scores, with one row for each model that did not fail.
@@ -79,13 +80,13 @@ class ComparisonReport(Versioned):
             seconds = results.scores.first(kind="time", model=name).value
             rows.append([name, *values, seconds])
         columns = [metric + suffix for metric in results.metrics for suffix in ends]
-        return make_frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
+        return _frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
 
     @property
     def differences(self) -> Any:
         """A frame of each model's scores minus the baseline's, with intervals."""
         scores = self._results.scores.where(kind="difference")
-        return scores.to_frame("model", "baseline", "metric", *_ESTIMATE)
+        return _view(scores, "model", "baseline", "metric", *_ESTIMATE)
 
     @property
     def group_rates(self) -> Any:
@@ -96,21 +97,21 @@ class ComparisonReport(Versioned):
         scores = self._results.scores.where(
             kind="rate", attribute=self._results.crossed
         )
-        return scores.to_frame("model", "group", "metric", *_ESTIMATE, "n_rows")
+        return _view(scores, "model", "group", "metric", *_ESTIMATE, "n_rows")
 
     @property
     def attribute_rates(self) -> Any:
         """Like ``group_rates``, for each attribute alone and then for all combined."""
         what = ("model", "attribute", "group", "metric")
         scores = self._results.scores.where(kind="rate")
-        return scores.to_frame(*what, *_ESTIMATE, "n_rows")
+        return _view(scores, *what, *_ESTIMATE, "n_rows")
 
     @property
     def disparities(self) -> Any:
         """A frame of the ratios and gaps between groups, with limits and verdicts."""
         what = ("model", "attribute", "constraint", "metric")
         scores = self._results.scores.where(kind="disparity")
-        frame = scores.to_frame(*what, *_ESTIMATE, "limit", "verdict")
+        frame = _view(scores, *what, *_ESTIMATE, "limit", "verdict")
         return frame.rename(columns={"metric": "measure"})
 
     @property
@@ -124,7 +125,7 @@ class ComparisonReport(Versioned):
         found = self._results.audits
         columns = list(dict.fromkeys(key for audit in found.values() for key in audit))
         rows = [[name, *map(audit.get, columns)] for name, audit in found.items()]
-        return make_frame(rows, ["model", *columns]).set_index("model")
+        return _frame(rows, ["model", *columns]).set_index("model")
 
     @property
     def proxies(self) -> dict[Any, float] | None:
@@ -147,7 +148,7 @@ class ComparisonReport(Versioned):
             for name, notes in self._results.models.items()
             for flip in notes.flips
         ]
-        return make_frame(rows, ["model", *(field.name for field in fields(Flip))])
+        return _frame(rows, ["model", *(field.name for field in fields(Flip))])
 
     @property
     def flipped_rows(self) -> dict[str, np.ndarray]:
@@ -187,14 +188,14 @@ class ComparisonReport(Versioned):
         if x is None:
             x = next(metric for metric in _ACROSS if results.has_own(metric))
         if y is None:
-            y = "r2" if results.setup.classes is None else "balanced_accuracy"
+            y = "r2" if results.classes is None else "balanced_accuracy"
         check_choice("x", x, results.metrics)
         check_choice("y", y, results.metrics)
         across, up = (
             np.transpose([(s.value, s.low, s.high) for s in scores])
             for scores in (results.overall.where(metric=metric) for metric in (x, y))
         )
-        formats = results.format_of(x), results.format_of(y)
+        formats = format_of(results, x), format_of(results, y)
         display = FrontierDisplay(
             across[0],
             up[0],
@@ -253,3 +254,16 @@ class ComparisonReport(Versioned):
             *cautions(results),
         ]
         return printable("\n".join(filter(None, lines)))
+
+
+def _view(scores: ScoreTable, *columns: str) -> Any:
+    return _frame([[getattr(s, column) for column in columns] for s in scores], columns)
+
+
+def _frame(rows: list[list[Any]], columns: Sequence[str]) -> Any:
+    pandas = import_extra("pandas", extra="report", needed_by="ComparisonReport")
+    try:
+        return pandas.DataFrame(rows, columns=list(columns))
+    except UnicodeEncodeError:  # Arrow's strings cannot hold half of a surrogate pair
+        with pandas.option_context("mode.string_storage", "python"):
+            return pandas.DataFrame(rows, columns=list(columns))

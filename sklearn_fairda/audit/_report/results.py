@@ -1,5 +1,6 @@
-"""What a report stores: the table of scores, and what is needed to read it."""
+"""What a report stores: one long table of scores, and what is needed to read it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -7,7 +8,78 @@ import numpy as np
 
 from ..._data.verdict import overall
 from ..._utils.versioned import Versioned
-from .table import ScoreFormat, ScoreTable, format_of
+
+
+@dataclass(frozen=True)
+class Score(Versioned):
+    """One row of the table: a ``value``, and the ends of its confidence interval.
+
+    Attributes
+    ----------
+    kind : str
+        ``"overall"`` is a model's score on all rows, ``"difference"`` is that minus
+        the ``baseline`` model's, and ``"time"`` is that of one fit. A ``"rate"`` is a
+        mean over ``n_rows`` rows of one ``group`` of an ``attribute``. A
+        ``"disparity"`` is the ratio or the gap, in the rates of a ``constraint``,
+        between the groups of an ``attribute``; with a ``limit`` it has a ``verdict``.
+    metric : str
+        What was measured, such as ``"accuracy"``, ``"selection_rate"`` or ``"gap"``.
+    """
+
+    kind: Literal["overall", "difference", "time", "rate", "disparity"]
+    model: str
+    metric: str
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+    limit: float | None = None
+    verdict: str | None = None
+    baseline: str | None = None
+    attribute: str | None = None
+    group: Any = None
+    n_rows: int | None = None
+    constraint: str | None = None
+
+    @property
+    def excludes_zero(self) -> bool:
+        """Whether the whole interval lies on one side of 0."""
+        return self.low > 0 or self.high < 0
+
+
+class ScoreTable(Versioned):
+    """Scores in the order of their measuring, which every selection keeps."""
+
+    def __init__(self, scores: Iterable[Score]) -> None:
+        self.scores = list(scores)
+
+    def __iter__(self) -> Iterator[Score]:
+        return iter(self.scores)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def where(self, **fields: Any) -> "ScoreTable":
+        """The scores whose fields have these values."""
+        return ScoreTable(
+            score
+            for score in self
+            if all(getattr(score, name) == value for name, value in fields.items())
+        )
+
+    def first(self, **fields: Any) -> Score:
+        """The first score whose fields have these values."""
+        return self.where(**fields).scores[0]
+
+    def by(self, field: str) -> dict[Any, "ScoreTable"]:
+        """The scores for each value of a field."""
+        parts: dict[Any, list[Score]] = {}
+        for score in self:
+            parts.setdefault(getattr(score, field), []).append(score)
+        return {value: ScoreTable(scores) for value, scores in parts.items()}
+
+    def distinct(self, field: str) -> list[Any]:
+        """The values of a field, other than ``None``."""
+        return [value for value in self.by(field) if value is not None]
 
 
 @dataclass(frozen=True)
@@ -37,6 +109,8 @@ class ModelNotes(Versioned):
         If ``predict`` gets groups, which it gets for a variant.
     flips, flipped_rows
         The rows that are quoted, and the positions of all that flip.
+    audit : dict
+        Its row of ``ComparisonReport.audits``.
     """
 
     degenerate: str | None = None
@@ -46,14 +120,17 @@ class ModelNotes(Versioned):
     predicts_with_groups: Literal["of the row", "of the variant"] | None = None
     flips: list[Flip] = field(default_factory=list)
     flipped_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
+    audit: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setup(Versioned):
-    """What the models were compared on; ``classes`` is ``None`` in a regression.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Results(Versioned):
+    """All that ``ComparisonReport`` shows; ``classes`` is ``None`` in a regression.
 
     Attributes
     ----------
+    models : dict of str to ModelNotes
+        The models that did not fail.
     n_varied, n_clusters, n_tested_classes : int
         Among the tested rows: those with variants, the clusters and the classes.
     majority : float
@@ -66,6 +143,12 @@ class Setup(Versioned):
         The metrics that come from the user's own scorers.
     """
 
+    scores: ScoreTable
+    models: dict[str, ModelNotes]
+    errors: dict[str, str]
+    warnings: dict[str, list[str]]
+    proxies: dict[Any, float] | None
+    record: dict[str, Any]
     n_rows: int
     n_tested: int
     n_varied: int
@@ -87,20 +170,6 @@ class Setup(Versioned):
     def pos_label(self) -> Any:
         """The favourable label, if there is just one."""
         return self.positives[0] if len(self.positives) == 1 else None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Results(Versioned):
-    """All that ``ComparisonReport`` shows; ``models`` are those that did not fail."""
-
-    scores: ScoreTable
-    models: dict[str, ModelNotes]
-    audits: dict[str, dict[str, Any]]
-    errors: dict[str, str]
-    warnings: dict[str, list[str]]
-    proxies: dict[Any, float] | None
-    record: dict[str, Any]
-    setup: Setup
 
     @property
     def overall(self) -> ScoreTable:
@@ -125,10 +194,11 @@ class Results(Versioned):
         worst = {name: overall(own.distinct("verdict")) for name, own in by_model}
         return {name: verdict for name, verdict in worst.items() if verdict}
 
+    @property
+    def audits(self) -> dict[str, dict[str, Any]]:
+        """Each model's audit and certificates, if any were asked for."""
+        return {name: notes.audit for name, notes in self.models.items() if notes.audit}
+
     def has_own(self, metric: str) -> bool:
         """Whether ``metric`` was measured, and not by a user's scorer of that name."""
-        return metric in self.metrics and metric not in self.setup.custom
-
-    def format_of(self, metric: str) -> ScoreFormat:
-        """How one of the ``metrics`` is printed."""
-        return format_of(metric, self.setup.classes is None, self.setup.custom)
+        return metric in self.metrics and metric not in self.custom

@@ -151,7 +151,7 @@ class _CachedModel(FrozenEstimator):
         return respond
 
 
-def score_fold(fold: FittedFold, scorers: Mapping[str, Callable]) -> dict[str, Any]:
+def score_fold(fold: FittedFold) -> dict[str, Any]:
     """Each scorer's replicates: its value on the test rows, and without each block.
 
     They have a column for each number that the scorer returns, and NaN where it fails.
@@ -159,7 +159,7 @@ def score_fold(fold: FittedFold, scorers: Mapping[str, Callable]) -> dict[str, A
     model, y = _CachedModel(fold), fold.data.y[fold.test]
     blocks = fold.data.blocks[fold.index]
     X, replicates, working = model.subset(np.arange(len(y))), {}, {}
-    for name, scorer in scorers.items():
+    for name, scorer in fold.data.scorers.items():
         width = _N_BINS if scorer is calibration_error else 1
         replicates[name] = np.full((1 + fold.data.n_blocks, width), np.nan)
         try:

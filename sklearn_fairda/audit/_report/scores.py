@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..._utils.intervals import (
     jackknife,
     mean_of_least,
 )
-from .table import Score
+from .results import Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,35 +142,24 @@ def group_scores(
     model: str, predictions: Predictions, groups: Groups, limits: Sequence[GroupLimit]
 ) -> Iterator[Score]:
     """The rates and the disparities of each attribute, and then of all crossed."""
-    attributes = groups.by_attribute()
-    for attribute in attributes.values():
-        yield from _rates(model, predictions, attribute, limits[0])
-    for limit in limits:
-        for attribute in attributes.values():
-            yield from _disparities(model, predictions, attribute, limit)
-
-
-def _rates(
-    model: str, predictions: Predictions, groups: Groups, limit: GroupLimit
-) -> Iterator[Score]:
-    means = {
-        metric: predictions.means(values, among, groups)
-        for metric, values, among in _shown_rates(predictions, limit)
-    }
-    estimates = {
-        k: found.estimates(predictions.confidence) for k, found in means.items()
-    }
-    for code, group in enumerate(groups.labels):
-        for metric, found in means.items():
-            yield Score(
-                "rate",
-                model,
-                metric,
-                *estimates[metric][code],
-                attribute=groups.name,
-                group=group,
-                n_rows=round(found.sizes[code]),
-            )
+    attributes, confidence = groups.by_attribute(), predictions.confidence
+    for name, attribute in attributes.items():
+        rates = {
+            metric: predictions.means(values, among, attribute)
+            for metric, values, among in _shown_rates(predictions, limits[0])
+        }
+        estimates = {metric: rates[metric].estimates(confidence) for metric in rates}
+        for (code, group), metric in product(enumerate(attribute.labels), rates):
+            n_rows = round(rates[metric].sizes[code])
+            where = {"attribute": name, "group": group, "n_rows": n_rows}
+            yield Score("rate", model, metric, *estimates[metric][code], **where)
+    for limit, (name, attribute) in product(limits, attributes.items()):
+        compared = limit.compared(predictions.y_true, predictions.y_pred)
+        means = [predictions.means(*rate, attribute) for rate in compared]
+        where = {"attribute": name, "constraint": limit.constraint}
+        for found in disparities(limit, means, confidence):
+            if found.measure == "gap" or limit.has_ratio:
+                yield Score("disparity", model, *found, **where)
 
 
 def _shown_rates(
@@ -188,26 +178,3 @@ def _shown_rates(
         yield "selection_rate", selected, True
         yield "true_positive_rate", selected, positive
         yield "false_positive_rate", selected, ~positive
-
-
-def _disparities(
-    model: str, predictions: Predictions, groups: Groups, limit: GroupLimit
-) -> Iterator[Score]:
-    rates = [
-        predictions.means(values, among, groups)
-        for values, among in limit.compared(predictions.y_true, predictions.y_pred)
-    ]
-    for found in disparities(limit, rates, predictions.confidence):
-        if found.measure == "gap" or limit.has_ratio:
-            yield Score(
-                "disparity",
-                model,
-                found.measure,
-                found.value,
-                found.low,
-                found.high,
-                attribute=groups.name,
-                constraint=limit.constraint,
-                limit=found.limit,
-                verdict=found.verdict,
-            )

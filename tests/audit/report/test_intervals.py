@@ -13,6 +13,7 @@ from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._data.verdict import gap_interval
 from sklearn_fairda.audit._report.data import ComparisonData
 from sklearn_fairda.audit._report.folds import FittedFold
+from sklearn_fairda.audit._report.results import ScoreTable
 from sklearn_fairda.audit._report.scorers import OWN_SCORERS, pool_scores, score_fold
 from sklearn_fairda.audit._report.scores import (
     Predictions,
@@ -21,7 +22,6 @@ from sklearn_fairda.audit._report.scores import (
     regression_errors,
     worst_recall,
 )
-from sklearn_fairda.audit._report.table import ScoreTable
 
 
 def covers(estimate, truth):
@@ -136,11 +136,15 @@ def test_the_default_scores_of_a_calibrated_model_are_covered():
     for _ in range(40):
         X, y = sample(400)
         data = ComparisonData(
-            X=X, y=y, classes=Logit.classes_, splits=splits, confidence=0.9
+            X=X,
+            y=y,
+            classes=Logit.classes_,
+            splits=splits,
+            scorers=OWN_SCORERS,
+            confidence=0.9,
         )
         folds = [
-            score_fold(FittedFold(Logit(), data, index, 0, None), OWN_SCORERS)
-            for index in range(2)
+            score_fold(FittedFold(Logit(), data, index, 0, None)) for index in range(2)
         ]
         found = [
             pool_scores(scorer, [fold[name] for fold in folds], data).estimate
