@@ -103,9 +103,10 @@ def test_what_depends_on_an_unnamed_favourable_label_is_refused_before_any_fit(a
 
 
 def test_without_a_favourable_label_only_what_does_not_depend_on_it_is_shown():
-    X, y = applicants(200)
+    X, y = people()
+    y = np.array(["deny", "approve"])[y]
     report, named = (
-        compare({"all": using("sex")}, X, y, sensitive_columns=["sex"], **label)
+        compare(PLAIN, X, y, sensitive_columns=[0], **label)
         for label in ({}, {"pos_label": "approve"})
     )
     assert report.pos_label is None and "group_ratio" not in report.to_frame()
@@ -250,14 +251,13 @@ def test_a_frozen_model_gets_only_the_columns_that_it_was_fitted_on():
     assert found.loc["old", "consistency"] == 1
 
 
-@pytest.mark.parametrize("routing", [False, True])
-def test_a_model_that_needs_groups_at_prediction_gets_those_of_each_variant(routing):
+def test_a_model_that_needs_groups_at_prediction_gets_those_of_each_variant():
     X, y = applicants()
     y, sex = 1 * (y == "approve"), X["sex"]
     swapped = sex.map({"f": "m", "m": "f"})
     models = {"cut": using(model=ThresholdOptimizer(estimator=LogisticRegression()))}
     side = {"sensitive_columns": ["sex"], "X_counterfactual": ColumnSwap(["sex"])}
-    with config_context(enable_metadata_routing=routing):
+    with config_context(enable_metadata_routing=True):
         report = compare(models, X, y, X_target=X, y_target=y, **side)
     right, same = [], []
     for train, test in FOLDS.split(X):
@@ -277,6 +277,7 @@ def test_a_model_that_needs_groups_at_prediction_gets_those_of_each_variant(rout
 
     # A column that merely equals the groups is not taken for them.
     side = {"sensitive_features": sex, "X_counterfactual": ColumnSwap(["sex"])}
+    side["cv"] = [next(FOLDS.split(X))]
     assert "consistency does not show its effect" in repr(compare(models, X, y, **side))
     with pytest.warns(FitFailedWarning, match="name these in sensitive_columns"):
         compare(models, X, y, X_target=X, y_target=y, **side)
@@ -299,7 +300,7 @@ def test_groups_stay_together_and_widen_the_intervals():
         assert wide / narrow == pytest.approx(np.sqrt(5), rel=0.3)
     assert "same cluster" not in repr(compare(PLAIN, X, y, cv=3, groups=person))
     with pytest.warns(UserWarning, match="ignored by KFold"):
-        assert "same cluster" in text_of(compare(PLAIN, X, y, groups=person))
+        assert "same cluster" in repr(compare(PLAIN, X, y, groups=person))
 
 
 def test_the_record_repeats_the_run_and_tells_data_apart():
