@@ -53,9 +53,6 @@ def with_sensitive_columns(
     return clone(metric).set_params(columns=columns, sensitive_type=own_type)
 
 
-told_of = with_sensitive_columns
-
-
 def view_for(metric: Any, X: Any, *, always: bool = False) -> TableView | None:
     """The ``view`` in which ``check_fit_data`` must put ``X`` for this ``metric``.
 

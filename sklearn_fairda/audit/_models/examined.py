@@ -1,5 +1,0 @@
-"""Until the report imports ``takes`` from ``checks``."""
-
-from .checks import takes
-
-__all__ = ["takes"]
