@@ -27,10 +27,18 @@ from .harness import hardware, measure, print_table, run_parts, timed
 TREES = HistGradientBoostingClassifier(random_state=0)
 # ThresholdOptimizer has no slack, so the others get almost none.
 NO_GAP = 0.002
+TRACE = 1e-7
+BY_LAST_COLUMN = {"sensitive_columns": [-1], "by_group": True}
 
 
 class FirstColumn(ClassifierMixin, BaseEstimator):
-    """A model whose probabilities are already there, in the first column."""
+    """A model whose probabilities are already there, in the first column.
+
+    With a ``trace`` of the other columns in them, a rule may read those columns too.
+    """
+
+    def __init__(self, trace=0.0):
+        self.trace = trace
 
     def fit(self, X=None, y=None):
         self.classes_ = np.arange(2)
@@ -38,6 +46,8 @@ class FirstColumn(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X):
         p = np.asarray(X)[:, 0]
+        if self.trace:
+            p = p * (1 - self.trace * expit(np.asarray(X)[:, 1:].mean(axis=1)))
         return np.column_stack([1 - p, p])
 
     def predict(self, X):
@@ -76,13 +86,16 @@ def without_sex():
     print_table("Adult without sex: mean and range", ["model", "accuracy", "gap"], rows)
 
 
-def contenders(X, y, z, X_test, z_test, constraint, max_gap):
+def contenders(X, y, z, X_test, z_test, column, constraint, max_gap):
     """Each method's test predictions. All that post-process use out-of-fold scores."""
     from fairlearn import reductions
     from fairlearn.postprocessing import ThresholdOptimizer
 
-    ours = GroupFairClassifier(TREES, constraint=constraint, max_gap=max_gap)
-    ours.fit(X, y, sensitive_features=z)
+    limit = {"constraint": constraint, "max_gap": max_gap}
+    ours = GroupFairClassifier(
+        TREES, sensitive_columns=[column], by_group=True, **limit
+    )
+    ours.fit(X, y)
     said = {
         "GroupFairClassifier": ours.predict(X_test),
         "boosted trees": ours.estimator_.predict(X_test),
@@ -122,12 +135,12 @@ def beside_peers(constraint, max_gap):
     from .machines import compas_task, interval, law_task
 
     X, y = adult_table()
-    tasks = {"Adult": (X, y, (X["sex"] == "Male").to_numpy(dtype=int))}
+    tasks = {"Adult": (X, y, (X["sex"] == "Male").to_numpy(dtype=int), "sex")}
     for name, (X, y, column, _) in [
         ("COMPAS", compas_task()),
         ("law school", law_task()),
     ]:
-        tasks[name] = X, np.asarray(y), X[column].to_numpy(dtype=int)
+        tasks[name] = X, np.asarray(y), X[column].to_numpy(dtype=int), column
 
     def gap(said, y, z):
         if constraint == "demographic_parity":
@@ -137,11 +150,11 @@ def beside_peers(constraint, max_gap):
         return np.abs(rates[1::2] - rates[::2]).max()
 
     rows = []
-    for name, (X, y, z) in tasks.items():
+    for name, (X, y, z, column) in tasks.items():
         pooled = {}
         for fit, test in StratifiedKFold(shuffle=True, random_state=0).split(X, y):
             parts = X.iloc[fit], y[fit], z[fit], X.iloc[test], z[test]
-            for who, said in contenders(*parts, constraint, max_gap).items():
+            for who, said in contenders(*parts, column, constraint, max_gap).items():
                 pooled.setdefault(who, np.empty(len(y)))[test] = said
         ours = 1.0 * (pooled["GroupFairClassifier"] == y)
         for who, said in pooled.items():
@@ -173,7 +186,7 @@ class Population:
 
     def __init__(self, n_groups, *, in_X):
         self.n_groups, self.in_X = n_groups, in_X
-        self.model = FrozenEstimator(FirstColumn().fit())
+        self.model = FrozenEstimator(FirstColumn(0 if in_X else TRACE).fit())
         even = norm.ppf(qmc.Sobol(2, seed=0).random(2**13))
         self.everyone = self.rows(np.tile(even, (n_groups, 1)))[0]
 
@@ -189,6 +202,12 @@ class Population:
         X, groups = self.rows(rng.normal(size=(rows_a_group * self.n_groups, 2)))
         return X, 1 * (rng.random(len(X)) < X[:, 0]), groups
 
+    def fit_rule(self, X, y, groups, **params):
+        if self.in_X:
+            return GroupFairClassifier(self.model, **BY_LAST_COLUMN, **params).fit(X, y)
+        model = GroupFairClassifier(self.model, **params)
+        return model.fit(X, y, sensitive_features=groups)
+
     def judge(self, model):
         """The accuracy and the gap in the population, by quasi-random integration."""
         said, p = model.predict(self.everyone), self.everyone[:, 0]
@@ -203,12 +222,10 @@ def simulate(cases, *, in_X):
         for seed in range(200):
             X, y, groups = population.sample(5000, seed)
             for confidence in (None, 0.95):
-                model = GroupFairClassifier(
-                    population.model, max_gap=max_gap, confidence=confidence, cv=2
-                )
+                params = {"max_gap": max_gap, "confidence": confidence, "cv": 2}
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", DegenerateModelWarning)
-                    model.fit(X, y, sensitive_features=groups)
+                    model = population.fit_rule(X, y, groups, **params)
                 found.append([*population.judge(model), model.promised_])
         (plain, plain_gap, _), (accuracy, gap, passed) = (
             np.transpose(found[start::2]) for start in (0, 1)
@@ -238,15 +255,17 @@ def a_million(work):
     y = 1 * (rng.random(len(p)) < p)
     if work == "boosted trees":
         return timed(clone(TREES).fit, X, y)[0], np.nan
-    X[:, 0], scorer = p, FirstColumn().fit()
-    if work.startswith("groups in X"):
-        X[:, -1] = groups
+    X[:, 0] = p
+    if work == "groups estimated":
+        model = GroupFairClassifier(FrozenEstimator(FirstColumn(TRACE).fit()))
+        return timed(model.fit, X, y, sensitive_features=groups)[0], model.gap_
+    X[:, -1], scorer = groups, FirstColumn().fit()
     if work.endswith("frozen trees"):
         other = rng.normal(size=(20_000, 20))
         chance = expit(other[:, 1] + other[:, 6] + other[:, 7] * other[:, 8] / 2)
         scorer = clone(TREES).fit(other, 1 * (rng.random(len(other)) < chance))
-    model = GroupFairClassifier(FrozenEstimator(scorer))
-    return timed(model.fit, X, y, sensitive_features=groups)[0], model.gap_
+    model = GroupFairClassifier(FrozenEstimator(scorer), **BY_LAST_COLUMN)
+    return timed(model.fit, X, y)[0], model.gap_
 
 
 def speed():

@@ -77,11 +77,9 @@ models = {
 # -----------------------------
 # :func:`~sklearn_fairda.audit.compare_models` cross-validates all the models on the
 # same folds. Its ``sensitive_features`` and ``min_ratio`` say how to judge them, and
-# ``pos_label`` names the favourable label. Our two models also need the groups for
-# training, and ``params`` passes those to their ``fit``. ``ThresholdOptimizer`` gets
-# the groups automatically.
+# ``pos_label`` names the favourable label. The models that need the groups for training
+# get them too.
 
-groups = {"sensitive_features": sex}
 report = compare_models(
     models,
     X,
@@ -89,7 +87,6 @@ report = compare_models(
     sensitive_features=sex,
     min_ratio=0.8,
     pos_label=1,
-    params={"min_ratio=0.8": groups, "min_ratio=0.9": groups},
     cv=3,
     verbose=False,
 )
@@ -172,9 +169,9 @@ print(false_positives.round(3).to_string(index_names=False))
 # Without a limit, men have the higher false positive rate. With a limit, women have,
 # under either method.
 #
-# Our model does not read ``sex``, but it estimates each person's sex from the other
-# columns and adjusts the threshold to match. Two people who are otherwise alike can
-# therefore get different decisions, and you should tell your reviewer so. A "pass" is a
+# Our model does not read ``sex``, but it estimates each person's sex from the columns
+# that the trees use, and adjusts the threshold to match. Two people who are otherwise
+# alike can therefore get different decisions, so tell your reviewer. A "pass" is a
 # statistical finding about people like those in this table. It is not a legal opinion,
 # and it says nothing about groups that you did not pass, such as races.
 #

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, get_tags
 
-from .._data.groups import Groups, check_groups
-from .._data.rates import CRITERIA, positive_codes, require_cells
+from .._data.limit import GroupLimit, check_pos_label
+from .._data.rows import count_rows
 from .._data.side_data import FitData, encode_classes
 from .._utils.estimator import parameters
-from .._utils.params import check_choice, check_number
-from ._estimator import GroupFair, deal, weights_of
-from ._membership import ExactGroups
-from ._offsets import constant, decide
-from ._problem import Limit, Problem, gap_and_ratio
+from .._utils.out_of_fold import stratified_folds
+from .._utils.params import check_number
+from ._estimator import GroupFair, weights_of
+from ._offsets import constant_offsets
 from ._promise import passing, rule_sequence
+from ._scored_rows import ScoredRows, decide
 from ._scores import Scale, class_outputs
 from ._search import RuleSearch
 from ._thresholds import ThresholdSearch
@@ -34,9 +34,10 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
 
     This estimator wraps any classifier, and looks for the most accurate deterministic
     decision rule that meets the limit. The rule compares the classifier's
-    probabilities with a threshold. If the groups can be read from ``X``, each group
-    has one threshold. Otherwise, the threshold depends on the row's estimated
-    probability of belonging to each group. In both cases, ``predict`` needs only ``X``.
+    probabilities with a threshold. By default, the threshold depends on the row's
+    probability of belonging to each group, which is estimated from the columns that
+    the classifier uses. With ``by_group=True``, each group has one threshold. In both
+    cases, ``predict`` needs only ``X``.
 
     The fit maximises the accuracy that is expected under the classifier's own
     probabilities. It therefore respects the classifier's class weights or tuned
@@ -51,6 +52,15 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         Any classifier or pipeline. It is cloned, and fitted on ``X`` exactly as you
         passed it. To use a fitted model, wrap it in ``FrozenEstimator`` and call
         ``fit`` with rows that it was not trained on.
+    sensitive_columns : list of str or int, default=None
+        The names or positions of the columns of ``X`` that hold the groups, in place
+        of ``sensitive_features``. The rule reads them only with ``by_group=True``.
+        ``estimator`` still gets them. If neither needs them, a frame may omit them in
+        ``predict``.
+    by_group : bool, default=False
+        Whether to read each row's group from ``sensitive_columns``, and give each
+        group its own threshold. ``predict`` then refuses a row whose group is missing
+        or was not seen in ``fit``.
     constraint : str, default="demographic_parity"
         The rates to compare between groups. ``"demographic_parity"`` compares
         selection rates, which are the shares of rows that get the favourable label.
@@ -66,19 +76,20 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         The share of all rows that get the favourable label. If tied scores make that
         share impossible, the rule selects the nearest share below it.
     pos_label : label, default=None
-        The favourable label. With two classes, the default is the second in sorted
-        order. With more classes, the default limits the rate of every class, and a
-        label limits only the rate of that class.
+        The favourable label. The default is 1 for the labels 0 and 1, -1 and 1, or
+        booleans. Two other labels need it for ``min_ratio``, ``selection_rate`` and
+        ``"equal_opportunity"``. With more classes, the default limits the rate of
+        every class, and a label limits only the rate of that class.
     confidence : float, default=None
         The probability with which the limit must hold in the population that the rows
         were drawn from. If it is set, half of the rows are used to fit the models and
         a sequence of candidate rules, and the other half to test those rules. If no
         rule passes, the fit warns and the model always predicts the same class.
     group_estimator : classifier, default=None
-        A classifier with ``predict_proba`` that estimates the groups from ``X``. By
-        default, the fit first looks for the groups among the columns of ``X``. If they
-        are not there, it fits a logistic regression on the scores of ``estimator`` and
-        on the columns, or on the words if ``X`` holds texts.
+        A classifier with ``predict_proba`` that estimates the groups. It gets all
+        columns of ``X`` but ``sensitive_columns``, even those that ``estimator``
+        ignores. The default is a logistic regression on the scores of ``estimator``
+        and on the columns that it uses, or on the words if ``X`` holds texts.
     cv : int, splitter or iterable, default=5
         The folds that give the out-of-fold scores and group probabilities. Each row
         must be in exactly one test fold.
@@ -92,19 +103,29 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         The fitted classifier, without the rule.
     classes_ : ndarray of shape (n_classes,)
         The class labels.
+    pos_label_ : label or None
+        The favourable label, if there is one and it is known.
     groups_ : list
-        The groups. They are tuples if ``sensitive_features`` has several columns.
+        The groups. They are tuples if they come from several columns.
+    by_group_ : bool
+        Whether the rule reads each row's group, and has a threshold for each group.
+    rule_columns_ : list or None
+        The names, or else the positions, of the columns that the rule reads beside
+        the classifier's scores. It is ``None`` if ``X`` is not a table.
+    group_accuracy_ : float
+        The share of rows whose likeliest group is their true one, out of fold. Near 1,
+        the thresholds follow the groups even without ``by_group``.
     gap_, ratio_ : float
         The largest difference and the smallest ratio between two groups' rates. They
         are measured out of fold or, with ``confidence``, on the half of the rows that
         was used for the test. They are NaN where they are undefined.
     selection_rate_ : float
-        The share of those same rows that get the favourable label. It is NaN if there
-        is no single favourable label.
+        The share of those same rows that get the favourable label. It is NaN if
+        ``pos_label_`` is ``None``.
     thresholds_ : dict or None
-        Each group's threshold on the probability of the favourable label, or on its
-        decision value if the classifier has no probabilities. It is ``None`` unless
-        there are two classes and the groups can be read from ``X``.
+        Each group's threshold on the probability of ``pos_label_`` (failing that, of
+        ``classes_[1]``), or on its decision value if the classifier has no
+        probabilities. It is ``None`` unless there are two classes and ``by_group_``.
     promised_ : bool
         Whether the rule passed the test that ``confidence`` asks for.
     n_features_in_ : int
@@ -139,197 +160,196 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("constraint", self.constraint, _CONSTRAINTS)
-        for name in ("max_gap", "min_ratio"):
-            check_number(name, getattr(self, name), at_least=0, at_most=1, also=[None])
         for name in ("selection_rate", "confidence"):
             check_number(name, getattr(self, name), above=0, below=1, also=[None])
 
-    @property
-    def _limit(self) -> Limit:
-        has_none = self.max_gap is None and self.min_ratio is None
-        return Limit(_DEFAULT_GAP if has_none else self.max_gap, self.min_ratio)
-
     def _fit(self, data: FitData) -> None:
-        self._set_classes(data)
+        self.classes_ = self._find_classes(data)
+        limit = self._check_limit(data)
+        self.pos_label_ = limit.pos_label
         self.thresholds_: dict[Any, float] | None = None
         self.promised_ = False
+        self._quadratic = limit.needs_labels and not self.by_group
         if data.groups is None:
-            self._fit_without_groups(data)
-        elif self.confidence is None:
-            self._require_cells(data, "sensitive_features")
-            search = self._fit_models(data)
-            offsets = search.exactly(self._limit)
-            self._keep(offsets, search.problem, search.versions[0], data)
+            parity = replace(limit, constraint="demographic_parity")
+            self._fit_without_groups(data, parity)
+            return
+        self._require_rows(data, limit, self._groups_argument)
+        if self.confidence is None:
+            search = self._fit_models(data, limit)
+            self._keep(search.exactly(), search.rows, search.versions[0], data)
         else:
-            self._fit_with_promise(data, data.groups)
+            self._fit_with_promise(data, limit, self.confidence)
 
-    def _set_classes(self, data: FitData) -> None:
-        """Set ``classes_``, and those of them whose rates are limited."""
-        if data.y is None and self.constraint != "demographic_parity":
+    def _find_classes(self, data: FitData) -> np.ndarray:
+        if not self._is_frozen:
+            return encode_classes(data.y)[0]
+        classes = np.asarray(self.estimator.classes_)
+        given = [] if data.y is None else np.unique(data.y).tolist()
+        if unknown := [label for label in given if label not in classes.tolist()]:
+            raise ValueError(
+                f"y has the labels {unknown[:5]}, but the frozen estimator's "
+                f"classes are {classes.tolist()}. Use the same labels."
+            )
+        return classes
+
+    def _check_limit(self, data: FitData) -> GroupLimit:
+        has_none = self.max_gap is None and self.min_ratio is None
+        selects = self.selection_rate is not None
+        limit = GroupLimit.check(
+            self.constraint,
+            self.classes_,
+            max_gap=_DEFAULT_GAP if has_none else self.max_gap,
+            min_ratio=self.min_ratio,
+            pos_label=check_pos_label(self.pos_label, self.classes_, required=selects),
+            supported=_CONSTRAINTS,
+        )
+        if data.y is None and limit.needs_labels:
             raise ValueError(
                 f"constraint={self.constraint!r} needs the labels y. Pass y to fit, or "
                 "use constraint='demographic_parity'."
             )
-        if self._is_frozen:
-            self.classes_ = np.asarray(self.estimator.classes_)
-            given = [] if data.y is None else np.unique(data.y).tolist()
-            if unknown := [v for v in given if v not in self.classes_.tolist()]:
-                raise ValueError(
-                    f"y has the labels {unknown[:5]}, but the frozen estimator's "
-                    f"classes are {self.classes_.tolist()}. Use the same labels."
-                )
-        else:
-            self.classes_ = encode_classes(data.y)[0]
-        one_sided = self.min_ratio is not None or self.selection_rate is not None
-        limited = positive_codes(self.pos_label, self.classes_, matters=one_sided)
-        self._limited = limited.tolist()
-        if self.selection_rate is not None and len(self._limited) > 1:
-            raise ValueError(
-                "selection_rate is the share of the favourable label. With more than "
-                "two classes, name that label in pos_label."
-            )
-
-    def _codes(self, data: FitData) -> np.ndarray:
-        """Each label's position in ``classes_``; 0 without labels."""
-        if data.y is None:
-            return np.zeros(len(weights_of(data)), dtype=np.intp)
-        order = self.classes_.argsort()
-        return order[self.classes_.searchsorted(data.y, sorter=order)]
-
-    def _require_cells(self, data: FitData, where: str) -> None:
-        assert data.groups is not None
-        signs = np.where(self._codes(data) == np.c_[self._limited], 1, -1)
-        labels, weights = self.classes_[self._limited].tolist(), weights_of(data)
-        require_cells(self.constraint, signs, labels, data.groups, weights, where)
-        n_rates = len(signs) * len(CRITERIA[self.constraint]) * len(self.groups_)
+        n_rates = limit.compared_rows(self.classes_[:1]).size * len(self.groups_)
         if n_rates > _MOST_RATES:
             raise ValueError(
                 f"These classes and groups have {n_rates} rates to limit, but the "
                 f"maximum is {_MOST_RATES}. Name one class in pos_label, or merge "
-                "groups in sensitive_features."
+                f"groups in {self._groups_argument}."
             )
+        return limit
 
-    def _problem(self, data: FitData, outputs: np.ndarray) -> Problem:
-        weights = weights_of(data)
-        groups = data.groups or check_groups(np.zeros(len(weights)), len(weights))
-        return Problem(
-            self._scale.gains(outputs),
-            self._codes(data),
-            groups.codes,
-            weights,
-            len(groups.labels),
-            self.constraint if data.groups else "demographic_parity",
-            self._limited,
-            self.selection_rate,
+    def _codes(self, data: FitData) -> np.ndarray:
+        """Each label's position in ``classes_``; 0 without labels."""
+        if data.y is None:
+            return np.zeros(count_rows(data.X), dtype=np.intp)
+        order = self.classes_.argsort()
+        return order[self.classes_.searchsorted(data.y, sorter=order)]
+
+    def _require_rows(self, data: FitData, limit: GroupLimit, where: str) -> None:
+        assert data.groups is not None
+        labels = self.classes_[self._codes(data)]
+        limit.require_rows(labels, data.groups, weights_of(data), where)
+
+    def _scored(
+        self, data: FitData, outputs: np.ndarray, limit: GroupLimit
+    ) -> ScoredRows:
+        labels = self._codes(data)
+        return ScoredRows(
+            scores=self._scale.gains(outputs),
+            labels=labels,
+            groups=data.groups.codes if data.groups else np.zeros_like(labels),
+            weights=weights_of(data),
+            n_groups=max(len(self.groups_), 1),
+            limit=limit,
+            selection_rate=self.selection_rate,
         )
 
     def _fit_scale(self, data: FitData, outputs: np.ndarray) -> None:
         labels = None if data.y is None else self._codes(data)
         self._scale = Scale.fit(self.estimator_, outputs, labels)
         if len(self.classes_) == 2:
-            X = data.X_named
-            own = outputs if self._is_frozen else self._outputs(self.estimator_, X)
+            own = outputs if self._is_frozen else self._outputs(self.estimator_, data.X)
             second = self.classes_[1]
-            self._scale = self._scale.following(self.estimator_, X, own, second)
+            self._scale = self._scale.following(self.estimator_, data.X, own, second)
 
-    def _fit_without_groups(self, data: FitData) -> None:
+    def _fit_without_groups(self, data: FitData, limit: GroupLimit) -> None:
         """The estimator's own decisions, or its best rows at the selection rate."""
         is_plain = self.selection_rate is None
         if is_plain:
             self.estimator_ = self._fit_estimator(data)
-            outputs = self._finite_outputs(self.estimator_, data.X_named)
+            outputs = self._finite_outputs(self.estimator_, data.X)
         else:
-            outputs = self._fit_outputs(data, self._splits(data, self._codes(data)))
+            outputs = self._fit_outputs(data, self._folds(data, self._codes(data)))
         self._fit_scale(data, outputs)
-        self._groups, problem = None, self._problem(data, outputs)
+        rows = self._scored(data, outputs, limit)
         offsets = np.zeros((1, len(self.classes_)))
         if not is_plain:
-            offsets[0, self._limited] = ThresholdSearch(problem).solve(self._limit)
-        self._keep(offsets, problem, np.ones((len(outputs), 1)), data)
+            offsets[0, rows.limited] = ThresholdSearch(rows).solve(limit)
+        self._keep(offsets, rows, np.ones((len(outputs), 1)), data)
 
-    def _fit_models(self, data: FitData) -> RuleSearch:
+    def _fit_models(self, data: FitData, limit: GroupLimit) -> RuleSearch:
         """Fit the classifier and the model of the groups, but not the rule."""
         assert data.groups is not None
-        codes = data.groups.codes
-        columns = self._read_columns(data.X_named, len(self.groups_))
-        splits = self._splits(data, self._codes(data) * len(self.groups_) + codes)
-        outputs = self._fit_outputs(data, splits)
+        strata = self._codes(data) * len(self.groups_) + data.groups.codes
+        folds = self._folds(data, strata)
+        outputs = self._fit_outputs(data, folds)
         self._fit_scale(data, outputs)
-        logits, problem = self._scale.logits(outputs), self._problem(data, outputs)
-        versions = self._fit_groups(columns, data, codes, logits, splits)
-        is_exact = isinstance(self._groups, ExactGroups)
-        self._quadratic = not (is_exact or self.constraint == "demographic_parity")
-        return RuleSearch(problem, list(map(self._features, versions)), is_exact)
+        versions = self._fit_groups(data, self._scale.logits(outputs), folds)
+        rows = self._scored(data, outputs, limit)
+        return RuleSearch(rows, list(map(self._features, versions)), self.by_group)
 
-    def _fit_with_promise(self, data: FitData, groups: Groups) -> None:
-        assert self.confidence is not None
+    def _halves(self, data: FitData, limit: GroupLimit) -> list[FitData]:
+        """The rows that fit the candidates for a promise, and those that test them."""
+        assert data.groups is not None
         if np.ptp(weights_of(data)):
             raise ValueError(
                 "confidence cannot be used with unequal sample_weight, because its "
                 "test counts the rows. Leave out confidence or sample_weight."
             )
-        self._require_cells(data, "sensitive_features")
-        if (sizes := np.bincount(groups.codes)).min() < 2:
+        if (sizes := np.bincount(data.groups.codes)).min() < 2:
             raise ValueError(
-                f"Group {groups.labels[sizes.argmin()]!r} has one row, which is too "
+                f"Group {self.groups_[sizes.argmin()]!r} has one row, which is too "
                 "few for confidence. Merge it with another group, or add rows."
             )
         # Labels play no part in the split, so that the halves are independent.
-        halves = deal(groups.codes, 2, self._generator())
-        fitting, testing = (
-            replace(data, sample_weight=None).take(np.flatnonzero(halves == half))
-            for half in (0, 1)
-        )
-        for half in (fitting, testing):
-            self._require_cells(half, "one of the halves that confidence needs")
-        rules = rule_sequence(self._fit_models(fitting).roughly, self._limit)
+        split = stratified_folds(data.groups.codes, 2, self._generator())[0]
+        halves = [replace(data, sample_weight=None).take(half) for half in split]
+        for half in halves:
+            self._require_rows(half, limit, "one of the halves that confidence needs")
+        return halves
 
-        outputs = self._finite_outputs(self.estimator_, testing.X_named)
-        problem = self._problem(testing, outputs)
-        features = self._new_features(testing.X_named, outputs)
-        decisions = partial(decide, problem.scores, features)
+    def _fit_with_promise(
+        self, data: FitData, limit: GroupLimit, confidence: float
+    ) -> None:
+        fitting, testing = self._halves(data, limit)
+        rules = rule_sequence(self._fit_models(fitting, limit).roughly, limit)
+
+        outputs = self._finite_outputs(self.estimator_, testing.X)
+        rows = self._scored(testing, outputs, limit)
+        features = self._new_features(testing.X, outputs)
+        decisions = partial(decide, rows.scores, features)
         passed = passing(
-            lambda position: problem.counts(decisions(rules[position])),
-            problem.sizes,
-            self._limit,
-            self.confidence,
+            lambda position: rows.counts(decisions(rules[position])),
+            rows.sizes,
+            limit,
+            confidence,
         )
         if passed:
             self.promised_ = True
             # With a selection rate, a rule could gain by straying from it.
             choice = passed if self.selection_rate is None else passed[-1:]
-            best = max(rules[choice], key=lambda rule: problem.value(decisions(rule)))
-            self._keep(best, problem, features, testing)
+            best = max(rules[choice], key=lambda rule: rows.value(decisions(rule)))
+            self._keep(best, rows, features, testing)
             return
         # A ratio is undefined if nobody is selected.
-        by_ratio = self.min_ratio is not None and len(self._limited) == 1
-        label = self._limited[0] if by_ratio else problem.scores.sum(axis=0).argmax()
-        self._keep(constant(rules[0].shape, label), problem, features)
-        warn_of_no_promise(self, problem, label)
+        by_ratio = self.min_ratio is not None and len(rows.limited) == 1
+        label = rows.limited[0] if by_ratio else rows.scores.sum(axis=0).argmax()
+        self._keep(constant_offsets(rules[0].shape, label), rows, features)
+        warn_of_no_promise(self, rows, label)
 
     def _keep(
         self,
         offsets: np.ndarray,
-        problem: Problem,
+        rows: ScoredRows,
         features: np.ndarray,
         data: FitData | None = None,
     ) -> None:
         """Store the rule and its figures; with ``data``, warn if it is of no use."""
         self._offsets = offsets
-        decisions = decide(problem.scores, features, offsets)
-        self.gap_, self.ratio_ = gap_and_ratio(problem.rates(decisions))
-        label, self.selection_rate_ = self._limited[0], np.nan
-        if len(self._limited) == 1:
-            selected = np.average(decisions == label, weights=problem.weights)
+        decisions = decide(rows.scores, features, offsets)
+        rates = rows.rates(decisions)
+        self.gap_, self.ratio_ = rows.limit.gap(rates), rows.limit.ratio(rates)
+        label, self.selection_rate_ = rows.limited[0], np.nan
+        if self.pos_label_ is not None:
+            selected = np.average(decisions == label, weights=rows.weights)
             self.selection_rate_ = float(selected)
-        if isinstance(self._groups, ExactGroups) and len(self.classes_) == 2:
-            by_group = offsets[:-1] + offsets[-1]
-            leads = by_group[:, label] - by_group[:, 1 - label]
+        if self.by_group and len(self.classes_) == 2:
+            of_groups = offsets[:-1] + offsets[-1]
+            leads = of_groups[:, label] - of_groups[:, 1 - label]
             thresholds = self._scale.thresholds(leads, label).tolist()
             self.thresholds_ = dict(zip(self.groups_, thresholds, strict=True))
         if data is not None:
-            warn_if_useless(self, problem, decisions, data)
+            warn_if_useless(self, rows, decisions, data)
 
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
         return class_outputs(estimator, X, self.classes_)
@@ -344,9 +364,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         return np.hstack([groups, *squares, np.ones((len(groups), 1))])
 
     def _new_features(self, X: Any, outputs: np.ndarray) -> np.ndarray:
-        if self._groups is None:
-            return np.ones((len(outputs), 1))
-        return self._features(self._groups.predict(X, self._scale.logits(outputs)))
+        return self._features(self._group_probabilities(X, self._scale.logits(outputs)))
 
     def _values(self, X: Any) -> np.ndarray:
         outputs = self._new_outputs(X)

@@ -1,36 +1,48 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
 from dataclasses import field, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.groups import check_length
-from .._data.rows import as_array, count_rows, take_rows
+from .._data.groups import check_groups
+from .._data.rows import (
+    as_array,
+    as_table,
+    check_same_columns,
+    column_names,
+    count_rows,
+    find_columns,
+    take_columns,
+    take_rows,
+)
 from .._data.side_data import (
     FitData,
+    any_rows,
     check_fit_data,
-    target_domains,
     used_elsewhere,
     warn_missing,
     warn_unused,
 )
-from .._data.variants import training_variants
 from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
-from .._utils.params import check_number
+from .._utils.out_of_fold import Folds, check_folds, out_of_fold
+from .._utils.params import check_flag, check_number
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
-from ._columns import Columns
-from ._membership import Splits, find_exact, fit_estimator, fit_logistic
+from ._membership import (
+    LogisticGroups,
+    fit_group_estimator,
+    fit_logistic,
+    group_indicators,
+)
+from ._rule_columns import name_columns, select_columns, used_in_sample
 
 _MOST_GROUPS = 200
 
@@ -40,6 +52,8 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     """Subclasses say which outputs are read, and how they are corrected."""
 
     estimator: Any = field(kw_only=False)
+    sensitive_columns: Any = None
+    by_group: bool = False
     group_estimator: Any = None
     cv: Any = 5
     random_state: Any = None
@@ -48,21 +62,41 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     def _is_frozen(self) -> bool:
         return isinstance(self.estimator, FrozenEstimator)
 
+    @property
+    def _names(self) -> np.ndarray | None:
+        return getattr(self, "feature_names_in_", None)
+
+    @property
+    def _groups_argument(self) -> str:
+        has_columns = self.sensitive_columns is not None
+        return "sensitive_columns" if has_columns else "sensitive_features"
+
     def _check_parameters(self) -> None:
-        for name, method in (
-            ("estimator", "predict"),
-            ("group_estimator", "predict_proba"),
-        ):
-            given = getattr(self, name)
-            has_all = all(
-                hasattr(given, m) for m in ("fit", method, "__sklearn_tags__")
+        self._check_estimators()
+        check_flag("by_group", self.by_group)
+        if self.by_group and self.sensitive_columns is None:
+            raise ValueError(
+                "by_group=True reads each row's group from X. Name the columns that "
+                "hold the groups in sensitive_columns."
             )
-            is_optional = given is None and name == "group_estimator"
-            if not is_optional and (isinstance(given, type) or not has_all):
-                raise ValueError(
-                    f"{name} must be a scikit-learn estimator with fit and {method}; "
-                    f"got {given!r}."
-                )
+        if self.by_group and self.group_estimator is not None:
+            raise ValueError(
+                "by_group=True reads the groups, so group_estimator has nothing to "
+                "estimate. Leave out one of the two."
+            )
+        if isinstance(self.cv, str):
+            raise ValueError(
+                f"cv must be a number of folds, a splitter or splits; got {self.cv!r}. "
+                "For a fitted model, wrap it in FrozenEstimator."
+            )
+        if not (hasattr(self.cv, "split") or np.iterable(self.cv)):
+            check_number("cv", self.cv, at_least=2, integer=True)
+        self._generator()
+
+    def _check_estimators(self) -> None:
+        _require_estimator("estimator", self.estimator, "predict")
+        if self.group_estimator is not None:
+            _require_estimator("group_estimator", self.group_estimator, "predict_proba")
         if isinstance(self.group_estimator, FrozenEstimator):
             raise ValueError(
                 "group_estimator cannot be frozen, because fit trains it on its own "
@@ -81,15 +115,6 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
                 "estimated from the features in X. Use an estimator that takes the "
                 "features, for example with kernel='rbf'."
             )
-        if isinstance(self.cv, Integral) or not np.iterable(self.cv):
-            if not hasattr(self.cv, "split"):
-                check_number("cv", self.cv, at_least=2, integer=True)
-        elif isinstance(self.cv, str):
-            raise ValueError(
-                f"cv must be a number of folds, a splitter or splits; got {self.cv!r}. "
-                "For a fitted model, wrap it in FrozenEstimator."
-            )
-        self._generator()
 
     def _generator(self) -> np.random.RandomState:
         return own_generator(0 if self.random_state is None else self.random_state)
@@ -118,7 +143,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             unless the constraint compares true or false positive rates.
         sensitive_features : array-like or data frame, default=None
             The group of each row. If there are several columns, each combination of
-            their values is a group.
+            their values is a group. Leave it out if ``sensitive_columns`` is set.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row. The weights apply to the groups' rates or means, to
             the accuracy or squared change that the rule optimises, and to the fits of
@@ -141,6 +166,10 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         }
         data = self._check_data(X, y, side_data)
         self.groups_ = data.groups.labels if data.groups else []
+        self.by_group_ = bool(self.by_group)
+        self.rule_columns_: list[Any] | None = []
+        self.group_accuracy_ = np.nan
+        self._group_model: Any = None
         if data.groups is None:
             warn_missing(self, "sensitive_features", "it sets no limit between groups")
         self._fit(data)
@@ -152,39 +181,36 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
 
     def _check_data(self, X: Any, y: Any, side_data: dict[str, Any]) -> FitData:
         """Validate the input, but leave the format of ``X`` to the estimator."""
-        rows = X if hasattr(X, "shape") else as_array(X)
-        if not rows.shape:
-            raise ValueError(f"X must have an entry for each row; got {X!r:.60}.")
-        if rows.shape[0] < 2:
-            raise ValueError(
-                f"X needs two rows or more; got n_samples={rows.shape[0]}."
-            )
-        if y is not None or not self._is_frozen:
-            y = validate_data(self, y=y, y_numeric=is_regressor(self))
-            check_length("y", len(y), rows.shape[0])
+        has_labels = y is not None or not self._is_frozen
         data = check_fit_data(
             self,
-            rows,
-            sensitive_features=side_data["sensitive_features"],
-            sample_weight=side_data["sample_weight"],
-            skip_check_array=True,
+            X,
+            y if has_labels else "no_validation",
+            read_rows=any_rows,
+            y_numeric=is_regressor(self),
+            **side_data,
         )
-        variants = side_data["X_counterfactual"]
-        data = replace(
-            data,
-            y=y,
-            X_named=X if isinstance(X, list) else rows,
-            targets=target_domains(side_data["X_target"]),
-            variants=None if variants is None else training_variants(variants, X, y),
-        )
-        if data.groups and len(data.groups.labels) > _MOST_GROUPS:
+        if (n_rows := count_rows(data.X)) < 2:
+            raise ValueError(f"X needs two rows or more; got n_samples={n_rows}.")
+        taken = {key for key in side_data if fit_keyword(self.estimator, key)}
+        self._sensitive: list[Any] = []
+        if self.sensitive_columns is None:
+            warn_unused(self, data, {"sensitive_features", *taken})
+        else:
+            warn_unused(self, data, taken - {"sensitive_features"})
+            data = self._with_groups_of_columns(data)
+        n_groups = len(data.groups.labels) if data.groups else 0
+        if n_groups > _MOST_GROUPS:
             raise ValueError(
-                f"sensitive_features has {len(data.groups.labels)} groups, and at most "
+                f"{self._groups_argument} has {n_groups} groups, and at most "
                 f"{_MOST_GROUPS} can be compared. Bin a numeric attribute such as age, "
                 "or merge small groups."
             )
-        taken = {key for key in side_data if fit_keyword(self.estimator, key)}
-        warn_unused(self, data, {"sensitive_features", *taken})
+        require_memory(
+            8 * 8 * n_rows * n_groups,
+            f"Estimating {n_groups} groups for {n_rows} rows",
+            "Fit on a sample of the rows, or merge groups.",
+        )
         if not (
             data.sample_weight is None or "sample_weight" in taken or self._is_frozen
         ):
@@ -195,52 +221,42 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             )
         return data
 
+    def _with_groups_of_columns(self, data: FitData) -> FitData:
+        argument, table = "sensitive_columns", as_table(data.X, "sensitive_columns")
+        positions = find_columns(
+            self.sensitive_columns, column_names(table), table.shape[1], argument
+        )
+        self._sensitive = name_columns(positions, self._names)
+        columns = take_columns(table, positions, argument)
+        groups = check_groups(columns, table.shape[0], name=argument)
+        return replace(data, groups=groups, sensitive_features=columns)
+
     def _fit_estimator(self, data: FitData) -> Any:
         """A clone, fitted with the side data that it takes."""
         if self._is_frozen:
             return self.estimator
-        keywords = fit_keywords(
-            self.estimator,
-            X_target=data.targets or None,
-            sensitive_features=data.sensitive_features,
-            X_counterfactual=data.variants,
-            sample_weight=data.sample_weight,
-        )
+        side_data = data.side_data
+        own_columns = getattr(self.estimator, "sensitive_columns", None)
+        if self._sensitive and own_columns is not None:
+            del side_data["sensitive_features"]  # it reads its own groups from X
+        keywords = fit_keywords(self.estimator, **side_data)
         with forwarding(keywords), used_elsewhere(["sensitive_features"]):
-            return clone(self.estimator).fit(data.X_named, data.y, **keywords)
+            return clone(self.estimator).fit(data.X, data.y, **keywords)
 
-    def _splits(self, data: FitData, strata: np.ndarray) -> Splits:
-        """Return the folds of ``cv``, stratified by ``strata`` if it is a number."""
-        if not isinstance(self.cv, Integral):
-            splits = list(check_cv(self.cv).split(data.X_named, data.y))
-            tested = np.sort(np.concatenate([test for _, test in splits]))
-            if not np.array_equal(tested, np.arange(len(strata))):
-                raise ValueError(
-                    f"cv must test each of the {len(strata)} rows that fit the rule "
-                    "exactly once, as KFold does. For a single split, fit the model "
-                    "on one part, and pass it in a FrozenEstimator with the other."
-                )
-            return [(np.asarray(train), np.asarray(test)) for train, test in splits]
-        n_folds = min(int(self.cv), len(strata))
-        folds = deal(strata, n_folds, self._generator())
-        return [
-            (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-            for fold in range(n_folds)
-        ]
+    def _folds(self, data: FitData, strata: np.ndarray) -> Folds:
+        return check_folds(self.cv, data.X, data.y, strata, self._generator())
 
-    def _fit_outputs(self, data: FitData, splits: Splits) -> np.ndarray:
+    def _fit_outputs(self, data: FitData, folds: Folds) -> np.ndarray:
         """Set ``estimator_``; return outputs from models that had not seen the row."""
         self.estimator_ = self._fit_estimator(data)
         if self._is_frozen:
-            return self._finite_outputs(self.estimator_, data.X_named)
-        parts = [
-            self._finite_outputs(
-                self._fit_estimator(data.take(train)), take_rows(data.X_named, test)
-            )
-            for train, test in splits
-        ]
-        tested = np.concatenate([test for _, test in splits])
-        return np.concatenate(parts)[tested.argsort()]
+            return self._finite_outputs(self.estimator_, data.X)
+
+        def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+            estimator = self._fit_estimator(data.take(train))
+            return self._finite_outputs(estimator, take_rows(data.X, test))
+
+        return out_of_fold(fit_predict, folds)
 
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
         """What is read from a fitted estimator, with a row for each row of ``X``."""
@@ -257,56 +273,77 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
 
     def _new_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        # Rows in any other form than a table are for the estimator to judge.
-        if len(getattr(X, "shape", ())) == 2:
-            validate_data(self, X, reset=False, skip_check_array=True)
+        self._check_new_columns(X)
         return self._finite_outputs(self.estimator_, X)
 
-    def _read_columns(self, X: Any, n_groups: int) -> Columns | None:
-        """Check the memory, and learn how the default group model encodes ``X``."""
-        require_memory(
-            8 * 8 * count_rows(X) * n_groups,
-            f"Estimating {n_groups} groups for {count_rows(X)} rows",
-            "Fit on a sample of the rows, or merge groups.",
-        )
-        try:
-            return Columns.fit(X) if self.group_estimator is None else None
-        except (TypeError, ValueError) as error:
-            error.add_note(
-                "The groups are estimated from all columns of X. Correct X, or pass a "
-                "group_estimator that can read it."
-            )
-            raise
+    def _check_new_columns(self, X: Any) -> None:
+        """Require the columns of ``fit``, but for sensitive ones that nothing needs."""
+        names = column_names(X)
+        omitted = set(self._sensitive).difference(names) if names else set()
+        # A model that goes by positions would misread a frame with fewer columns.
+        may_omit = hasattr(self.estimator_, "feature_names_in_") and not self.by_group_
+        if omitted and may_omit and self._names is not None:
+            expected = [name for name in self._names if name not in omitted]
+            check_same_columns("The frame to predict", names, expected)
+        elif len(getattr(X, "shape", ())) == 2:  # the estimator judges any other form
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _choose_columns(self, X: Any) -> list[Any] | None:
+        """The columns that the rule may read; ``None`` if ``X`` is no table."""
+        if self.by_group:
+            return self._sensitive
+        shape = X.shape if hasattr(X, "shape") else as_array(X).shape
+        if len(shape) != 2:
+            return None
+        if self.group_estimator is None:
+            columns = name_columns(used_in_sample(self.estimator_, X), self._names)
+        else:
+            columns = name_columns(range(shape[1]), self._names)
+        return [column for column in columns if column not in self._sensitive]
 
     def _fit_groups(
-        self,
-        columns: Columns | None,
-        data: FitData,
-        codes: np.ndarray,
-        scores: np.ndarray,
-        splits: Splits,
+        self, data: FitData, scores: np.ndarray, folds: Folds
     ) -> list[np.ndarray]:
         """Fit the model of the groups, and return its probabilities for the rows.
 
         The list holds the out-of-fold probabilities and those of the final model. It
         has only one entry if the two do not differ.
         """
-        X, weights = data.X_named, data.sample_weight
-        if columns is None:
-            keywords = fit_keywords(self.group_estimator, sample_weight=weights)
-            self._groups: Any
-            self._groups, versions = fit_estimator(
-                self.group_estimator, X, codes, splits, keywords
+        assert data.groups is not None
+        codes, weights = data.groups.codes, weights_of(data)
+        self.rule_columns_ = self._choose_columns(data.X)
+        X = select_columns(data.X, self.rule_columns_, self._names)
+        if self.by_group:
+            versions = [np.eye(len(self.groups_))[codes]]
+        elif self.group_estimator is not None:
+            self._group_model, versions = fit_group_estimator(
+                self.group_estimator, X, codes, data.sample_weight, folds
             )
-            return versions
-        Z = columns.encode(X)
-        if exact := find_exact(columns, Z, codes):
-            self._groups = exact
-            return [np.eye(len(exact.low))[codes]]
-        self._groups, versions = fit_logistic(
-            columns, Z, scores, codes, weights_of(data), splits
-        )
+        else:
+            try:
+                self._group_model, versions = fit_logistic(
+                    X, scores, codes, weights, folds
+                )
+            except (TypeError, ValueError) as error:
+                error.add_note(
+                    "The groups are estimated from the columns of X that estimator "
+                    "uses. Correct X, or pass a group_estimator that can read it."
+                )
+                raise
+        is_right = versions[0].argmax(axis=1) == codes
+        self.group_accuracy_ = float(np.average(is_right, weights=weights))
         return versions
+
+    def _group_probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
+        """A column for each group; ``scores`` are as in ``_fit_groups``."""
+        if not self.groups_:
+            return np.empty((len(scores), 0))
+        rows = select_columns(X, self.rule_columns_, self._names)
+        if self._group_model is None:
+            return group_indicators(rows, self.groups_)
+        if isinstance(self._group_model, LogisticGroups):
+            return self._group_model.predict(rows, scores)
+        return self._group_model.predict_proba(rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -316,16 +353,16 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         return tags
 
 
+def _require_estimator(name: str, given: Any, method: str) -> None:
+    has_all = all(hasattr(given, each) for each in ("fit", method, "__sklearn_tags__"))
+    if isinstance(given, type) or not has_all:
+        raise ValueError(
+            f"{name} must be a scikit-learn estimator with fit and {method}; got "
+            f"{given!r}."
+        )
+
+
 def weights_of(data: FitData) -> np.ndarray:
     """The weight of each row."""
     given = data.sample_weight
-    return np.ones(count_rows(data.X_named)) if given is None else given
-
-
-def deal(strata: np.ndarray, n_parts: int, rng: np.random.RandomState) -> np.ndarray:
-    """A random part for each row, with each stratum shared out evenly."""
-    shuffled = rng.permutation(len(strata))
-    parts = np.empty(len(strata), dtype=np.intp)
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    parts[order] = np.arange(len(strata)) % n_parts
-    return parts
+    return np.ones(count_rows(data.X)) if given is None else given

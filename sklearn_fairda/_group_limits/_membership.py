@@ -1,10 +1,10 @@
-"""The probability of each group given a row, so that predictions need no groups."""
+"""The probability of each group given a row, so that predictions need only ``X``."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
@@ -12,67 +12,63 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from .._data.rows import Matrix, dense, take_rows
+from .._data.encoder import RowEncoder
+from .._data.groups import factorize
+from .._data.rows import Matrix, dense, is_frame, take_rows
 from .._utils.memory import row_blocks
 from .._utils.models import two_columns
+from .._utils.out_of_fold import Folds, out_of_fold
+from .._utils.routing import fit_keywords
 from .._utils.versioned import Versioned
-from ._columns import Columns
-
-Splits: TypeAlias = Sequence[tuple[np.ndarray, np.ndarray]]
 
 _MOST_ROWS = 30_000
+_MOST_DENSE_COLUMNS = 100
 _MOST_BENT_COLUMNS = 50
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)
 
 
-@dataclass(frozen=True)
-class ExactGroups(Versioned):
-    """Groups in disjoint ranges of a few columns; a new row gets the nearest."""
+def group_indicators(columns: Any, groups: list[Any]) -> np.ndarray:
+    """A 1 for the group that each row holds in the sensitive ``columns``."""
+    if is_frame(columns):
+        cells = [each.to_numpy() for each in nw.from_native(columns).iter_columns()]
+    else:
+        cells = list(dense(columns).T)
+    levels, codes = zip(*map(factorize, cells), strict=True)
+    shape = [len(own) for own in levels]
+    _, first, inverse = np.unique(
+        np.ravel_multi_index(codes, shape), return_index=True, return_inverse=True
+    )
+    known, found = {group: code for code, group in enumerate(groups)}, []
+    for row in first:
+        values = tuple(own[at[row]] for own, at in zip(levels, codes, strict=True))
+        group = values if len(values) > 1 else values[0]
+        if group not in known:
+            raise ValueError(
+                f"sensitive_columns holds {group!r} in row {row} of X, but the rule "
+                f"knows only the groups {groups!s:.200}. Correct the value, or fit on "
+                "rows that include this group."
+            )
+        found.append(known[group])
+    return np.eye(len(groups))[np.array(found)[inverse]]
 
-    columns: Columns
-    positions: list[int]
-    low: np.ndarray
-    high: np.ndarray
 
-    def predict(self, X: Any, scores: np.ndarray) -> np.ndarray:
-        """A 1 for each row's group. A level unseen in the fit is shared out."""
-        values = dense(self.columns.encode(X)[:, self.positions])
-        distances = np.column_stack(
-            [
-                np.abs(values - values.clip(low, high)).sum(axis=1)
-                for low, high in zip(self.low, self.high, strict=True)
-            ]
-        )
-        nearest = distances <= distances.min(axis=1, keepdims=True)
-        return nearest / nearest.sum(axis=1, keepdims=True)
+def fit_group_estimator(
+    estimator: Any, X: Any, codes: np.ndarray, weights: np.ndarray | None, folds: Folds
+) -> tuple[Any, list[np.ndarray]]:
+    """A fitted clone, and its probabilities out of fold and from the final fit."""
 
+    def fitted(rows: np.ndarray) -> Any:
+        own_weights = None if weights is None else weights[rows]
+        keywords = fit_keywords(estimator, sample_weight=own_weights)
+        return clone(estimator).fit(take_rows(X, rows), codes[rows], **keywords)
 
-def find_exact(columns: Columns, Z: Matrix, codes: np.ndarray) -> ExactGroups | None:
-    """The columns of ``Z`` that tell every two groups apart, if there are such.
+    def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        model, found = fitted(train), np.zeros((len(test), codes.max() + 1))
+        found[:, model.classes_] = model.predict_proba(take_rows(X, test))
+        return found
 
-    This finds a group that is a column, one-hot or scaled, a band of a column such as
-    age, or several of these crossed.
-    """
-    low, high = [], []
-    for code in range(codes.max() + 1):
-        rows = Z[np.flatnonzero(codes == code)]
-        low.append(dense(rows.min(axis=0)).ravel())
-        high.append(dense(rows.max(axis=0)).ravel())
-    lows, highs = np.array(low), np.array(high)
-    (useful,) = np.nonzero(lows.max(axis=0) > highs.min(axis=0))
-    # Small groups can lie apart in any column by chance, so codes are preferred.
-    useful = useful[np.argsort((highs - lows)[:, useful].sum(axis=0), kind="stable")]
-    first, second = np.triu_indices(len(lows), 1)
-    below, above = lows[:, useful], highs[:, useful]
-    apart = (below[first] > above[second]) | (below[second] > above[first])
-    if not apart.any(axis=1).all():
-        return None
-    positions = []
-    while len(apart):
-        best = apart.sum(axis=0).argmax()
-        positions.append(int(useful[best]))
-        apart = apart[~apart[:, best]]
-    return ExactGroups(columns, positions, lows[:, positions], highs[:, positions])
+    final = fitted(np.arange(len(codes)))
+    return final, [out_of_fold(fit_predict, folds), final.predict_proba(X)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +78,7 @@ class LogisticGroups(Versioned):
     Its weights are piecewise linear in the quantities ``bent``, with these ``knots``.
     """
 
-    columns: Columns
+    encoder: RowEncoder
     center: np.ndarray
     scale: np.ndarray
     bent: np.ndarray
@@ -110,18 +106,16 @@ class LogisticGroups(Versioned):
 
     def predict(self, X: Any, scores: np.ndarray) -> np.ndarray:
         """The probability of each group."""
-        return self.probabilities(self.columns.encode(X), scores)
+        return self.probabilities(self.encoder.encode(X), scores)
 
 
 def fit_logistic(
-    columns: Columns,
-    Z: Matrix,
-    scores: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    folds: Splits,
+    X: Any, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, folds: Folds
 ) -> tuple[LogisticGroups, list[np.ndarray]]:
     """The model, and its probabilities out of fold and from the final fit."""
+    is_narrow = sparse.issparse(X) and X.shape[1] <= _MOST_DENSE_COLUMNS
+    encoder = RowEncoder.fit(dense(X) if is_narrow else X, words=True)
+    Z = encoder.encode(X)
     rng, n_groups = np.random.default_rng(0), codes.max() + 1
     weights = weights + 1e-12 * weights.max()  # so that no fold is without weight
 
@@ -136,28 +130,17 @@ def fit_logistic(
     values = np.hstack([dense(Z[sample][:, bent]), (scores[sample] - center) / scale])
     knots = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     blank = LogisticGroups(
-        columns, center, scale, bent, knots, np.empty(0), np.empty(0)
+        encoder, center, scale, bent, knots, np.empty(0), np.empty(0)
     )
 
     def fitted(rows: np.ndarray, strength: float) -> LogisticGroups:
         design = blank.design(Z[rows], scores[rows])
-        coef = np.zeros((design.shape[1], n_groups))
-        intercept = np.full(n_groups, -30.0)  # of a group that these rows lack
-        intercept[present := np.unique(codes[rows])] = 0
-        if len(present) > 1:
-            # Centred and in single precision, the fit takes a fraction of the time.
-            mean = 0 * coef[:, 0] if sparse.issparse(design) else design.mean(axis=0)
-            design = design if sparse.issparse(design) else np.float32(design - mean)
-            model = LogisticRegression(C=strength, tol=3e-4)
-            with warnings.catch_warnings():
-                # A rough fit is enough: the limit is checked on the true groups.
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                model.fit(design, codes[rows], weights[rows] / weights[rows].mean())
-            coef[:, present] = two_columns(model.coef_.T)
-            intercept[present] = two_columns(model.intercept_[np.newaxis])[0]
-            intercept -= mean @ coef
+        coef, intercept = _regress(
+            design, codes[rows], weights[rows], n_groups, strength
+        )
         return replace(blank, coef=coef, intercept=intercept)
 
+    # The penalty is weakened for as long as that helps on the first fold.
     train, test = map(some, folds[0])
     least = np.inf
     for trial in _STRENGTHS:
@@ -174,13 +157,41 @@ def fit_logistic(
     if len(codes) > 5 * _MOST_ROWS:  # nearly all rows are new to the first model
         return first, [first.probabilities(Z, scores)]
 
+    def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        model = first if train is folds[0][0] else fitted(some(train), strength)
+        return model.probabilities(Z[test], scores[test])
+
     final = fitted(sample, strength)
-    as_it_is = final.probabilities(Z, scores)
-    out_of_fold = as_it_is.copy()
-    for number, (train, test) in enumerate(folds):
-        model = fitted(some(train), strength) if number else first
-        out_of_fold[test] = model.probabilities(Z[test], scores[test])
-    return final, [out_of_fold, as_it_is]
+    return final, [out_of_fold(fit_predict, folds), final.probabilities(Z, scores)]
+
+
+def _regress(
+    design: Matrix,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    n_groups: int,
+    strength: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and the intercept of each group."""
+    coef = np.zeros((design.shape[1], n_groups))
+    intercept = np.full(n_groups, -30.0)  # of a group that these rows lack
+    present = np.unique(codes)
+    if len(present) == 1:
+        intercept[present] = 0
+        return coef, intercept
+    mean = np.zeros(len(coef))
+    if not sparse.issparse(design):
+        # Centred and in single precision, the fit takes a fraction of the time.
+        mean = design.mean(axis=0)
+        design = np.float32(design - mean)
+    model = LogisticRegression(C=strength, tol=3e-4)
+    with warnings.catch_warnings():
+        # A rough fit is enough: the limit is checked on the true groups.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model.fit(design, codes, weights / weights.mean())
+    coef[:, present] = two_columns(model.coef_.T)
+    intercept[present] = two_columns(model.intercept_[np.newaxis])[0]
+    return coef, intercept - mean @ coef
 
 
 def _quantities(Z: Matrix) -> np.ndarray:
@@ -190,35 +201,3 @@ def _quantities(Z: Matrix) -> np.ndarray:
         if len(found) <= _MOST_BENT_COLUMNS:
             return found
     return np.empty(0, dtype=np.intp)
-
-
-@dataclass(frozen=True)
-class EstimatedGroups(Versioned):
-    """The user's ``group_estimator``, fitted on the groups' codes."""
-
-    estimator: Any
-    n_groups: int
-
-    def predict(self, X: Any, scores: np.ndarray) -> np.ndarray:
-        """The probability of each group."""
-        found = np.zeros((len(scores), self.n_groups))
-        found[:, self.estimator.classes_] = self.estimator.predict_proba(X)
-        return found
-
-
-def fit_estimator(
-    estimator: Any, X: Any, codes: np.ndarray, folds: Splits, weights: dict[str, Any]
-) -> tuple[EstimatedGroups, list[np.ndarray]]:
-    """As ``fit_logistic``; ``weights`` are keywords for the estimator's ``fit``."""
-
-    def fitted(rows: np.ndarray) -> EstimatedGroups:
-        own = {keyword: values[rows] for keyword, values in weights.items()}
-        model = clone(estimator).fit(take_rows(X, rows), codes[rows], **own)
-        return EstimatedGroups(model, int(codes.max()) + 1)
-
-    final = fitted(np.arange(len(codes)))
-    as_it_is = final.predict(X, codes)
-    out_of_fold = as_it_is.copy()
-    for train, test in folds:
-        out_of_fold[test] = fitted(train).predict(take_rows(X, test), test)
-    return final, [out_of_fold, as_it_is]

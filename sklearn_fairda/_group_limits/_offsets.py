@@ -12,13 +12,15 @@ from the hard rates of the round before.
 
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from ._problem import Limit, Problem, cuts_between, lead_of, rank, running_sum
+from .._data.limit import GroupLimit
 from ._repair import excess, repair
+from ._scored_rows import ScoredRows, cuts_between, decide, lead_of, rank, running_sum
 
 # The share of rows whose decision is soft, round by round.
 _SOFT_SHARES = (0.4, 0.15, 0.06, 0.03, 0.02)
@@ -30,21 +32,16 @@ _REACH = 5  # of one round, in temperatures
 _SOFT_ROWS = 40_000
 
 
-def decide(scores: np.ndarray, features: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The code of the class that each row gets."""
-    return (scores - features @ offsets).argmax(axis=1)
-
-
-def leaning(offsets: np.ndarray, label: int, amount: float) -> np.ndarray:
+def shift_offsets(offsets: np.ndarray, label: int, amount: float) -> np.ndarray:
     """``offsets`` that favour ``label`` by ``amount`` more; the last feature is 1."""
     moved = offsets.copy()
     moved[-1, label] -= amount
     return moved
 
 
-def constant(shape: tuple[int, ...], label: int) -> np.ndarray:
+def constant_offsets(shape: tuple[int, ...], label: int) -> np.ndarray:
     """The offsets that give ``label`` to every row."""
-    return leaning(np.zeros(shape), label, 4.0)
+    return shift_offsets(np.zeros(shape), label, 4.0)
 
 
 def whitening(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -54,44 +51,51 @@ def whitening(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return axes[:, kept] / np.sqrt(sizes[kept])
 
 
+class _Attempt(NamedTuple):
+    """The rule that a round of the search ended with, and its real rates."""
+
+    offsets: np.ndarray
+    rates: np.ndarray
+
+
 class _SoftRule:
     """The loss and rates of soft decisions, with their derivatives, on a subsample."""
 
-    def __init__(self, problem: Problem, features: np.ndarray) -> None:
-        cells = problem.groups * problem.scores.shape[1] + problem.labels
-        counts = np.bincount(cells, problem.weights > 0)
+    def __init__(self, rows: ScoredRows, features: np.ndarray) -> None:
+        cells = rows.groups * rows.scores.shape[1] + rows.labels
+        counts = np.bincount(cells, rows.weights > 0)
         chance = np.ones(len(cells))
         if counts.sum() > _SOFT_ROWS:  # thin the large cells only
             most = _SOFT_ROWS / np.count_nonzero(counts)
             chance = most / np.maximum(counts, most)[cells]
         drawn = np.random.default_rng(0).random(len(cells)) < chance
-        rows = np.flatnonzero(drawn & (problem.weights > 0))
-        weights = problem.weights[rows] / chance[rows]
-        self.problem = problem.take(rows, weights / weights.sum())
-        self.basis = whitening(features[rows], weights)
-        self.features = features[rows] @ self.basis
-        self.shape = len(problem.limited), self.basis.shape[1]
+        kept = np.flatnonzero(drawn & (rows.weights > 0))
+        weights = rows.weights[kept] / chance[kept]
+        self.rows = rows.take(kept, weights / weights.sum())
+        self.basis = whitening(features[kept], weights)
+        self.features = features[kept] @ self.basis
+        self.shape = len(rows.limited), self.basis.shape[1]
 
     def offsets(self, x: np.ndarray) -> np.ndarray:
         """The offsets that the search's variables ``x`` stand for."""
-        offsets = np.zeros((len(self.basis), self.problem.scores.shape[1]))
-        offsets[:, self.problem.limited] = self.basis @ x.reshape(self.shape).T
+        offsets = np.zeros((len(self.basis), self.rows.scores.shape[1]))
+        offsets[:, self.rows.limited] = self.basis @ x.reshape(self.shape).T
         return offsets
 
     def variables(self, offsets: np.ndarray) -> np.ndarray:
         """The inverse of ``offsets``."""
-        return (np.linalg.pinv(self.basis) @ offsets[:, self.problem.limited]).T.ravel()
+        return (np.linalg.pinv(self.basis) @ offsets[:, self.rows.limited]).T.ravel()
 
     def _shifts(self, x: np.ndarray) -> np.ndarray:
-        shifts = np.zeros(self.problem.scores.shape[::-1])
-        shifts[self.problem.limited] = x.reshape(self.shape) @ self.features.T
+        shifts = np.zeros(self.rows.scores.shape[::-1])
+        shifts[self.rows.limited] = x.reshape(self.shape) @ self.features.T
         return shifts
 
     def soften(self, x: np.ndarray, share: float) -> None:
         """Choose the temperature at which about this ``share`` of rows is in doubt."""
-        second, first = np.sort(self.problem.scores.T - self._shifts(x), axis=0)[-2:]
+        second, first = np.sort(self.rows.scores.T - self._shifts(x), axis=0)[-2:]
         margins = first - second
-        share = min(max(share, 10 * self.problem.n_groups / len(margins)), 0.5)
+        share = min(max(share, 10 * self.rows.n_groups / len(margins)), 0.5)
         self.temperature = max(np.quantile(margins, share) / 2, 1e-4)
         self._at: np.ndarray | None = None
 
@@ -99,93 +103,93 @@ class _SoftRule:
         """Set ``loss``, ``rates`` and ``selected`` for ``x``."""
         if self._at is not None and np.array_equal(x, self._at):
             return
-        self._at, problem = x.copy(), self.problem
+        self._at, rows = x.copy(), self.rows
         self.shifts = self._shifts(x)
-        logits = (problem.scores.T - self.shifts) / self.temperature
+        logits = (rows.scores.T - self.shifts) / self.temperature
         totals = logsumexp(logits, axis=0)
         self.soft = np.exp(logits - totals)
         self.mean_shift = (self.soft * self.shifts).sum(axis=0)
         # Minus the mean gain and the entropy: least where no score is shifted.
-        self.loss = -problem.weights @ (self.mean_shift + self.temperature * totals)
-        counts = [each @ self.soft[label] for label, each in problem.sets]
-        self.rates = np.array(counts) / problem.sizes
-        self.selected = problem.weights @ self.soft[problem.limited[0]]
+        self.loss = -rows.weights @ (self.mean_shift + self.temperature * totals)
+        counts = [each @ self.soft[label] for label, each in rows.sets]
+        self.rates = np.array(counts) / rows.sizes
+        self.selected = rows.weights @ self.soft[rows.limited[0]]
 
     def loss_gradient(self) -> np.ndarray:
         """The derivative of ``loss``."""
-        pull = (self.soft * (self.shifts - self.mean_shift))[self.problem.limited]
-        return (pull * self.problem.weights @ self.features).ravel() / self.temperature
+        pull = (self.soft * (self.shifts - self.mean_shift))[self.rows.limited]
+        return (pull * self.rows.weights @ self.features).ravel() / self.temperature
 
     def jacobian(self, label: int, weights: np.ndarray) -> np.ndarray:
         """The derivative of ``weights @ soft[label]``; ``weights`` may be sparse."""
         slopes = (
             self.soft[label] * (self.soft[other] - (other == label)) / self.temperature
-            for other in self.problem.limited
+            for other in self.rows.limited
         )
         return np.hstack([(weights * slope) @ self.features for slope in slopes])
 
     def rates_jacobian(self) -> np.ndarray:
         """The derivative of the flattened ``rates``."""
-        stacked = np.vstack([self.jacobian(*each) for each in self.problem.sets])
-        return stacked / self.problem.sizes.reshape(-1, 1)
+        stacked = np.vstack([self.jacobian(*each) for each in self.rows.sets])
+        return stacked / self.rows.sizes.reshape(-1, 1)
 
 
 class OffsetSearch:
-    """A problem with one or more versions of its features, to solve at any limit.
+    """Rows with one or more versions of their features, to solve at any limit.
 
     The limit must hold with each version. The search follows the first, and the last
     sets the selection rate.
     """
 
-    def __init__(self, problem: Problem, versions: Sequence[np.ndarray]) -> None:
-        self.problem, self.versions = problem, versions
-        self.rule = _SoftRule(problem, versions[0])
+    def __init__(self, rows: ScoredRows, versions: Sequence[np.ndarray]) -> None:
+        self.rows, self.versions = rows, versions
+        self.rule = _SoftRule(rows, versions[0])
 
     def rates(self, offsets: np.ndarray) -> np.ndarray:
         """The real rates, of shape (n_versions, n_sets, n_groups)."""
-        problem = self.problem
-        decisions = (decide(problem.scores, each, offsets) for each in self.versions)
-        return np.array([problem.rates(each) for each in decisions])
+        rows = self.rows
+        decisions = (decide(rows.scores, each, offsets) for each in self.versions)
+        return np.array([rows.rates(each) for each in decisions])
 
     def value(self, offsets: np.ndarray) -> float:
         """The mean gain of a rule."""
-        return self.problem.value(
-            decide(self.problem.scores, self.versions[0], offsets)
-        )
+        return self.rows.value(decide(self.rows.scores, self.versions[0], offsets))
 
-    def solve(self, limit: Limit) -> np.ndarray | None:
+    def solve(self, limit: GroupLimit) -> np.ndarray | None:
         """The best offsets found that meet ``limit``, if there are any."""
         tried = self.attempts(limit)
-        if met := [offsets for offsets, rates in tried if limit.holds(rates)]:
+        if met := [offsets for offsets, rates in tried if limit.is_met(rates)]:
             best = max(met, key=self.value)
-            return best if len(tried) == 1 else self._eased(best, tried[0][0], limit)
-        nearest = min(tried, key=lambda each: excess(each[1], limit).sum())[0]
-        return self.repaired(nearest, limit)
+            return (
+                best if len(tried) == 1 else self._eased(best, tried[0].offsets, limit)
+            )
+        nearest = min(tried, key=lambda each: excess(each.rates, limit).sum())
+        return self.repaired(nearest.offsets, limit)
 
-    def repaired(self, offsets: np.ndarray, limit: Limit) -> np.ndarray | None:
+    def repaired(self, offsets: np.ndarray, limit: GroupLimit) -> np.ndarray | None:
         """Offsets near these that meet ``limit``, if any are found."""
-        offsets = repair(self.problem, self.versions, offsets, self.rule.basis, limit)
-        return offsets if limit.holds(self.rates(offsets)) else None
+        offsets = repair(self.rows, self.versions, offsets, self.rule.basis, limit)
+        return offsets if limit.is_met(self.rates(offsets)) else None
 
     def _eased(
-        self, offsets: np.ndarray, plain: np.ndarray, limit: Limit
+        self, offsets: np.ndarray, plain: np.ndarray, limit: GroupLimit
     ) -> np.ndarray:
         """Move towards the ``plain`` rule, to use up what is left of the limit."""
         for power in range(3, 10):
             trial = self._selecting(offsets + (plain - offsets) / 2**power)
-            if limit.holds(self.rates(trial)):
+            if limit.is_met(self.rates(trial)):
                 offsets = trial
         return offsets
 
-    def near(self, limit: Limit) -> np.ndarray:
+    def near(self, limit: GroupLimit) -> np.ndarray:
         """Offsets that miss ``limit`` by less than sampling noise, or the nearest."""
         tried = self.attempts(limit, leeway=_LEEWAY)
         sharp = tried[_SHARP_ROUNDS:] or tried
-        return min(sharp, key=lambda each: excess(each[1], limit).max())[0]
+        return min(sharp, key=lambda each: excess(each.rates, limit).max()).offsets
 
     def attempts(
-        self, limit: Limit, n_rounds: int = _MOST_ROUNDS, leeway: float = 0.0
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        self, limit: GroupLimit, n_rounds: int = _MOST_ROUNDS, leeway: float = 0.0
+    ) -> list[_Attempt]:
         """Each round's offsets and rates, until a sharp rule meets ``limit``.
 
         A rule also ends the search if its rates miss by under ``leeway / sqrt(rows)``.
@@ -193,9 +197,9 @@ class OffsetSearch:
         rule = self.rule
         offsets = self._selecting(rule.offsets(np.zeros(rule.shape)))
         rates = self.rates(offsets)
-        tried, errors, margins = [(offsets, rates)], 0 * rates, 0 * rates
-        noise = 1 / np.sqrt(self.problem.sizes)
-        for number in range(0 if limit.holds(rates) else n_rounds):
+        tried, errors, margins = [_Attempt(offsets, rates)], 0 * rates, 0 * rates
+        noise = 1 / np.sqrt(self.rows.sizes)
+        for number in range(0 if limit.is_met(rates) else n_rounds):
             x = rule.variables(offsets)
             rule.soften(x, _SOFT_SHARES[min(number, len(_SOFT_SHARES) - 1)])
             rule.move_to(x)
@@ -204,9 +208,9 @@ class OffsetSearch:
             x, tops = self._descend(x, limit, errors, margins)
             offsets = self._selecting(rule.offsets(x))
             rates = self.rates(offsets)
-            tried.append((offsets, rates))
+            tried.append(_Attempt(offsets, rates))
             if number + 1 >= _SHARP_ROUNDS:
-                if limit.holds(rates):
+                if limit.is_met(rates):
                     break
                 # Aim further inside the windows, small groups the most.
                 outside = np.maximum(rates - tops, limit.floor(tops) - rates).clip(0)
@@ -219,7 +223,7 @@ class OffsetSearch:
     def _descend(
         self,
         x: np.ndarray,
-        limit: Limit,
+        limit: GroupLimit,
         errors: np.ndarray,
         margins: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -263,8 +267,8 @@ class OffsetSearch:
                 "jac": lambda z: np.hstack([by_rate @ at(z).rates_jacobian(), by_rest]),
             }
         ]
-        if (target := self.problem.selection_rate) is not None:
-            everyone = self.problem.limited[0], rule.problem.weights
+        if (target := self.rows.selection_rate) is not None:
+            everyone = self.rows.limited[0], rule.rows.weights
             rest = np.zeros(by_rest.shape[1])
             constraints.append(
                 {
@@ -290,29 +294,34 @@ class OffsetSearch:
 
     def _cuts(self, offsets: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
         """The thresholds on the lead of ``label``, and the share that each selects."""
-        values = self.problem.scores - self.versions[-1] @ offsets
+        values = self.rows.scores - self.versions[-1] @ offsets
         distinct, positions = rank(lead_of(values, label))
-        selected = running_sum(positions, self.problem.weights)
+        selected = running_sum(positions, self.rows.weights)
         return cuts_between(distinct), selected / selected[-1]
 
     def _selecting(self, offsets: np.ndarray) -> np.ndarray:
         """``offsets`` moved to select as many as the selection rate allows."""
-        if (target := self.problem.selection_rate) is None:
+        if (target := self.rows.selection_rate) is None:
             return offsets
-        label = self.problem.limited[0]
+        label = self.rows.limited[0]
         cuts, shares = self._cuts(offsets, label)
-        return leaning(offsets, label, -cuts[shares.searchsorted(target + 1e-12) - 1])
+        return shift_offsets(
+            offsets, label, -cuts[shares.searchsorted(target + 1e-12) - 1]
+        )
 
-    def last_resort(self, limit: Limit) -> np.ndarray:
+    def last_resort(self, limit: GroupLimit) -> np.ndarray:
         """The best rule within ``limit`` on the way from a near one to a constant."""
-        problem, met = self.problem, []
-        start = self.attempts(limit, _SHARP_ROUNDS)[-1][0]
-        for label in range(problem.scores.shape[1]):
-            if problem.selection_rate and label in problem.limited:
+        rows, met = self.rows, []
+        start = self.attempts(limit, _SHARP_ROUNDS)[-1].offsets
+        for label in range(rows.scores.shape[1]):
+            if rows.selection_rate and label in rows.limited:
                 continue  # that way lie more rows than may be selected
             cuts = self._cuts(start, label)[0]
             cuts = cuts[cuts < 0]
-            way = (leaning(start, label, -cut) for cut in cuts[:: len(cuts) // 32 + 1])
-            within = (offsets for offsets in way if limit.holds(self.rates(offsets)))
-            met += [constant(start.shape, label), *islice(within, 1)]
-        return met[-1] if problem.selection_rate else max(met, key=self.value)
+            way = (
+                shift_offsets(start, label, -cut)
+                for cut in cuts[:: len(cuts) // 32 + 1]
+            )
+            within = (offsets for offsets in way if limit.is_met(self.rates(offsets)))
+            met += [constant_offsets(start.shape, label), *islice(within, 1)]
+        return met[-1] if rows.selection_rate else max(met, key=self.value)

@@ -9,11 +9,10 @@ from sklearn.base import RegressorMixin
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.groups import Groups
-from .._data.rates import group_means, require_cells
+from .._data.limit import GroupLimit
 from .._data.side_data import FitData
 from .._utils.estimator import parameters
 from .._utils.models import scores_of
-from .._utils.params import check_number
 from ._estimator import GroupFair, weights_of
 from ._offsets import whitening
 from ._warnings import warn_of_overfit
@@ -30,9 +29,10 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
 
     This estimator wraps any regressor. It brings the groups' mean predictions within
     ``max_gap`` of each other, with the smallest mean squared change to the predictions.
-    If the groups can be read from ``X``, the change is one constant for each group.
-    Otherwise, it is a linear function of the prediction and of the row's estimated
-    probability of belonging to each group. In both cases, ``predict`` needs only ``X``.
+    By default, the change is a linear function of the prediction and of the row's
+    probability of belonging to each group, which is estimated from the columns that
+    the regressor uses. With ``by_group=True``, it is one constant for each group. In
+    both cases, ``predict`` needs only ``X``.
 
     The limit holds on the rows passed to ``fit``, when they are predicted out of fold.
     On new rows, the means differ because of sampling noise. Only the means are limited,
@@ -44,6 +44,12 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
         Any regressor or pipeline with one output. It is cloned, and fitted on ``X``
         exactly as you passed it. To use a fitted model, wrap it in ``FrozenEstimator``
         and call ``fit`` with rows that it was not trained on.
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the groups, as in :class:`GroupFairClassifier`.
+    by_group : bool, default=False
+        Whether to read each row's group from ``sensitive_columns``, and change each
+        group's predictions by its own constant. ``predict`` then refuses a row whose
+        group is missing or was not seen in ``fit``.
     max_gap : float, default=None
         The largest difference allowed between two groups' mean predictions, in the
         units of ``y``. By default it is 0.02 standard deviations of ``y``, or of the
@@ -63,7 +69,14 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     estimator_ : regressor
         The fitted regressor, without the change.
     groups_ : list
-        The groups. They are tuples if ``sensitive_features`` has several columns.
+        The groups. They are tuples if they come from several columns.
+    by_group_ : bool
+        Whether the change reads each row's group, and is one constant for each group.
+    rule_columns_ : list or None
+        The names, or else the positions, of the columns that the change reads beside
+        the regressor's predictions. It is ``None`` if ``X`` is not a table.
+    group_accuracy_ : float
+        The share of rows whose likeliest group is their true one, out of fold.
     max_gap_ : float
         The limit that was used. It is NaN if ``fit`` got no groups.
     gap_ : float
@@ -85,24 +98,19 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
 
     max_gap: float | None = None
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_number("max_gap", self.max_gap, at_least=0, also=[None])
-
     def _fit(self, data: FitData) -> None:
+        limit = GroupLimit.check("demographic_parity", None, max_gap=self.max_gap)
         if (groups := data.groups) is None:
-            self.estimator_, self._groups = self._fit_estimator(data), None
+            self.estimator_ = self._fit_estimator(data)
             self.max_gap_ = self.gap_ = np.nan
             return
         weights = weights_of(data)
-        everyone = np.ones((1, len(weights)))
-        require_cells(
-            "demographic_parity", everyone, [1], groups, weights, "sensitive_features"
+        limit.require_rows(
+            np.zeros(len(weights)), groups, weights, self._groups_argument
         )
-        columns = self._read_columns(data.X_named, len(groups.labels))
-        splits = self._splits(data, groups.codes)
-        own = self._fit_outputs(data, splits)
-        versions = self._fit_groups(columns, data, groups.codes, np.c_[own], splits)
+        folds = self._folds(data, groups.codes)
+        own = self._fit_outputs(data, folds)
+        versions = self._fit_groups(data, np.c_[own], folds)
 
         truth = own if data.y is None else data.y
         default = _DEFAULT_GAP * _spread(truth, weights)
@@ -119,14 +127,13 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             own - self._spread * (features[v] @ self._coef) for v in (0, -1)
         )
         self.gap_, final_gap = (
-            float(np.ptp(group_means(each, groups, weights)))
-            for each in (changed, final)
+            float(np.ptp(groups.means(each, weights))) for each in (changed, final)
         )
         if final_gap > self.max_gap_ + 1e-6 * self._spread:
             warn_of_overfit(f"a gap of {final_gap:.3g}")
         fix = (
             "The estimator's own predictions have a gap of "
-            f"{np.ptp(group_means(own, groups, weights)):.3g}, and meeting the limit "
+            f"{np.ptp(groups.means(own, weights)):.3g}, and meeting the limit "
             "removes most of their variation. Loosen max_gap, or merge small groups."
         )
         warn_if_degenerate(
@@ -163,9 +170,9 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             The predictions.
         """
         own = self._new_outputs(X)
-        if self._groups is None:
+        if not self.groups_:
             return own
-        features = self._features(self._groups.predict(X, np.c_[own]), own)
+        features = self._features(self._group_probabilities(X, np.c_[own]), own)
         return own - self._spread * (features @ self._coef)
 
 
@@ -185,7 +192,7 @@ def least_change(
     """
     basis = whitening(versions[0], weights)
     means = np.array(
-        [[group_means(column, groups, weights) for column in v.T] for v in versions]
+        [[groups.means(column, weights) for column in v.T] for v in versions]
     )
     by_pair = means[..., np.newaxis] - means[..., np.newaxis, :]
     differences = np.moveaxis(by_pair, 1, 0).reshape(len(basis), -1)

@@ -10,40 +10,41 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._problem import Limit, Problem
+from .._data.limit import GroupLimit
+from ._scored_rows import ScoredRows
 
 _NEAR_ROWS = 600
 _MOST_STEPS = 1500
 _LENGTHS = 12  # tried along each direction
 
 
-def excess(rates: np.ndarray, limit: Limit) -> np.ndarray:
+def excess(rates: np.ndarray, limit: GroupLimit) -> np.ndarray:
     """How far all pairs of groups, which are the last axis, are past the limit."""
     short = limit.floor(rates)[..., np.newaxis] - rates[..., np.newaxis, :]
     return short.clip(0).sum(axis=(-1, -2))
 
 
 def repair(
-    problem: Problem,
+    rows: ScoredRows,
     versions: Sequence[np.ndarray],
     offsets: np.ndarray,
     basis: np.ndarray,
-    limit: Limit,
+    limit: GroupLimit,
 ) -> np.ndarray:
     """Offsets near the given ones, with less excess; ``basis`` whitens the features."""
-    values = np.array([problem.scores - each @ offsets for each in versions])
+    values = np.array([rows.scores - each @ offsets for each in versions])
     second, first = np.moveaxis(np.sort(values, axis=-1)[..., -2:], -1, 0)
     margins = (first - second).min(axis=0)
     near = np.argsort(margins, kind="stable")[:_NEAR_ROWS]
-    reach = margins[near[min(3 * problem.n_groups, len(near) - 1)]]
+    reach = margins[near[min(3 * rows.n_groups, len(near) - 1)]]
 
     # Rates, and last the selected share, as sums over the near rows and the rest.
-    labels = np.array([label for label, _ in problem.sets] + problem.limited[:1])
-    parts = [each[:, near].toarray() for _, each in problem.sets]
-    shares = np.array(parts) / problem.sizes[..., np.newaxis]
-    everyone = problem.weights / problem.weights.sum()
+    labels = np.array([label for label, _ in rows.sets] + rows.limited[:1])
+    parts = [each[:, near].toarray() for _, each in rows.sets]
+    shares = np.array(parts) / rows.sizes[..., np.newaxis]
+    everyone = rows.weights / rows.weights.sum()
     decisions = values.argmax(axis=-1)
-    rates = np.array([problem.rates(each) for each in decisions])
+    rates = np.array([rows.rates(each) for each in decisions])
     selected = everyone @ (decisions[-1] == labels[-1])
     before = decisions[:, np.newaxis, near] == labels[:, np.newaxis]
 
@@ -52,7 +53,7 @@ def repair(
         changes = said.astype(float) - before
         moved = rates + np.einsum("tvsr,sgr->tvsg", changes[:, :, :-1], shares)
         over = selected + changes[:, -1, -1] @ everyone[near]
-        over -= problem.selection_rate or 2
+        over -= rows.selection_rate or 2
         return excess(moved, limit.scaled(1 - 1e-9)).sum(axis=(1, 2)) + over.clip(0)
 
     rng, offsets, values = np.random.default_rng(0), offsets.copy(), values[:, near]
@@ -62,7 +63,7 @@ def repair(
     for _ in range(_MOST_STEPS):
         if least < 1e-13:
             break
-        direction, label = rng.choice(directions), rng.choice(problem.limited)
+        direction, label = rng.choice(directions), rng.choice(rows.limited)
         lengths = reach * rng.normal(size=_LENGTHS) * rng.random(_LENGTHS)
         trials = np.repeat(values[np.newaxis], _LENGTHS, axis=0)
         trials[..., label] -= np.multiply.outer(lengths, features @ direction)

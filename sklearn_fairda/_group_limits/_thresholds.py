@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._problem import Limit, Problem, cuts_between, lead_of, rank, running_sum
+from .._data.limit import GroupLimit
+from ._scored_rows import ScoredRows, cuts_between, lead_of, rank, running_sum
 
 # Ranges of windows that stay open at one time. Past this, the least promising go.
 _MOST_RANGES = 4000
@@ -34,7 +35,7 @@ class _Curve:
         return len(self.leads) - self.leads[::-1].searchsorted(thresholds, "right")
 
     def steps_within(
-        self, limit: Limit, lowest: np.ndarray, highest: np.ndarray
+        self, limit: GroupLimit, lowest: np.ndarray, highest: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The first and last step in any window whose top lies in the given range."""
         firsts, lasts = [], []
@@ -47,24 +48,24 @@ class _Curve:
 
 
 class ThresholdSearch:
-    """The sorted rows of a problem with one limited class, to solve at any limit."""
+    """Sorted rows with one limited class, to solve at any limit."""
 
-    def __init__(self, problem: Problem) -> None:
-        leads = lead_of(problem.scores, problem.limited[0])
-        weights, self.quota = problem.weights, None
+    def __init__(self, rows: ScoredRows) -> None:
+        leads = lead_of(rows.scores, rows.limited[0])
+        weights, self.quota = rows.weights, None
         gains = weights * leads
-        if problem.selection_rate is not None:
-            self.quota = problem.selection_rate * weights.sum() * (1 + _ROUNDING)
+        if rows.selection_rate is not None:
+            self.quota = rows.selection_rate * weights.sum() * (1 + _ROUNDING)
             self.cuts = cuts_between(rank(leads)[0])
             # Every row then gains something, so that the quota is filled.
             gains = gains + 4 * weights
-        compared = [each.sum(axis=0) for _, each in problem.sets]
+        compared = [each.sum(axis=0) for _, each in rows.sets]
         self.curves = []
-        for group in range(problem.n_groups):
-            rows = np.flatnonzero((problem.groups == group) & (weights > 0))
-            distinct, positions = rank(leads[rows])
+        for group in range(rows.n_groups):
+            own = np.flatnonzero((rows.groups == group) & (weights > 0))
+            distinct, positions = rank(leads[own])
             weight, gain, *counts = (
-                running_sum(positions, each[rows])
+                running_sum(positions, each[own])
                 for each in (weights, gains, *compared)
             )
             rates = [count / count[-1] for count in counts]
@@ -72,7 +73,7 @@ class ThresholdSearch:
         by_set = zip(*(curve.rates for curve in self.curves), strict=True)
         self.tops = [np.unique(np.concatenate(rates)) for rates in by_set]
 
-    def solve(self, limit: Limit) -> np.ndarray:
+    def solve(self, limit: GroupLimit) -> np.ndarray:
         """The lead above which each group is selected."""
         low = np.zeros((1, len(self.tops)), dtype=np.intp)
         high = np.array([[len(tops) - 1 for tops in self.tops]])
@@ -100,7 +101,7 @@ class ThresholdSearch:
         )
 
     def _fill(
-        self, limit: Limit, low: np.ndarray, high: np.ndarray
+        self, limit: GroupLimit, low: np.ndarray, high: np.ndarray
     ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """In each range of windows: the best gain, the steps, the common threshold."""
         lowest, highest = (

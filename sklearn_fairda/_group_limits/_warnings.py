@@ -9,7 +9,7 @@ from .._data.degenerate import warn_if_degenerate
 from .._data.side_data import FitData
 from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning
-from ._problem import Problem, gap_and_ratio
+from ._scored_rows import ScoredRows
 
 
 def warn_of_overfit(figures: str) -> None:
@@ -18,11 +18,11 @@ def warn_of_overfit(figures: str) -> None:
         f"The limit holds out of fold, but the same rows have {figures} with the final "
         "model of the groups, which was fitted on them. That model overfits, because "
         "some groups have few rows for the number of features. Measure the gap on new "
-        "rows. If it is too large, add rows or merge groups in sensitive_features."
+        "rows. If it is too large, add rows or merge groups."
     )
 
 
-def warn_of_no_promise(model: Any, tested: Problem, label: int) -> None:
+def warn_of_no_promise(model: Any, tested: ScoredRows, label: int) -> None:
     """Say that ``model`` always predicts ``label``, because no rule passed the test."""
     smallest = model.groups_[tested.sizes.min(axis=0).argmin()]
     warn(
@@ -38,10 +38,10 @@ def warn_of_no_promise(model: Any, tested: Problem, label: int) -> None:
 
 
 def warn_if_useless(
-    model: Any, problem: Problem, decisions: np.ndarray, data: FitData
+    model: Any, rows: ScoredRows, decisions: np.ndarray, data: FitData
 ) -> None:
     """Warn if ``decisions`` miss the selection rate, or are constant or nearly."""
-    if (target := problem.selection_rate) is not None:
+    if (target := rows.selection_rate) is not None:
         # Allow for sampling noise on the testing half, or rounding to whole rows.
         n_rows = len(decisions)
         noise = 2 / np.sqrt(n_rows) if model.promised_ else 2 / n_rows
@@ -56,14 +56,13 @@ def warn_if_useless(
                 "more distinct scores."
             )
         return
-    own, fix = problem.scores.argmax(axis=1), None
+    own, fix = rows.scores.argmax(axis=1), None
     if (own != decisions).any():
-        gap, ratio = gap_and_ratio(problem.rates(own))
         fix = (
-            f"The estimator's own decisions have a gap of {gap:.3f} and a ratio of "
-            f"{ratio:.3f}, and no better rule was found within the limit. Loosen "
-            "max_gap or min_ratio, merge small groups, or use an estimator with more "
-            "distinct scores."
+            f"The estimator's own decisions have {rows.describe(rows.rates(own))}, "
+            "and no better rule was found within the limit. Loosen max_gap or "
+            "min_ratio, merge small groups, or use an estimator with more distinct "
+            "scores."
         )
     truth = model.classes_[own] if data.y is None else data.y
     predict = model.classes_[decisions].__getitem__

@@ -1,16 +1,30 @@
 """Data with known probabilities, and checks that share no code with the library."""
 
 import numpy as np
-from scipy.special import softmax
+import pandas as pd
+import polars as pl
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+# For the rows of ``scored`` that hold their group.
+KNOWN = {"sensitive_columns": [-1], "by_group": True}
 
 
 class Given(ClassifierMixin, BaseEstimator):
-    """Reads the probability of each class from the first columns."""
+    """Reads the probability of each class from the first columns.
 
-    def __init__(self, n_classes=2):
+    With a ``trace`` of the other columns in them, a rule may read those columns too.
+    """
+
+    def __init__(self, n_classes=2, trace=0.0):
         self.n_classes = n_classes
+        self.trace = trace
 
     def fit(self, X=None, y=None):
         self.classes_ = np.arange(self.n_classes)
@@ -18,14 +32,25 @@ class Given(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X):
         rest = np.asarray(X)[:, : self.n_classes - 1]
+        rest = rest * (
+            1 - self.trace * expit(np.asarray(X).mean(axis=1, keepdims=True))
+        )
         return np.column_stack([1 - rest.sum(axis=1), rest])
 
     def predict(self, X):
         return self.predict_proba(X).argmax(axis=1)
 
 
-def given(n_classes=2):
-    return FrozenEstimator(Given(n_classes).fit())
+def given(n_classes=2, *, exact=True):
+    """The true model of ``scored``; it uses the proxies, but not the group."""
+    return FrozenEstimator(Given(n_classes, 0 if exact else 1e-7).fit())
+
+
+def fit(model, X, y, groups, *, exact, **side_data):
+    """Fit on the rows of ``scored``, with the groups read from them or estimated."""
+    if exact:
+        return model.set_params(**KNOWN).fit(X, y, **side_data)
+    return model.fit(X, y, sensitive_features=groups, **side_data)
 
 
 def scored(n_rows, n_groups=2, n_classes=2, *, exact=True, seed=0):
@@ -70,3 +95,33 @@ def meets(found, max_gap=None, min_ratio=None):
 def expected_accuracy(said, X, n_classes=2, weights=None):
     p = Given(n_classes).predict_proba(X)
     return np.average(p[np.arange(len(said)), said], weights=weights)
+
+
+def applicants(n_rows=5000, seed=0):
+    rng = np.random.default_rng(seed)
+    is_male, age = rng.random(n_rows) < 0.6, rng.integers(18, 70, n_rows)
+    income = 1e4 * (4 + is_male + age / 40 + rng.normal(size=n_rows))
+    frame = pd.DataFrame(
+        {
+            "income": np.where(rng.random(n_rows) < 0.05, np.nan, income),
+            "age": age,
+            "job": np.where(rng.random(n_rows) < 0.15 + 0.7 * is_male, "mine", "shop"),
+            "sex": pd.Categorical(np.where(is_male, "m", "f")),
+        },
+        index=rng.permutation(n_rows) // 2,
+    )
+    frame.loc[rng.random(n_rows) < 0.05, "job"] = None
+    is_good = income + 5e3 * rng.normal(size=n_rows) > 6e4
+    return frame, np.where(is_good, "approve", "reject")
+
+
+def lender(model=None):
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    jobs = OneHotEncoder(categories=[["mine", "shop"]], handle_unknown="ignore")
+    encode = make_column_transformer((numbers, ["income", "age"]), (jobs, ["job"]))
+    return make_pipeline(encode, model or LogisticRegression())
+
+
+def as_polars(frame):
+    cells = frame.astype(object).where(frame.notna(), None)
+    return pl.DataFrame(cells.to_dict("list"))

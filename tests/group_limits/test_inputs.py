@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
@@ -29,13 +28,22 @@ from sklearn_fairda import (
     GroupFairClassifier,
     GroupFairRegressor,
     LaplacianFairClassifier,
-    StableFairLogisticRegression,
 )
 from sklearn_fairda.exceptions import DegenerateModelWarning, MissingSideDataWarning
 from sklearn_fairda.metrics import group_gap, group_ratio, make_group_gap_scorer
 from sklearn_fairda.pipeline import FairPipeline
 from tests.checks import assert_passes_checks, supplied
-from tests.group_limits.problems import Given, gap, given, scored
+from tests.group_limits.problems import (
+    KNOWN,
+    Given,
+    applicants,
+    as_polars,
+    fit,
+    gap,
+    given,
+    lender,
+    scored,
+)
 from tests.tables import needs_sklearn_for_polars
 
 BOTH = [(GroupFairClassifier, LogisticRegression()), (GroupFairRegressor, Ridge())]
@@ -53,39 +61,15 @@ def test_estimator_checks(cls, inner):
     assert_passes_checks(model, dict.fromkeys(names, reason))
 
 
-def applicants(n_rows=5000, seed=0):
-    rng = np.random.default_rng(seed)
-    is_male, age = rng.random(n_rows) < 0.6, rng.integers(18, 70, n_rows)
-    income = 1e4 * (4 + is_male + age / 40 + rng.normal(size=n_rows))
-    frame = pd.DataFrame(
-        {
-            "income": np.where(rng.random(n_rows) < 0.05, np.nan, income),
-            "age": age,
-            "job": np.where(rng.random(n_rows) < 0.15 + 0.7 * is_male, "mine", "shop"),
-            "sex": pd.Categorical(np.where(is_male, "m", "f")),
-        },
-        index=rng.permutation(n_rows) // 2,
-    )
-    frame.loc[rng.random(n_rows) < 0.05, "job"] = None
-    is_good = income + 5e3 * rng.normal(size=n_rows) > 6e4
-    return frame, np.where(is_good, "approve", "reject")
-
-
-def lender(model=None):
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    jobs = OneHotEncoder(categories=[["mine", "shop"]], handle_unknown="ignore")
-    encode = make_column_transformer((numbers, ["income", "age"]), (jobs, ["job"]))
-    return make_pipeline(encode, model or LogisticRegression())
-
-
-@pytest.mark.parametrize("columns", [["income", "age", "job"], slice(None)], ids=str)
+@pytest.mark.parametrize("by_group", [False, True])
 @pytest.mark.filterwarnings("error")
-def test_four_fifths_on_raw_frames(columns):
+def test_four_fifths_on_raw_frames(by_group):
     (frame, y), (new, y_new) = applicants(), applicants(6000, seed=1)
-    X, X_new, before = frame.loc[:, columns], new.loc[:, columns], frame.copy()
+    before = frame.copy()
+    X, X_new = frame, new if by_group else new.drop(columns="sex")
     frozen = FrozenEstimator(lender().fit(*applicants(seed=2)))
-    model = GroupFairClassifier(frozen, min_ratio=0.8, pos_label="approve")
-    model.fit(X, y, sensitive_features=frame["sex"])
+    model = GroupFairClassifier(frozen, min_ratio=0.8, pos_label="approve", cv=2)
+    model.set_params(sensitive_columns=["sex"], by_group=by_group).fit(X, y)
     pd.testing.assert_frame_equal(frame, before)
 
     def ratio(model, X, y, sex):
@@ -95,7 +79,7 @@ def test_four_fifths_on_raw_frames(columns):
     assert ratio(frozen, X, y, frame["sex"]) < 0.5
     assert 0.8 <= ratio(model, X, y, frame["sex"]) < 0.85
     assert ratio(model, X_new, y_new, new["sex"]) > 0.72
-    assert (model.thresholds_ is not None) == ("sex" in X)
+    assert (model.thresholds_ is not None) == by_group == model.by_group_
     decisions = model.decision_function(X_new)
     assert_array_equal(model.predict(X_new), model.classes_[1 * (decisions > 0)])
     assert_allclose(model.decision_function(X_new[:1]), decisions[:1], atol=1e-12)
@@ -104,42 +88,28 @@ def test_four_fifths_on_raw_frames(columns):
     )
     assert np.isfinite(model.decision_function(X_new.assign(job="pilot"))).all()
 
-    def polars(frame):
-        cells = frame.astype(object).where(frame.notna(), None)
-        return pl.DataFrame(cells.to_dict("list"))
-
     needs_sklearn_for_polars()
-    other = clone(model).fit(polars(X), y, sensitive_features=polars(frame)["sex"])
-    assert_allclose(other.decision_function(polars(X_new)), decisions, atol=1e-6)
+    other = clone(model).fit(as_polars(X), y)
+    assert_allclose(other.decision_function(as_polars(X_new)), decisions, atol=1e-6)
 
 
-def test_bands_and_crossed_columns_are_found_exactly():
-    frame, y = applicants(3000)
-    groups = pd.DataFrame({"sex": frame["sex"], "old": frame["age"] > 40})
-    model = GroupFairClassifier(lender(), max_gap=0.03, pos_label="approve", cv=2)
-    model.fit(frame, y, sensitive_features=groups)
-    assert list(model.thresholds_) == [(s, o) for s in "fm" for o in (False, True)]
-    own = model.estimator_.predict_proba(frame)[:, 0]
-    cutoffs = [model.thresholds_[cell] for cell in groups.itertuples(index=False)]
-    assert_array_equal(model.predict(frame) == "approve", own > cutoffs)
-    assert model.gap_ <= 0.03 < 0.3 < np.ptp(cutoffs)
-
-
-def test_a_group_column_is_found_after_encoding_and_in_a_search():
-    frame, y = applicants()
+def test_as_the_last_step_of_a_pipeline_in_a_search():
+    frame, y = applicants(2000)
     encode = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["sex"]),
         (make_pipeline(SimpleImputer(), StandardScaler()), ["income", "age"]),
-        (OneHotEncoder(), ["job", "sex"]),
     )
-    steps = [("encode", encode), ("fair", GroupFairClassifier(LogisticRegression()))]
+    fair = GroupFairClassifier(
+        LogisticRegression(), sensitive_columns=[0], by_group=True, cv=2
+    )
     search = GridSearchCV(
-        FairPipeline(steps, sensitive_columns=["sex"]),
-        {"fair__max_gap": [0.02, 0.3]},
+        make_pipeline(encode, fair),
+        {"groupfairclassifier__max_gap": [0.02, 0.3]},
         scoring=make_group_gap_scorer(sensitive_columns=["sex"]),
         cv=2,
     ).fit(frame, y)
-    assert search.best_params_ == {"fair__max_gap": 0.02} and search.best_score_ > -0.08
-    assert list(search.best_estimator_[-1].thresholds_) == ["f", "m"]
+    assert [*search.best_params_.values()] == [0.02] and search.best_score_ > -0.08
+    assert list(search.best_estimator_[-1].thresholds_) == [0, 1]
 
 
 def posts(n_rows, seed):
@@ -201,7 +171,7 @@ def test_other_rows_need_a_group_estimator():
 def test_a_model_within_the_limit_keeps_its_own_decisions(inner, exact, pos_label):
     X, y, groups = scored(400, exact=exact)
     model = GroupFairClassifier(inner, max_gap=0.9, pos_label=pos_label, cv=2)
-    model.fit(X, y, sensitive_features=groups)
+    fit(model, X, y, groups, exact=exact)
     assert_array_equal(model.predict(X), clone(inner).fit(X, y).predict(X))
 
 
@@ -213,15 +183,14 @@ def test_a_frozen_model_scores_the_rows_once():
             sizes.append(len(X))
             return super().predict_proba(X)
 
-    X, y, groups = scored(400)
-    model = GroupFairClassifier(FrozenEstimator(Counting().fit()))
-    model.fit(X, y, sensitive_features=groups)
+    X, y, _ = scored(400)
+    GroupFairClassifier(FrozenEstimator(Counting().fit()), **KNOWN).fit(X, y)
     assert sum(sizes) == 400 + 2  # and the nearest row on each side of its threshold
 
 
 def test_thresholds_of_a_model_without_probabilities_are_decision_values():
     X, y, groups = scored(600)
-    model = GroupFairClassifier(LinearSVC()).fit(X, y, sensitive_features=groups)
+    model = GroupFairClassifier(LinearSVC(), **KNOWN).fit(X, y)
     cutoffs = [model.thresholds_[group] for group in groups]
     assert_array_equal(
         model.predict(X), model.estimator_.decision_function(X) > cutoffs
@@ -232,8 +201,10 @@ def test_thresholds_of_a_model_without_probabilities_are_decision_values():
 def test_a_model_that_knows_its_rows_by_heart_is_judged_out_of_fold():
     X, y, groups = scored(1500)
     forest = RandomForestClassifier(60, random_state=0)
-    model = GroupFairClassifier(forest, constraint="equal_opportunity", cv=3)
-    model.fit(X, y, sensitive_features=groups)
+    model = GroupFairClassifier(
+        forest, constraint="equal_opportunity", cv=KFold(3), **KNOWN
+    )
+    model.fit(X, y)
     X, y, groups = scored(10_000, seed=1)
     assert gap(model.estimator_.predict(X), y, groups, "equal_opportunity") > 0.15
     assert gap(model.predict(X), y, groups, "equal_opportunity") < 0.07
@@ -256,7 +227,7 @@ def test_only_a_constant_rule_is_said_to_be_one(exact):
     X = np.column_stack([0.1 + 0.8 * y, groups if exact else y])
     model = GroupFairClassifier(given())
     with pytest.warns(DegenerateModelWarning, match="only the class.*gap of 0.800"):
-        model.fit(X, y, sensitive_features=groups)
+        fit(model, X, y, groups, exact=exact)
     assert model.gap_ == 0
 
 
@@ -265,12 +236,12 @@ def test_a_selection_rate_that_ties_rule_out_is_named():
     X[:, 0] = np.where(X[:, 0] > 0.5, 0.8, 0.2)
     model = GroupFairClassifier(given(), max_gap=0.5, selection_rate=0.1)
     with pytest.warns(UserWarning, match="selects 0.0% of the rows, not .* 10.0%"):
-        model.fit(X, y, sensitive_features=groups)
+        fit(model, X, y, groups, exact=True)
 
 
 def test_a_selection_rate_holds_with_estimated_groups_and_with_none():
     X, y, groups = scored(2000, exact=False)
-    model = GroupFairClassifier(given(), min_ratio=0.8, selection_rate=0.1)
+    model = GroupFairClassifier(given(exact=False), min_ratio=0.8, selection_rate=0.1)
     said = model.fit(X, y, sensitive_features=groups).predict(X)
     assert said.sum() == 200 and group_ratio(y, said, sensitive_features=groups) >= 0.8
     with pytest.warns(MissingSideDataWarning):
@@ -283,8 +254,8 @@ def test_weights_count_as_repeated_rows():
     counts = np.arange(300) % 4
     rows = np.repeat(np.arange(300), counts)
     model = GroupFairClassifier(given(), constraint="equal_opportunity", max_gap=0.05)
-    repeated = clone(model).fit(X[rows], y[rows], sensitive_features=groups[rows])
-    model.fit(X, y, sensitive_features=groups, sample_weight=counts)
+    repeated = fit(clone(model), X[rows], y[rows], groups[rows], exact=True)
+    fit(model, X, y, groups, exact=True, sample_weight=counts)
     assert model.thresholds_ == pytest.approx(repeated.thresholds_)
 
 
@@ -355,8 +326,12 @@ def test_a_class_that_a_fold_lacks():
         ({"selection_rate": 0}, "selection_rate must be"),
         ({"confidence": 95}, "confidence must be"),
         ({"constraint": "error_rate"}, "constraint must be"),
-        ({"pos_label": "yes"}, r"pos_label must be one of the classes \[0, 1, 2\]"),
-        ({"selection_rate": 0.1}, "name that label in pos_label"),
+        ({"pos_label": "yes"}, r"Set pos_label.*\[0, 1, 2\]"),
+        ({"selection_rate": 0.1}, "Set pos_label"),
+        ({"by_group": True}, "Name the columns .* in sensitive_columns"),
+        ({"by_group": "yes"}, "by_group must be"),
+        ({**KNOWN, "group_estimator": LogisticRegression()}, "Leave out one"),
+        ({"sensitive_columns": ["sex"]}, "X has no column names"),
         ({"cv": 1}, "cv must be"),
         ({"cv": "prefit"}, "wrap it in FrozenEstimator"),
         ({"cv": ShuffleSplit(random_state=0)}, "cv must test each"),
@@ -419,7 +394,8 @@ def test_the_regressor_says_when_only_a_constant_meets_the_limit():
 def test_adult_without_sex(real_data):
     frame, y = real_data.adult_raw()
     sex, X = frame["sex"], pd.get_dummies(frame.drop(columns="sex"))
-    trees = HistGradientBoostingClassifier(random_state=0).fit(X[:20_000], y[:20_000])
+    trees = HistGradientBoostingClassifier(max_iter=30, random_state=0)
+    trees.fit(X[:10_000], y[:10_000])
     model = GroupFairClassifier(FrozenEstimator(trees), max_gap=0.01, cv=2)
     model.fit(X[20_000:33_000], sensitive_features=sex[20_000:33_000])
     said, y, sex = model.predict(X[33_000:]), y[33_000:], sex[33_000:]
@@ -428,15 +404,24 @@ def test_adult_without_sex(real_data):
 
 
 @pytest.mark.parametrize(
-    "model",
-    [
-        GroupFairClassifier(LogisticRegression(), min_ratio=0.8),
-        StableFairLogisticRegression(kernel="linear", min_ratio=0.8),
-    ],
-    ids=["any model", "kernel machine"],
+    "options",
+    [{"min_ratio": 0.8}, {"selection_rate": 0.1}, {"constraint": "equal_opportunity"}],
+    ids=str,
 )
-def test_a_ratio_does_not_guess_the_favourable_label_in_silence(model):
-    rows = np.random.default_rng(0).normal(size=(200, 2))
-    said = np.where(rows[:, 0] > 0, "approve", "reject")
-    with pytest.warns(UserWarning, match="'reject' is taken as the favourable"):
-        model.fit(rows, said, sensitive_features=rows[:, 1] > 0)
+def test_the_favourable_label_is_never_guessed(options):
+    X, y, _ = scored(300)
+    said = np.where(y, "approve", "reject")
+    model = GroupFairClassifier(LogisticRegression(), cv=2, **KNOWN, **options)
+    with pytest.raises(ValueError, match="Set pos_label"):
+        model.fit(X, said)
+    named = clone(model).set_params(pos_label="approve").fit(X, said)
+    assert named.pos_label_ == "approve" and model.fit(X, y).pos_label_ == 1
+    assert named.selection_rate_ == pytest.approx(model.selection_rate_, abs=0.03)
+
+
+def test_a_gap_needs_no_favourable_label_and_reports_no_ratio():
+    X, y, _ = scored(300)
+    model = GroupFairClassifier(LogisticRegression(), cv=2, **KNOWN)
+    model.fit(X, np.where(y, "approve", "reject"))
+    assert model.gap_ <= 0.02 and model.pos_label_ is None
+    assert np.isnan([model.ratio_, model.selection_rate_]).all()

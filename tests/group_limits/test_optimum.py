@@ -12,6 +12,7 @@ from sklearn.linear_model import LinearRegression
 
 from sklearn_fairda import GroupFairClassifier, GroupFairRegressor
 from tests.group_limits.problems import (
+    KNOWN,
     expected_accuracy,
     gap,
     given,
@@ -57,8 +58,8 @@ def test_thresholds_equal_brute_force(constraint, limit, kind):
         weights = 1.0 + np.arange(n_rows) % 5 if kind == "weighted" else None
         label = 0 if kind == "first class" else 1
         model = GroupFairClassifier(
-            given(), constraint=constraint, pos_label=label, **limit
-        ).fit(X, y, sensitive_features=groups, sample_weight=weights)
+            given(), constraint=constraint, pos_label=label, **limit, **KNOWN
+        ).fit(X, y, sample_weight=weights)
         said = model.predict(X)
 
         best = best_thresholds(X, y, groups, constraint, limit, label, weights)
@@ -77,9 +78,9 @@ def test_thresholds_equal_brute_force(constraint, limit, kind):
 def test_a_selection_rate_equals_brute_force(constraint, limit):
     X, y, groups = scored(75, 3, seed=1)
     model = GroupFairClassifier(
-        given(), constraint=constraint, selection_rate=0.6, **limit
+        given(), constraint=constraint, selection_rate=0.6, **limit, **KNOWN
     )
-    said = model.fit(X, y, sensitive_features=groups).predict(X)
+    said = model.fit(X, y).predict(X)
     assert said.sum() == 45 and model.selection_rate_ == 0.6
     best = best_thresholds(X, y, groups, constraint, limit, count=45)
     assert expected_accuracy(said, X) == pytest.approx(best)
@@ -112,8 +113,8 @@ def programme(X, n_classes, membership, max_gap, limited, selection_rate=None):
 )
 def test_known_groups_reach_the_linear_programme(n_groups, n_classes, options):
     X, y, groups = scored(1200, n_groups, n_classes)
-    model = GroupFairClassifier(given(n_classes), max_gap=0.03, **options)
-    said = model.fit(X, y, sensitive_features=groups).predict(X)
+    model = GroupFairClassifier(given(n_classes), max_gap=0.03, **options, **KNOWN)
+    said = model.fit(X, y).predict(X)
     limited = [1] if options or n_classes == 2 else range(n_classes)
     assert max(gap(said, y, groups, label=k) for k in limited) <= 0.03
 
@@ -164,7 +165,8 @@ def test_estimated_groups_meet_the_limit_on_the_true_ones(
 ):
     X, y, groups = scored(3000, n_groups, n_classes, exact=False)
     weights = 1.0 + (X[:, 0] > 0.5)
-    model = GroupFairClassifier(given(n_classes), constraint=constraint, cv=2, **limit)
+    inner = given(n_classes, exact=False)
+    model = GroupFairClassifier(inner, constraint=constraint, cv=2, **limit)
     said = model.fit(X, y, sensitive_features=groups, sample_weight=weights).predict(X)
     own = given(n_classes).predict(X)
     assert not meets(rates(own, y, groups, constraint, 1, weights), **limit)
@@ -177,7 +179,7 @@ def test_estimated_groups_meet_the_limit_on_the_true_ones(
 @pytest.mark.filterwarnings("ignore:The limit holds out of fold")
 def test_a_limit_of_about_one_row_is_met_by_a_useful_rule():
     X, y, groups = scored(500, 6, exact=False)
-    model = GroupFairClassifier(given(), max_gap=0.012)
+    model = GroupFairClassifier(given(exact=False), max_gap=0.012)
     assert model.fit(X, y, sensitive_features=groups).gap_ <= 0.012
     assert model.score(X, y) > given().score(X, y) - 0.06
 
@@ -189,8 +191,8 @@ def test_the_regressor_makes_the_least_change(max_gap):
     X = np.column_stack([rng.normal(size=200), groups])
     y = X @ [1, 0.5] + rng.normal(size=200)
     frozen = FrozenEstimator(LinearRegression().fit(X, y))
-    model = GroupFairRegressor(frozen, max_gap=max_gap)
-    model.fit(X, y, sensitive_features=groups, sample_weight=weights)
+    model = GroupFairRegressor(frozen, max_gap=max_gap, **KNOWN)
+    model.fit(X, y, sample_weight=weights)
 
     best, cells = cp.Variable(200), np.eye(4)[groups] * weights[:, np.newaxis]
     means = (cells / cells.sum(axis=0)).T @ best

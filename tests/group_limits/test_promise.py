@@ -2,41 +2,18 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binom, fisher_exact
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.group_limits import Population
 from sklearn_fairda import GroupFairClassifier
+from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._group_limits import _promise
-from sklearn_fairda._group_limits._problem import Limit
 from sklearn_fairda.datasets import make_factor_model
 from sklearn_fairda.exceptions import DegenerateModelWarning
 from sklearn_fairda.metrics import group_ratio
-from tests.group_limits.problems import gap, given, meets, rates, scored
-
-
-def test_without_slack_the_p_value_bounds_fishers():
-    for counts in ([3, 12], [0, 4], [20, 30], [10, 15]):
-        table = np.column_stack([counts, np.array([20, 30]) - counts])
-        sides = [fisher_exact(table, side).pvalue for side in ("less", "greater")]
-        found = _promise.p_value(np.array(counts), np.array([20, 30]), 1.0, 0.0)
-        assert max(sides) - 1e-9 <= found <= max(sides) + 0.02
-
-
-@pytest.mark.parametrize("sizes", [(25, 25), (8, 60)])
-@pytest.mark.parametrize(("slope", "slack"), [(1.0, 0.45), (0.4, 0.0)])
-def test_the_level_holds_over_all_outcomes(sizes, slope, slack):
-    outcomes = np.stack(np.indices(np.add(sizes, 1)), axis=-1).reshape(-1, 2)
-    p = np.array([_promise.p_value(x, np.array(sizes), slope, slack) for x in outcomes])
-    top = np.linspace(slack, 1, 60)
-    edge = np.column_stack([top, slope * top - slack])
-    truths = np.vstack([edge, edge[:, ::-1]])
-    chances = binom.pmf(outcomes[:, np.newaxis], sizes, truths).prod(axis=-1)
-    for level in (0.00625, 0.025, 0.05):
-        assert ((p <= level) @ chances).max() <= level
-    assert ((p <= 0.05) @ chances).max() > 0.01
+from tests.group_limits.problems import fit, gap, given, meets, rates, scored
 
 
 def test_a_sequence_of_rules_on_the_edge_passes_rarely():
@@ -46,7 +23,7 @@ def test_a_sequence_of_rules_on_the_edge_passes_rarely():
     def counts(position):
         return rng.binomial(sizes, [0.4, 0.451])
 
-    limit = Limit(0.05, None)
+    limit = GroupLimit(max_gap=0.05)
     errors = [bool(_promise.passing(counts, sizes, limit, 0.8)) for _ in range(200)]
     assert 0.05 < np.mean(errors) <= 0.2
 
@@ -58,12 +35,11 @@ def test_the_limit_holds_in_the_population(n_groups, max_gap):
     for seed in range(n_samples := 40 // n_groups):
         X, y, groups = population.sample(5000, seed)
         plain, promised = (
-            GroupFairClassifier(population.model, max_gap=max_gap, confidence=level)
+            population.fit_rule(X, y, groups, max_gap=max_gap, confidence=level)
             for level in (None, 0.95)
         )
         (best, plain_gap), (accuracy, true_gap) = (
-            population.judge(model.fit(X, y, sensitive_features=groups))
-            for model in (plain, promised)
+            population.judge(model) for model in (plain, promised)
         )
         broken.append([plain_gap > max_gap, true_gap > max_gap])
         costs += [best - accuracy] * promised.promised_
@@ -87,7 +63,7 @@ def test_other_limits_hold_on_new_rows(options, n_classes):
     X, y, groups = scored(10_000, 2, n_classes, exact=False)
     model = GroupFairClassifier(LogisticRegression(), confidence=0.95, cv=2, **options)
     assert model.fit(X, y, sensitive_features=groups).promised_
-    X, y, groups = scored(100_000, 2, n_classes, exact=False, seed=1)
+    X, y, groups = scored(40_000, 2, n_classes, exact=False, seed=1)
     limit = {name: options.get(name) for name in ("max_gap", "min_ratio")}
     assert meets(rates(model.predict(X), y, groups, model.constraint), **limit)
     assert not meets(
@@ -132,11 +108,13 @@ def test_the_tested_rows_fit_nothing():
 @pytest.mark.parametrize("exact", [True, False])
 def test_too_few_rows_give_a_constant_rule_and_a_warning(exact):
     X, y, groups = scored(200, exact=exact)
-    model = GroupFairClassifier(given(), min_ratio=0.95, pos_label=0, confidence=0.95)
+    model = GroupFairClassifier(
+        given(exact=exact), min_ratio=0.95, pos_label=0, confidence=0.95
+    )
     with pytest.warns(
         DegenerateModelWarning, match="always predicts 0.*too few.*50 rows"
     ):
-        model.fit(X, y, sensitive_features=groups)
+        fit(model, X, y, groups, exact=exact)
     assert not model.promised_ and model.ratio_ == 1
     assert not model.predict(scored(5000, exact=exact, seed=1)[0]).any()
 

@@ -142,21 +142,25 @@ def group_limits():
     def limited(model=plain, **params):
         return fairda.GroupFairClassifier(model, cv=2, **params)
 
+    def by_sex(model=plain, **params):
+        return limited(model, **known | params)
+
+    known = {"sensitive_columns": ["sex"], "by_group": True}
     for name, model in {
-        "exact": limited(),
-        "ratio": limited(min_ratio=0.8, pos_label="yes"),
-        "selection-rate": limited(selection_rate=0.3, pos_label="yes"),
-        "confidence": limited(max_gap=0.4, confidence=0.8),
-        "decision-function": limited(_on_table(RidgeClassifier())),
+        "exact": by_sex(),
+        "ratio": by_sex(min_ratio=0.8, pos_label="yes"),
+        "selection-rate": by_sex(selection_rate=0.3, pos_label="yes"),
+        "confidence": by_sex(max_gap=0.4, confidence=0.8),
+        "decision-function": by_sex(_on_table(RidgeClassifier())),
+        "frozen": by_sex(_frozen(LogisticRegression(), _hired(OTHER_SCORE))),
     }.items():
-        yield name, model, TABLE, HIRED, SEX
-    frozen = _frozen(LogisticRegression(), _hired(OTHER_SCORE))
-    yield "frozen", limited(frozen), TABLE, HIRED, SEX
+        yield name, model, TABLE, HIRED, {}
     yield "no-groups", limited(selection_rate=0.3, pos_label="yes"), TABLE, HIRED, {}
-    yield "three-classes", limited(max_gap=0.1), TABLE, GRADE, SEX
-    crossed = np.c_[TABLE["sex"], np.where(TABLE["age"] < 45, "young", "old")]
-    groups = {"sensitive_features": crossed}
-    yield "crossed", limited(max_gap=0.1), TABLE, HIRED, groups
+    yield "three-classes", by_sex(max_gap=0.1), TABLE, GRADE, {}
+    crossed = by_sex(max_gap=0.1, sensitive_columns=["sex", "young"])
+    banded = TABLE.assign(young=TABLE["age"] < 45)
+    banded.columns = banded.columns.astype(object)
+    yield "crossed", crossed, banded, HIRED, {}
 
     for name, params in {
         "logistic": {},
@@ -174,13 +178,19 @@ def group_limits():
 
     ridge = _on_table(Ridge())
     for name, model, rows, params in [
-        ("exact", ridge, TABLE, {}),
+        ("exact", ridge, TABLE, known),
         ("logistic", ridge, blind, {}),
         ("estimated", ridge, blind, {"group_estimator": plain}),
-        ("frozen", _frozen(Ridge(), OTHER_SCORE), TABLE, {}),
+        (
+            "frozen",
+            _frozen(Ridge(), OTHER_SCORE),
+            TABLE,
+            {"sensitive_columns": ["sex"]},
+        ),
     ]:
         model = fairda.GroupFairRegressor(model, max_gap=0.1, cv=2, **params)
-        yield f"regressor-{name}", model, rows, SCORE, SEX
+        side = {} if model.sensitive_columns else SEX
+        yield f"regressor-{name}", model, rows, SCORE, side
 
 
 def corrections():

@@ -1,52 +1,18 @@
-"""What a rule must meet, and the rows on which that is judged."""
+"""The rows on which a rule is judged, and the thresholds that lie between them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from .._data.rates import CRITERIA, largest_gap, least_ratio
+from .._data.limit import GroupLimit
 
 
 @dataclass(frozen=True)
-class Limit:
-    """``top - low <= gap`` and ``low / top >= ratio`` for any two groups' rates."""
-
-    gap: float | None
-    ratio: float | None
-
-    @property
-    def lines(self) -> list[tuple[float, float]]:
-        """Each part as ``(slope, slack)``, for ``low >= slope * top - slack``."""
-        by_gap = [] if self.gap is None else [(1.0, self.gap)]
-        return by_gap + ([] if self.ratio is None else [(self.ratio, 0.0)])
-
-    def floor(self, top: np.ndarray) -> np.ndarray:
-        """The lowest rate allowed beside ``top``, to rounding."""
-        return np.max([slope * top - slack for slope, slack in self.lines], axis=0)
-
-    def allows(self, low: np.ndarray, top: np.ndarray) -> np.ndarray:
-        """Whether the two rates meet the limit, rounded as a user's own check is."""
-        ratio = np.divide(low, top, out=np.ones_like(low), where=top > 0)
-        gap = np.inf if self.gap is None else self.gap
-        return (top - low <= gap) & (ratio >= (self.ratio or 0))
-
-    def holds(self, rates: np.ndarray) -> bool:
-        """Whether every row of ``rates``, which has a column a group, meets it."""
-        return bool(self.allows(rates.min(axis=-1), rates.max(axis=-1)).all())
-
-    def scaled(self, share: float) -> "Limit":
-        """The limit that allows this ``share`` of the difference."""
-        return Limit(
-            None if self.gap is None else share * self.gap,
-            None if self.ratio is None else 1 - share * (1 - self.ratio),
-        )
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Scored rows, and the sets of them within which groups are compared.
+class ScoredRows:
+    """Rows with a model's scores, and the sets of them in which groups are compared.
 
     Attributes
     ----------
@@ -55,11 +21,9 @@ class Problem:
     labels, groups, weights : ndarray of shape (n_rows,)
         The first two are codes.
     n_groups : int
-    criterion : str
-    limited : list of int
-        The classes whose rates are limited.
+    limit : GroupLimit
     selection_rate : float or None
-        The share of rows that get the one limited class.
+        The share of rows that get the favourable label.
     """
 
     scores: np.ndarray
@@ -67,20 +31,22 @@ class Problem:
     groups: np.ndarray
     weights: np.ndarray
     n_groups: int
-    criterion: str
-    limited: list[int]
-    selection_rate: float | None = None
+    limit: GroupLimit
+    selection_rate: float | None
+
+    @cached_property
+    def limited(self) -> list[int]:
+        """The classes whose rates are limited."""
+        return self.limit.positive_codes
 
     @cached_property
     def sets(self) -> list[tuple[int, sparse.csr_array]]:
         """For each compared set, its class, and its weights by group and row."""
-        sets = []
-        for label in self.limited:
-            signs = np.where(self.labels == label, 1, -1)
-            for side in CRITERIA[self.criterion]:
-                rows = np.flatnonzero(side * signs >= 0)
+        masks = self.limit.compared_rows(np.array(self.limit.classes)[self.labels])
+        shape, sets = (self.n_groups, len(self.groups)), []
+        for label, own_masks in zip(self.limited, masks, strict=True):
+            for rows in map(np.flatnonzero, own_masks):
                 entries = self.weights[rows], (self.groups[rows], rows)
-                shape = self.n_groups, len(signs)
                 sets.append((label, sparse.csr_array(entries, shape=shape)))
         return sets
 
@@ -102,7 +68,7 @@ class Problem:
         gains = self.scores[np.arange(len(decisions)), decisions]
         return float(np.average(gains, weights=self.weights))
 
-    def take(self, rows: np.ndarray, weights: np.ndarray) -> "Problem":
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> Self:
         """These rows, with new weights."""
         return replace(
             self,
@@ -112,10 +78,16 @@ class Problem:
             weights=weights,
         )
 
+    def describe(self, rates: np.ndarray) -> str:
+        """The gap and, if it is defined, the ratio, as words for a warning."""
+        gap, ratio = self.limit.gap(rates), self.limit.ratio(rates)
+        by_ratio = "" if np.isnan(ratio) else f" and a ratio of {ratio:.3f}"
+        return f"a gap of {gap:.3f}{by_ratio}"
 
-def gap_and_ratio(rates: np.ndarray) -> tuple[float, float]:
-    """The worst over the compared sets; NaN where no set defines one."""
-    return largest_gap(rates), least_ratio(rates)
+
+def decide(scores: np.ndarray, features: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The code of the class that the rule with these ``offsets`` gives each row."""
+    return (scores - features @ offsets).argmax(axis=1)
 
 
 def lead_of(scores: np.ndarray, label: int) -> np.ndarray:
