@@ -14,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_checks, estimator_html_repr
+from sklearn.utils import estimator_html_repr
 
 from sklearn_fairda.counterfactuals import WordSwap
 from sklearn_fairda.text import SentenceEncoder
@@ -97,22 +97,6 @@ class TestBothTextSteps:
     def test_what_is_no_text_is_named(self, step, X, message):
         with pytest.raises((TypeError, ValueError), match=message):
             clone(step).fit(X)
-
-    @pytest.mark.parametrize(
-        "check",
-        [
-            estimator_checks.check_estimator_cloneable,
-            estimator_checks.check_estimator_repr,
-            estimator_checks.check_get_params_invariance,
-            estimator_checks.check_mixin_order,
-            estimator_checks.check_no_attributes_set_in_init,
-            estimator_checks.check_parameters_default_constructible,
-            estimator_checks.check_set_params,
-            estimator_checks.check_valid_tag_types,
-        ],
-    )
-    def test_the_checks_that_need_no_numeric_input(self, step, check):
-        check(type(step).__name__, step)
 
 
 @pytest.mark.parametrize(

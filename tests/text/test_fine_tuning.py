@@ -400,7 +400,11 @@ def test_bad_input_is_named(make, settings, data, error, message):
     assert not hasattr(model, "classes_")
 
 
-@pytest.mark.parametrize("estimator", [FineTunedTextClassifier(), WordMask("gender")])
+@pytest.mark.parametrize(
+    "estimator",
+    [FineTunedTextClassifier(), SentenceEncoder(), WordMask("gender"), SWAP],
+    ids=type,
+)
 @pytest.mark.parametrize(
     "check",
     [

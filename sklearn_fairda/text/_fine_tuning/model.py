@@ -67,7 +67,7 @@ class TokenEncoder(Versioned, nn.Module):
         return rows
 
     def _warn_of_cuts(self, texts: list[str], rows: Matrix, name: str) -> None:
-        full = np.flatnonzero(lengths_of(rows) == self.width)
+        full = np.flatnonzero(lengths_of(rows) == self.width).tolist()
         with ENCODER_LOCK.hold():
             cut = [
                 i for i in full if count_tokens(self.model, [texts[i]])[0] > self.width
