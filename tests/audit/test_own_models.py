@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import sklearn_fairda as fairda
 from sklearn_fairda.audit import audit_individual_fairness as audit
@@ -11,7 +15,7 @@ from sklearn_fairda.audit import certify_individual_fairness as certify
 from sklearn_fairda.audit._models.formulas import read_formula
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 
-from .problems import blobs, fit_quietly, loans, metric_of_kind
+from .problems import blobs, encoder, fit_quietly, loans, metric_of_kind
 from .test_certificates import assert_sound
 
 pytest_plugins = ["tests.gpu.device"]
@@ -137,6 +141,25 @@ def test_fair_boosting_is_examined_on_its_raw_frame():
     result = audit(model, X, y, fair_metric=metric, attack_steps=8)
     assert (result.free.ratios == 1).all()
     assert result.attacked_table.dtypes.equals(X.dtypes)
+
+
+def test_a_column_that_the_metric_does_not_read_is_neither_moved_nor_covered():
+    X, y = loans()
+    columns = make_column_transformer((StandardScaler(), ["age"]))
+    blind = make_pipeline(columns, LogisticRegression())
+    glif = fairda.GLIFClassifier(blind, fair_metric=ProtectedAttributeMetric(["sex"]))
+    metric = fit_quietly(glif, X, y).fair_metric_
+    assert list(metric.get_feature_names_out()) == ["sex_f", "sex_m", "age"]
+
+    model = make_pipeline(encoder(), LogisticRegression()).fit(X, y)
+    result = certify(model, X, fair_metric=metric, eps=0, reach=1.5)
+    other = X.assign(sex=X["sex"].map({"f": "m", "m": "f"}))
+    flips = model.predict(X) != model.predict(other)
+    assert result.certified.any() and not result.certified[flips].any()
+    assert set(result.covered) == {"sex", "age"}
+    for examined in (model, glif):
+        moved = audit(examined, X, y, fair_metric=metric, attack_steps=4).attacked_table
+        assert moved[["region", "income"]].equals(X[["region", "income"]])
 
 
 def test_on_adult_the_plain_network_is_rejected_and_sensei_is_not(real_data):

@@ -85,9 +85,10 @@ def certify_neighbourhood(
 def _centres(view: TableView) -> np.ndarray:
     """What standardising took from each feature; the steps compute with it still in."""
     centres = np.zeros(view.spans[-1].stop)
-    for column, span in zip(view.columns, view.spans, strict=True):
+    spans = view.spans
+    for position, column in view.read.items():
         if isinstance(column, Numbers):
-            centres[span.start] = abs(column.mean) / column.scale
+            centres[spans[position].start] = abs(column.mean) / column.scale
     return centres
 
 

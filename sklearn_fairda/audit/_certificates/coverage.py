@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..._data.cells import check_table, read_column
 from ..._data.rows import column_names, dense
-from ..._data.table import Categories, Numbers
+from ..._data.table import Categories, Numbers, Unread
 from ..._math.neighbourhood import Neighbourhood
 from ..._utils.models import transform_through
 from ..._utils.warnings import warn
@@ -157,6 +157,8 @@ def _values_to_try(
     for position, name in enumerate(names):
         cells = read_column(X, position)
         own = seen.get(name if isinstance(name, str) else f"x{name}")
+        if isinstance(own, Unread):  # no move changes it, though its distance is 0
+            continue
         levels = levels_of(X, position, cells, lineage)
         if isinstance(own, Categories) and position not in lineage.levels:
             levels = np.fromiter(own.levels, object)

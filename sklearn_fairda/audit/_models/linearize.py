@@ -156,7 +156,7 @@ def _slopes_of_features(
     """
     lineage = Lineage.through(steps, table)
     start, tried = view.values(table), {}
-    for j, column in enumerate(view.columns):
+    for j, column in view.read.items():
         if isinstance(column, Categories):
             is_followed, is_bent = j in moving, j in lineage.mixed
             values = np.arange(len(column.levels), dtype=np.float64)

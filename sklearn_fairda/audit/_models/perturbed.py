@@ -212,9 +212,9 @@ def plain_view(table: Any) -> TableView:
 
 def _with_known_codes(view: TableView, steps: Sequence[Any], table: Any) -> TableView:
     """``view``, in which a number that an encoder reads takes only the known values."""
-    columns = list(view.columns)
+    columns, read = list(view.columns), view.read
     for position, levels in Lineage.through(steps, table).levels.items():
-        if isinstance(column := columns[position], Numbers) and len(column.support):
+        if isinstance(column := read.get(position), Numbers) and len(column.support):
             codes = np.unique([level for level in levels if not is_missing(level)])
             columns[position] = replace(column, support=codes, is_discrete=True)
     return replace(view, columns=tuple(columns))
