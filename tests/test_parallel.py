@@ -9,9 +9,11 @@ import time
 from concurrent.futures import CancelledError
 from pathlib import Path
 
+import dask
 import joblib
 import pytest
 from distributed import Client, Event, Future, LocalCluster
+from distributed.utils import get_mp_context
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -61,11 +63,12 @@ class KillsOneWorker(TransformerMixin, BaseEstimator):
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
+    # Workers fork from a process that has done the imports, and so restart fast.
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload([__name__])
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK)
+        with cluster, Client(cluster) as client:
+            yield client
 
 
 def search(model):

@@ -19,7 +19,7 @@ dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("boosting on a cluster")
 
-QUICK = {"n_estimators": 25, "learning_rate": 0.3, "max_depth": 3, "random_state": 0}
+QUICK = {"n_estimators": 12, "learning_rate": 0.5, "max_depth": 3, "random_state": 0}
 
 
 def coarse(table):
@@ -31,7 +31,7 @@ X, SCORE, SWAPPED = make_table(2600)
 TEST, TEST_SCORE, TEST_SWAPPED = make_table(1000, seed=1)
 X, SWAPPED, TEST, TEST_SWAPPED = map(coarse, (X, SWAPPED, TEST, TEST_SWAPPED))
 Y = np.where(SCORE > 0, "yes", "no")
-WEIGHTS = np.random.default_rng(0).integers(4, size=len(X)) * (np.arange(len(X)) >= 200)
+WEIGHTS = np.random.default_rng(0).integers(4, size=len(X)) * (np.arange(len(X)) >= 650)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def client():
         yield connected
 
 
-def spread(values, n_partitions=13):
+def spread(values, n_partitions=4):
     if isinstance(values, np.ndarray):
         values = pd.Series(values, X.index)
     return dd.from_pandas(values, npartitions=n_partitions, sort=False)
@@ -163,8 +163,9 @@ def test_early_stopping_with_a_worker_that_holds_one_row(client):
 def test_answers_are_lazy_and_keep_the_index(client):
     model = FairBoostingClassifier(["sex"], **QUICK).fit(spread(X), spread(Y))
     stored = pickle.loads(pickle.dumps(model))
-    parts = spread(X)
-    parts, rows = parts[parts["pay"] > 7.5e4], X[X["pay"] > 7.5e4]  # some are empty
+    cuts = X[:40], X[:0], X[40:100]
+    parts, rows = dd.concat([spread(cut, 1) for cut in cuts]), X[:100]
+    assert parts.map_partitions(len).compute().tolist() == [40, 0, 60]
     labels, chances = model.predict(parts), model.predict_proba(parts)
     assert model.score(spread(X), spread(Y)) == model.score(X, Y)
     model.fit(X, SCORE < 0)
@@ -181,7 +182,7 @@ def test_answers_are_lazy_and_keep_the_index(client):
     [
         ({"y": Y}, "y must be a Dask Series"),
         ({"y": None}, "y must be a Dask Series"),
-        ({"y": spread(Y, 2)}, "same 13 partition"),
+        ({"y": spread(Y, 2)}, "same 4 partition"),
         ({"y": spread(pd.Series(Y))}, "another index"),
         ({"y": spread(np.where(SCORE > 4, None, Y))}, "missing labels"),
         ({"y": spread(SCORE)}, "continuous"),

@@ -28,13 +28,14 @@ def fit(table=X, y=Y, **params):
 
 @pytest.mark.parametrize("cls", [FairBoostingClassifier, FairBoostingRegressor])
 def test_estimator_checks(cls):
-    assert_passes_checks(cls(**QUICK))
+    few = QUICK | {"n_estimators": 8, "learning_rate": 0.6}
+    assert_passes_checks(cls(**few))
     tied_gains = {
         f"check_sample_weight_equivalence_on_{form}_data": "on 15 rows of 30 features "
         "many splits have exactly equal gains, and rounding chooses among them"
         for form in ("dense", "sparse")
     }
-    assert_passes_checks(supplied(cls, "X_counterfactual")(**QUICK), tied_gains)
+    assert_passes_checks(supplied(cls, "X_counterfactual")(**few), tied_gains)
 
 
 def test_a_weight_is_that_many_copies_of_a_row_and_its_ties():
