@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -131,21 +131,23 @@ class _Generated(Variants):
         self.X = X
         self.transforms = transforms
         self.n_rows = count_rows(X)
+        # Not a cached_property, whose lock is shared by all instances in Python 3.11.
+        self._held: Variants | None = None
 
-    @cached_property
-    def _made(self) -> Variants:
-        values, rows = self.generator.generate(self.X)
-        return self._transformed(
-            Variants(values, np.asarray(rows, dtype=np.intp), self.n_rows)
-        )
+    def _make(self) -> Variants:
+        if self._held is None:
+            values, rows = self.generator.generate(self.X)
+            made = Variants(values, np.asarray(rows, dtype=np.intp), self.n_rows)
+            self._held = self._transformed(made)
+        return self._held
 
-    @cached_property
-    def values(self) -> Any:
-        return self._made.values
+    @property
+    def values(self) -> Any:  # type: ignore[override]
+        return self._make().values
 
-    @cached_property
+    @property
     def rows(self) -> np.ndarray:  # type: ignore[override]
-        return self._made.rows
+        return self._make().rows
 
     @property
     def is_empty(self) -> bool:
@@ -160,7 +162,7 @@ class _Generated(Variants):
 
     def sample(self) -> Variants:
         if not _row_ndim(self.X):
-            return self._made
+            return self._make()
         rng = np.random.default_rng(0)
         most = max(4, 4 * _BLOCK_CELLS // (self.n_rows * self._row_cells()))
         values, owners = [], []
@@ -181,7 +183,7 @@ class _Generated(Variants):
         if can_draw and hasattr(generator, "random_state"):
             generator = copy(generator)
             generator.max_variants, generator.random_state = 1, int(rng.integers(2**31))
-        return self._transformed(_Generated(generator, self.X)._made.draw(rng))
+        return self._transformed(_Generated(generator, self.X)._make().draw(rng))
 
     def _transformed(self, variants: Variants) -> Variants:
         for transform in self.transforms:
