@@ -88,16 +88,9 @@ class FitData:
     attributes: np.ndarray | None
     variants: Variants | None
     sample_weight: np.ndarray | None
-    X_named: Any
+    raw: RawRows
     sensitive_features: Any
-    view: TableView | None = None
-    targets_named: tuple[Any, ...] = ()
-    variants_named: Variants | None = None
-
-    @property
-    def raw(self) -> RawRows:
-        """The rows in the user's own form."""
-        return RawRows(self.X_named, self.targets_named, self.variants_named)
+    view: TableView | None
 
     @property
     def given(self) -> set[str]:
@@ -135,7 +128,7 @@ class FitData:
             kept = None if variants is None else variants[rows]
             return None if kept is None or kept.is_empty else kept
 
-        sensitive = cut(self.sensitive_features)
+        raw, sensitive = self.raw, cut(self.sensitive_features)
         return replace(
             self,
             X=cut(self.X),
@@ -143,9 +136,8 @@ class FitData:
             groups=self.groups and check_groups(sensitive, len(rows)),
             attributes=cut(self.attributes),
             variants=cut_variants(self.variants),
-            variants_named=cut_variants(self.variants_named),
             sample_weight=cut(self.sample_weight),
-            X_named=cut(self.X_named),
+            raw=RawRows(cut(raw.X), raw.targets, cut_variants(raw.variants)),
             sensitive_features=sensitive,
         )
 
@@ -226,11 +218,9 @@ def check_fit_data(
         attributes=attributes,
         variants=variants,
         sample_weight=check_sample_weight(sample_weight, n_rows),
-        X_named=raw,
+        raw=RawRows(raw, tuple(own for _, own in domains), raw_variants),
         sensitive_features=sensitive_features,
         view=view,
-        targets_named=tuple(own for _, own in domains),
-        variants_named=raw_variants,
     )
 
 

@@ -245,25 +245,6 @@ def fit_generator(generator: Any, X: Any, y: Any = None) -> Any:
     return clone(generator).fit(X, **({"y": y} if takes_labels else {}))
 
 
-# TRANSITION: deleted once nobody calls them.
-def variant_blocks(given: Any, X: Any, y: Any = None) -> Any:
-    """Use ``read_variants(...).blocks()``."""
-    return read_variants(given, X, y).blocks()
-
-
-def training_variants(given: Any, X: Any, y: Any = None) -> Variants:
-    """Use ``read_variants(...).sample()``."""
-    return read_variants(given, X, y).sample()
-
-
-def flatten_variants(given: Any, X: Any) -> Variants:
-    """Use ``read_variants``."""
-    return read_variants(given, X)
-
-
-# END TRANSITION
-
-
 def _is_pair(given: Any) -> bool:
     """Whether ``given`` is the ``(variants, rows)`` that ``generate`` returns."""
     return (

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from .._data import variants as _variants
 from .._data.rows import take_rows
-from .._data.variants import Variants, is_generator
+from .._data.variants import Variants, is_generator, read_variants
 
 _MOST_SCORES = 2**20
 _NO_VARIANT = (
@@ -19,20 +18,16 @@ _NO_VARIANT = (
 )
 
 
-def read_variants(X_counterfactual: Any, X: Any) -> Variants:
-    """TRANSITION: use ``sample_to_score``."""
-    return sample_to_score(X_counterfactual, X)
-
-
 def sample_to_score(X_counterfactual: Any, X: Any, y: Any = None) -> Variants:
     """The variants that a fit would hold, of which there must be one."""
-    variants = _variants.read_variants(X_counterfactual, X, y, allow_pair=True).sample()
+    variants = read_variants(X_counterfactual, X, y, allow_pair=True).sample()
     if variants.is_empty:
         raise ValueError(_NO_VARIANT)
     return variants
 
 
 def outputs_of(method: Any, X: Any) -> np.ndarray:
+    """What ``method`` returns, with a column for each output."""
     values = np.asarray(method(X))
     return values.reshape(len(values), -1)
 
@@ -44,7 +39,7 @@ def blocks_to_score(
 
     A block is short enough for its scores, which are wide if the classes are many.
     """
-    variants = _variants.read_variants(X_counterfactual, X, allow_pair=True)
+    variants = read_variants(X_counterfactual, X, allow_pair=True)
     most = max(1, _MOST_SCORES // max(len(getattr(estimator, "classes_", ())), 16))
     for rows, block in variants.blocks():
         owners = rows[block.rows]
@@ -56,12 +51,6 @@ def blocks_to_score(
         raise ValueError(_NO_VARIANT)
 
 
-def repeatable_variants(given: Any, X: Any, y: Any, seed: int) -> Any:
-    """TRANSITION: use ``variants_to_score``."""
-    variants = variants_to_score(given, X, y, seed)
-    return variants and (variants.generator or variants)
-
-
 def variants_to_score(given: Any, X: Any, y: Any, seed: int) -> Variants | None:
     """The variants to score on, which are the same whenever they are read."""
     if given is None:
@@ -70,7 +59,7 @@ def variants_to_score(given: Any, X: Any, y: Any, seed: int) -> Variants | None:
     if is_generator(given) and not seeded:
         given = copy(given)
         given.random_state = seed
-    variants = _variants.read_variants(given, X, y, allow_pair=True)
+    variants = read_variants(given, X, y, allow_pair=True)
     next(blocks_to_score(variants, X))  # raises an error if there is no variant
     return variants
 
