@@ -1,5 +1,7 @@
 """The groups of a comparison are passed once, and reach the models that need them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_fairda import GroupFairClassifier, LaplacianFairClassifier
 from sklearn_fairda.distances import ProtectedAttributeMetric
+from sklearn_fairda.metrics import make_group_gap_scorer
 from sklearn_fairda.pipeline import FairPipeline
 
 from .test_compare import PLAIN, compare, figures, people
@@ -40,12 +43,13 @@ class NeedsGroups(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.filterwarnings("error")
 def test_each_fit_gets_the_groups_of_its_rows_however_it_is_wrapped(routing):
-    inner = NeedsGroups()
+    inner, gap = NeedsGroups(), make_group_gap_scorer()
     in_pipeline = make_pipeline(FunctionTransformer(), inner)
     models = PLAIN | {
         "bare": inner,
         "pipeline": in_pipeline,
         "search": GridSearchCV(in_pipeline, {}, cv=2, error_score="raise"),
+        "scorer": GridSearchCV(LogisticRegression(), {}, scoring=gap, cv=2),
         "calibrated": CalibratedClassifierCV(inner, cv=2),
         "fair pipeline": FairPipeline([("model", inner)]),
         "own columns": FairPipeline([("model", inner)], sensitive_columns=[0]),
@@ -95,12 +99,11 @@ def test_a_limit_is_fitted_whether_or_not_the_groups_are_repeated():
     assert found.loc["plain", "group_ratio"] < 0.5 < found.loc["once", "group_ratio"]
 
 
-class ByGroup(LogisticRegression):
-    by_group_ = True
-
-
 def test_the_report_says_which_rule_has_a_threshold_for_each_group():
-    report = compare(PLAIN | {"cut": make_pipeline(ByGroup())}, X, Y, cv=2)
+    rule = partial(GroupFairClassifier, LogisticRegression(), sensitive_columns=[0])
+    models = {"blind": rule(), "cut": make_pipeline(rule(by_group=True))}
+    report = compare(models, X, Y, sensitive_columns=[0], cv=2)
+    assert not report.errors
     for text in (text_of(report), repr(report)):
         assert text.count("has a rule with a threshold for each group") == 1
         assert "“cut” has a rule" in text
