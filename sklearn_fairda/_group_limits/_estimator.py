@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
+from collections.abc import Sequence
 from dataclasses import field, replace
 from typing import Any, Self
 
@@ -63,7 +64,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         return isinstance(self.estimator, FrozenEstimator)
 
     @property
-    def _names(self) -> np.ndarray | None:
+    def _names(self) -> Sequence[str] | None:
         return getattr(self, "feature_names_in_", None)
 
     @property

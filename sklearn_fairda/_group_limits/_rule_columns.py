@@ -1,6 +1,6 @@
 """The columns that a rule reads: by name if ``X`` had names, and else by position."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,7 +13,7 @@ from .._data.used_columns import used_columns
 _SHUFFLED_ROWS = 5000
 
 
-def name_columns(positions: Iterable[int], names: np.ndarray | None) -> list[Any]:
+def name_columns(positions: Iterable[int], names: Sequence[str] | None) -> list[Any]:
     """The ``names`` at these positions or, without names, the positions."""
     return [position if names is None else names[position] for position in positions]
 
@@ -24,7 +24,9 @@ def used_in_sample(model: Any, X: Any) -> list[int]:
     return used_columns(model, take_rows(X, shuffled[:_SHUFFLED_ROWS]))
 
 
-def select_columns(X: Any, columns: list[Any] | None, names: np.ndarray | None) -> Any:
+def select_columns(
+    X: Any, columns: list[Any] | None, names: Sequence[str] | None
+) -> Any:
     """These ``columns`` of ``X``, in its own container; ``None`` keeps ``X`` whole.
 
     ``names`` are those of all columns in ``fit``. No columns give one of zeros.
