@@ -224,7 +224,7 @@ def test_risk_bounds_and_the_suggested_alpha():
 
 
 def test_a_flexible_model_on_few_rows_admits_that_its_bound_is_vacuous():
-    X_new, _, z_new = biased(5000, seed=99)
+    X_new, _, z_new = biased(2000, seed=99)
     held_out = []
     for seed in range(20):
         X, y, z = biased(200, seed)

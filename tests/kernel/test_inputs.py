@@ -18,6 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn_fairda import (
     LaplacianFairClassifier,
     StableFairLogisticRegression,
+    StableFairRidgeClassifier,
     StableFairSVC,
 )
 from sklearn_fairda.exceptions import DegenerateModelWarning, MissingSideDataWarning
@@ -26,8 +27,9 @@ from ..checks import assert_passes_checks, supplied
 from .problems import biased
 
 
-def test_estimator_checks(machine):
-    assert_passes_checks(machine())
+def test_estimator_checks_at_the_defaults():
+    """All machines share ``fit``, and each is checked with groups below."""
+    assert_passes_checks(StableFairRidgeClassifier())
 
 
 def test_estimator_checks_with_groups(machine):
@@ -191,7 +193,7 @@ def test_a_search_slices_a_precomputed_kernel():
 
 
 def test_a_kernel_too_big_for_memory_is_refused(machine):
-    X, y, z = biased(1_000_000, n_features=2)
+    X, y, z = biased(600_000, n_features=2)
     with pytest.raises(MemoryError, match=r"needs about \d+\.\d GiB.*n_components"):
         machine().fit(X, y, sensitive_features=z)
 

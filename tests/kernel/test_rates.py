@@ -35,7 +35,7 @@ def test_max_gap_holds_on_the_training_rows(machine, constraint, kernel, n_group
     assert model.gap_ == pytest.approx(gap)
 
     plain = model.set_params(constraint=None, max_gap=None).fit(X, y).predict(X)
-    assert GAPS[constraint](y, plain, sensitive_features=z) > 0.05
+    assert group_gap(y, plain, sensitive_features=z, constraint=constraint) > 0.05
     assert np.mean(predictions == y) > np.mean(plain == y) - 0.12
 
 

@@ -198,7 +198,7 @@ def test_worker_processes_give_the_same_result():
             replace_one_sensitivity(model, X, y, n_replacements=2, **shared).changes,
         ]
 
-    with joblib.parallel_config("loky", n_jobs=2):
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
         parallel = run()
     assert_allclose(parallel, run())
 
