@@ -149,16 +149,6 @@ def _commonest_share(labels: np.ndarray) -> float:
     return np.unique(labels, return_counts=True)[1].max() / len(labels)
 
 
-def judge_labels(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None]:
-    """To be deleted."""
-    return (degeneracy(truth, answers, regression=False),)
-
-
-def judge_responses(truth: np.ndarray, answers: np.ndarray) -> tuple[str | None]:
-    """To be deleted."""
-    return (degeneracy(truth, answers, regression=True),)
-
-
 def _unscaled(data: FitData, rows: np.ndarray) -> list[Any]:
     """The columns whose scale or mean is far larger than the others', largest first."""
     if data.X.ndim != 2:

@@ -3,7 +3,8 @@
 A share gets its Jeffreys interval: a bootstrap would give 100%, which is what a fair
 model scores, an interval of no width. A smooth figure gets a jackknife interval, from
 its values with each block of rows left out. All models have the same blocks, so the
-jackknife of a difference between two models is paired.
+jackknife of a difference between two models is paired. Groups are compared by the
+tests of ``Means.p_values``, which ``_data.verdict`` turns into intervals.
 """
 
 from collections.abc import Sequence
@@ -101,19 +102,15 @@ class Means:
         worth *= (stats.norm.isf(tail) / stats.t.isf(tail, n_units - 1)) ** 2
         return cls(means, sizes, np.where(worth > 0, worth, n_units))
 
-    def bounds(self, tail: float, *, exact: bool = False) -> tuple[np.ndarray, ...]:
-        """Lower and upper bounds, each wrong with probability ``tail``.
-
-        ``exact`` gives a share the wider bounds of Clopper and Pearson.
-        """
+    def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds, each wrong with probability ``tail``."""
         if self.errors is not None:
             margin = stats.t.isf(tail, self.effective - 1) * self.errors
             margin = np.where(self.effective > 1, margin, np.inf)
             return self.values - margin, self.values + margin
         hits, misses = self.values * self.effective, (1 - self.values) * self.effective
-        towards, away = (0, 1) if exact else (0.5, 0.5)
-        low = stats.beta.ppf(tail, hits + towards, misses + away)
-        high = stats.beta.isf(tail, hits + away, misses + towards)
+        low = stats.beta.ppf(tail, hits + 0.5, misses + 0.5)
+        high = stats.beta.isf(tail, hits + 0.5, misses + 0.5)
         return np.where(hits > 0, low, 0), np.where(misses > 0, high, 1)
 
     def estimates(self, confidence: float) -> list[Estimate]:
@@ -279,6 +276,3 @@ class PairedEstimate:
         (a, a_low, a_high), (b, b_low, b_high) = self.estimate, other.estimate
         down, up = np.hypot(a - a_low, b_high - b), np.hypot(a_high - a, b - b_low)
         return around(a - b, a - b - down, a - b + up)
-
-
-Figure = PairedEstimate

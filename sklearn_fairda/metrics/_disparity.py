@@ -185,9 +185,3 @@ def group_ratio(
         sample_weight,
         as_ratio=True,
     )
-
-
-def compared_rates(constraint: str, truth: Any, guess: Any, positives: Any) -> Any:
-    """To be deleted."""
-    label = positives[0] if len(positives) == 1 else None
-    return GroupLimit(constraint, None, None, positives, label).compared(truth, guess)

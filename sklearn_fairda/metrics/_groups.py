@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from .._data.degenerate import warn_if_constant
 from .._data.groups import check_groups, check_length
-from .._data.limit import check_pos_label as _check_pos_label
+from .._data.limit import check_pos_label
 from .._data.rows import as_array, column_names, dense
 from .._data.side_data import check_sample_weight
 from .._utils.warnings import warn
@@ -30,16 +30,6 @@ def check_weights(sample_weight: ArrayLike | None, y_true: np.ndarray) -> np.nda
     """The weight of each row, which is 1 by default."""
     weights = check_sample_weight(sample_weight, len(y_true), of="y_true")
     return np.ones(len(y_true)) if weights is None else weights
-
-
-def check_pos_label(pos_label: Any, labels: list[Any]) -> Any:
-    """To be deleted."""
-    return _check_pos_label(pos_label, labels, required=True)
-
-
-def mean_of_worst(recalls: np.ndarray) -> float:
-    """The mean over classes (rows) of the least recall in a group; NaN is skipped."""
-    return float(np.nanmin(recalls[~np.isnan(recalls).all(axis=1)], axis=1).mean())
 
 
 def report_empty(metric: str, what: str, empty: list[Any]) -> None:
@@ -94,7 +84,8 @@ def worst_group_accuracy(
     report_empty(
         "worst_group_accuracy", "(class, group) pair(s) that have no rows", empty
     )
-    return mean_of_worst(recalls)
+    known = recalls[~np.isnan(recalls).all(axis=1)]
+    return float(np.nanmin(known, axis=1).mean())
 
 
 def group_true_negative_rate(
@@ -133,7 +124,7 @@ def group_true_negative_rate(
     """
     truth, guess, classes = check_labels(y_true, y_pred)
     weights = check_weights(sample_weight, truth)
-    pos_label = _check_pos_label(pos_label, classes, required=True)
+    pos_label = check_pos_label(pos_label, classes, required=True)
     mask, names = _check_membership(membership, len(truth))
     negative = weights * (truth != pos_label)
     total, right = negative @ mask, (negative * (guess != pos_label)) @ mask

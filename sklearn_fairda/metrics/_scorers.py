@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.groups import check_groups
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
@@ -13,8 +12,7 @@ from .._data.rows import count_rows, take_columns
 from .._data.variants import check_generator, read_variants
 from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
 from .._utils.params import check_choice, check_number
-from .._utils.scorer import Scorer as NewScorer
-from .._utils.versioned import Versioned
+from .._utils.scorer import Scorer
 from ._disparity import group_gap, group_ratio
 from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
@@ -134,12 +132,12 @@ def _leakage(
 
 def _group_scorer(
     metric: Callable[..., float], sensitive_columns: Any, sign: int, **options: Any
-) -> NewScorer:
+) -> Scorer:
     if "constraint" in options:
         check_choice(
             "constraint", options["constraint"], (*CONSTRAINTS, MEAN_PREDICTION)
         )
-    return NewScorer(
+    return Scorer(
         _group_metric,
         {"metric": metric, "sensitive_columns": sensitive_columns, **options},
         sign=sign,
@@ -149,7 +147,7 @@ def _group_scorer(
 
 def make_consistency_scorer(
     counterfactuals: Any = None, *, tolerance: float | None = None
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that computes :func:`prediction_consistency`.
 
     Parameters
@@ -170,7 +168,7 @@ def make_consistency_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_number("tolerance", tolerance, at_least=0, also=[None])
-    return NewScorer(
+    return Scorer(
         _consistency,
         {"counterfactuals": counterfactuals, "tolerance": tolerance},
         requests=_request("X_counterfactual", counterfactuals),
@@ -179,7 +177,7 @@ def make_consistency_scorer(
 
 def make_counterfactual_gap_scorer(
     counterfactuals: Any = None, *, response_method: str = "auto"
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that computes :func:`counterfactual_gap` and negates it.
 
     Parameters
@@ -199,7 +197,7 @@ def make_counterfactual_gap_scorer(
     if counterfactuals is not None:
         check_generator(counterfactuals, "counterfactuals")
     check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
-    return NewScorer(
+    return Scorer(
         _counterfactual_gap,
         {"counterfactuals": counterfactuals, "response_method": response_method},
         sign=-1,
@@ -212,7 +210,7 @@ def make_group_gap_scorer(
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that computes :func:`group_gap` and negates it.
 
     Parameters
@@ -245,7 +243,7 @@ def make_group_ratio_scorer(
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that computes :func:`group_ratio`.
 
     Parameters
@@ -273,7 +271,7 @@ def make_group_ratio_scorer(
     )
 
 
-def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> NewScorer:
+def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer:
     """Make a scorer that computes :func:`worst_group_accuracy`.
 
     Parameters
@@ -292,7 +290,7 @@ def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> NewSco
 
 def make_group_true_negative_rate_scorer(
     words: Any = None, *, sensitive_columns: Any = None, pos_label: Any = None
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that computes :func:`group_true_negative_rate`.
 
     Give the groups by either ``words`` or ``sensitive_columns``. With neither, the
@@ -323,7 +321,7 @@ def make_group_true_negative_rate_scorer(
             "words must be a WordSwap, and cannot be combined with sensitive_columns. "
             "Pass only one of the two."
         )
-    return NewScorer(
+    return Scorer(
         _true_negative_rate,
         {
             "words": words,
@@ -336,7 +334,7 @@ def make_group_true_negative_rate_scorer(
 
 def make_lipschitz_ratio_scorer(
     fair_metric: Any = None, *, quantile: float = 0.99, metric_input: str = "auto"
-) -> NewScorer:
+) -> Scorer:
     """Make a scorer that negates a quantile of :func:`lipschitz_ratio`.
 
     The ratios are computed over pairs of validation rows.
@@ -363,10 +361,10 @@ def make_lipschitz_ratio_scorer(
         "quantile": quantile,
         "metric_input": metric_input,
     }
-    return NewScorer(_lipschitz_quantile, options, sign=-1, weighted=False)
+    return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)
 
 
-def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> NewScorer:
+def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
     """Make a scorer that computes :func:`subspace_leakage` and negates it.
 
     Parameters
@@ -380,20 +378,10 @@ def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> NewScorer:
     callable
         A scorer to pass as ``scoring``. The best score is 0.
     """
-    return NewScorer(
+    return Scorer(
         _leakage,
         {"sensitive_columns": sensitive_columns},
         sign=-1,
         weighted=False,
         requests=_request("sensitive_features", sensitive_columns),
     )
-
-
-class Scorer(Versioned):
-    """To be deleted."""
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        return MetadataRequest(owner=type(self).__name__)
-
-    def _accept_sample_weight(self) -> bool:
-        return False

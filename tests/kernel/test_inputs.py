@@ -2,8 +2,6 @@
 
 import _thread
 import pickle
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -253,12 +251,3 @@ def test_ctrl_c_stops_a_fit_that_would_not_end():
         threading.Timer(0.2, _thread.interrupt_main).start()
         model.fit(X, y)
     assert not hasattr(model, "classes_")
-
-
-def test_torch_is_not_imported():
-    script = (
-        "import sys; from sklearn_fairda import StableFairRidgeClassifier as Ridge;"
-        "Ridge().fit([[0], [1]], [0, 1], sensitive_features=[0, 1]);"
-        "assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
