@@ -142,7 +142,7 @@ class _Generated(Variants):
         return self._held
 
     @property
-    def values(self) -> Any:  # type: ignore[override]
+    def values(self) -> Any:
         return self._make().values
 
     @property
@@ -211,7 +211,7 @@ def read_variants(
                 f"{_NAME} is a (variants, rows) pair, which cross-validation cannot "
                 "slice. Pass the generator itself, or a list of each row's variants."
             )
-        return _from_pair(*given, n_rows=n_rows)
+        return _from_pair(given[0], given[1], n_rows)
     if isinstance(given, str) or not (hasattr(given, "__len__") or np.ndim(given)):
         raise ValueError(f"{_NAME} must have an entry for each row; got {given!r:.60}.")
     check_length(_NAME, count_rows(given), n_rows)

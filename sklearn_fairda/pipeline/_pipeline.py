@@ -220,13 +220,15 @@ class FairPipeline(Versioned, Pipeline):
         """The side data that a step need not use, since it is used in another way."""
         counts = Counter(key for keywords in routed.values() for key in keywords)
         shared = [key for key, count in counts.items() if count > 1]
-        own = [getattr(step, "sensitive_columns", None) for _, step in self.steps]
-        if self.sensitive_columns is not None and any(
-            set(np.ravel(columns)) == set(np.ravel(self.sensitive_columns))
-            for columns in own
-        ):
+        own = _sensitive_columns(self)
+        if own and any(_sensitive_columns(step) == own for _, step in self.steps):
             shared.append("sensitive_features")
         return shared
+
+
+def _sensitive_columns(estimator: Any) -> set[Any]:
+    columns = getattr(estimator, "sensitive_columns", None)
+    return set() if columns is None else set(np.ravel(columns))
 
 
 def _are_same_groups(given: Any, columns: Any) -> bool:
