@@ -184,7 +184,8 @@ def check_fit_data(
     else:
         rows, raw = read_rows(X, "X"), any_rows(X, "X")
         labels = _check_labels(estimator, rows, y, check_params)
-        validate_data(estimator, raw, skip_check_array=True)
+        if count_rows(raw):  # scikit-learn cannot count the columns of an empty list
+            validate_data(estimator, raw, skip_check_array=True)
     n_rows, names = count_rows(rows), column_names(X)
 
     def read(given: Any, name: str) -> tuple[Matrix, Any]:

@@ -164,6 +164,7 @@ def test_a_reader_gets_all_rows_and_the_raw_ones_are_kept():
 def test_rows_for_a_wrapped_model_are_not_judged():
     odd = FRAME.assign(a=[{}, np.inf, None])
     assert gate(odd, read_rows=any_rows).X is odd
+    assert gate([], read_rows=any_rows).X == []
     with pytest.raises(ValueError, match="X must have an entry for each row"):
         gate("text", read_rows=any_rows)
     with pytest.raises(ValueError, match="inconsistent numbers"):
