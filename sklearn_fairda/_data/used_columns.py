@@ -22,7 +22,7 @@ from .rows import as_array, is_frame, stack_rows, take_rows
 Scores: TypeAlias = Callable[[Any], Any]
 
 _FIRST_ROWS = 256  # nearly always enough if the model uses every column
-_CELLS_A_ROUND = 512  # that are followed between two joint shuffles
+_FIRST_CELLS, _MOST_CELLS = 512, 2**14  # that are followed between two joint shuffles
 _ROUNDING = 1e-10  # a relative change this small is the order of a sum, and no effect
 
 
@@ -86,9 +86,11 @@ def _without_effect(
             found[part] = _differ(before, after)
         return found
 
+    n_cells = _FIRST_CELLS
     while len(rows) and len(columns):
         rows = rows[changes(rows, np.zeros_like(rows), np.full_like(rows, n_columns))]
-        followed, cells = _cells_to_follow(table, shuffled, rows, columns)
+        followed, cells = _cells_to_follow(table, shuffled, rows, columns, n_cells)
+        n_cells = min(4 * n_cells, _MOST_CELLS)
         used = cells[changes(followed, cells, cells + 1)]
         if not len(used):
             break
@@ -97,15 +99,15 @@ def _without_effect(
 
 
 def _cells_to_follow(
-    table: Any, shuffled: Any, rows: np.ndarray, columns: np.ndarray
+    table: Any, shuffled: Any, rows: np.ndarray, columns: np.ndarray, n_cells: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the column of each shuffled cell in the first few ``rows``."""
+    """The row and the column of about ``n_cells`` shuffled cells of the ``rows``."""
     if sparse.issparse(table):
-        rows = rows[:_FIRST_ROWS]
+        rows = rows[: max(1, n_cells // (1 + _row_width(table)))]
         own, other = (each[rows][:, columns] for each in (table, shuffled))
         row, column = (own != other).nonzero()
         return rows[row], columns[column]
-    rows = rows[: max(1, _CELLS_A_ROUND // len(columns))]
+    rows = rows[: max(1, n_cells // len(columns))]
     return rows.repeat(len(columns)), np.tile(columns, len(rows))
 
 
@@ -175,6 +177,12 @@ def _is_before_cut(rows: Any, columns: np.ndarray, cuts: np.ndarray) -> np.ndarr
 
 def _gathered(table: Any, rows: np.ndarray, donors: dict[int, np.ndarray]) -> Any:
     """These ``rows``, in which some columns take their cells from ``donors``."""
+    if nw.dependencies.is_pandas_dataframe(table):  # many times faster than below
+        taken = {}
+        for position, (_, column) in enumerate(table.items()):
+            cells = column.array.take(donors.get(position, rows))
+            taken[position] = type(column)(cells, dtype=column.dtype, copy=False)
+        return type(table)(taken, copy=False).set_axis(table.columns, axis=1)
     gathered = take_rows(table, rows)
     if not is_frame(table):
         for position, own in donors.items():

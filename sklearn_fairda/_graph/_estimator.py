@@ -5,12 +5,11 @@ from typing import Any
 from sklearn.utils import Tags
 
 from .._data.rows import Matrix
-from .._data.side_data import FitData
 from .._utils.devices import resolve_device
 from .._utils.estimator import FairEstimator, parameters
 from .._utils.params import check_choice, check_flag, check_number
 from .._utils.warnings import warn
-from ..distances._fitting import fit_fair_metric, geometry_of
+from ..distances._fitting import geometry_of
 from ._rows import NodeRows
 from .similarity.graph import EdgeRule, Nodes, build_graph
 from .similarity.laplacian import LAPLACIANS, Laplacian
@@ -86,9 +85,6 @@ class GraphEstimator(FairEstimator):
     @property
     def _derives_weight(self) -> bool:
         return self.penalty_weight == "auto" and self.normalize_graph
-
-    def _fit_metric(self, data: FitData) -> None:
-        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
 
     def _warn_if_edgeless(self, laplacian: Laplacian) -> None:
         if not laplacian.has_edges and len(laplacian.diagonal) > 1:

@@ -13,7 +13,7 @@ from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice, check_flag, check_number, resolve_auto
 from .._utils.randomness import own_generator
 from ..distances import MahalanobisMetric
-from ..distances._fitting import side_data_used_by
+from ..distances._fitting import fit_fair_metric, side_data_used_by
 from ._auto_weight import auto_weight
 from ._estimator import GraphEstimator
 from ._features import NodeFeatures, make_features, require_room
@@ -123,7 +123,7 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
     def _fit_nodes(self, data: FitData) -> NodeRows:
         if self._is_precomputed:
             return NodeRows.unmerged(data.X)
-        self._fit_metric(data)
+        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
         cross = self.edges == "cross"
         return NodeRows.merge(data, relative=self.normalize_graph, cross=cross)
 

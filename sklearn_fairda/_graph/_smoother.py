@@ -11,6 +11,7 @@ from .._utils.estimator import parameters
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_choice, check_number, resolve_auto
 from .._utils.versioned import Versioned
+from ..distances._fitting import fit_fair_metric
 from ._auto_weight import auto_weight, ignores_something
 from ._estimator import GraphEstimator
 from ._rows import NodeRows
@@ -65,7 +66,7 @@ class Smoother(GraphEstimator):
                 f"solver='direct' on {n_nodes} rows",
                 "Use solver='cg'.",
             )
-        self._fit_metric(data)
+        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
         nodes, weights = self._fit_graph(rows)
         total = rows.mass.sum() if self.normalize_graph else None
         laplacian = Laplacian.of(weights, self.laplacian, total, **self._masses(rows))

@@ -38,8 +38,6 @@ class GLIF(MetaEstimatorMixin, Smoother):
 
     estimator: Any = field(kw_only=False)
 
-    # Without annotations, which would make them parameters.
-
     def _outputs(self, X: Any) -> np.ndarray:
         """The values to smooth, from ``estimator_``."""
         raise NotImplementedError

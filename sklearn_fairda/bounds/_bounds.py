@@ -12,7 +12,7 @@ from .._data.rows import count_rows
 from .._graph.similarity.laplacian import NO_WEIGHT
 from .._utils.models import steps_of
 from ._domains import DomainGraph, domain_graph
-from ._evidence import gather
+from ._evidence import gather_evidence
 from ._extrapolation import (
     WIDER_GRAPH,
     DisconnectedError,
@@ -87,7 +87,7 @@ def transductive_bound(
     ``L``.
     """
     targets = check_targets(X_target)
-    evidence = gather(
+    evidence = gather_evidence(
         estimator, X, y, targets, "X_target", true_function, assumed_roughness
     )
     domains = domain_graph(estimator, X, targets, graph, cross=False)
@@ -184,7 +184,7 @@ def inductive_bound(
     largest mean edge weight to the target rows.
     """
     targets = check_targets(X_target)
-    evidence = gather(
+    evidence = gather_evidence(
         estimator, X, y, targets, "X_target", true_function, assumed_roughness
     )
     domains = domain_graph(estimator, X, targets, graph, cross=True)
@@ -255,7 +255,7 @@ def generalization_bound(
     bounds = []
     for moved in check_targets(X_transported, name):
         check_length(name, count_rows(moved), n_rows)
-        evidence = gather(
+        evidence = gather_evidence(
             estimator, X, y, (moved,), name, true_function, assumed_roughness
         )
         details = evidence.quantities(roughness)

@@ -58,7 +58,7 @@ class Evidence:
         return self.bound([np.inf] * 3, details, reason)
 
 
-def gather(
+def gather_evidence(
     estimator: Any,
     X: Any,
     y: Any,

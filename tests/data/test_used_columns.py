@@ -42,6 +42,17 @@ def test_a_pipeline_does_not_use_what_it_drops(frame):
     assert used_columns(model, X) == [1, 3]
 
 
+def test_the_model_gets_the_users_dtypes():
+    X = pd.DataFrame({"a": ["x", None] * 5, "b": [1, None] * 5, "c": [True, False] * 5})
+    X = X.astype({"a": object, "b": "Int8", "c": "category"}).set_axis([7] * 10)
+
+    def scores(rows):
+        assert rows.dtypes.equals(X.dtypes)
+        return rows["a"].isna()
+
+    assert used_columns(scores, X) == [0]
+
+
 def test_a_column_that_matters_for_one_row_is_found_in_a_few_passes():
     X = np.random.default_rng(0).integers(2, size=(20_000, 30)).astype(float)
     X[:, 0] = np.arange(20_000)

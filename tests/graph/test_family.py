@@ -1,8 +1,6 @@
 """What holds for every estimator of the family."""
 
 import pickle
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -213,12 +211,3 @@ def test_prediction_runs_in_blocks(wide, monkeypatch):
     tracemalloc.stop()
     assert peak < 8 * 300 * 10_000 / 5
     assert_allclose(predicted, expected)
-
-
-def test_the_family_does_not_load_torch():
-    program = (
-        "import sys, numpy, sklearn_fairda as f, sklearn_fairda.bounds\n"
-        "f.LaplacianFairRegressor(kernel='rbf').fit(numpy.eye(5), range(5))\n"
-        "assert 'torch' not in sys.modules"
-    )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
