@@ -109,6 +109,8 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         The groups. They are tuples if they come from several columns.
     by_group_ : bool
         Whether the rule reads each row's group, and has a threshold for each group.
+        That is so with ``by_group``, and if ``estimator`` uses a column that holds the
+        groups and is not among ``sensitive_columns``.
     rule_columns_ : list or None
         The names, or else the positions, of the columns that the rule reads beside
         the classifier's scores. It is ``None`` if ``X`` is not a table.
@@ -125,7 +127,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     thresholds_ : dict or None
         Each group's threshold on the probability of ``pos_label_`` (failing that, of
         ``classes_[1]``), or on its decision value if the classifier has no
-        probabilities. It is ``None`` unless there are two classes and ``by_group_``.
+        probabilities. It is ``None`` unless there are two classes and ``by_group``.
     promised_ : bool
         Whether the rule passed the test that ``confidence`` asks for.
     n_features_in_ : int

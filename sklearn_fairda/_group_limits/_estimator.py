@@ -43,7 +43,13 @@ from ._membership import (
     fit_logistic,
     group_indicators,
 )
-from ._rule_columns import name_columns, select_columns, used_in_sample
+from ._rule_columns import (
+    levels_of_groups,
+    name_columns,
+    require_known_levels,
+    select_columns,
+    used_in_sample,
+)
 
 _MOST_GROUPS = 200
 
@@ -171,6 +177,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         self.rule_columns_: list[Any] | None = []
         self.group_accuracy_ = np.nan
         self._group_model: Any = None
+        self._group_levels: dict[int, list[Any]] = {}
         if data.groups is None:
             warn_missing(self, "sensitive_features", "it sets no limit between groups")
         self._fit(data)
@@ -282,7 +289,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         names = column_names(X)
         omitted = set(self._sensitive).difference(names) if names else set()
         # A model that goes by positions would misread a frame with fewer columns.
-        may_omit = hasattr(self.estimator_, "feature_names_in_") and not self.by_group_
+        may_omit = hasattr(self.estimator_, "feature_names_in_") and not self.by_group
         if omitted and may_omit and self._names is not None:
             expected = [name for name in self._names if name not in omitted]
             check_same_columns("The frame to predict", names, expected)
@@ -331,6 +338,9 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
                     "uses. Correct X, or pass a group_estimator that can read it."
                 )
                 raise
+        if self.rule_columns_ and not self.by_group:
+            self._group_levels = levels_of_groups(X, data.groups)
+            self.by_group_ = bool(self._group_levels)
         is_right = versions[0].argmax(axis=1) == codes
         self.group_accuracy_ = float(np.average(is_right, weights=weights))
         return versions
@@ -342,6 +352,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         rows = select_columns(X, self.rule_columns_, self._names)
         if self._group_model is None:
             return group_indicators(rows, self.groups_)
+        require_known_levels(rows, self._group_levels, self.rule_columns_ or [])
         if isinstance(self._group_model, LogisticGroups):
             return self._group_model.predict(rows, scores)
         return self._group_model.predict_proba(rows)

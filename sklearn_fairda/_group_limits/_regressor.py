@@ -71,7 +71,9 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     groups_ : list
         The groups. They are tuples if they come from several columns.
     by_group_ : bool
-        Whether the change reads each row's group, and is one constant for each group.
+        Whether the change reads each row's group. That is so with ``by_group``, and if
+        ``estimator`` uses a column that holds the groups and is not among
+        ``sensitive_columns``.
     rule_columns_ : list or None
         The names, or else the positions, of the columns that the change reads beside
         the regressor's predictions. It is ``None`` if ``X`` is not a table.

@@ -5,7 +5,10 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
+from .._data.cells import read_distinct
+from .._data.groups import Groups, factorize
 from .._data.rows import as_table, count_rows, find_columns, is_frame, take_rows
 from .._data.used_columns import used_columns
 
@@ -41,3 +44,40 @@ def select_columns(
     if columns == list(range(table.shape[1])):
         return table  # without a copy
     return table[:, find_columns(columns, names, table.shape[1], "rule_columns_")]
+
+
+def levels_of_groups(rows: Any, groups: Groups) -> dict[int, list[Any]]:
+    """The levels of each column of ``rows`` that has one for each group, by position.
+
+    A rule that reads such a column has a threshold for each group, whatever it was
+    told. The groups may be those of one attribute among several.
+    """
+    if sparse.issparse(rows):
+        return {}
+    found, first = {}, take_rows(rows, np.arange(min(len(rows), _SHUFFLED_ROWS)))
+    for position in range(rows.shape[1]):
+        if len(factorize(read_distinct(first, position)[0])[0]) > len(groups.labels):
+            continue  # without sorting a long column of quantities
+        cells, picks = read_distinct(rows, position)
+        levels, codes = factorize(cells)
+        for own in groups.attribute_codes.T:
+            n_pairs = len(np.unique(own * len(levels) + codes[picks]))
+            if n_pairs == len(levels) == own.max() + 1:
+                found[position] = levels
+    return found
+
+
+def require_known_levels(
+    rows: Any, levels: dict[int, list[Any]], columns: list[Any]
+) -> None:
+    """Refuse a category that is none of the groups; a number lies among theirs."""
+    for position, known in levels.items():
+        if not any(isinstance(level, str) for level in known):
+            continue
+        cells = read_distinct(rows, position)[0].tolist()
+        if unknown := [cell for cell in dict.fromkeys(cells) if cell not in known]:
+            raise ValueError(
+                f"The column {columns[position]!r} holds {unknown[0]!r}, but it gives "
+                f"the rule each row's group, and the rule knows only {known!s:.200}. "
+                "Correct the value, or fit on rows that include this group."
+            )

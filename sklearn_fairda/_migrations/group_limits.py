@@ -47,6 +47,7 @@ def _rule_of_all_columns(state: State) -> None:
     elif isinstance(model, _EstimatedGroups):
         model = vars(model)["estimator"]
     state |= {"_group_model": model, "_sensitive": [], "rule_columns_": None}
+    state["_group_levels"] = {}
     if model is None:
         state["rule_columns_"] = []
     elif "n_features_in_" in state:

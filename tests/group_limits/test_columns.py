@@ -291,3 +291,19 @@ def test_a_stored_rule_still_takes_the_nearest_group():
     man, woman, other = (scores(model, X.assign(sex=s)) for s in ("man", "woman", "x"))
     assert_array_equal(other, woman)
     assert model.by_group_ and np.abs(man - woman).min() > 0.1
+
+
+@both
+@pytest.mark.parametrize("crossed", [False, True])
+def test_a_rule_that_sees_the_groups_through_its_model_says_so(cls, inner, crossed):
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["sex"]), ("passthrough", ["skill"])
+    )
+    groups = FRAME[["sex"]].assign(**{"old": FRAME["age"] > 45} if crossed else {})
+    model = cls(make_pipeline(encode, inner), cv=2)
+    assert model.fit(FRAME, Y, sensitive_features=groups).by_group_
+    for value in ("male ", "x", None):
+        new = FRAME.copy()
+        new.loc[5, "sex"] = value
+        with pytest.raises(ValueError, match=f"'sex' holds {value!r}"):
+            model.predict(new)
