@@ -35,7 +35,9 @@ def _require(value: Any, keyword: str, parameter: str) -> Any:
     return value
 
 
-def _groups(X: Any, sensitive_columns: Any, routed: Any) -> Any:
+def _groups(estimator: Any, X: Any, sensitive_columns: Any, routed: Any) -> Any:
+    if sensitive_columns is None:
+        sensitive_columns = getattr(estimator, "sensitive_columns", None)
     if routed is None and sensitive_columns is not None:
         return take_columns(X, sensitive_columns, "sensitive_columns")
     return _require(routed, "sensitive_features", "sensitive_columns")
@@ -80,7 +82,7 @@ def _group_metric(
     sensitive_features: Any = None,
     **options: Any,
 ) -> float:
-    groups = _groups(X, sensitive_columns, sensitive_features)
+    groups = _groups(estimator, X, sensitive_columns, sensitive_features)
     predict = require_method(estimator, ("predict",), metric.__name__)
     # A tree's whole-number predictions would otherwise be read as classes.
     if "constraint" in options and kind_of(estimator) == "regressor":
@@ -99,8 +101,11 @@ def _true_negative_rate(
 ) -> float:
     if membership is None and words is not None:
         membership = (words if is_fitted(words) else clone(words).fit(X)).membership(X)
-    elif membership is None and sensitive_columns is not None:
-        groups = _groups(X, sensitive_columns, None)
+    elif membership is None and (
+        sensitive_columns is not None
+        or getattr(estimator, "sensitive_columns", None) is not None
+    ):
+        groups = _groups(estimator, X, sensitive_columns, None)
         membership = check_groups(groups, count_rows(X)).codes
     _require(membership, "membership", "words= or sensitive_columns")
     predict = require_method(estimator, ("predict",), "group_true_negative_rate")
@@ -126,7 +131,7 @@ def _leakage(
     sensitive_columns: Any,
     sensitive_features: Any = None,
 ) -> float:
-    groups = _groups(X, sensitive_columns, sensitive_features)
+    groups = _groups(estimator, X, sensitive_columns, sensitive_features)
     return subspace_leakage(estimator, X, sensitive_features=groups)
 
 
@@ -216,8 +221,9 @@ def make_group_gap_scorer(
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer requests
-        ``sensitive_features`` through metadata routing, which must then be switched on.
+        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
+        ``sensitive_features`` that metadata routing brings, or else the model's own
+        ``sensitive_columns``.
     constraint : str, default="demographic_parity"
         The rate to compare, as in :func:`group_gap`. For a regressor, the default
         compares mean predictions.
@@ -249,8 +255,9 @@ def make_group_ratio_scorer(
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer requests
-        ``sensitive_features`` through metadata routing, which must then be switched on.
+        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
+        ``sensitive_features`` that metadata routing brings, or else the model's own
+        ``sensitive_columns``.
     constraint : str, default="demographic_parity"
         The rate to compare, as in :func:`group_gap`. For a regressor, the default
         compares mean predictions.
@@ -277,8 +284,9 @@ def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer requests
-        ``sensitive_features`` through metadata routing, which must then be switched on.
+        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
+        ``sensitive_features`` that metadata routing brings, or else the model's own
+        ``sensitive_columns``.
 
     Returns
     -------
@@ -370,8 +378,9 @@ def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
     Parameters
     ----------
     sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer requests
-        ``sensitive_features`` through metadata routing, which must then be switched on.
+        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
+        ``sensitive_features`` that metadata routing brings, or else the model's own
+        ``sensitive_columns``.
 
     Returns
     -------

@@ -290,3 +290,12 @@ def test_a_step_may_name_the_pipelines_columns_too():
     assert_allclose(model.predict_proba(RAW), expected)
     with pytest.raises(UserWarning, match="got sensitive_features"):
         model.set_params(sensitive_columns=["town"]).fit(RAW, Y)
+
+
+@pytest.mark.parametrize(
+    "make", [make_worst_group_accuracy_scorer, make_group_true_negative_rate_scorer]
+)
+def test_a_scorer_takes_the_groups_that_the_pipeline_names(make):
+    steps = [("encode", encoder()), ("spy", Spy())]
+    model = FairPipeline(steps, sensitive_columns=["sex"]).fit(RAW, Y)
+    assert make()(model, RAW, Y) == make(sensitive_columns=["sex"])(model, RAW, Y)
