@@ -17,12 +17,10 @@ added("_CORAL", _view=None)
 
 @replaced("model_selection._label_free:_ImportanceWeightedScorer")
 def _importance_weighted_scorer(state: State) -> object:
-    """Its domain classifier also read the columns that the model does not use."""
     from .._utils.scorer import Scorer
     from ..model_selection._label_free import importance_weighted_score
 
-    options = state | {"every_column": True}
-    return Scorer(importance_weighted_score, options, weighted=False)
+    return Scorer(importance_weighted_score, state, weighted=False)
 
 
 @replaced("model_selection._label_free:_ConfidenceScorer")

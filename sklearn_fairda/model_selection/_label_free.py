@@ -8,10 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 
 from .._data.encoder import RowEncoder
-from .._data.rows import Matrix, count_rows, join_rows
+from .._data.rows import Matrix, count_rows
 from .._data.side_data import check_fit_data, target_domains
 from .._data.table import TableView
-from .._data.used_columns import used_columns
 from .._shift.forecast import log_odds_of_best, thresholded_confidence
 from .._shift.overlap import DomainOdds, capped
 from .._shift.scores import N_FOLDS
@@ -33,21 +32,24 @@ def importance_weighted_score(
     scorer: Any,
     domain_classifier: Any,
     flattening: float,
-    every_column: bool = False,
 ) -> float:
     """The mean, over the target ``domains``, of the score with importance weights."""
-    model, seen = last_step(estimator, X)
+    seen = last_step(estimator, X)[1]
     scores = []
     for X_target in domains:
         seen_target = last_step(estimator, X_target)[1]
-        source, target = _features(model, seen, seen_target, every_column)
+        source, target = _features(seen, seen_target)
         weights = _weights(source, target, domain_classifier, flattening)
         scores.append(scorer(estimator, X, y, sample_weight=weights))
     return float(np.mean(scores))
 
 
-def _features(model: Any, X: Any, X_target: Any, every_column: bool) -> list[Matrix]:
-    """Both domains as numbers; of a table, only the columns that ``model`` uses."""
+def _features(X: Any, X_target: Any) -> list[Matrix]:
+    """Both domains as numbers.
+
+    Columns that the model ignores count too: the labels may depend on them, and a
+    candidate must not look better for being blind to the shift.
+    """
     view = None if sparse.issparse(X) else TableView.fit(X, [])
     data = check_fit_data(
         BaseEstimator(), X, X_target=(X_target,), view=view, accept_sparse="csr"
@@ -55,8 +57,7 @@ def _features(model: Any, X: Any, X_target: Any, every_column: bool) -> list[Mat
     if view is None:
         return [data.X, *data.targets]
     X, (X_target,) = data.raw.X, data.raw.targets
-    columns = None if every_column else used_columns(model, join_rows(X, X_target))
-    encoder = RowEncoder.fit(X, columns)
+    encoder = RowEncoder.fit(X)
     return [encoder.encode(X), encoder.encode(X_target, "X_target")]
 
 
@@ -118,8 +119,7 @@ def make_importance_weighted_scorer(
     that was fitted on other rows.
 
     The estimate is valid if only the distribution of ``X`` has changed (covariate
-    shift), and if the source has rows wherever the target does. Of a table, only the
-    columns that the model uses are compared, so a shift in the others is not seen.
+    shift), and if the source has rows wherever the target does.
 
     Parameters
     ----------
@@ -131,9 +131,9 @@ def make_importance_weighted_scorer(
         ``sample_weight``, for classification or regression.
     domain_classifier : classifier with ``predict_proba``, default=None
         The classifier that tells the domains apart. It gets the input of a pipeline's
-        last step. Of a table it gets the columns that the model uses, with numbers
-        standardised, categories one-hot encoded and missing values marked. ``None``
-        means a logistic regression.
+        last step. In a table, numbers are standardised, categories are one-hot encoded,
+        missing values are marked and identifiers are left out. ``None`` means a
+        logistic regression.
     flattening : float, default=1.0
         The power, between 0 and 1, to which the weights are raised. A lower value gives
         an estimate with less variance and more bias, and 0 gives ordinary validation.

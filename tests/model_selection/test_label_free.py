@@ -62,7 +62,7 @@ def test_weights_are_the_density_ratio_of_two_gaussians():
         seen["weights"] = sample_weight
         return 0.0
 
-    model = LogisticRegression().fit(X, y)
+    model = DummyClassifier().fit(X, y)  # it uses no column, and the shift still counts
     for power in (1, 0.5):
         make_importance_weighted_scorer(X_target, spy, flattening=power)(model, X, y)
         ratio = np.exp(-1.2 * X[:, 0]) ** power

@@ -23,10 +23,6 @@ from sklearn_fairda import (
 )
 from sklearn_fairda.audit import diagnose_shift
 from sklearn_fairda.distances import MahalanobisMetric, ProtectedAttributeMetric
-from sklearn_fairda.model_selection import (
-    make_confidence_scorer,
-    make_importance_weighted_scorer,
-)
 
 
 def domain(year, move):
@@ -105,19 +101,6 @@ def test_a_diagnosis_does_not_read_it(tables):
     assert found.overlap == without.overlap > 0.3
     assert found.pvalue == without.pvalue
     assert [*found.feature_changes.values()] == [*without.feature_changes.values()]
-
-
-@pytest.mark.parametrize(
-    "make", [make_importance_weighted_scorer, make_confidence_scorer]
-)
-def test_a_scorer_does_not_read_it(tables, make):
-    scores = []
-    for read, X, target in tables:
-        # Inside a wrapper, the last step's input has every column.
-        pipeline = make_pipeline(read, LogisticRegression())
-        model = CORALClassifier(pipeline, penalty_weight=0).fit(X, Y)
-        scores.append(make(target)(model, X, Y))
-    assert scores[0] == pytest.approx(scores[1])
 
 
 def test_a_year_that_the_model_reads_is_a_shift_although_it_is_constant_in_the_source():
