@@ -3,20 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.rows import find_columns, take_rows
 from .._data.side_data import (
     FitData,
     check_fit_data,
-    check_new_rows,
     target_domains,
     warn_unused,
 )
@@ -24,19 +19,19 @@ from .._data.table import TableView
 from .._graph.similarity.recall import SEARCHES
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.extras import import_extra
-from .._utils.memory import require_memory
 from .._utils.params import check_choice, check_flag, check_number
 from .._utils.randomness import own_generator
 from ..distances._fitting import side_data_used_by
+from ._fitted import FittedTrees, dense_rows
 from ._inputs import TreeInputs
 from ._objective import PenalizedLoss
 from ._penalty import GraphPenalty
 from ._rows import LabelledRows
-from ._xgboost import as_frame, monotone_signs, resolve_device, train, xgboost
+from ._xgboost import monotone_signs, resolve_device, train
 
 
 @parameters
-class FairBoosting(GraphPenalty):
+class FairBoosting(FittedTrees, GraphPenalty):
     """Subclasses give the labels as numbers, the loss, and the first score."""
 
     n_estimators: int = 300
@@ -146,9 +141,10 @@ class FairBoosting(GraphPenalty):
     def _read(self, given: dict[str, Any]) -> LabelledRows:
         """Validate the arguments of ``fit``, and learn the columns and the classes."""
         dense = {
-            "X": _dense(given["X"]),
-            "X_target": tuple(map(_dense, target_domains(given["X_target"]))) or None,
-            "X_counterfactual": _dense(given["X_counterfactual"]),
+            "X": dense_rows(given["X"]),
+            "X_target": tuple(map(dense_rows, target_domains(given["X_target"])))
+            or None,
+            "X_counterfactual": dense_rows(given["X_counterfactual"]),
         }
         self._view = TableView.fit(dense["X"])
         self._used_columns()  # raises an error before any variant is made
@@ -225,11 +221,6 @@ class FairBoosting(GraphPenalty):
             )
         return params | self._loss() | {"device": device, "seed": rng.randint(2**31)}
 
-    @property
-    def _n_threads(self) -> int:
-        """XGBoost's ``nthread``, in which 0 is all that OpenMP allows."""
-        return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
-
     def _split(
         self, rows: LabelledRows, rng: np.random.RandomState
     ) -> tuple[LabelledRows, LabelledRows]:
@@ -248,74 +239,3 @@ class FairBoosting(GraphPenalty):
                 f"{n_rows} sample(s): {error} Set early_stopping=False, or add rows."
             ) from error
         return rows.take(np.sort(kept)), rows.take(held_out)
-
-    def _matrix(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
-        return xgboost().DMatrix(
-            as_frame(self._view, values),
-            label,
-            enable_categorical=True,
-            nthread=self._n_threads,
-            **options,
-        )
-
-    def to_dmatrix(self, X: ArrayLike) -> Any:
-        """Return rows in the form that ``booster_`` takes, as for TreeSHAP.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
-
-        Returns
-        -------
-        xgboost.DMatrix
-            The matrix has one feature for each column of ``X``, under the same name.
-        """
-        check_is_fitted(self)
-        return self._matrix(check_new_rows(self, _dense(X), self._view, expand=False))
-
-    def _margins(self, X: ArrayLike) -> np.ndarray:
-        rows = self.to_dmatrix(X)
-        return self.booster_.predict(rows, output_margin=True).astype(np.float64)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """The share of the total gain of all splits that comes from each column."""
-        check_is_fitted(self)
-        gains = self.booster_.get_score(importance_type="total_gain")
-        shares = np.array(
-            [gains.get(name, 0.0) for name in self.booster_.feature_names]
-        )
-        return shares / (shares.sum() or 1)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickled Booster is a snapshot that only its own XGBoost is sure to open.
-        state = dict(super().__getstate__())
-        if "booster_" in state:
-            state["booster_"] = bytes(self.booster_.save_raw("ubj"))
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "booster_" in state:
-            self.booster_ = xgboost().Booster(
-                {"nthread": self._n_threads}, model_file=bytearray(state["booster_"])
-            )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        return tags
-
-
-def _dense(X: Any) -> Any:
-    """``X``, made dense if it is sparse: XGBoost would take its zeros for missing."""
-    if not sparse.issparse(X):
-        return X
-    require_memory(
-        4 * 8 * X.shape[0] * X.shape[1],
-        f"Making {X.shape[0]} x {X.shape[1]} sparse values dense",
-        "Pass the raw columns, whose categories need no encoding.",
-    )
-    return X.toarray()

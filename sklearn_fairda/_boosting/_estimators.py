@@ -3,21 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._data.side_data import FitData, encode_classes
 from .._data.weights import label_weights
 from .._utils.estimator import parameters
-from .._utils.models import two_columns
 from ._distributed import DistributedBoosting
-from ._partitions import by_partition
+from ._fitted import FittedClassifier, FittedRegressor
 from ._rows import LabelledRows
 
 
 @parameters
-class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
+class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     """Boosted trees that use neither the protected columns nor their proxies.
 
     The model finds the columns that stand in for the protected ones, which are called
@@ -161,58 +157,9 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
             return float(shares[1])
         return (np.log(shares) - np.log(shares).mean()).tolist()
 
-    @by_partition
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the logits.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, the log-odds of ``classes_[1]``.
-        """
-        return self._margins(X)
-
-    @by_partition
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
-        return softmax(two_columns(self._margins(X)), axis=1)
-
-    @by_partition
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
-        """
-        codes = two_columns(self._margins(X)).argmax(axis=1)
-        return self.classes_[codes]
-
 
 @parameters
-class FairBoostingRegressor(RegressorMixin, DistributedBoosting):
+class FairBoostingRegressor(FittedRegressor, DistributedBoosting):
     """Boosted regression trees that use neither protected columns nor their proxies.
 
     This model works like :class:`FairBoostingClassifier`, but its loss is
@@ -228,19 +175,3 @@ class FairBoostingRegressor(RegressorMixin, DistributedBoosting):
 
     def _loss(self) -> dict[str, Any]:
         return {"objective": "reg:squarederror"}
-
-    @by_partition
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the predictions.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted responses.
-        """
-        return self._margins(X)

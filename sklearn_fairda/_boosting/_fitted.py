@@ -1,0 +1,181 @@
+"""A fitted fair boosting model: its predictions, its matrices and its pickle."""
+
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.side_data import check_new_rows
+from .._data.table import TableView
+from .._utils.estimator import FairEstimator
+from .._utils.memory import require_memory
+from .._utils.models import two_columns
+from ._partitions import by_partition
+from ._xgboost import as_frame, xgboost
+
+
+class FittedTrees(FairEstimator):
+    """All that is done with ``booster_`` and ``_view`` once ``fit`` has set them."""
+
+    n_jobs: int | None
+    booster_: Any
+    _view: TableView
+
+    @property
+    def _n_threads(self) -> int:
+        """XGBoost's ``nthread``, in which 0 is all that OpenMP allows."""
+        return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
+
+    def _matrix(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
+        return xgboost().DMatrix(
+            as_frame(self._view, values),
+            label,
+            enable_categorical=True,
+            nthread=self._n_threads,
+            **options,
+        )
+
+    def to_dmatrix(self, X: ArrayLike) -> Any:
+        """Return rows in the form that ``booster_`` takes, as for TreeSHAP.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. A category that ``fit`` did not see counts as missing.
+
+        Returns
+        -------
+        xgboost.DMatrix
+            The matrix has one feature for each column of ``X``, under the same name.
+        """
+        check_is_fitted(self)
+        return self._matrix(
+            check_new_rows(self, dense_rows(X), self._view, expand=False)
+        )
+
+    def _margins(self, X: ArrayLike) -> np.ndarray:
+        rows = self.to_dmatrix(X)
+        return self.booster_.predict(rows, output_margin=True).astype(np.float64)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The share of the total gain of all splits that comes from each column."""
+        check_is_fitted(self)
+        gains = self.booster_.get_score(importance_type="total_gain")
+        shares = np.array(
+            [gains.get(name, 0.0) for name in self.booster_.feature_names]
+        )
+        return shares / (shares.sum() or 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickled Booster is a snapshot that only its own XGBoost is sure to open.
+        state = dict(super().__getstate__())
+        if "booster_" in state:
+            state["booster_"] = bytes(self.booster_.save_raw("ubj"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "booster_" in state:
+            self.booster_ = xgboost().Booster(
+                {"nthread": self._n_threads}, model_file=bytearray(state["booster_"])
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class FittedClassifier(ClassifierMixin, FittedTrees):
+    """The answers of trees whose scores are logits."""
+
+    classes_: np.ndarray
+
+    @by_partition
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. A category that ``fit`` did not see counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log-odds of ``classes_[1]``.
+        """
+        return self._margins(X)
+
+    @by_partition
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return softmax(two_columns(self._margins(X)), axis=1)
+
+    @by_partition
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted labels.
+        """
+        codes = two_columns(self._margins(X)).argmax(axis=1)
+        return self.classes_[codes]
+
+
+class FittedRegressor(RegressorMixin, FittedTrees):
+    """The answers of trees whose scores are the responses."""
+
+    @by_partition
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the predictions.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. A category that ``fit`` did not see counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted responses.
+        """
+        return self._margins(X)
+
+
+def dense_rows(X: Any) -> Any:
+    """``X``, made dense if it is sparse: XGBoost would take its zeros for missing."""
+    if not sparse.issparse(X):
+        return X
+    require_memory(
+        4 * 8 * X.shape[0] * X.shape[1],
+        f"Making {X.shape[0]} x {X.shape[1]} sparse values dense",
+        "Pass the raw columns, whose categories need no encoding.",
+    )
+    return X.toarray()
