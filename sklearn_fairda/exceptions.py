@@ -1,6 +1,6 @@
 """Warnings that callers may want to filter or turn into errors."""
 
-__all__ = ["DegenerateModelWarning", "MissingSideDataWarning"]
+__all__ = ["DegenerateModelWarning", "MissingSideDataWarning", "TooFewRowsWarning"]
 
 
 class MissingSideDataWarning(UserWarning):
@@ -16,4 +16,12 @@ class DegenerateModelWarning(UserWarning):
 
     Such a model scores as perfectly consistent and meets every limit between
     groups, but is of no use. The message names the likely cause and the fix.
+    """
+
+
+class TooFewRowsWarning(UserWarning):
+    """Sampling noise alone is likely to break a limit between groups on new rows.
+
+    No margin can prevent that. The message gives the range to expect, and names
+    the group that needs more rows.
     """

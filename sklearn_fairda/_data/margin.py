@@ -1,0 +1,218 @@
+"""The margin that a limit between groups leaves for sampling noise.
+
+A group's rate on the fitted rows misses its rate in the population by a nearly normal
+error, and its rate on as many new rows misses that by a second, independent one. So the
+rates to expect are the measured ones plus normal noise of twice the sampling variance.
+Draws of that noise give the chance that any pair of groups breaks the limit, which has
+no closed form for unequal groups, ratios or correlated rates. More new rows have less
+noise, and break the limit less often.
+
+The rates must come from rows that the model was not fitted on. A rule with only a few
+numbers for each group may have been chosen on them, which hardly changes their error.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._utils.warnings import warn
+from ..exceptions import TooFewRowsWarning
+from .groups import Groups
+from .limit import GroupLimit
+
+RISK = 0.15  # the accepted chance that new rows break a limit
+_RANGE = (0.025, 0.975)
+_DRAWS = 4000  # they give a chance near RISK to about half a point
+_HALVINGS = 10
+# Rates this many standard errors apart are as safe as equal ones, to a point of risk.
+_AS_GOOD_AS_EQUAL = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The groups' measured rates or means, and what new rows may make of them.
+
+    Attributes
+    ----------
+    limit : GroupLimit
+    rates, sizes : ndarray of shape (n_rates, n_groups)
+        The rates, and the number of equally weighted rows that each is worth.
+    spreads : ndarray of shape (n_rates, n_groups) or None
+        The standard deviation of one row; ``None`` for shares, whose rate implies it.
+    noise : ndarray of shape (n_draws, n_rates, n_groups)
+        Standard normal draws, correlated as the rates of one group are.
+    labels : list
+        The groups.
+    """
+
+    limit: GroupLimit
+    rates: np.ndarray
+    sizes: np.ndarray
+    spreads: np.ndarray | None
+    noise: np.ndarray
+    labels: list[object]
+
+    @classmethod
+    def of(
+        cls,
+        limit: GroupLimit,
+        compared: Iterable[tuple[np.ndarray, np.ndarray]],
+        groups: Groups,
+        weights: np.ndarray | float = 1.0,
+    ) -> Self:
+        """Measure the pairs of ``GroupLimit.compared``, of one or several cut-offs.
+
+        Every group needs weight in every pair. Each row is one draw whatever its
+        weight, so unequal weights make the rows worth fewer.
+        """
+        values, among = map(np.array, zip(*compared, strict=True))
+        shape = len(values), len(groups.labels)
+        rates, sizes, variances = np.empty((3, *shape))
+        noise = np.random.default_rng(0).standard_normal((_DRAWS, *shape))
+        weights = np.broadcast_to(weights, len(groups.codes))
+        for group in range(shape[1]):
+            rows = np.flatnonzero(groups.codes == group)
+            own, parts = values[:, rows], among[:, rows] * weights[rows]
+            totals = parts.sum(axis=1, dtype=np.float64)
+            rates[:, group] = (own * parts).sum(axis=1) / totals
+            parts = parts / totals[:, np.newaxis]
+            sizes[:, group] = 1 / np.square(parts).sum(axis=1)  # Kish's
+            terms = parts * (own - rates[:, [group]])
+            covariance = terms @ terms.T
+            variances[:, group] = covariance.diagonal()
+            noise[..., group] = noise[..., group] @ _correlation_root(covariance)
+        spreads = None
+        if values.dtype == bool:
+            # The rows are worth fewer still if the heavy ones differ from the rest.
+            worth = rates * (1 - rates) / np.where(variances > 1e-24, variances, np.nan)
+            sizes = np.fmin(sizes, worth)
+        else:
+            spreads = np.sqrt(variances * sizes**2 / np.maximum(sizes - 1, 1))
+        return cls(limit, rates, sizes, spreads, noise, groups.labels)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The standard error of each rate."""
+        if self.spreads is not None:
+            return self.spreads / np.sqrt(self.sizes)
+        # Jeffreys' half rows, so that a rate of 0 or 1 is not taken for certain.
+        shares = (self.rates * self.sizes + 0.5) / (self.sizes + 1)
+        return np.sqrt(shares * (1 - shares) / self.sizes)
+
+    def _extremes(self, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest rate of each draw, with this many samples' noise."""
+        draws = self.rates + np.sqrt(n_samples) * self.errors * self.noise
+        ends = np.array([draws.min(axis=-1), draws.max(axis=-1)])
+        low, top = ends.clip(0, 1) if self.spreads is None else ends
+        return low, top
+
+    @cached_property
+    def risk(self) -> float:
+        """The chance that as many new rows break the limit."""
+        return float(1 - self.limit.allows(*self._extremes(2)).all(axis=1).mean())
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether the rates meet the limit with the margin."""
+        return self.risk <= RISK and self.limit.is_met(self.rates)
+
+    def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        """The 95% ranges of the gap and of the ratio, on as many new rows or more.
+
+        The ratio's is NaN where ``GroupLimit.ratio`` is, and for means.
+        """
+        gaps, ratios = [], []
+        for n_samples in range(3):  # these rows, the population, and new rows
+            low, top = self._extremes(n_samples)
+            gaps.append(np.quantile((top - low).max(axis=1), _RANGE))
+            by_rate = np.divide(low, top, out=np.ones_like(low), where=top > 0)
+            ratios.append(np.quantile(by_rate.min(axis=1), _RANGE))
+        if self.spreads is not None or np.isnan(self.limit.ratio(self.rates)):
+            ratios = [np.full(2, np.nan)]
+        gap, ratio = ((float(np.min(v)), float(np.max(v))) for v in (gaps, ratios))
+        return gap, ratio
+
+    @cached_property
+    def _pooled(self) -> np.ndarray:
+        return np.average(self.rates, axis=1, weights=self.sizes, keepdims=True)
+
+    def within(self, share: float) -> Self:
+        """The forecast once the outer groups are moved into this share of the limit."""
+        limit, pooled = self.limit.scaled(share), self._pooled
+        above = self.rates.max(axis=1, keepdims=True) - pooled
+        span = np.ptp(self.rates, axis=1, keepdims=True)
+        # The window lies about the pooled rate as the rates do now.
+        side = np.divide(above, span, out=np.zeros_like(span), where=span > 0)
+        top = pooled + side * (pooled - limit.floor(pooled))
+        return replace(self, rates=self.rates.clip(limit.floor(top), top))
+
+    @property
+    def least_share(self) -> float:
+        """The share of the limit below which a tighter one is no safer.
+
+        It also leaves room for one row of the smallest group, as shares move in steps.
+        """
+        if self.limit.max_gap == 0 or self.limit.min_ratio == 1:
+            return 1.0
+        width = _AS_GOOD_AS_EQUAL * self.within(0).errors
+        if self.spreads is None:
+            width = np.maximum(width, 1 / self.sizes)
+        ends = self._pooled + width.max(axis=1, keepdims=True) * [0, 1]
+        return min(float(self.limit.usage(ends)), 1.0)
+
+    def safe_share(self) -> float:
+        """The largest share of the limit that is safe, or else ``least_share``.
+
+        A fit leaves the margin by meeting ``limit.scaled(share)``.
+        """
+        safe, unsafe = self.least_share, 1.0
+        if self.within(unsafe).risk <= RISK:
+            return unsafe
+        for _ in range(_HALVINGS):
+            middle = (safe + unsafe) / 2
+            if self.within(middle).risk <= RISK:
+                safe = middle
+            else:
+                unsafe = middle
+        return safe
+
+    def warn_if_too_few(self) -> bool:
+        """Warn if even equal rates would not be safe, and return whether that is so."""
+        equal = self.within(0)
+        if equal.risk <= RISK:
+            return False
+        rate, group = np.unravel_index(equal.errors.argmax(), self.rates.shape)
+        gaps, ratios = self.ranges()
+        name, (low, high) = ("ratio", ratios) if self.limit.min_ratio else ("gap", gaps)
+        warn(
+            "The rows are too few to keep the limit on new rows. Even if the groups "
+            "were equal here, as many new rows would break it with a chance of "
+            f"{equal.risk:.0%}; expect a {name} of {low:.3g} to {high:.3g}. The least "
+            f"certain is group {self.labels[group]!r}, which is measured on the "
+            f"equivalent of {self.sizes[rate, group]:.0f} rows. Add rows, merge small "
+            "groups, or loosen the limit.",
+            TooFewRowsWarning,
+        )
+        return True
+
+
+def joint_risk(forecasts: Iterable[Forecast]) -> float:
+    """The chance that new rows break the limit for any of several attributes.
+
+    Their noise is taken to be independent. If it is not, two-sided limits are broken
+    less often than this (Šidák's inequality).
+    """
+    return float(1 - np.prod([1 - forecast.risk for forecast in forecasts]))
+
+
+def _correlation_root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric root of the correlations; a constant rate is uncorrelated."""
+    scale = np.sqrt(covariance.diagonal())
+    scale = np.where(scale > 0, scale, 1)
+    correlation = covariance / np.outer(scale, scale)
+    np.fill_diagonal(correlation, 1)
+    sizes, axes = np.linalg.eigh(correlation)
+    return axes * np.sqrt(sizes.clip(0)) @ axes.T
