@@ -10,6 +10,10 @@ from sklearn.utils import check_array
 
 from .rows import as_array, column_names, is_frame, is_series
 
+_MOST_LEVELS = 10  # of any numbers that are read as groups
+# Of whole numbers from 0 or 1. It is more than a country's states, and fewer than ages.
+_MOST_CODES = 60
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -25,12 +29,27 @@ class Groups:
         The codes of each attribute on its own.
     names : tuple of str
         What the user calls each attribute.
+    quantities : tuple of str
+        A description of each attribute whose numbers measure something.
     """
 
     codes: np.ndarray
     labels: list[Any]
     attribute_codes: np.ndarray
     names: tuple[str, ...] = ("group",)
+    quantities: tuple[str, ...] = ()
+
+    def discrete(self, name: str = "sensitive_features") -> Self:
+        """These groups, unless the argument ``name`` holds a quantity instead."""
+        if self.quantities:
+            raise ValueError(
+                f"{name} must name the group of each row, but {self.quantities[0]}. "
+                "That is a quantity, such as an age or a probability, and each of its "
+                "values would be a group of its own. Cut it into bands, for example "
+                "with pandas.cut. If the numbers are codes of groups, pass them as "
+                "strings or as a categorical column."
+            )
+        return self
 
     @property
     def name(self) -> str:
@@ -128,10 +147,34 @@ def _attribute_names(values: Any, n_attributes: int) -> tuple[str, ...]:
     return tuple(f"attribute {position + 1}" for position in range(n_attributes))
 
 
+def _is_categorical(values: Any, position: int) -> bool:
+    if not (is_frame(values) or is_series(values)):
+        return str(getattr(values, "dtype", "")) == "category"
+    dtypes = nw.from_native(attribute_table(values)).schema.dtypes()
+    return dtypes[position] in (nw.Categorical, nw.Enum)
+
+
+def _is_quantity(levels: list[Any], n_rows: int) -> bool:
+    """Whether these sorted levels of a column are measurements, and not names."""
+    if len(levels) <= 2 or not all(isinstance(level, Real) for level in levels):
+        return False
+    if not all(float(level).is_integer() for level in levels):
+        # A few fractions may be scaled codes, but only if the rows share them.
+        return len(levels) > min(_MOST_LEVELS, n_rows / 2)
+    return len(levels) > (_MOST_CODES if -1 <= levels[0] <= 1 else _MOST_LEVELS)
+
+
 def check_groups(
     values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
 ) -> Groups:
-    """Encode labels of any type; several columns are crossed."""
+    """Encode groups that are to be compared, which a quantity's values are not."""
+    return encode_labels(values, n_rows, name=name, of=of)
+
+
+def encode_labels(
+    values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
+) -> Groups:
+    """Encode labels of any type and number; several columns are crossed."""
     levels, columns = [], []
     for column in _columns(values, n_rows, name, of):
         labels, codes = factorize(column)
@@ -146,11 +189,17 @@ def check_groups(
         columns.append(codes)
     by_attribute = np.column_stack(columns)
     names = _attribute_names(values, len(columns))
+    quantities = tuple(
+        f"{'it' if len(names) == 1 else repr(names[position])} holds {len(own)} "
+        "different numbers"
+        for position, own in enumerate(levels)
+        if _is_quantity(own, n_rows) and not _is_categorical(values, position)
+    )
     if len(columns) == 1:
-        return Groups(columns[0], levels[0], by_attribute, names)
+        return Groups(columns[0], levels[0], by_attribute, names, quantities)
     cells, crossed = np.unique(by_attribute, axis=0, return_inverse=True)
     labels = [tuple(map(list.__getitem__, levels, cell)) for cell in cells]
-    return Groups(crossed.ravel(), labels, by_attribute, names)
+    return Groups(crossed.ravel(), labels, by_attribute, names, quantities)
 
 
 def check_continuous(
