@@ -34,6 +34,19 @@ jobs:
       - run: sed -i 's/^scikit-learn==.*/scikit-learn==1.6.1/' constraints.txt
       - run: make test
 
+  newest:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.13", "3.14"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make test-newest NEWEST_PYTHON=python
+
   docs-and-package:
     runs-on: ubuntu-latest
     steps:

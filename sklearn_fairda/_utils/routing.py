@@ -1,5 +1,6 @@
 """Whether another estimator takes a keyword of ``fit``, and under what name."""
 
+from contextlib import nullcontext
 from inspect import Parameter, signature
 from typing import Any
 
@@ -18,15 +19,26 @@ MADE_BY = {
 }
 
 
+def explicit_requests() -> Any:
+    """A context without the requests that scikit-learn 1.10 makes for its estimators.
+
+    There every scaler asks for ``sample_weight``, even while routing is off.
+    """
+    switch = "enable_metadata_auto_requests"
+    return config_context(**{switch: False} if switch in get_config() else {})
+
+
 def takes_keyword(estimator: Any, keyword: str, *, unasked: bool = True) -> bool:
     """Whether ``estimator`` requests ``keyword``, or names it and does not decline.
 
-    With ``unasked=False``, only a request counts.
+    With ``unasked=False``, only an explicit request counts.
     """
     if estimator is None or isinstance(estimator, FrozenEstimator):
         return False
+    is_routed = unasked and get_config()["enable_metadata_routing"]
     try:
-        routing = get_routing_for_object(estimator)
+        with nullcontext() if is_routed else explicit_requests():
+            routing = get_routing_for_object(estimator)
     except NotImplementedError:  # a meta-estimator that has no routing
         routing = MetadataRequest(owner=type(estimator).__name__)
     unset = (

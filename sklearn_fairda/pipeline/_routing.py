@@ -6,7 +6,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 
 from .._utils.estimator import SIDE_KEYWORDS
-from .._utils.routing import steps_taking
+from .._utils.routing import explicit_requests, steps_taking
 
 
 def active_steps(pipeline: Any) -> dict[str, Any]:
@@ -54,7 +54,9 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
                 f"{list(routed)}."
             )
     if others:
-        for name, methods in process_routing(pipeline, "fit", **others).items():
-            for keywords in methods.values():
+        with explicit_requests():
+            requested = process_routing(pipeline, "fit", **others)
+        for name in routed:
+            for keywords in requested[name].values():
                 routed[name].update(keywords)
     return routed
