@@ -1,5 +1,7 @@
 """A fitted fair boosting model: its predictions, its matrices and its pickle."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,24 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.side_data import check_new_rows
-from .._data.table import TableView
+from .._data.cells import check_table, read_distinct
+from .._data.rows import check_same_columns, column_names
+from .._data.table import _FEW_VALUES, Categories, TableView
 from .._utils.estimator import FairEstimator
 from .._utils.memory import require_memory
 from .._utils.models import two_columns
+from ._inputs import TreeInputs
 from ._partitions import by_partition
-from ._xgboost import as_frame, xgboost
+from ._xgboost import (
+    as_codes,
+    as_frame,
+    feature_types,
+    is_categorical,
+    name_features,
+    xgboost,
+)
 
 
 class FittedTrees(FairEstimator):
@@ -26,6 +37,7 @@ class FittedTrees(FairEstimator):
     n_jobs: int | None
     booster_: Any
     _view: TableView
+    _used: np.ndarray  # a mask of the columns that the trees could split on
 
     @property
     def _n_threads(self) -> int:
@@ -41,6 +53,51 @@ class FittedTrees(FairEstimator):
             **options,
         )
 
+    def _binned(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
+        """Rows to train on, which XGBoost keeps only as the numbers of their bins."""
+        return xgboost().QuantileDMatrix(
+            as_codes(self._view, values),
+            label,
+            feature_types=feature_types(self._view),
+            enable_categorical=True,
+            nthread=self._n_threads,
+            **options,
+        )
+
+    def _keep(self, booster: Any, inputs: TreeInputs) -> None:
+        """End a fit: store the trees, and forget the columns that they never saw."""
+        inputs.extend_splits(booster, self._view)
+        # A few levels stay, so that the booster accepts the user's own frame.
+        forgotten = [
+            position
+            for position, column in enumerate(self._view.columns)
+            if not inputs.used[position]
+            and not 0 < len(getattr(column, "levels", ())) <= _FEW_VALUES
+        ]
+        self._view, self._used = self._view.without(forgotten), inputs.used
+        name_features(booster, self._view)
+        booster.set_param({"device": "cpu", "nthread": self._n_threads})
+        self.booster_ = booster
+
+    def _codes(self, X: Any) -> np.ndarray:
+        """New rows as the trees read them. A frame needs only the used columns."""
+        if not hasattr(self, "booster_"):
+            check_is_fitted(self, "booster_")
+        used = self._used if hasattr(self, "_used") else self._used_columns()
+        view, table = self._view, check_table(dense_rows(X))
+        names = column_names(table)
+        sources: Sequence[int | None] | None = _places(names, view.names, used)
+        if sources is None:
+            validate_data(self, table, reset=False, skip_check_array=True)
+            check_same_columns("X", names, view.names)
+            sources = range(len(view.columns))
+        values = np.full((table.shape[0], len(view.columns)), np.nan, order="F")
+        for position, source in enumerate(sources):
+            if source is not None and used[position]:
+                cells, picks = read_distinct(table, source)
+                values[:, position] = view.columns[position].values(cells, "X")[picks]
+        return as_codes(view, values)
+
     def to_dmatrix(self, X: ArrayLike) -> Any:
         """Return rows in the form that ``booster_`` takes, as for TreeSHAP.
 
@@ -54,14 +111,28 @@ class FittedTrees(FairEstimator):
         xgboost.DMatrix
             The matrix has one feature for each column of ``X``, under the same name.
         """
-        check_is_fitted(self)
-        return self._matrix(
-            check_new_rows(self, dense_rows(X), self._view, expand=False)
+        return xgboost().DMatrix(
+            self._codes(X),
+            feature_names=self.booster_.feature_names,
+            feature_types=self.booster_.feature_types,
+            enable_categorical=True,
+            nthread=self._n_threads,
         )
 
     def _margins(self, X: ArrayLike) -> np.ndarray:
-        rows = self.to_dmatrix(X)
-        return self.booster_.predict(rows, output_margin=True).astype(np.float64)
+        codes = self._codes(X)
+        margins = self.booster_.inplace_predict(codes, predict_type="margin")
+        return margins.astype(np.float64)
+
+    @property
+    def categories_(self) -> dict[Any, list[Any]]:
+        """The levels of each categorical column that the trees use, in code order."""
+        check_is_fitted(self)
+        return {
+            column.name: list(column.levels)
+            for column, is_used in zip(self._view.columns, self._used, strict=True)
+            if is_used and isinstance(column, Categories) and is_categorical(column)
+        }
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -78,14 +149,22 @@ class FittedTrees(FairEstimator):
         state = dict(super().__getstate__())
         if "booster_" in state:
             state["booster_"] = bytes(self.booster_.save_raw("ubj"))
+            state["_xgboost_version"] = xgboost().__version__
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "booster_" in state:
+        stored_by = vars(self).pop("_xgboost_version", None)
+        if "booster_" not in state:
+            return
+        with warnings.catch_warnings():
+            # Versions differ in how they store names, which are written anew below.
+            warnings.filterwarnings("ignore", "(?s).*old encoding for string category")
             self.booster_ = xgboost().Booster(
                 {"nthread": self._n_threads}, model_file=bytearray(state["booster_"])
             )
+        if stored_by != xgboost().__version__:
+            name_features(self.booster_, self._view)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,6 +246,17 @@ class FittedRegressor(RegressorMixin, FittedTrees):
             The predicted responses.
         """
         return self._margins(X)
+
+
+def _places(
+    names: list[Any] | None, fitted: list[Any] | None, used: np.ndarray
+) -> list[int | None] | None:
+    """Where a frame has each column of the fit, if it lacks none but unused ones."""
+    if names is None or fitted is None:
+        return None
+    places = {name: place for place, name in enumerate(names)}
+    kept = [name for j, name in enumerate(fitted) if used[j] or name in places]
+    return [places.get(name) for name in fitted] if kept == names else None
 
 
 def dense_rows(X: Any) -> Any:

@@ -56,7 +56,9 @@ class TreeInputs:
 
     def restrict(self, values: np.ndarray) -> np.ndarray:
         """A copy of a table's ``values``, as the trees see it in training."""
-        seen = np.where(self.used, values, self.filler)
+        with np.errstate(over="ignore"):  # as_codes names a column that overflows
+            seen = values.astype(np.float32)
+        seen[:, ~self.used] = self.filler
         for position, codes in self.merged.items():
             seen[np.isin(seen[:, position], codes), position] = codes[0]
         return seen

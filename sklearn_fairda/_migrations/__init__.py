@@ -18,6 +18,7 @@ from . import (  # noqa: F401 (each module registers its migrations)
     networks,
     reports,
     scorers,
+    serving,
     shift,
     tables,
     text,
