@@ -1,5 +1,6 @@
 """Reading and writing one column of a frame or an array, in its own dtype."""
 
+from datetime import UTC, date, timedelta
 from numbers import Number
 from typing import Any
 
@@ -70,7 +71,16 @@ def _typed(values: np.ndarray) -> np.ndarray:
         kinds = set(map(type, values)) - {type(None)}
     if all(issubclass(kind, Number) and kind is not bool for kind in kinds):
         return values.astype(np.float64)
+    if all(issubclass(kind, date) for kind in kinds):
+        return np.array(list(map(_without_zone, values)), "M8[us]")
+    if all(issubclass(kind, timedelta) for kind in kinds):
+        return values.astype("m8[us]")
     return values
+
+
+def _without_zone(time: Any) -> Any:
+    has_zone = getattr(time, "tzinfo", None) is not None
+    return time.astimezone(UTC).replace(tzinfo=None) if has_zone else time
 
 
 def with_cells(

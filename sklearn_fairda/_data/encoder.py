@@ -13,7 +13,7 @@ from .._utils.memory import row_blocks
 from .._utils.versioned import Versioned
 from .cells import read_column
 from .rows import Matrix, as_array, dense, is_frame, is_text
-from .table import Categories, TableView
+from .table import TableView
 
 _MOST_DENSE_FEATURES = 300  # of one column; beyond that, the zeros are not stored
 _WORD_SLOTS = 2**14
@@ -58,12 +58,7 @@ class RowEncoder(Versioned):
         if is_text(X):
             return cls(TableView.fit(table, []), [0])
         view = TableView.fit(table, columns)
-        identifiers = [
-            position
-            for position, column in enumerate(view.columns)
-            if isinstance(column, Categories) and column.is_identifier
-        ]
-        return cls(view.without(identifiers), identifiers if words else [])
+        return cls(view, view.identifiers if words else [])
 
     def encode(self, X: Any, name: str = "X") -> Matrix:
         """The features, which are sparse if the rows are, or if most of them are 0.

@@ -30,7 +30,7 @@ from .rows import (
     stack_rows,
     take_rows,
 )
-from .table import TableView, raw_columns
+from .table import TableView, beyond_float32, raw_columns, time_columns
 from .variants import Variants, read_variants
 
 # The ``check_params`` of an estimator that takes sparse rows, and keeps float32.
@@ -266,17 +266,29 @@ def check_new_rows(
 
 @contextmanager
 def _naming_raw_columns(estimator: BaseEstimator, X: Any) -> Iterator[None]:
-    """Add to scikit-learn's error the columns that are not complete numbers."""
+    """Name the columns that keep ``X`` from being finite numbers without gaps."""
+
+    def refusal(reason: str, columns: list[Any]) -> ValueError:
+        return ValueError(
+            f"{reason}. The column(s) {columns[:8]} hold strings, categories, times or "
+            f"missing values, and this {type(estimator).__name__} needs numbers without "
+            "missing values. Encode or impute those columns first, in a FairPipeline."
+        )
+
+    if time_columns(X):  # scikit-learn would count them in a unit of their own
+        raise refusal("X holds times", raw_columns(X))
     try:
         yield
     except ValueError as error:
-        if not any(sign in str(error) for sign in ("contains NaN", "convert string")):
+        reason = str(error).splitlines()[0].rstrip(".")
+        if any(sign in reason for sign in ("contains NaN", "convert string")):
+            raise refusal(reason, raw_columns(X)) from error
+        if "contains infinity" not in reason:
             raise
+        names = column_names(X)
+        columns = [names[j] if names else f"x{j}" for j in beyond_float32(X)]
         raise ValueError(
-            f"{str(error).splitlines()[0].rstrip('.')}. The column(s) "
-            f"{raw_columns(X)[:8]} hold strings, categories or missing values, and "
-            f"this {type(estimator).__name__} needs numbers without missing values. "
-            "Encode or impute those columns first, in a FairPipeline."
+            f"{reason}. Rescale or clip the column(s) {columns[:8]}."
         ) from error
 
 

@@ -9,12 +9,13 @@ A table has three forms here:
   one-hot, and a column that has missing cells gets one more feature to mark them.
 
 A view may leave columns unread. They keep their place among the values, and have no
-features.
+features. An identifier is never read.
 """
 
 from collections.abc import Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from itertools import repeat
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from .rows import as_array, check_same_columns, column_names, is_frame
 
 UNSEEN = -1
 _FEW_VALUES = 32  # a column of no more values than this takes no others
+_HELD = {"f": "numbers", "M": "dates", "m": "durations"}  # by the kind of a dtype
 
 
 def is_identifier(counts: np.ndarray) -> bool:
@@ -48,7 +50,7 @@ def is_identifier(counts: np.ndarray) -> bool:
 class Numbers(Versioned):
     """A column of numbers, or of times counted in microseconds.
 
-    ``support`` is all of its values if they are few, and otherwise the two extremes.
+    ``support`` is all of its values if they are few, and otherwise the two ends.
     A column of two values is scaled by their difference, as a 0/1 column already is.
     """
 
@@ -62,21 +64,25 @@ class Numbers(Versioned):
     dtype: str
 
     @classmethod
-    def fit(cls, name: Any, cells: np.ndarray) -> Self:
-        """Describe the column from what ``read_column`` returned."""
+    def fit(cls, name: Any, cells: np.ndarray, weights: Any = None) -> Self:
+        """Describe the column from what ``read_column`` returned.
+
+        The mean and the scale count a row as often as its weight says.
+        """
         values = _floats(cells, name, "X")
-        present = values[~np.isnan(values)]
-        distinct = np.unique(present)
+        is_present = ~np.isnan(values)
+        distinct, counts = np.unique(values[is_present], return_counts=True)
         is_discrete = len(distinct) <= _FEW_VALUES
-        scale = 1.0
-        if len(distinct) > 1:
-            scale = float(np.ptp(distinct) if len(distinct) == 2 else present.std())
+        if weights is None:
+            mean, scale = _mean_and_scale(distinct, counts)
+        else:
+            mean, scale = _mean_and_scale(values[is_present], weights[is_present])
         return cls(
             name,
-            has_missing=len(present) < len(values),
-            mean=float(present.mean()) if len(present) else 0.0,
+            has_missing=not is_present.all(),
+            mean=mean,
             scale=scale,
-            support=distinct if is_discrete else distinct[[0, -1]],
+            support=distinct if is_discrete else _ends(distinct, counts),
             is_discrete=is_discrete,
             is_integer=not (distinct % 1).any(),
             dtype=cells.dtype.str,
@@ -89,9 +95,17 @@ class Numbers(Versioned):
 
     def values(self, cells: np.ndarray, of: str) -> np.ndarray:
         """The cells as floats."""
-        if cells.dtype == object and not len(self.support):
+        if not len(self.support) and cells.dtype.kind != "f":
             return np.full(len(cells), np.nan)  # nothing is known of this column
-        return _floats(cells, self.name, of)
+        held = _HELD[np.dtype(self.dtype).kind]
+        if cells.dtype == object:
+            if held != "numbers" and (found := [c for c in cells if c is not None]):
+                raise _other_type(self.name, held, f"{found[0]!r}", of)
+            return _floats(cells, self.name, of)
+        values = _floats(cells, self.name, of)
+        if _HELD[cells.dtype.kind] != held and not np.isnan(values).all():
+            raise _other_type(self.name, held, _HELD[cells.dtype.kind], of)
+        return values
 
     def expand(self, values: np.ndarray, out: np.ndarray) -> None:
         """Write the features into the zeros ``out``; a missing number is the mean."""
@@ -121,6 +135,36 @@ class Numbers(Versioned):
     def cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``values`` and ``picks`` of ``with_cells``."""
         return values.astype(self.dtype), np.arange(len(values))
+
+
+def _mean_and_scale(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    values, weights = values[weights > 0], weights[weights > 0]
+    if not len(values):
+        return 0.0, 1.0
+    low, high = values.min(), values.max()
+    if low == high:
+        return float(low), 1.0
+    shares = weights / weights.sum()
+    mean, scale = shares @ values, high - low
+    if ((low < values) & (values < high)).any():
+        scale *= np.sqrt(shares @ np.square((values - mean) / scale))  # no overflow
+    return float(mean), float(scale)
+
+
+def _ends(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The range of a column, without a value that is one person's own.
+
+    An extreme that only one row holds gives way to a point halfway to the next value.
+    """
+    ends, inner = distinct[[0, -1]], distinct[[1, -2]]
+    return np.where(counts[[0, -1]] > 1, ends, ends / 2 + inner / 2)
+
+
+def _other_type(name: Any, held: str, holds: str, of: str) -> ValueError:
+    return ValueError(
+        f"The column {name!r} held {held} in fit, but holds {holds} in {of}. Give it "
+        "the same type in both."
+    )
 
 
 def _floats(cells: np.ndarray, name: Any, of: str) -> np.ndarray:
@@ -177,19 +221,18 @@ class Categories(Versioned):
 
     def values(self, cells: np.ndarray, of: str) -> np.ndarray:
         """Each cell's position among the levels."""
-        if cells.dtype != object:  # the codes of a category dtype, or all missing
+        levels = self.levels
+        if cells.dtype.kind in "mM" and all(_sort_of(x) == "time" for x in levels):
+            levels = np.array(levels, cells.dtype).tolist()
+        if cells.dtype != object:  # the levels of a category dtype, or all missing
             cells = np.where(np.isnan(cells), None, cells)  # type: ignore[call-overload]
-        known = {level: float(code) for code, level in enumerate(self.levels)}
+        known = {level: float(code) for code, level in enumerate(levels)}
         known[None] = np.nan
         values = np.fromiter(map(known.get, cells, repeat(UNSEEN)), float, len(cells))
-        if self.levels and (unseen := cells[values == UNSEEN]).size:
-            kinds = {isinstance(level, str) for level in self.levels}
-            if isinstance(unseen[0], str) not in kinds:
-                raise ValueError(
-                    f"The column {self.name!r} held values such as {self.levels[0]!r} "
-                    f"in fit, but holds {unseen[0]!r} in {of}. Give it the same type "
-                    "in both."
-                )
+        unseen = cells[values == UNSEEN]
+        if levels and len(unseen) and _sort_of(unseen[0]) not in map(_sort_of, levels):
+            held = f"values such as {self.levels[0]!r}"
+            raise _other_type(self.name, held, f"{unseen[0]!r}", of)
         return values
 
     def expand(self, values: np.ndarray, out: np.ndarray) -> None:
@@ -210,6 +253,12 @@ class Categories(Versioned):
         return np.fromiter([*self.levels, None], object)[used], picks
 
 
+def _sort_of(level: Any) -> str:
+    if isinstance(level, date | timedelta | np.datetime64 | np.timedelta64):
+        return "time"
+    return "string" if isinstance(level, str) else "number"
+
+
 @dataclass(frozen=True, eq=False)
 class Unread(Numbers):
     """A column of which only the name is kept. Its values are all 0."""
@@ -228,6 +277,10 @@ class Unread(Numbers):
         return []
 
 
+class Identifier(Unread):
+    """A column that names rows, as ids and free texts do, and so is not read."""
+
+
 Column = Numbers | Categories
 
 
@@ -239,7 +292,13 @@ class TableView(Versioned):
     names: list[Any] | None
 
     @classmethod
-    def fit(cls, X: Any, positions: Collection[int] | None = None) -> Self:
+    def fit(
+        cls,
+        X: Any,
+        positions: Collection[int] | None = None,
+        *,
+        sample_weight: np.ndarray | None = None,
+    ) -> Self:
         """Learn a frame, an array or a list of rows; only some columns, if given."""
         table = check_table(X)
         names = column_names(table)
@@ -251,10 +310,11 @@ class TableView(Versioned):
                 columns.append(Unread(name))
                 continue
             cells, picks = read_distinct(table, position)
-            if cells.dtype == object:
-                columns.append(Categories.fit(name, cells, picks))
-            else:
-                columns.append(Numbers.fit(name, cells))
+            if cells.dtype != object:
+                columns.append(Numbers.fit(name, cells, sample_weight))
+                continue
+            column = Categories.fit(name, cells, picks)
+            columns.append(Identifier(name) if column.is_identifier else column)
         return cls(tuple(columns), names)
 
     def without(self, positions: Collection[int]) -> Self:
@@ -267,6 +327,11 @@ class TableView(Versioned):
     def only(self, positions: Collection[int]) -> Self:
         """This view, with all other columns unread."""
         return self.without(set(range(len(self.columns))).difference(positions))
+
+    @property
+    def identifiers(self) -> list[int]:
+        """The positions of the columns that name rows."""
+        return [j for j, c in enumerate(self.columns) if isinstance(c, Identifier)]
 
     @property
     def read(self) -> dict[int, Column]:
@@ -303,15 +368,17 @@ class TableView(Versioned):
             values[:, position] = column.values(cells, name)[picks]
         return values
 
+    def check_float32(self, values: np.ndarray, name: str = "X") -> None:
+        """Refuse ``values`` that a model which computes in float32 cannot hold."""
+        if too_large := beyond_float32(values):
+            raise ValueError(
+                f"The column {self.columns[too_large[0]].name!r} of {name} holds a "
+                "value too large for float32, in which this model computes. Rescale or "
+                "clip it, or make it missing."
+            )
+
     def expand(self, values: np.ndarray) -> np.ndarray:
         """The view of ``values``."""
-        for column in self.columns:
-            if isinstance(column, Categories) and column.is_identifier:
-                raise ValueError(
-                    f"The column {column.name!r} has another value in most rows, as an "
-                    "identifier or free text has, so distances in it say nothing. Drop "
-                    "it, or merge its rare levels."
-                )
         spans = self.spans
         widths = [span.stop - span.start for span in spans]
         widest = self.columns[np.argmax(widths)].name
@@ -369,6 +436,22 @@ class TableView(Versioned):
 def differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Where two arrays of values differ; two missing cells do not."""
     return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
+def beyond_float32(X: Any) -> list[int]:
+    """The positions of the columns with a number that float32 makes infinite."""
+    values = X.tocsr() if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
+    largest = float(np.finfo(np.float32).max)
+    beyond = (values > largest) + (values < -largest)
+    return np.unique(beyond.nonzero()[1]).tolist() if beyond.sum() else []
+
+
+def time_columns(X: Any) -> list[Any]:
+    """The columns of a frame whose dtype is one of dates or durations."""
+    if nw.dependencies.is_pandas_dataframe(X):  # many times faster than below
+        return [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+    schema = nw.from_native(X).schema.items() if is_frame(X) else ()
+    return [name for name, dtype in schema if dtype.is_temporal()]
 
 
 def raw_columns(X: Any) -> list[Any]:

@@ -28,8 +28,7 @@ def compare_columns(
     for j, column in enumerate(columns):
         first, second = source[:, j], target[:, j]
         if isinstance(column, Categories):
-            if not column.is_identifier:
-                gaps[j], pvalues[j] = _compare_levels(first, second)
+            gaps[j], pvalues[j] = _compare_levels(first, second)
             continue
         found = []
         if np.isnan(first).any() or np.isnan(second).any():

@@ -74,6 +74,9 @@ def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
         _movable(data.view).items(), numbers.T, strict=True
     ):
         seen = np.concatenate([each[:, position] for each in (data.X, *data.targets)])
-        valid = Numbers.fit(column.name, seen).valid(moved * column.scale + column.mean)
+        pooled = Numbers.fit(column.name, seen)
+        if not pooled.is_discrete:  # it is not stored, so it may know the exact range
+            pooled = replace(pooled, support=np.nanquantile(seen, [0, 1]))
+        valid = pooled.valid(moved * column.scale + column.mean)
         values[:, position] = np.where(np.isnan(start[:, position]), np.nan, valid)
     return data.view.rows(values, take_rows(data.raw.X, rows), start)

@@ -30,7 +30,7 @@ def drawn(n_levels, n_rows):
 )
 def test_an_identifier_has_a_new_level_in_most_new_rows(cells, expected, dtype):
     view = TableView.fit(pd.DataFrame({"c": cells}, dtype=dtype))
-    assert view.columns[0].is_identifier is expected
+    assert bool(view.identifiers) is expected
 
 
 def test_identifiers_and_unread_columns_are_neither_encoded_nor_stored():

@@ -1,6 +1,7 @@
 """The measuring view of a raw table, and the way back to valid rows."""
 
-from datetime import UTC, datetime
+import pickle
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,7 @@ def test_moved_rows_come_back_valid_and_in_the_users_dtypes(X):
 
 def test_numbers_stay_whole_and_within_the_observed_range():
     X = pd.DataFrame({"whole": np.arange(100), "real": np.arange(100) / 7})
+    X = pd.concat([X, X])
     view = TableView.fit(X)
     rows = view.decode(view.encode(X) + 0.5, X)
     assert_allclose(rows["whole"], np.minimum(X["whole"] + 14, 99))
@@ -107,10 +109,50 @@ def test_a_column_may_be_all_missing_in_fit_or_later(name, empty):
     assert np.isfinite(TableView.fit(blank).encode(PANDAS)).all()
 
 
-def test_identifiers_are_refused_by_name():
-    X = pd.DataFrame({"id": [f"row {i}" for i in range(2000)]})
-    with pytest.raises(ValueError, match="'id' has another value in most rows"):
-        TableView.fit(X).encode(X)
+def test_no_identifier_and_no_single_value_is_read_or_stored():
+    pay = np.random.default_rng(0).normal(size=200)
+    X = pd.DataFrame({"id": [f"row {i}" for i in range(200)], "pay": pay})
+    view = TableView.fit(X)
+    stored = pickle.dumps(view)
+    assert view.identifiers == [0] and view.feature_names == ["pay"]
+    assert b"row " not in stored and not any(x.tobytes() in stored for x in pay)
+    assert view.decode(view.encode(X) + 1, X)["id"].equals(X["id"])
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        pd.DataFrame({"when": pd.date_range("2020-01-01", periods=3, tz="UTC")}),
+        pd.DataFrame({"when": [date(2020, 1, day) for day in (1, 2, 3)]}),
+        pl.DataFrame({"when": [date(2020, 1, day) for day in (1, 2, 3)]}),
+    ],
+)
+def test_dates_and_epoch_numbers_are_not_taken_for_each_other(dates):
+    epochs = pd.DataFrame({"when": 1_577_836_800_000 + 86_400_000 * np.arange(3)})
+    view = TableView.fit(dates)
+    assert_allclose(view.encode(dates)[:, 0], np.sqrt(1.5) * np.arange(-1, 2))
+    assert not view.encode(epochs.assign(when=np.nan)).any()
+    for other in (epochs, epochs.astype(str), epochs.astype("m8[ms]")):
+        with pytest.raises(ValueError, match="'when' held dates in fit"):
+            view.encode(other)
+    for other in (epochs, epochs.astype("category")):
+        with pytest.raises(ValueError, match="'when' held"):
+            TableView.fit(other).encode(dates)
+
+
+def test_values_beyond_float32_are_named_and_still_measured():
+    X = PANDAS.assign(age=[1, 2, 3, -1e200])
+    view = TableView.fit(X)
+    assert_allclose(view.encode(X)[:, 2].std(), 1)
+    with pytest.raises(ValueError, match="'age' of X holds a value too large"):
+        view.check_float32(view.values(X))
+
+
+def test_weights_count_as_repeated_rows():
+    weights = np.array([2, 0, 3, 1])
+    repeated = TableView.fit(PANDAS.iloc[np.repeat(range(4), weights)])
+    weighted = TableView.fit(PANDAS, sample_weight=weights)
+    assert_allclose(weighted.encode(PANDAS)[:, :3], repeated.encode(PANDAS)[:, :3])
 
 
 def test_complete_numbers_need_no_view():
