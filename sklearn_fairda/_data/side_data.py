@@ -271,8 +271,8 @@ def _naming_raw_columns(estimator: BaseEstimator, X: Any) -> Iterator[None]:
     def refusal(reason: str, columns: list[Any]) -> ValueError:
         return ValueError(
             f"{reason}. The column(s) {columns[:8]} hold strings, categories, times or "
-            f"missing values, and this {type(estimator).__name__} needs numbers without "
-            "missing values. Encode or impute those columns first, in a FairPipeline."
+            f"missing values, and this {type(estimator).__name__} needs complete "
+            "numbers. Encode or impute those columns first, in a FairPipeline."
         )
 
     if time_columns(X):  # scikit-learn would count them in a unit of their own
