@@ -24,6 +24,7 @@ from ..distances._fitting import (
 )
 from ._graph import TrainingGraph
 from ._inputs import TreeInputs
+from ._strong_proxies import blind_inputs, search_rows
 
 _ENOUGH_VARIANTS = 20_000  # a smaller table gets several a row, up to 4
 # Neighbours are only similar, so their edges weigh less than the ties to variants.
@@ -49,29 +50,30 @@ class GraphPenalty(FairEstimator):
         """The graph, and what the trees may still see of ``inputs``."""
         self.penalty_weight_ = resolve_auto(self.penalty_weight, self._automatic_weight)
         self.proxies_: dict[Any, float] = {}
-        graph = TrainingGraph.of(data.X)
-        if self.penalty_weight_:
-            variants = data.variants
-            if variants is None and self.sensitive_columns is not None:
-                variants, inputs = self._swap_proxies(data, inputs)
-            graph = self._build_graph(data, variants, inputs.used, weights)
-        return graph, inputs
+        if not self.penalty_weight_:
+            return TrainingGraph.of(data.X), inputs
+        variants = data.variants
+        if variants is None and self._knows_groups(data):
+            variants, inputs = self._treat_proxies(data, inputs)
+        return self._build_graph(data, variants, inputs.used, weights), inputs
 
-    def _swap_proxies(
+    def _knows_groups(self, data: FitData) -> bool:
+        return self.sensitive_columns is not None or data.sensitive_features is not None
+
+    def _treat_proxies(
         self, data: FitData, inputs: TreeInputs
     ) -> tuple[Variants | None, TreeInputs]:
         """The variants of ``ProxySwap`` if the trees need any, and their inputs."""
         assert data.view is not None
-        n_variants = int(np.clip(_ENOUGH_VARIANTS // len(data.y), 1, 4))
-        seed = 0 if self.random_state is None else self.random_state
-        swap = ProxySwap(
-            self.sensitive_columns, n_variants=n_variants, random_state=seed
-        )
-        self.proxy_swap_ = swap.fit(data.raw.X, data.y)
-        self.proxies_ = swap.proxies_
-        if self.penalty_weight == "auto":
-            inputs = inputs.blind_to(swap, data.view)
-        if not (inputs.unchanged & self._are_proxies(data)).any():
+        sample, swap = search_rows(data), None
+        if self.sensitive_columns is not None:
+            swap = self.proxy_swap_ = ProxySwap(
+                self.sensitive_columns,
+                n_variants=int(np.clip(_ENOUGH_VARIANTS // len(data.y), 1, 4)),
+                random_state=0 if self.random_state is None else self.random_state,
+            ).fit(sample.raw.X)
+        self.proxies_, inputs = blind_inputs(self, sample, inputs, swap)
+        if swap is None or not (inputs.unchanged & self._are_proxies(data)).any():
             return None, inputs
         values, owners = swap.generate(data.raw.X)
         return Variants(data.view.values(values), owners, len(data.y)), inputs
@@ -87,14 +89,16 @@ class GraphPenalty(FairEstimator):
         used: np.ndarray,
         weights: np.ndarray,
     ) -> TrainingGraph:
-        graph = TrainingGraph.of(np.vstack([data.X, *data.targets]))
+        rows = np.vstack([data.X, *data.targets]) if data.targets else data.X
+        graph = TrainingGraph.of(rows)
         if self.fair_metric is not None or data.targets:
             edges = self._neighbour_edges(data, used)
             graph = graph.with_edges(edges, _NEIGHBOUR_DEGREE * weights.sum())
-        elif variants is None and self.sensitive_columns is None:
+        elif variants is None and not self._knows_groups(data):
             warn_missing(
                 self,
-                "sensitive_columns, X_counterfactual, X_target or fair_metric",
+                "sensitive_columns, sensitive_features, X_counterfactual, X_target or "
+                "fair_metric",
                 "it is plain XGBoost",
             )
         if variants is None:

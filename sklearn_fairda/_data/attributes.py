@@ -25,6 +25,20 @@ class AttributeColumn:
     cells: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """Each row's quantity, or the code of its group; NaN where it is not known."""
+
+    name: Any
+    values: np.ndarray
+    is_quantity: bool
+
+    @property
+    def known(self) -> np.ndarray:
+        """The positions of the rows that have a value."""
+        return np.flatnonzero(~np.isnan(self.values))
+
+
 def attribute_columns(
     values: Any, positions: Sequence[int] = ()
 ) -> list[AttributeColumn]:
@@ -45,6 +59,18 @@ def read_attributes(
 
     The rows that lack a group form one more, and a missing quantity is NaN.
     """
+    return [
+        each.values
+        if each.is_quantity
+        else np.unique(each.values, return_inverse=True)[1]
+        for each in check_attributes(given, sensitive_type)
+    ]
+
+
+def check_attributes(
+    given: Sequence[AttributeColumn], sensitive_type: Any = "auto"
+) -> list[Attribute]:
+    """Read each column as groups or as a quantity, as ``sensitive_type`` says."""
     types = sensitive_type if isinstance(sensitive_type, Mapping) else {}
     default = "auto" if types is sensitive_type else sensitive_type
     for kind in (default, *types.values()):
@@ -61,7 +87,7 @@ def read_attributes(
     ]
 
 
-def _read(name: Any, cells: np.ndarray, kind: str) -> np.ndarray:
+def _read(name: Any, cells: np.ndarray, kind: str) -> Attribute:
     if kind == "continuous" and any(isinstance(cell, str) for cell in cells):
         raise ValueError(
             f"The protected attribute {name!r} holds strings, but a continuous one "
@@ -75,6 +101,5 @@ def _read(name: Any, cells: np.ndarray, kind: str) -> np.ndarray:
             f"The protected column {name!r} is missing in every row, so nothing can be "
             "learned of it. Fill it in, or leave it out."
         )
-    distinct, codes = np.unique(values, return_inverse=True)
-    few = is_category or len(distinct) <= _MOST_LEVELS
-    return codes if kind == "groups" or (kind == "auto" and few) else values
+    few = is_category or len(np.unique(values)) <= _MOST_LEVELS
+    return Attribute(name, values, kind == "continuous" or (kind == "auto" and not few))

@@ -12,6 +12,7 @@ and any heavy package, only inside their functions.
 
 from . import (  # noqa: F401 (each module registers its migrations)
     audits,
+    generators,
     graph,
     group_limits,
     kernel,

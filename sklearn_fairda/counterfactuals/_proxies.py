@@ -1,16 +1,16 @@
 """Variants of table rows in which the protected columns' proxies change too."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.attributes import attribute_columns, read_attributes
+from .._data.attributes import Attribute, attribute_columns, check_attributes
 from .._data.cells import check_table
-from .._data.groups import check_groups
 from .._data.rows import find_columns, take_columns, take_rows
 from .._data.side_data import check_fit_data, check_new_rows
 from .._data.table import Categories, Numbers, TableView, differs
@@ -25,19 +25,13 @@ from ..distances._fitting import (
     view_for,
     with_sensitive_columns,
 )
-from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws
-from ._proxy_search import (
-    basis,
-    cell_codes,
-    idle_columns,
-    leading_columns,
-    strength,
-    typical_cells,
-)
+from ._joint import frequency_order, group_auc
+from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws, blurred
+from ._proxy_search import find_proxies, group_codes, typical_cells
 
-_MOST_ROWS = 20_000  # that the search for proxies looks at
+_MOST_ROWS = 20_000  # that show which way a metric moves them
 _MOST_GROUPS = 100
-_QUANTITY_BINS = 4
+_STEPS = 64  # in a standard deviation; rows that are closer share their random draws
 
 
 class ProxySwap(Versioned, BaseEstimator):
@@ -83,19 +77,27 @@ class ProxySwap(Versioned, BaseEstimator):
     strengths_ : dict of column to float
         The strengths of all unprotected columns. A strength is 0 if the association
         could be due to chance.
+    remaining_auc_ : dict of column to float
+        For each protected column, the cross-validated AUC with which the columns that
+        the variants leave alone predict it together. At 0.5 nothing was found in them.
+        The higher it is, the less consistency under this generator proves. Several
+        groups give their mean AUC, a quantity is split at its median, and without two
+        groups of 10 rows it is NaN.
 
     Notes
     -----
     A column's *strength* is the share of a protected column's variance that it
-    explains. A column with a strength of at least 0.35 is always a proxy. A weaker
-    column with at least 0.02 is a proxy if it adds almost nothing to a prediction of
-    ``y`` from all other columns, including the protected ones. That test needs ``y``.
-    Without it, a weaker column is a proxy only if its strength is at least 0.05 and at
-    least 60% of the strongest column's.
+    explains, in the rows where that is known. A column with a strength of at least 0.35
+    is a proxy. Weaker columns and combinations of columns are not changed, so read
+    ``remaining_auc_``, and measure their effect on a model with
+    :func:`~sklearn_fairda.metrics.proxy_effect`.
 
-    A categorical proxy may also carry legitimate information. Unless the test above
-    rules that out, only the categories that are most typical of a group are exchanged.
-    For example, "husband" becomes "wife", but "unmarried" stays as it is.
+    A categorical proxy may also carry legitimate information, so only the categories
+    that are typical of a group are exchanged. For example, "husband" becomes "wife",
+    but "unmarried" stays as it is.
+
+    A number that fewer than five rows hold is neither stored nor given to a variant.
+    The mean of five neighbouring values stands in for it.
 
     Examples
     --------
@@ -131,9 +133,8 @@ class ProxySwap(Versioned, BaseEstimator):
         ----------
         X : array-like or frame of shape (n_samples, n_features)
             The rows, without preprocessing. The search uses at most 20,000 of them.
-        y : array-like of shape (n_samples,), default=None
-            The labels or responses. The search uses them to distinguish weak proxies
-            from features that matter in their own right.
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
 
         Returns
         -------
@@ -151,71 +152,91 @@ class ProxySwap(Versioned, BaseEstimator):
         self._view = view_for(self.fair_metric, X) or TableView.fit(X)
         data = check_fit_data(self, X, view=self._view, expand=False)
         table, values, names = data.raw.X, data.X, self._view.names
+        if self.fair_metric is None:  # a metric's features follow the sorted levels
+            self._view = _order_levels(self._view, values)
         positions = find_columns(self.columns, names, table.shape[1], "columns")
-        protected = attribute_columns(
-            take_columns(table, self.columns, "columns"), positions
-        )
-        attributes = read_attributes(protected, self.sensitive_type)
-        rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS])
-        sample = values[rows]
-        strengths = self._strengths(sample, [each[rows] for each in attributes])
-        strengths[:, positions] = 0
-
-        whole = partial = np.zeros(table.shape[1], dtype=bool)
+        attributes = self._read_attributes(table, values, positions)
+        others = [j for j in range(table.shape[1]) if j not in positions]
+        found = find_proxies(self._view, values, attributes, others)
+        self._exchanged = found.exchanged if self.fair_metric is None else {}
         if not is_auto:
-            whole = self._given_proxies(positions)
-        elif self.fair_metric is None:
-            targets = None if y is None else _targets(y, len(values), rows)
-            whole, partial = self._search(sample, strengths, targets)
-        self._redrawn, changing = whole, whole | partial
+            self._exchanged = dict.fromkeys(self._given_proxies(positions))
 
-        self._swaps = []
-        for number, position in enumerate(positions):
-            # A proxy changes with the attribute that it tells most of.
-            proxies = np.flatnonzero(changing & (strengths.argmax(axis=0) == number))
-            self._swaps.append(
-                self._attribute_swap(
-                    values, position, attributes[number], proxies, partial
-                )
+        # A proxy changes with the attribute that it tells most of.
+        owners = found.strengths.argmax(axis=0)
+        self._swaps = [
+            self._attribute_swap(
+                values,
+                position,
+                attributes[number],
+                [j for j in self._exchanged if owners[j] == number],
             )
-        self._move = None
+            for number, position in enumerate(positions)
+        ]
+        self._draws_by_units, self._move = False, None
+        changing = set(self._exchanged)
         if self.fair_metric is not None:
+            sample = values[
+                np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
+            ]
             self._move = self._metric_move(table, sample, positions)
             moved = sample.copy()
-            self._move.apply(moved, RowDraws(sample, self._seed), self._view)
-            changing = differs(moved, sample).any(axis=0)
+            self._move.apply(moved, self._draws(sample), self._view)
+            changing = {j for j in others if differs(moved[:, j], sample[:, j]).any()}
 
-        best, keys = strengths.max(axis=0), names or range(table.shape[1])
-        ranked = [j for j in np.argsort(-best, kind="stable") if j not in positions]
-        self.strengths_ = {keys[j]: float(best[j]) for j in ranked}
-        self.proxies_ = {keys[j]: float(best[j]) for j in ranked if changing[j]}
+        self.strengths_ = found.ranked(self._view, others)
+        self.proxies_ = found.ranked(self._view, changing)
+        # What a variant keeps of a category is whether it is one of those exchanged.
+        for swap in self._swaps:
+            for redraw in swap.redraws:
+                if redraw.changing is not None:
+                    column = values[:, redraw.position]
+                    column[redraw.changes(column)] = redraw.changing[0]
+                    changing.remove(redraw.position)
+        remaining = [j for j in others if j not in changing]
+        self.remaining_auc_ = {
+            attribute.name: group_auc(self._view, values, remaining, attribute)
+            for attribute in attributes
+        }
         return self
 
-    def _strengths(
-        self, sample: np.ndarray, attributes: list[np.ndarray]
-    ) -> np.ndarray:
-        """The strength of each column, with a row for each attribute."""
-        cells = list(map(cell_codes, sample.T, self._categories))
-        return np.array([[strength(c, z) for c in cells] for z in attributes])
+    def _read_attributes(
+        self, table: Any, values: np.ndarray, positions: list[int]
+    ) -> list[Attribute]:
+        """The protected columns, with their values as this view has them."""
+        given = attribute_columns(
+            take_columns(table, self.columns, "columns"), positions
+        )
+        attributes = check_attributes(given, self.sensitive_type)
+        for position, attribute in zip(positions, attributes, strict=True):
+            n_groups = group_codes(attribute).max() + 1
+            if n_groups > _MOST_GROUPS:
+                raise ValueError(
+                    f"The protected column {attribute.name!r} has {n_groups} groups; "
+                    f"the limit is {_MOST_GROUPS}. Merge groups, or set "
+                    "sensitive_type='continuous'."
+                )
+            if position in self._view.identifiers:
+                raise ValueError(
+                    f"The protected column {attribute.name!r} has another value in most "
+                    "rows, as an identifier has, so it holds no groups. Merge its levels."
+                )
+        return [
+            replace(attribute, values=values[:, position])
+            for position, attribute in zip(positions, attributes, strict=True)
+        ]
 
-    @property
-    def _categories(self) -> list[bool]:
-        return [isinstance(column, Categories) for column in self._view.columns]
+    def _draws(self, values: np.ndarray) -> RowDraws:
+        """Each row's own random numbers, which are the same in any units."""
+        if not self._draws_by_units:
+            values = values.copy()
+            for position, column in self._view.read.items():
+                if isinstance(column, Numbers):
+                    steps = (values[:, position] - column.mean) / column.scale * _STEPS
+                    values[:, position] = steps.round()
+        return RowDraws(values, self._seed)
 
-    def _exchanged_levels(self) -> dict[int, list[Any]]:
-        """The categories that change, for each proxy in which only some do."""
-        return {
-            redraw.position: [
-                None if np.isnan(code) else column.levels[int(code)]
-                for code in redraw.changing
-            ]
-            for swap in self._swaps
-            for redraw in swap.redraws
-            if redraw.changing is not None
-            and isinstance(column := self._view.columns[redraw.position], Categories)
-        }
-
-    def _given_proxies(self, protected: Sequence[int]) -> np.ndarray:
+    def _given_proxies(self, protected: Sequence[int]) -> list[int]:
         n_columns, given = len(self._view.columns), []
         if np.size(self.proxies):
             given = find_columns(self.proxies, self._view.names, n_columns, "proxies")
@@ -224,52 +245,38 @@ class ProxySwap(Versioned, BaseEstimator):
                 f"proxies and columns both name {both}. List each column in only one "
                 "of them."
             )
-        return np.isin(np.arange(n_columns), given)
-
-    def _search(
-        self, sample: np.ndarray, strengths: np.ndarray, targets: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Masks of the proxies that exchange all their values, and only some."""
-        leading = leading_columns(strengths, has_labels=targets is not None)
-        whole = leading & [
-            isinstance(column, Numbers) or len(column.feature_names) <= 2
-            for column in self._view.columns
-        ]
-        if targets is not None:
-            degree = 3 if len(sample) >= 50 * sample.shape[1] else 1
-            bases = [
-                basis(column, is_category, degree)
-                for column, is_category in zip(sample.T, self._categories, strict=True)
-            ]
-            whole |= idle_columns(bases, targets, strengths.max(axis=0))
-        return whole, leading & ~whole
+        if ids := [
+            self._view.columns[j].name for j in given if j in self._view.identifiers
+        ]:
+            raise ValueError(
+                f"proxies names the identifiers {ids}, whose values are not stored and "
+                "so cannot be exchanged. Leave them out, or merge their rare levels."
+            )
+        return sorted(given)
 
     def _attribute_swap(
         self,
         values: np.ndarray,
         position: int,
-        attribute: np.ndarray,
-        proxies: np.ndarray,
-        partial: np.ndarray,
+        attribute: Attribute,
+        proxies: list[int],
     ) -> AttributeSwap:
-        known = ~np.isnan(values[:, position])
-        own = values[known, position]
-        groups = cell_codes(own, attribute.dtype.kind != "f", _QUANTITY_BINS)
-        name = self._view.columns[position].name
-        if groups.max() >= _MOST_GROUPS:
-            raise ValueError(
-                f"The protected column {name!r} has {groups.max() + 1} groups; the "
-                f"limit is {_MOST_GROUPS}. Merge groups, or set "
-                "sensitive_type='continuous'."
-            )
-        redraws = [Redraw.fit(position, own, groups)]
-        for proxy in proxies.tolist():
-            column, typical = values[known, proxy], None
-            if partial[proxy]:
-                cells = cell_codes(column, is_category=True)
+        known, groups = attribute.known, group_codes(attribute)
+        redraws = []
+        for j in [position, *proxies]:
+            column, pool, typical = self._view.columns[j], values[known, j], None
+            if self._exchanged.get(j) is not None:
+                cells = np.unique(pool, return_inverse=True)[1]
                 typical = typical_cells(cells, groups)[cells, groups]
-            redraws.append(Redraw.fit(proxy, column, groups, typical))
-        return AttributeSwap(redraws[0].pools[redraws[0].starts[:-1]], tuple(redraws))
+            elif isinstance(column, Numbers) and (
+                j != position or attribute.is_quantity
+            ):
+                pool = blurred(column, pool)
+            redraws.append(Redraw.fit(j, pool, groups, typical))
+        lowest = redraws[0].pools[redraws[0].starts[:-1]]
+        if attribute.is_quantity:
+            lowest[0] = -np.inf
+        return AttributeSwap(lowest, tuple(redraws))
 
     def _metric_move(
         self, table: Any, sample: np.ndarray, positions: list[int]
@@ -318,7 +325,7 @@ class ProxySwap(Versioned, BaseEstimator):
             "Lower n_variants, or pass fewer rows.",
         )
         values = check_new_rows(self, table, self._view, expand=False)
-        draws = RowDraws(values, self._seed)
+        draws = self._draws(values)
         offsets = [(draws.uniform() * 2**31).astype(int) for _ in self._swaps]
         made, is_new = [values], []
         for turn in range(self.n_variants):
@@ -347,15 +354,19 @@ class ProxySwap(Versioned, BaseEstimator):
         return tags
 
 
-def _targets(y: Any, n_rows: int, rows: np.ndarray) -> np.ndarray:
-    """The labels of ``rows`` as indicators of classes, as ranks, or as both."""
-    columns = np.asarray(y).T if np.ndim(y) == 2 else [column_or_1d(y)]
-    targets = []
-    for column in columns:
-        labels = check_groups(column, n_rows, name="y")
-        codes, is_number = labels.codes[rows].astype(float), column.dtype.kind in "iuf"
-        if is_number and len(labels.labels) > 2:
-            targets.append(basis(codes, False, 1))
-        if not is_number or len(labels.labels) <= 30:
-            targets.append(basis(codes, True, 1))
-    return np.column_stack(targets).astype(np.float64)
+def _order_levels(view: TableView, values: np.ndarray) -> TableView:
+    """The view with its levels in an order that spelling does not change.
+
+    ``values`` are recoded in place.
+    """
+    columns = list(view.columns)
+    for position, column in view.read.items():
+        if isinstance(column, Categories):
+            present = ~np.isnan(values[:, position])
+            codes = values[present, position].astype(np.intp)
+            order = frequency_order(codes)
+            values[present, position] = np.argsort(order)[codes]
+            columns[position] = replace(
+                column, levels=[column.levels[c] for c in order]
+            )
+    return replace(view, columns=tuple(columns))

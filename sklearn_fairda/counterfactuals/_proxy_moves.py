@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from .._data.table import TableView
+from .._data.table import Numbers, TableView
 from .._math.geometry import Geometry
 from .._utils.memory import row_blocks
 from .._utils.versioned import Versioned
 
 _POOL = 1024  # values kept of each group, evenly spaced in sorted order
+_CROWD = 5  # a number that fewer rows hold is someone's own
 _CHEAP = 0.5  # a direction in which a unit step costs no more than this is moved along
 _REACH = 2.0
 
@@ -40,6 +41,22 @@ def _scramble(state: np.ndarray) -> np.ndarray:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
     return state ^ (state >> np.uint64(31))
+
+
+def blurred(column: Numbers, values: np.ndarray) -> np.ndarray:
+    """``values``, with those that few rows hold replaced by means of 5 neighbours."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    rare = np.flatnonzero((counts[codes] < _CROWD) & ~np.isnan(values))
+    rare = rare[np.argsort(values[rare], kind="stable")]
+    summary = values.copy()
+    if len(rare) < _CROWD:  # too few to hide among each other
+        summary[rare] = column.mean
+    else:
+        blocks = np.arange(len(rare)) * (len(rare) // _CROWD) // len(rare)
+        means = np.bincount(blocks, values[rare]) / np.bincount(blocks)
+        summary[rare] = means[blocks]
+    summary[rare] = column.valid(summary[rare])
+    return summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +101,15 @@ class Redraw(Versioned):
         """Overwrite the column of ``values``."""
         column, sizes = values[:, self.position], np.diff(self.starts)[groups]
         picks = self.starts[groups] + (draws.uniform() * sizes).astype(int)
-        changes = sizes > 0
-        if self.changing is not None:
-            missing = np.isnan(column) & np.isnan(self.changing).any()
-            changes &= np.isin(column, self.changing) | missing
+        changes = (sizes > 0) & self.changes(column)
         column[changes] = self.pools[picks[changes]]
+
+    def changes(self, column: np.ndarray) -> np.ndarray:
+        """A mask of the cells whose values are exchanged."""
+        if self.changing is None:
+            return np.ones(len(column), dtype=bool)
+        missing = np.isnan(column) & np.isnan(self.changing).any()
+        return np.isin(column, self.changing) | missing
 
 
 @dataclass(frozen=True, eq=False)
