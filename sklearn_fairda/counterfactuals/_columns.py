@@ -14,6 +14,7 @@ from .._data.cells import check_table, with_cells
 from .._data.groups import factorize, is_missing
 from .._data.rows import as_array, column_names, find_columns, is_frame, take_rows
 from .._data.side_data import check_fit_data
+from .._data.table import TableView
 from .._utils.estimator import all_or_nothing
 from .._utils.memory import require_memory
 from .._utils.versioned import Versioned
@@ -76,6 +77,14 @@ class ColumnSwap(Versioned, BaseEstimator):
         table = check_fit_data(self, X, read_rows=check_table).X
         where = (column_names(X), table.shape[1], "columns")
         positions = find_columns(self.columns, *where)
+        if not isinstance(self.columns, Mapping):
+            view = TableView.fit(table, positions)
+            if names := [view.columns[j].name for j in view.identifiers]:
+                raise ValueError(
+                    f"The column(s) {names} have another value in most rows, as an "
+                    "identifier has, so their values are not stored. List the values "
+                    "to use, as in columns={column: values}."
+                )
         self.values_ = {
             position: [
                 value

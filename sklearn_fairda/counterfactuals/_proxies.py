@@ -218,8 +218,9 @@ class ProxySwap(Versioned, BaseEstimator):
                 )
             if position in self._view.identifiers:
                 raise ValueError(
-                    f"The protected column {attribute.name!r} has another value in most "
-                    "rows, as an identifier has, so it holds no groups. Merge its levels."
+                    f"The protected column {attribute.name!r} has another value in "
+                    "most rows, as an identifier has, so it holds no groups. Merge its "
+                    "levels."
                 )
         return [
             replace(attribute, values=values[:, position])

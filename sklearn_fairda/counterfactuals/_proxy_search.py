@@ -77,7 +77,7 @@ def cell_codes(values: np.ndarray, n_bins: int | None = None) -> np.ndarray:
 
 
 def group_codes(attribute: Attribute) -> np.ndarray:
-    """The group of each row whose attribute is known; a quantity's are its quartiles."""
+    """The groups of the rows that have one; those of a quantity are its quartiles."""
     n_bins = _QUANTITY_BINS if attribute.is_quantity else None
     return cell_codes(attribute.values[attribute.known], n_bins)
 

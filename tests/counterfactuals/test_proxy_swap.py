@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from benchmarks.planted import planted_table
 from sklearn_fairda.counterfactuals import ColumnSwap, ProxySwap
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 from sklearn_fairda.metrics import prediction_consistency
@@ -26,18 +29,75 @@ def changes(swap, X=X):
     return X.iloc[rows].reset_index(drop=True), variants.reset_index(drop=True)
 
 
-@pytest.mark.parametrize("y", [SCORE, SCORE > 0, np.where(SCORE > 0, "yes", "no")])
-def test_labels_tell_a_weak_proxy_from_a_feature_that_matters(y):
-    swap = ProxySwap(["sex"]).fit(X, y)
-    assert list(swap.proxies_) == ["role", "height", "shop"]
-    assert swap.strengths_["hours"] > 0.05 and swap.strengths_["age"] == 0
+def test_the_strong_columns_are_the_proxies():
+    swap = ProxySwap(["sex"]).fit(X)
+    assert list(swap.proxies_) == ["role", "height"]
+    assert swap.strengths_["shop"] > 0.1 and swap.strengths_["age"] == 0
 
 
-def test_without_labels_the_strongest_columns_are_the_proxies():
-    assert list(ProxySwap(["sex"]).fit(X).proxies_) == ["role", "height"]
-    weak = X.drop(columns=["role", "height", "hours"])
-    assert list(ProxySwap(["sex"]).fit(weak).proxies_) == ["shop"]
-    assert not ProxySwap(["sex"]).fit(weak.drop(columns="shop"), SCORE).proxies_
+def test_a_proxy_is_found_from_the_rows_whose_group_is_known():
+    known = np.random.default_rng(0).random(len(X)) < 0.2
+    swap = ProxySwap(["sex"]).fit(X.assign(sex=X["sex"].where(known)))
+    assert swap.proxies_ == pytest.approx(ProxySwap(["sex"]).fit(X[known]).proxies_)
+    assert list(swap.proxies_) == ["role", "height"]
+
+
+def test_levels_of_one_sex_in_twenty_are_exchanged_beside_those_of_none():
+    table = planted_table("role").X
+    before, after = changes(ProxySwap(["sex"]).fit(table), table)
+    same = (before["role"] == after["role"]).groupby(before["role"]).mean()
+    assert same.pop("single") == 1 and (same < 0.1).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "best", "allowed"),
+    [
+        ("xor", 1, 0.01),
+        ("three-way", 1, 0.01),
+        ("difference", stats.norm.cdf(4 / 2**0.5), 0.01),
+        ("40 weak", stats.norm.cdf(0.25 * 20**0.5), 0.03),
+        ("zip codes", 1, 0.2),
+        ("role", 0.5, 0.04),
+        ("height", 0.5, 0.04),
+    ],
+)
+def test_the_remaining_columns_predict_the_group_as_planted(kind, best, allowed):
+    swap = ProxySwap(["sex"]).fit(planted_table(kind).X)
+    assert swap.remaining_auc_ == {"sex": pytest.approx(best, abs=allowed)}
+
+
+def test_too_few_rows_give_no_auc():
+    assert np.isnan(ProxySwap(["sex"]).fit(X[:15]).remaining_auc_["sex"])
+
+
+def test_nothing_personal_is_stored():
+    table = X.assign(mail=[f"person{i}@example.org" for i in range(len(X))])
+    stored = pickle.dumps(ProxySwap(["sex", "pay"]).fit(table))
+    assert b"example.org" not in stored
+    numbers = [*X["height"], *X["pay"].dropna()]
+    assert not any(np.float64(number).tobytes() in stored for number in numbers)
+    with pytest.raises(ValueError, match=r"\['mail'\] have another value"):
+        ColumnSwap(["mail"]).fit(table)
+    with pytest.raises(ValueError, match=r"identifiers \['mail'\]"):
+        ProxySwap(["sex"], proxies=["mail"]).fit(table)
+
+
+def test_spelling_and_units_change_nothing():
+    names = {"wife": "А", "husband": "Я", "single": "Б", "f": "女", "m": "m"}
+    names |= {"x": "ω", "y": "β", "z": "λ"}
+
+    def rewritten(table):
+        words = {c: table[c].astype(object).map(names) for c in ("sex", "role", "city")}
+        return table.assign(
+            **words, height=table["height"] / 2.54, pay=table["pay"] / 7
+        )
+
+    first, second = (ProxySwap(["sex", "city"]).fit(t) for t in (X, rewritten(X)))
+    assert second.strengths_ == pytest.approx(first.strengths_)
+    assert second.remaining_auc_ == pytest.approx(first.remaining_auc_)
+    pd.testing.assert_frame_equal(
+        second.generate(rewritten(X))[0], rewritten(first.generate(X)[0])
+    )
 
 
 def test_strength_is_the_adjusted_r2_of_the_attribute():
@@ -48,16 +108,16 @@ def test_strength_is_the_adjusted_r2_of_the_attribute():
 
 
 def test_a_variant_is_the_row_as_the_other_group_would_have_it():
-    before, after = changes(ProxySwap(["sex"]).fit(X, SCORE))
+    before, after = changes(ProxySwap(["sex"]).fit(X))
     assert list(after.dtypes) == list(X.dtypes)
     assert (before["sex"] != after["sex"]).all()
     spouse = {"wife": "husband", "husband": "wife", "single": "single"}
     assert_array_equal(after["role"], before["role"].map(spouse))
-    kept = ["pay", "hours", "age", "city", "owner"]
+    kept = ["shop", "pay", "hours", "age", "city", "owner"]
     pd.testing.assert_frame_equal(after[kept], before[kept])
     for sex in "fm":
         made, real = (t.loc[t["sex"] == sex, "height"] for t in (after, X))
-        assert made.isin(real).all() and stats.ks_2samp(made, real).statistic < 0.04
+        assert stats.ks_2samp(made, real).statistic < 0.04
 
 
 def test_it_tells_a_model_that_only_dropped_the_column():
@@ -76,8 +136,8 @@ def test_it_tells_a_model_that_only_dropped_the_column():
     "form", [POLARS, X.to_numpy(), X.to_numpy().tolist()], ids=type
 )
 def test_every_container_gets_the_same_variants(form):
-    expected, expected_rows = ProxySwap([0, 6]).fit(X, SCORE).generate(X)
-    variants, rows = ProxySwap([0, 6]).fit(form, SCORE).generate(form)
+    expected, expected_rows = ProxySwap([0, 6]).fit(X).generate(X)
+    variants, rows = ProxySwap([0, 6]).fit(form).generate(form)
     assert type(variants) is type(form)
     assert_array_equal(rows, expected_rows)
     cells = np.array(variants, dtype=object)
