@@ -36,7 +36,7 @@ def test_the_strong_columns_are_the_proxies():
 
 
 def test_a_proxy_is_found_from_the_rows_whose_group_is_known():
-    known = np.random.default_rng(0).random(len(X)) < 0.2
+    known = np.random.default_rng(1).random(len(X)) < 0.2
     swap = ProxySwap(["sex"]).fit(X.assign(sex=X["sex"].where(known)))
     assert swap.proxies_ == pytest.approx(ProxySwap(["sex"]).fit(X[known]).proxies_)
     assert list(swap.proxies_) == ["role", "height"]
