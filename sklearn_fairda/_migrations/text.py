@@ -1,6 +1,6 @@
 """The text steps and the fine-tuned classifier, as earlier releases stored them."""
 
-from .registry import added, moved
+from .registry import State, added, moved, upgrade
 
 moved(
     "_neural._text_classifier",
@@ -13,3 +13,12 @@ moved("text._encoder", "text._embeddings.encoder", "SentenceEncoder")
 moved("text._mask", "text._words.mask", "WordMask")
 
 added("WordSwap", language="en")
+
+
+@upgrade("FineTunedTextClassifier")
+def _weights_by_name(state: State) -> None:
+    from .._neural._session import replace_parameters
+
+    if (net := state.get("net_")) is not None:
+        names = {weights: name for name, weights in net.module_.named_parameters()}
+        replace_parameters(net.optimizer_, names)

@@ -35,14 +35,14 @@ class DeviceRows:
         self, values: Matrix, device: str, dtype: torch.dtype | None = None
     ) -> None:
         self.values, self.device, self.resident = values, device, None
+        # Only CUDA promises to have read a temporary array when a copy returns.
+        self.is_cuda = device.startswith("cuda")
         self.dtype = dtype or (
             torch.float32 if values.dtype.kind == "f" else torch.int64
         )
         if sparse.issparse(values) or _is_memory_mapped(values):
             return
-        room = (
-            _SMALL_BYTES if device == "cpu" else torch.cuda.mem_get_info(device)[0] / 3
-        )
+        room = torch.cuda.mem_get_info(device)[0] / 3 if self.is_cuda else _SMALL_BYTES
         if self.dtype.itemsize * values.size < room:
             whole = torch.from_numpy(np.array(values, order="C")).to(device, self.dtype)
             if device == "cpu":  # a frame's rows lie scattered in memory
@@ -52,10 +52,12 @@ class DeviceRows:
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         if self.resident is not None:
-            positions = torch.from_numpy(rows).to(self.device, non_blocking=True)
+            positions = torch.from_numpy(rows).to(
+                self.device, non_blocking=self.is_cuda
+            )
             return self.resident[positions]
         picked = torch.from_numpy(dense(self.values[rows]))
-        return picked.to(self.device, self.dtype, non_blocking=True)
+        return picked.to(self.device, self.dtype, non_blocking=self.is_cuda)
 
 
 class Draw:

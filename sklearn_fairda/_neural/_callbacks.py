@@ -1,10 +1,14 @@
 """The callbacks that follow a fit's progress: annealing, and the progress bar."""
 
-from copy import copy
 from typing import Any
 
 from skorch import NeuralNet
-from skorch.callbacks import Callback
+from skorch.callbacks import (
+    Callback,
+    Checkpoint,
+    PassthroughScoring,
+    TrainEndCheckpoint,
+)
 from tqdm.auto import tqdm
 
 from ._batches import Batches
@@ -19,19 +23,9 @@ def watches_batches(callback: Any) -> bool:
     """Whether ``callback`` must hear of every batch, which slows the steps."""
     if isinstance(callback, ProgressCallback):
         return callback.batches.by_step
+    if isinstance(callback, Checkpoint | TrainEndCheckpoint | PassthroughScoring):
+        return True  # they read the batches in the history
     return overrides(callback, "on_batch_begin", "on_batch_end")
-
-
-def copy_callbacks(callbacks: Any) -> list[Any]:
-    """Copies for skorch to write its state on; what they refer to stays shared."""
-    if callbacks is not None and not isinstance(callbacks, list | tuple):
-        raise ValueError(
-            f"callbacks must be None or a list of skorch callbacks; got {callbacks!r}."
-        )
-    return [
-        (item[0], copy(item[1])) if isinstance(item, tuple | list) else copy(item)
-        for item in callbacks or ()
-    ]
 
 
 class ProgressCallback(Callback):

@@ -69,6 +69,18 @@ def _refusing_to_wait() -> Iterator[None]:
         torch.cuda.set_sync_debug_mode(before)
 
 
+@contextmanager
+def _generator_restored_on_failure() -> Iterator[None]:
+    """A failed capture leaves the generator capturing, and then no draw works."""
+    generator = torch.cuda.default_generators[torch.cuda.current_device()]
+    before = generator.clone_state()
+    try:
+        yield
+    except BaseException:
+        generator.graphsafe_set_state(before)
+        raise
+
+
 class CapturedStep:
     """A training step that captures itself after a few eager calls.
 
@@ -108,7 +120,7 @@ class CapturedStep:
         return Step(values.clone(), names, logits.clone())
 
     def _constants(self) -> Any:
-        """What is fixed in a graph: settings, and the modules' numbers and buffers."""
+        """What is fixed in a graph: settings, numbers, buffers and frozen layers."""
         if self.epoch != len(self.net.history):  # hooks change modules between epochs
             self.epoch = len(self.net.history)
             self.modules = [
@@ -116,6 +128,9 @@ class CapturedStep:
                 + [(t.data_ptr(), t.shape) for t in part.buffers(recurse=False)]
                 for part in self.net.criterion_.modules()
             ]
+            self.modules.append(
+                [p.requires_grad for p in self.net.module_.parameters()]
+            )
         return self.modules, [group | {"params": 0, "lr": 0} for group in self.groups]
 
     @contextmanager
@@ -155,7 +170,11 @@ class CapturedStep:
         static = replace(batch, **copies, draws=tuple(d.clone() for d in batch.draws))
         self.inputs, self.graph = _tensors(static), torch.cuda.CUDAGraph()
         try:
-            with self._aside(), torch.cuda.graph(self.graph, stream=self.stream):
+            with (
+                self._aside(),
+                _generator_restored_on_failure(),
+                torch.cuda.graph(self.graph, stream=self.stream),
+            ):
                 self.outputs = self.eager(static)
         except RuntimeError as error:
             self._give_up(f"the step could not be captured ({error!s:.200})")

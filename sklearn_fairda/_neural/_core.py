@@ -145,22 +145,23 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
         a weight decay that depends on the numbers of rows and columns.
     callbacks : list of skorch callbacks, default=None
         Callbacks for the training loop. They see ``y`` as class indices or, in a
-        regressor, as standardised values.
+        regressor, as standardised values. If one reads a validation score,
+        ``validation_fraction`` of the rows are held out for it.
     class_weight : dict or "balanced", default=None
         The weight of each class in the label loss.
     early_stopping : bool, default=False
         Whether to hold out some rows, and stop when the label loss on them stops
         falling. The weights of the best epoch are kept.
     validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out.
+        The share of the rows that are held out for early stopping or for callbacks.
     n_iter_no_change : int, default=10
         The number of epochs that early stopping waits for an improvement.
     warm_start : bool, default=False
         Whether ``fit`` continues from the previous fit. The penalty keeps its state too
         if its parameters have not changed.
     device : str, default="auto"
-        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. ``"auto"`` uses a GPU if there is one.
-        The fitted model is stored on the CPU.
+        Any device that torch has, such as ``"cpu"``, ``"cuda:1"`` or ``"mps"``.
+        ``"auto"`` uses a CUDA GPU if there is one. The model is stored on the CPU.
     cuda_graph : bool, default=False
         Whether to record the training step once as a CUDA graph, and replay it for each
         batch. If that is not possible, a warning says why, and training continues

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from skorch.callbacks import EarlyStopping, LRScheduler
+from skorch.callbacks import EarlyStopping, LRScheduler, PrintLog
 from skorch.dataset import Dataset
 
 from .._data.degenerate import warn_if_degenerate
@@ -33,7 +33,7 @@ from ..penalties import FitContext, Penalty, PenaltyPlan
 from ..penalties._network import Network
 from . import _session as session
 from ._batches import Batches, BatchMaker
-from ._callbacks import Annealing, ProgressBar, ProgressCallback, copy_callbacks
+from ._callbacks import Annealing, ProgressBar, ProgressCallback
 from ._capture import captured
 from ._inputs import flattened, flattened_side_data, row_shape_of
 from ._model import (
@@ -47,6 +47,7 @@ from ._net import Net
 from ._objective import Objective
 from ._parameters import NetworkParameters
 from ._schedule import Schedule, hold_out, rows_to_train_on
+from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
 
@@ -125,7 +126,13 @@ class NeuralEstimator(
                 "partial_fit runs one epoch, so it cannot stop early. Set "
                 "early_stopping=False."
             )
-        device = resolve_device(self.device)
+        readers = [type(c).__name__ for c in self._callbacks() if reads_validation(c)]
+        if by_chunks and readers:
+            raise ValueError(
+                f"The callback {readers[0]} reads held-out rows, but partial_fit "
+                "has none. Set its on_train=True, or let it monitor the train_loss."
+            )
+        device = resolve_device(self.device, float64=False)
         resumed = (by_chunks or self.warm_start) and hasattr(self, "net_")
         if resumed:
             self._check_same_layers()
@@ -137,7 +144,10 @@ class NeuralEstimator(
         size = resolve_auto(self.batch_size, 256 if len(data.y) > 5000 else 128)
         data = rows_to_train_on(data, size)
         labels = self._encode_labels(data, classes, by_chunks=by_chunks)
-        schedule = self._make_schedule(labels, size, by_chunks=by_chunks)
+        holds_out = bool(self.early_stopping or readers)
+        schedule = self._make_schedule(
+            labels, size, by_chunks=by_chunks, holds_out=holds_out
+        )
         with session.private_torch_state(device):
             session.seed_torch(self._seed + self._n_steps, device)
             if resumed:
@@ -148,6 +158,9 @@ class NeuralEstimator(
             if not by_chunks:
                 self._warn_if_degenerate(data)
         return self
+
+    def _callbacks(self) -> list[Any]:
+        return read_callbacks(self.callbacks, self._prefixed("callbacks__"))
 
     def _reset(self) -> None:
         forget_fit(self)
@@ -177,9 +190,11 @@ class NeuralEstimator(
     def _row_shape(self, X: Any) -> tuple[int, ...]:
         return () if self.module is None else row_shape_of(X)
 
-    def _make_schedule(self, labels: Labels, size: int, *, by_chunks: bool) -> Schedule:
+    def _make_schedule(
+        self, labels: Labels, size: int, *, by_chunks: bool, holds_out: bool
+    ) -> Schedule:
         y, done = labels.y, self._n_steps
-        fraction = self.validation_fraction if self.early_stopping else None
+        fraction = self.validation_fraction if holds_out else None
         train, valid = hold_out(
             len(y), y if y.ndim == 1 else None, fraction, self._seed
         )
@@ -284,9 +299,10 @@ class NeuralEstimator(
 
     def _make_callbacks(self, train: Batches) -> list[Any]:
         callbacks = copy_callbacks(self.callbacks)
-        listed = [each[1] if isinstance(each, tuple) else each for each in callbacks]
-        if self.anneal and not any(isinstance(each, LRScheduler) for each in listed):
-            callbacks.append(Annealing(train))
+        is_scheduled = any(isinstance(each, LRScheduler) for each in self._callbacks())
+        if self.anneal and not is_scheduled:
+            # First, so that it notes the rates before a checkpoint brings lowered ones.
+            callbacks.insert(0, Annealing(train))
         if self.verbose:
             callbacks.append(ProgressBar(train))
         if self.early_stopping:
@@ -305,8 +321,9 @@ class NeuralEstimator(
     ) -> Net:
         """An initialised skorch net."""
         given = self._prefixed("optimizer__")
-        capture = self.cuda_graph and device != "cpu"
-        options = session.optimizer_options(self.optimizer, given, capture=capture)
+        options = session.optimizer_options(
+            self.optimizer, given, device, cuda_graph=self.cuda_graph
+        )
         groups = [group for plan in plans for group in plan.optimizer_groups]
         # Other optimisers have no weight decay, or mean something else by it.
         is_ours = self.optimizer is torch.optim.Adam and "weight_decay" not in given
@@ -326,7 +343,7 @@ class NeuralEstimator(
             train_split=None,
             predict_nonlinearity=None,
             device=device,
-            verbose=0,
+            verbose=any(isinstance(each, PrintLog) for each in self._callbacks()),
             **{f"optimizer__{key}": value for key, value in options.items()},
             **{f"callbacks__{k}": v for k, v in self._prefixed("callbacks__").items()},
         ).initialize_with(session.settings_by_parameter(self.optimizer, groups))
@@ -349,7 +366,7 @@ class NeuralEstimator(
         if model.row_shape and row_shape_of(X):
             X = flattened(X, model.row_shape, "X")
         rows = check_new_rows(self, X, None, **NUMERIC_ROWS)
-        device = device_for_prediction(self.device)
+        device = device_for_prediction(self.device, float64=False)
         return run_network(model, rows, device, self.batch_size_, encode=encode)
 
     def transform(self, X: ArrayLike) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from .._data.rows import Matrix, dense
-from .._utils.devices import cpu_by_default
+from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
 from ..penalties import FitContext
@@ -171,6 +171,8 @@ def run_network(
         blocks = gen_batches(X.shape[0], batch_size)
     # In float32 a row's answer would depend, by rounding, on the rows beside it.
     dtype = torch.float64 if is_built_in(model) else torch.float32
+    if dtype == torch.float64 and not has_float64(device):
+        device = "cpu"
     if (device, dtype) != ("cpu", torch.float32):
         model = deepcopy(model).to(device, dtype)
     part = model.eval().encoder if encode else model.eval()

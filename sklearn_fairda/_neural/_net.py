@@ -10,17 +10,19 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skorch.utils import TeeGenerator
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._utils.locks import TRAINING_LOCK
 from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
 from ._batches import Batches
-from ._callbacks import overrides, watches_batches
+from ._callbacks import ProgressCallback, overrides, watches_batches
+from ._user_callbacks import check_monitors, check_patterns
 
 # y is standardised and cross-entropy is logarithmic, so a sound fit stays far below.
 _DIVERGED = 1e10
 _GPU_STEPS_BETWEEN_READS = 64
+_WHILE_TRAINING = ("_context", "_objective", "_step", "_to_dense")
 
 
 class Step(NamedTuple):
@@ -47,6 +49,19 @@ class Net(Versioned, NeuralNet):
 
     # skorch owns the constructor, and may build the optimiser again at any time.
     _settings: Mapping[Tensor, dict[str, Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A callback may pickle the net while it refers to the training rows."""
+        state = super().__getstate__()
+        for name in ("callbacks", "callbacks_"):
+            state[name] = [
+                item
+                for item in state[name] or ()
+                if not isinstance(
+                    item[1] if isinstance(item, tuple) else item, ProgressCallback
+                )
+            ]
+        return {name: v for name, v in state.items() if name not in _WHILE_TRAINING}
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         """The losses are recorded by the epoch itself."""
@@ -98,7 +113,8 @@ class Net(Versioned, NeuralNet):
         listening = [callback for _, callback in self.callbacks_]
         self._watched = any(map(watches_batches, listening))
         self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
-        self._context, self._epochs_before = context, len(self.history)
+        check_patterns(self)
+        self._context, self._to_dense = context, self._needing_dense_gradients()
         self._objective: Any = partial(self.criterion_, self.module_)
         if compile or isinstance(compile, dict):
             options = compile if isinstance(compile, dict) else {}
@@ -106,8 +122,13 @@ class Net(Versioned, NeuralNet):
         self._step = wrap_step(self._eager_step) if wrap_step else self._eager_step
         X, y = train.dataset.X, train.dataset.y  # type: ignore[attr-defined]
         self.notify("on_train_begin", X=X, y=y)
+        # A checkpoint may bring epochs: of an earlier call, or of this one.
+        self._epochs_before = len(self.history) + self.max_epochs - context.n_epochs
         try:
             self.fit_loop((train, valid if len(valid) else None))
+        except KeyError:
+            check_monitors(listening, self.history[-1])
+            raise
         except KeyboardInterrupt:  # also the way in which EarlyStopping ends a loop
             if not any(
                 isinstance(each, EarlyStopping) and each.misses_ >= each.patience
@@ -115,7 +136,8 @@ class Net(Versioned, NeuralNet):
             ):
                 raise
         finally:
-            del self._context, self._objective, self._step
+            for name in _WHILE_TRAINING:
+                delattr(self, name)
         self.notify("on_train_end", X=X, y=y)
         # Check the final weights: no loss has been computed since the last update.
         self.module_.eval()
@@ -123,6 +145,20 @@ class Net(Versioned, NeuralNet):
             train.maker.labelled(train.rows[: context.batch_size])
         )
         check_converging(last.names, last.values[1:].tolist(), len(self.history))
+
+    def _needing_dense_gradients(self) -> list[Tensor]:
+        """The sparse embeddings, unless all that reads a gradient takes sparse ones."""
+        kind, groups = type(self.optimizer_), self.optimizer_.param_groups
+        is_users = not kind.__module__.startswith("torch.optim")
+        has_decay = any(group.get("weight_decay") for group in groups)
+        is_plain = kind in (torch.optim.SGD, torch.optim.Adagrad) and not has_decay
+        if is_users or (is_plain and not self._clipped):
+            return []
+        return [
+            part.weight
+            for part in self.module_.modules()
+            if isinstance(part, nn.Embedding | nn.EmbeddingBag) and part.sparse
+        ]
 
     def drop_callbacks(self, kind: type[Callback]) -> None:
         """Forget the callbacks of this kind, with all that they hold."""
@@ -144,6 +180,8 @@ class Net(Versioned, NeuralNet):
                     parameter.grad = None
             loss, terms, logits = self._objective(batch)
             loss.backward()
+            for weight in self._to_dense:
+                weight.grad = None if weight.grad is None else weight.grad.to_dense()
             steps.append(_step(loss, terms, logits))
             if self._clipped:
                 self.notify(

@@ -65,7 +65,7 @@ class NetworkParameters(FairEstimator):
         for name, value in state.items():
             if isinstance(value, torch.nn.Module):
                 tensors = (*value.parameters(), *value.buffers())
-                if any(each.is_cuda for each in tensors):
+                if any(not (each.is_cpu or each.is_meta) for each in tensors):
                     state[name] = deepcopy(value).cpu()
         return state
 

@@ -66,6 +66,6 @@ def hold_out(
     if not held.any():
         raise ValueError(
             f"validation_fraction={fraction} of {n_rows} sample(s) leaves none for "
-            "early stopping. Raise it, or set early_stopping=False."
+            "early stopping or for the callbacks. Raise it, or do without those."
         )
     return np.flatnonzero(~held), np.flatnonzero(held)

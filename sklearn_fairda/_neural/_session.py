@@ -19,14 +19,16 @@ from ._net import Net
 def private_torch_state(device: str) -> Iterator[None]:
     """Switch autograd on, and restore torch's generators afterwards."""
     gpus = [] if device == "cpu" else [torch.device(device)]
+    kind = gpus[0].type if gpus else "cuda"
     with ExitStack() as stack:
         stack.enter_context(TRAINING_LOCK.hold())
         stack.enter_context(cpu_by_default())
-        stack.enter_context(torch.random.fork_rng(devices=gpus, device_type="cuda"))
+        stack.enter_context(torch.random.fork_rng(devices=gpus, device_type=kind))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
-        for gpu in gpus:
-            stack.enter_context(torch.cuda.device(gpu))
+        # A backend that has only one device, such as mps, cannot select any.
+        if gpus and (select := getattr(getattr(torch, kind), "device", None)):
+            stack.enter_context(select(gpus[0]))
         yield
 
 
@@ -34,18 +36,21 @@ def seed_torch(seed: int, device: str) -> None:
     """Seed only the generators that :func:`private_torch_state` puts back."""
     torch.default_generator.manual_seed(seed)
     if device != "cpu":
-        torch.cuda.manual_seed(seed)
+        getattr(torch, torch.device(device).type).manual_seed(seed)
 
 
 def optimizer_options(
-    optimizer: Any, given: dict[str, Any], *, capture: bool
+    optimizer: Any, given: dict[str, Any], device: str, *, cuda_graph: bool
 ) -> dict[str, Any]:
     """``given``, and the settings that suit this training where it has none."""
     options: dict[str, Any] = {}
-    is_fusable = optimizer in (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
+    is_cuda = device.startswith("cuda")
+    # Not SGD, whose fused form refuses sparse gradients.
+    is_adam = optimizer in (torch.optim.Adam, torch.optim.AdamW)
+    is_fusable = is_adam and (is_cuda or device == "cpu")
     if is_fusable and not given.keys() & {"foreach", "differentiable"}:
         options["fused"] = True
-    if capture and "capturable" in signature(optimizer).parameters:
+    if cuda_graph and is_cuda and "capturable" in signature(optimizer).parameters:
         options["capturable"] = True
     return options | given
 
@@ -83,6 +88,14 @@ def carry_over(old: torch.optim.Optimizer, new: torch.optim.Optimizer) -> None:
         for group in new.param_groups:
             group["initial_lr"] = group["lr"]
             group["lr"] *= scheduled["lr"] / scheduled["initial_lr"]
+
+
+def replace_parameters(optimizer: torch.optim.Optimizer, new: dict[Any, Any]) -> None:
+    """Put ``new[parameter]`` in the place of each parameter that ``new`` has."""
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(each, each) for each in group["params"]]
+    for each in optimizer.state.keys() & new.keys():
+        optimizer.state[new[each]] = optimizer.state.pop(each)
 
 
 def _bring_to_cpu(held: dict | list) -> None:

@@ -117,15 +117,14 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
 class NeuralRegressor(RegressorMixin, NeuralEstimator):
     """Squared error on standardised responses, so that weights suit any unit."""
 
+    y_scale_: np.ndarray
     _net_class = RegressorNet
     _label_checks: ClassVar = {"multi_output": True, "y_numeric": True}
 
     def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
         y, weights = _responses(data), data.sample_weight
         self.y_mean_ = np.average(y, axis=0, weights=weights)
-        variance = np.average((y - self.y_mean_) ** 2, axis=0, weights=weights)
-        is_constant = np.sqrt(variance) <= 1e-12 * np.abs(self.y_mean_)
-        self.y_scale_ = np.where(is_constant, 1.0, np.sqrt(variance))
+        self.y_scale_ = np.zeros_like(self.y_mean_)
         self._flat = data.y.ndim == 1
 
     def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
@@ -137,9 +136,13 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 f"y has {y.shape[1]} output(s), but training began with "
                 f"{len(self.y_mean_)}. Pass the same outputs, or start a new fit."
             )
-        return Labels(
-            (y - self.y_mean_) / self.y_scale_, y.shape[1], data.sample_weight
-        )
+        # While an output is constant it has no scale, and is predicted exactly.
+        centred, weights = y - self.y_mean_, data.sample_weight
+        spread = np.sqrt(np.average(centred**2, axis=0, weights=weights))
+        is_new = (self.y_scale_ == 0) & (spread > 1e-12 * np.abs(self.y_mean_))
+        self.y_scale_ = np.where(is_new, spread, self.y_scale_)
+        scale = np.where(self.y_scale_ > 0, self.y_scale_, np.inf)
+        return Labels(centred / scale, y.shape[1], weights)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the prediction for each row.

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def check_device(device: Any) -> str:
-    """The name of ``device``, whether or not this machine has it."""
+    """The name of a ``device`` for XGBoost, whether or not this machine has it."""
     name = str(device)
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise ValueError(
@@ -16,32 +16,63 @@ def check_device(device: Any) -> str:
     return name
 
 
-def resolve_device(device: Any) -> str:
-    """Return ``"cpu"`` or a CUDA device's name; only ``"cpu"`` avoids loading torch."""
-    if (name := check_device(device)) == "cpu":
+def resolve_device(device: Any, *, float64: bool = True) -> str:
+    """The name of a device that torch has; only ``"cpu"`` avoids loading torch.
+
+    ``float64`` says whether the caller computes in that type.
+    """
+    if (name := str(device)) == "cpu":
         return name
-
-    import torch
-
-    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        return "cuda" if n_gpus else "cpu"
-    if int(name.partition(":")[2] or 0) >= n_gpus:
+        return "cuda" if _count_devices("cuda") else "cpu"
+    count = _count_devices(name)
+    if int(name.partition(":")[2] or 0) >= count:
         raise ValueError(
-            f"device={name!r} is not available: torch sees {n_gpus} GPU(s). "
-            "Use device='auto' or device='cpu'."
+            f"device={name!r} is not available: torch sees {count} GPU(s) of that "
+            "kind. Use device='auto' or device='cpu'."
+        )
+    if float64 and not has_float64(name):
+        raise ValueError(
+            f"device={name!r} cannot compute in float64, as this estimator must. Use "
+            "device='auto' or device='cpu'."
         )
     return name
 
 
-def device_for_prediction(device: Any) -> str:
+def device_for_prediction(device: Any, *, float64: bool = True) -> str:
     """As :func:`resolve_device`, but a fitted model makes do with this machine."""
     try:
-        return resolve_device(device)
+        return resolve_device(device, float64=float64)
     except ValueError:
-        if not re.fullmatch(r"cuda(:\d+)?", str(device)):
-            raise
+        _count_devices(str(device))  # raises if it is the name of no device
         return resolve_device("auto")
+
+
+def _count_devices(name: str) -> int:
+    """How many accelerators torch sees of the kind that ``name`` gives."""
+    import torch
+
+    parts = re.fullmatch(r"(?!cpu)([a-z]+)(:\d+)?", name)
+    backend: Any = parts and getattr(torch, parts[1], None)
+    if not hasattr(backend, "device_count"):
+        raise ValueError(
+            "device must be 'auto', 'cpu', or torch's name for an accelerator, such "
+            f"as 'cuda', 'cuda:N', 'mps' or 'xpu'; got {name!r}."
+        )
+    return backend.device_count() if backend.is_available() else 0
+
+
+def has_float64(device: str) -> bool:
+    """Whether ``device`` has that type. Apple's GPUs and some of Intel's lack it."""
+    import torch
+
+    if device.startswith(("cpu", "cuda")):
+        return True
+    try:
+        torch.ones(1, dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError):
+        return False
+    return True
 
 
 def cpu_by_default() -> AbstractContextManager[Any]:

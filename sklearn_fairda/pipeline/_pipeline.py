@@ -76,6 +76,13 @@ class FairPipeline(Versioned, Pipeline):
         self.memory = memory
         self.verbose = verbose
 
+    @property
+    def set_callbacks(self) -> Any:
+        """Not available, so that a search warns that its callbacks end here."""
+        raise AttributeError(
+            "FairPipeline does not call scikit-learn's callbacks. Set them on a step."
+        )
+
     def __getitem__(self, index: Any) -> Any:
         """Return a step or a slice. A slice from step 0 still makes side data."""
         part = super().__getitem__(index)

@@ -25,6 +25,7 @@ CPU = torch.device("cpu")
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "equal"}
 READS |= {"nonzero", "masked_select", "unique", "allclose"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "__deepcopy__"}
+DRAWS = {"dropout", "rand_like", "randn_like", "normal_", "uniform_"}
 RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
 
 
@@ -45,6 +46,8 @@ def place_of(tensor):
 
 def mark(result, place):
     for tensor in tensors_in(result) if place != CPU else ():
+        if place.type == "mps" and tensor.dtype == torch.float64:
+            raise TypeError("the MPS framework doesn't support float64")
         _storage(tensor).place = place
     return result
 
@@ -85,6 +88,9 @@ class SimulatedGpus(TorchFunctionMode):
         place = self._common_place(name, args, kwargs)
         if place != CPU:
             self.used.add(str(place))
+            state = self.graphs.generators[place.index].state
+            if state.is_capturing and not self.graphs.is_capturing and name in DRAWS:
+                raise RuntimeError("Offset increment outside graph capture")
             if name in ("numpy", "__array__") and not kwargs.get("force"):
                 raise TypeError(f"can't convert {place} device type tensor to numpy.")
             masks = tensors_in(args[1]) if name == "__getitem__" else []
@@ -98,7 +104,8 @@ class SimulatedGpus(TorchFunctionMode):
 
     def _attribute(self, func, tensor):
         name, place = getattr(func.__self__, "__name__", None), place_of(tensor)
-        answers = {"device": place, "is_cuda": place != CPU, "is_cpu": place == CPU}
+        answers = {"device": place, "is_cpu": place == CPU}
+        answers["is_cuda"] = place.type == "cuda"
         return answers[name] if name in answers else mark(func(tensor), place)
 
     def _move(self, name, tensor, args, kwargs):
@@ -135,6 +142,8 @@ class SimulatedGpus(TorchFunctionMode):
     def _resolve(self, device):
         device = torch.device("cuda", device) if isinstance(device, int) else device
         device = torch.device(device)
+        if device.type in ("mps", "xpu"):
+            return torch.device(device.type, 0)
         if device.type != "cuda":
             return CPU
         index = self.current if device.index is None else device.index

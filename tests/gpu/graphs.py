@@ -44,12 +44,26 @@ class Graph(TorchDispatchMode):
                     old.data.copy_(new)
 
 
+class Generator:
+    """As in torch, only a capture that ends well takes it out of capturing."""
+
+    def __init__(self):
+        self.state = SimpleNamespace(is_capturing=False)
+
+    def clone_state(self):
+        return Generator()
+
+    def graphsafe_set_state(self, other):
+        self.state = other.state
+
+
 class SimulatedGraphs:
     """``captures`` lists each capture's stream, and ``stream`` is the current one."""
 
     def __init__(self, gpus):
         self.gpus, self.captures, self.stream = gpus, [], "default"
         self.is_capturing = self.is_spoiled = False
+        self.generators = (Generator(), Generator())
 
     def spoil_capture(self):
         self.is_spoiled = self.is_capturing
@@ -67,6 +81,8 @@ class SimulatedGraphs:
     def _capture(self, graph, stream):
         before, self.stream, self.is_capturing = self.stream, stream, True
         self.captures.append(stream)
+        state = self.generators[self.gpus.current].state
+        state.is_capturing = True
         try:
             with torch.random.fork_rng(devices=[]), graph:
                 yield
@@ -75,13 +91,14 @@ class SimulatedGraphs:
             self.is_capturing = False
             if self.is_spoiled:  # as in torch, this leaves the stream selected
                 raise RuntimeError("operation failed due to an error during capture")
-            self.stream = before
+            self.stream, state.is_capturing = before, False
 
     def cuda_functions(self):
         return {
             "Stream": lambda: SimpleNamespace(gpu=self.gpus.current, wait_stream=id),
             "current_stream": lambda: self.stream,
             "stream": self._on,
+            "default_generators": self.generators,
             "CUDAGraph": Graph,
             "graph": self._capture,
         }

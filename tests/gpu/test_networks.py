@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import clone
-from skorch.callbacks import EpochScoring, GradientNormClipping, LRScheduler
+from skorch.callbacks import EpochScoring, Freezer, GradientNormClipping, LRScheduler
 from torch import nn
 from torch.optim.lr_scheduler import OneCycleLR
 
@@ -182,3 +182,38 @@ def test_a_model_predicts_on_a_machine_with_fewer_gpus(gpu, count):
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
     with pytest.raises(ValueError, match="not available"):
         model.fit(X, Y)
+
+
+def test_a_failed_capture_leaves_the_generator_able_to_draw(gpu):
+    module = nn.Sequential(nn.Linear(5, 4), nn.Dropout())
+    model = fairda.RegularizedClassifier(
+        module=module, max_epochs=6, penalty=Reading(3), cuda_graph=True
+    )
+    with pytest.warns(UserWarning, match="not be captured"):
+        model.fit(X, Y)
+    assert not gpu.graphs.generators[0].state.is_capturing
+
+
+def test_a_layer_that_is_frozen_later_is_captured_anew(gpu):
+    later = [Freezer("encoder.*", at=6)]
+    model = fairda.RegularizedClassifier(**SMALL, callbacks=later, cuda_graph=True)
+    expected = on_cpu(model.set_params(max_epochs=9), X, Y)
+    assert_allclose(outputs(model.fit(X, Y), X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["mps", "xpu"])
+def test_any_device_that_torch_has_may_be_named(gpu, monkeypatch, kind):
+    model, X, y, side = problem(CASES[0], device=kind)
+    backend = getattr(torch, kind)
+    monkeypatch.setattr(backend, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="not available"):
+        model.fit(X, y, **side)
+    for name, function in gpu.cuda_functions().items():
+        if hasattr(backend, name):
+            monkeypatch.setattr(backend, name, function)
+    expected = on_cpu(model, X, y, **side)
+    assert_allclose(outputs(model.fit(X, y, **side), X), expected, atol=1e-4)
+    assert gpu.used == {f"{kind}:0"} and not gpu.tensors_pickled_with(model)
+    if kind == "mps":
+        with pytest.raises(ValueError, match="float64"):
+            fairda.StableFairRidgeClassifier(device=kind).fit(X, y)

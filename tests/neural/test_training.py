@@ -318,3 +318,32 @@ def test_side_data_that_nothing_uses_is_not_ignored():
         SenSeIClassifier(**SMALL).fit(X, Y, sensitive_features=Y)
     with pytest.raises(TypeError, match="X_target"):
         SenSeIClassifier(**SMALL).fit(X, Y, X_target=X)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"optimizer": torch.optim.SGD},
+        {"optimizer": torch.optim.SGD, "optimizer__weight_decay": 0.1},
+        {
+            "optimizer": torch.optim.SGD,
+            "callbacks": [callbacks.GradientNormClipping(1)],
+        },
+    ],
+)
+def test_sparse_embeddings_train_as_dense_ones(params):
+    ids = np.random.default_rng(0).integers(9, size=(40, 3))
+
+    def probabilities(sparse):
+        model = RegularizedClassifier(
+            module=torch.nn.EmbeddingBag, max_epochs=5, lr=0.3, random_state=0
+        ).set_params(
+            module__num_embeddings=9,
+            module__embedding_dim=4,
+            module__sparse=sparse,
+            **params,
+        )
+        return model.fit(ids, ids[:, 0] > 4).predict_proba(ids)
+
+    assert probabilities(True) == pytest.approx(probabilities(False), abs=1e-5)

@@ -131,11 +131,6 @@ def _fine_tuned(params, side, is_loaded):
         encoder = SentenceTransformer("model", device="cpu") if is_loaded else "model"
         model = fairda.FineTunedTextClassifier(encoder, **small, **params)
         stored = _model(model, kinds.TEXTS * 3, kinds.JOBS * 3, side)
-
-    # transformers notes where it read the encoder, which is a path of this machine.
-    network, tokenizer = model.encoder_[0].auto_model, model.encoder_.tokenizer
-    network.name_or_path = network.config.name_or_path = "model"
-    tokenizer.name_or_path = tokenizer.init_kwargs["name_or_path"] = "model"
     assert folder.encode() not in pickle.dumps(stored)
     return stored
 

@@ -1,4 +1,6 @@
 import pickle
+import pickletools
+import re
 import shutil
 from copy import deepcopy
 
@@ -252,6 +254,25 @@ def test_a_stored_model_needs_neither_its_folder_nor_holds_the_texts(
     shutil.rmtree(folder)
     assert_array_equal(pickle.loads(stored).predict_proba(X), model.predict_proba(X))
     assert b"flies planes" not in stored
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_pickle_holds_no_path_and_no_live_model(make, tiny, monkeypatch, is_loaded):
+    monkeypatch.chdir(tiny.parent)
+    given = SentenceTransformer(str(tiny), device="cpu") if is_loaded else tiny.name
+    penalty = SenSeIPenalty(fair_metric=CounterfactualMetric(1))
+    model = make(given, penalty=penalty, warm_start=True, max_epochs=1)
+    stored = pickle.dumps(model.fit(X, y, X_counterfactual=SWAP))
+    names = [arg for _, arg, _ in pickletools.genops(stored) if isinstance(arg, str)]
+    assert not [
+        name for name in names if re.match(r"\w*(transformers|tokenizers)\b", name)
+    ]
+    assert str(tiny.parent).encode() not in stored
+    both = [pickle.loads(stored), model]
+    again, expected = (
+        m.fit(X, y, X_counterfactual=SWAP).predict_proba(X) for m in both
+    )
+    assert_array_equal(again, expected)
 
 
 def test_a_plain_hugging_face_folder_and_static_embeddings(make, tiny, tmp_path):

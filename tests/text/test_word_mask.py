@@ -41,7 +41,7 @@ LISTS = {
     ),
 }
 FILLERS = "a a an an the people or book to middle".split()  # noqa: SIM905
-JOINTS = [" "] * 8 + ["-", ", ", ". ", "'s ", "' ", "’S ", " '", "/", "\n"]
+JOINTS = [" "] * 8 + ["-", ", ", ". ", "'s ", "' ", "’S ", " '", "/", "\n", "_", "9"]
 
 
 @st.composite
@@ -143,3 +143,38 @@ def test_any_model_after_the_mask_is_consistent():
 def test_bad_input_is_named(options, X, message):
     with pytest.raises(ValueError, match=message):
         WordMask(**options).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("words", "frame"),
+    [
+        (("muslim", "jew"), frame)
+        for frame in (
+            "_{}_",
+            "{}_women",
+            "@real_{}99",
+            "4{}",
+            "他是{}人",
+            "{}은",
+            "{}–x",
+        )
+    ]
+    + [
+        (("мусульманин", "еврей"), "_{}_1"),
+        (("मुस्लिम", "हिंदू"), "#{}_महिला"),
+        (("穆斯林", "基督徒"), "他是{}吗"),
+        (("イスラム", "キリスト"), "彼は{}教徒です"),
+        (("มุสลิม", "คริสต์"), "เขาเป็น{}ครับ"),
+    ],
+)
+def test_a_term_is_found_whatever_stands_beside_it(words, frame):
+    text = [frame.format(words[0])]
+    assert WordMask([words[0]]).transform(text) == [frame.format("person")]
+    assert WordSwap([words]).generate(text)[0] == [frame.format(words[1])]
+
+
+def test_other_spellings_are_masked_and_other_words_are_not():
+    mask = WordMask(["muslim", "middle aged", "मुसलिम"])
+    assert mask.transform(["ｍｕｓｌｉｍ", "middle_aged"]) == ["person"] * 2
+    others = ["muslimah", "muslimé", "muslim\u0301", "मुसलिमों"]
+    assert mask.transform(others) == others

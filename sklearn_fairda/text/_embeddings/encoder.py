@@ -59,9 +59,9 @@ default="sentence-transformers/all-MiniLM-L6-v2"
     batch_size : int, default=32
         The number of texts that are encoded together.
     device : str, default="cpu"
-        ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"``, which uses a GPU if there is
-        one. If its GPU is not available, a fitted encoder falls back to another GPU or
-        to the CPU. A model that you pass already loaded stays on its own device.
+        Any device that torch has, such as ``"cuda:1"`` or ``"mps"``, or ``"auto"``,
+        which uses a CUDA GPU if there is one. A fitted encoder whose device is missing
+        falls back to ``"auto"``. A model that you pass loaded stays on its own device.
     cache_dir : str or path, default=None
         A folder in which to store all embeddings, so that parallel workers and later
         runs can reuse them. ``None`` keeps the most recent 1 GiB of embeddings in the
@@ -102,7 +102,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         """
         check_fit_texts(self, X, read_texts)
         self._check_parameters()
-        resolve_device(self.device)
+        resolve_device(self.device, float64=False)
         self.n_features_out_ = self._embed([""]).shape[1]
         return self
 
@@ -143,7 +143,8 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         """The model and its fingerprint."""
         source = self.model_name_or_path
         if not is_loaded(source, self.revision, "SentenceEncoder"):
-            return load_model(source, self.revision, device_for_prediction(self.device))
+            device = device_for_prediction(self.device, float64=False)
+            return load_model(source, self.revision, device)
         if self.device != "cpu":
             raise ValueError(
                 "device says where to load a model, but model_name_or_path is loaded "

@@ -33,6 +33,7 @@ from .batches import TextBatches
 from .checkpoint import Checkpoint, CheckpointFile
 from .data import TextData, check_text_data
 from .model import TextNetwork, TokenEncoder, lengths_of
+from .saved import SavedModel, for_pickle
 
 _ENOUGH_STEPS = 100
 _EPOCHS_TO_STOP_IN = 10
@@ -47,8 +48,8 @@ class FineTunedTextClassifier(TextInputMixin, NeuralClassifier):
 
     It adds a linear head to a copy of the encoder, and trains both to minimise
     ``mean cross-entropy + penalty_weight * penalty``. The encoder's embedding tables
-    stay fixed, unless it has no other weights. The fitted model contains the encoder
-    and its tokenizer, so you can load its pickle offline.
+    stay fixed, unless it has no other weights. A pickle holds the encoder's weights,
+    vocabulary and settings, so it opens offline and under later ``transformers``.
 
     This class needs the extra ``sklearn-fairda[text]``.
 
@@ -88,7 +89,8 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         fit with the same data and parameters resumes from that state, and deletes the
         file when it finishes. All folds and candidates of a search can share a folder.
     device : str, default="auto"
-        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. ``"auto"`` uses a GPU if there is one.
+        Any device that torch has, such as ``"cpu"``, ``"cuda:1"`` or ``"mps"``.
+        ``"auto"`` uses a CUDA GPU if there is one.
     mixed_precision : bool or "auto", default="auto"
         Whether training computes matrix products in bfloat16. The weights and the
         predictions stay in float32. ``"auto"`` uses bfloat16 on a GPU that supports it.
@@ -176,6 +178,16 @@ random_state
             sample_weight=sample_weight,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        given = for_pickle(self.model_name_or_path)
+        return super().__getstate__() | {"model_name_or_path": given}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        given: Any = self.model_name_or_path
+        if isinstance(given, SavedModel):
+            self.model_name_or_path = given.load()
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         self._make_penalty()
@@ -241,6 +253,13 @@ random_state
     def _build_network(self, X: Any, data: Any, n_outputs: int) -> Network:
         return TextNetwork(data.encoder, n_outputs)
 
+    def _resume(self) -> Start:
+        start = super()._resume()
+        assert start.optimizer is not None
+        weights = dict(start.model.named_parameters())
+        session.replace_parameters(start.optimizer, weights)
+        return start
+
     def _run_epochs(
         self, start: Start, data: Any, labels: Labels, schedule: Schedule, device: str
     ) -> None:
@@ -251,6 +270,9 @@ random_state
         self.net_.drop_callbacks(EarlyStopping)
         if not self.warm_start:
             self.net_.optimizer_.state.clear()
+        # A pickle holds the weights as files, so the optimiser must know them by name.
+        names = {weights: name for name, weights in start.model.named_parameters()}
+        session.replace_parameters(self.net_.optimizer_, names)
         if data.checkpoint is not None:
             data.checkpoint.path.unlink(missing_ok=True)
 
@@ -296,7 +318,8 @@ random_state
 
     def _run_tokens(self, rows: Any, *, encode: bool = False) -> np.ndarray:
         """Equal rows are run once, so that they get exactly the same answer."""
-        model, device = self.net_.module_, device_for_prediction(self.device)
+        model = self.net_.module_
+        device = device_for_prediction(self.device, float64=False)
         if not rows.shape[0]:
             head = model.head
             return np.empty((0, head.in_features if encode else head.out_features))

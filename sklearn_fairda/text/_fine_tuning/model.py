@@ -1,6 +1,7 @@
 """A pretrained text model as the encoder of a network."""
 
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from .._embeddings.tokens import (
     unknown_token,
 )
 from .._inputs import warn_truncated
+from .saved import SavedModel, for_pickle
 
 _MOST_TOKENS = 8192  # for a model that has no limit of its own
 _TOKENIZED_TOGETHER = 32
@@ -44,11 +46,14 @@ class TokenEncoder(Versioned, nn.Module):
             )
         self.mixed_precision: bool | str = "auto"
         self.width = int(max_seq_length or limit)
-        if callable(tokenizer_of(model)):  # it then keeps the closing token of a cut
-            model.max_seq_length = self.width
         # At length 1 the features are too small for a head to learn from quickly.
         if type(model[-1]).__name__ == "Normalize":
             del model[-1]
+        self._adopt(model)
+
+    def _adopt(self, model: Any) -> None:
+        if callable(tokenizer_of(model)):  # it then keeps the closing token of a cut
+            model.max_seq_length = self.width
         self.model = model.requires_grad_()
         self.padding = getattr(tokenizer_of(model), "pad_token_id", None) or 0
         self.example = dict(model_inputs(model, ["a"]))
@@ -57,6 +62,23 @@ class TokenEncoder(Versioned, nn.Module):
         if set(model.parameters()) - tables:
             for table in tables:
                 table.requires_grad_(False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if isinstance(saved := for_pickle(self.model), SavedModel):
+            state |= {"_modules": {}, "example": {}, "saved": saved}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if (saved := vars(self).pop("saved", None)) is not None:
+            self._adopt(saved.load().train(self.training))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Not by way of files, as in a pickle, which is slow.
+        copied = memo[id(self)] = object.__new__(type(self))
+        vars(copied).update(deepcopy(vars(self), memo))
+        return copied
 
     def tokenize(self, texts: list[str], name: str | None = None) -> Matrix:
         """The rows of these texts; with their ``name``, warn of what is not read."""
@@ -137,6 +159,11 @@ class TextNetwork(Network):
         super().__init__(encoder, nn.Linear(width, n_outputs).float())
         self.takes_ids = True
         *_, self.attack_after = embedding_layers(encoder)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # The names of the layers change between versions of sentence-transformers.
+        *_, self.attack_after = embedding_layers(self.encoder)
 
     @torch.no_grad()
     def attack_points(self, X: Tensor) -> Tensor:

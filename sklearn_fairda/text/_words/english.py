@@ -5,7 +5,7 @@ import re
 from .lists import ADJECTIVES, IRREGULAR_PLURALS, NO_PLURAL, NOT_POSSESSED
 
 _VOWEL_SOUND = re.compile(r"(?!eu|uni|us[eu]|uk|one)[aeiou]|lgb|hour|hon[eo]|heir")
-_NEXT_WORD = re.compile(r"\s+[\"“‘'$£€*]?(\w[\w-]*)")
+_NEXT_WORD = re.compile(r"[\s_]+[\"“‘'$£€*]?([^\W_](?:[^\W_]|-)*)")
 _PAIRED_POSSESSIVE = re.compile(r"(?:\s+or\s+|/)(?:his|her)\b", re.I)
 
 

@@ -47,14 +47,14 @@ class Language:
 
     def spelling(self, word: str) -> str:
         """What ``word`` has in common with its other cases and Unicode forms."""
-        word = self.lower(word)
+        word = self.lower(_plain(word))
         return _composed(word if self._has_sharp_s else word.casefold())
 
     def fold(self, word: str) -> str:
         """The spelling, without what this language's capitals do not show."""
         if word.isascii() and not self._has_dotless_i:  # the common case, quickly
             return word.lower()
-        return _composed(self._without_accent(self.lower(word).casefold()))
+        return _composed(self._without_accent(self.lower(_plain(word)).casefold()))
 
     def in_case_of(self, found: str, word: str) -> str:
         """``word`` in capitals, capitalised or in lower case, as ``found`` is."""
@@ -87,3 +87,8 @@ def is_in_capitals(word: str) -> bool:
 
 def _composed(word: str) -> str:
     return unicodedata.normalize("NFC", word)
+
+
+def _plain(word: str) -> str:
+    """``word`` with ordinary letters for full-width, bold or joined ones."""
+    return unicodedata.normalize("NFKC", word)

@@ -10,12 +10,24 @@ from .language import Language, is_in_capitals
 
 # Accents and vowel signs are part of a word, though not of \w.
 _MARKS = "".join(
-    c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M"
+    c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M"
 )
-# Spaces and hyphens only separate tokens, so "middle aged" finds "middle-aged".
-_TOKEN = re.compile(rf"[\w{_MARKS}]+|[^\s\-‐‑]")
-POSSESSIVE = re.compile(r"['’][sS]?(?!\w)")
-OPENING_QUOTE = re.compile(r"(?<!\w)['‘]\w|$")
+# Scripts without spaces between words, in which a term may begin at any character:
+# Thai and Lao, Myanmar, Khmer, kana, and Chinese characters.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\uff66-\uff9f"
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+)
+# Korean joins its particles to foreign words too.
+_HANGUL = "\u1100-\u11ff\uac00-\ud7ff"
+_LETTER = rf"[^\W\d_{_UNSPACED}{_HANGUL}]"
+# Spaces, hyphens and underscores only separate tokens, so "middle aged" finds
+# "middle-aged" and "middle_aged". Digits end a word, as in "muslim99".
+_TOKEN = re.compile(
+    rf"{_LETTER}+(?:[{_MARKS}]+{_LETTER}*)*|\d+|[{_HANGUL}]+|[^\s_\-‐‑–][{_MARKS}]*"
+)
+POSSESSIVE = re.compile(r"['’][sS]?(?![^\W_])")
+OPENING_QUOTE = re.compile(r"(?<![^\W_])['‘]\w|$")
 
 
 def spelling_of(term: str, language: Language) -> tuple[str, ...]:
