@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from .._data.groups import check_groups, check_length
+from .._data.groups import check_length, encode_labels
 from .._data.rows import column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
@@ -240,7 +240,7 @@ def _sensitive_columns(estimator: Any) -> set[Any]:
 
 def _are_same_groups(given: Any, columns: Any) -> bool:
     """Whether both divide the rows alike, whatever they call the groups."""
-    first, second = (check_groups(g, count_rows(columns)) for g in (given, columns))
+    first, second = (encode_labels(g, count_rows(columns)) for g in (given, columns))
     pairs = np.unique(first.codes * len(second.labels) + second.codes)
     return len(pairs) == len(first.labels) == len(second.labels)
 

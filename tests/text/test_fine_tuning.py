@@ -265,7 +265,7 @@ def test_a_pickle_holds_no_path_and_no_live_model(make, tiny, monkeypatch, is_lo
     stored = pickle.dumps(model.fit(X, y, X_counterfactual=SWAP))
     names = [arg for _, arg, _ in pickletools.genops(stored) if isinstance(arg, str)]
     assert not [
-        name for name in names if re.match(r"\w*(transformers|tokenizers)\b", name)
+        name for name in names if re.match(r"(sentence_)?transformers|tokenizers", name)
     ]
     assert str(tiny.parent).encode() not in stored
     both = [pickle.loads(stored), model]
