@@ -1,7 +1,6 @@
 """A fitted fair boosting model: its predictions, its matrices and its pickle."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,14 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._data.cells import check_table, read_distinct
-from .._data.rows import check_same_columns, column_names
 from .._data.table import _FEW_VALUES, Categories, TableView
 from .._utils.estimator import FairEstimator
 from .._utils.memory import require_memory
 from .._utils.models import two_columns
 from ._inputs import TreeInputs
+from ._new_rows import read_new_rows
 from ._partitions import by_partition
 from ._xgboost import (
     as_codes,
@@ -84,19 +82,8 @@ class FittedTrees(FairEstimator):
         if not hasattr(self, "booster_"):
             check_is_fitted(self, "booster_")
         used = self._used if hasattr(self, "_used") else self._used_columns()
-        view, table = self._view, check_table(dense_rows(X))
-        names = column_names(table)
-        sources: Sequence[int | None] | None = _places(names, view.names, used)
-        if sources is None:
-            validate_data(self, table, reset=False, skip_check_array=True)
-            check_same_columns("X", names, view.names)
-            sources = range(len(view.columns))
-        values = np.full((table.shape[0], len(view.columns)), np.nan, order="F")
-        for position, source in enumerate(sources):
-            if source is not None and used[position]:
-                cells, picks = read_distinct(table, source)
-                values[:, position] = view.columns[position].values(cells, "X")[picks]
-        return as_codes(view, values)
+        values = read_new_rows(self, dense_rows(X), self._view, used)
+        return as_codes(self._view, values)
 
     def to_dmatrix(self, X: ArrayLike) -> Any:
         """Return rows in the form that ``booster_`` takes, as for TreeSHAP.
@@ -246,17 +233,6 @@ class FittedRegressor(RegressorMixin, FittedTrees):
             The predicted responses.
         """
         return self._margins(X)
-
-
-def _places(
-    names: list[Any] | None, fitted: list[Any] | None, used: np.ndarray
-) -> list[int | None] | None:
-    """Where a frame has each column of the fit, if it lacks none but unused ones."""
-    if names is None or fitted is None:
-        return None
-    places = {name: place for place, name in enumerate(names)}
-    kept = [name for j, name in enumerate(fitted) if used[j] or name in places]
-    return [places.get(name) for name in fitted] if kept == names else None
 
 
 def dense_rows(X: Any) -> Any:

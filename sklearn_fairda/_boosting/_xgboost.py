@@ -50,12 +50,8 @@ def as_codes(view: TableView, values: np.ndarray) -> np.ndarray:
     """
     with np.errstate(over="ignore"):
         codes = values.astype(np.float32)
-    if (too_large := np.isinf(codes).any(axis=0)).any():
-        raise ValueError(
-            f"The column {view.columns[too_large.argmax()].name!r} holds a number "
-            "beyond ±3.4e38, which XGBoost cannot store. Rescale the column, or make "
-            "such values missing."
-        )
+    if np.isinf(codes).any():
+        view.check_float32(values)
     is_coded = np.array([isinstance(column, Categories) for column in view.columns])
     codes[(codes == UNSEEN) & is_coded] = np.nan
     for position, column in enumerate(view.columns):
