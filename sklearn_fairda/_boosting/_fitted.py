@@ -65,14 +65,16 @@ class FittedTrees(FairEstimator):
     def _keep(self, booster: Any, inputs: TreeInputs) -> None:
         """End a fit: store the trees, and forget the columns that they never saw."""
         inputs.extend_splits(booster, self._view)
+        used = inputs.used.copy()
+        used[self._view.identifiers] = False
         # A few levels stay, so that the booster accepts the user's own frame.
         forgotten = [
             position
             for position, column in enumerate(self._view.columns)
-            if not inputs.used[position]
+            if not used[position]
             and not 0 < len(getattr(column, "levels", ())) <= _FEW_VALUES
         ]
-        self._view, self._used = self._view.without(forgotten), inputs.used
+        self._view, self._used = self._view.without(forgotten), used
         name_features(booster, self._view)
         booster.set_param({"device": "cpu", "nthread": self._n_threads})
         self.booster_ = booster
@@ -82,6 +84,11 @@ class FittedTrees(FairEstimator):
         if not hasattr(self, "booster_"):
             check_is_fitted(self, "booster_")
         used = self._used if hasattr(self, "_used") else self._used_columns()
+        used = (
+            used & [j in self._view.read for j in range(len(used))]
+            if not hasattr(self, "_used")
+            else used
+        )
         values = read_new_rows(self, dense_rows(X), self._view, used)
         return as_codes(self._view, values)
 

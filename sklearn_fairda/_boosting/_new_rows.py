@@ -53,6 +53,8 @@ def _places(
         return None
     places = {name: place for place, name in enumerate(names)}
     kept = [name for j, name in enumerate(fitted) if used[j] or name in places]
+    if kept != fitted:  # scikit-learn's error would ask for the omitted columns
+        check_same_columns("X", names, kept)
     return [places.get(name, -1) for name in fitted] if kept == names else None
 
 
