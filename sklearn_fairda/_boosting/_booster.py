@@ -187,13 +187,14 @@ class FairBoosting(FittedTrees, GraphPenalty):
                 params["objective"], labels, weights, edges, self.learning_rate
             )
             params["base_score"] = self._base_score(labels, weights)
-            training = self._matrix(nodes)
+            training = self._matrix(nodes, binned=True)
         else:
-            training = self._matrix(nodes[: len(labels)], labels, weight=weights)
-        self.booster_ = train(
+            nodes = nodes[: len(labels)]
+            training = self._matrix(nodes, labels, binned=True, weight=weights)
+        booster = train(
             params, training, self.n_estimators, verbose=self.verbose, **options
         )
-        inputs.extend_splits(self.booster_, self._view)
+        self._keep(booster, inputs)
         return rows.data, bool(graph.edges.nnz)
 
     def _used_columns(self) -> np.ndarray:

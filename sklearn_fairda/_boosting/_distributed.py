@@ -70,7 +70,7 @@ class DistributedBoosting(FairBoosting):
             class_factors=class_factors,
             validation_fraction=self.validation_fraction * self.early_stopping,
         )
-        self.booster_ = train_on_cluster(
+        booster = train_on_cluster(
             parts,
             frames,
             params,
@@ -79,8 +79,7 @@ class DistributedBoosting(FairBoosting):
             patience=self.n_iter_no_change if self.early_stopping else None,
             verbose=bool(self.verbose),
         )
-        inputs.extend_splits(self.booster_, self._view)
-        self.booster_.set_param("nthread", self._n_threads)
+        self._keep(booster, inputs)
         return rows.data, bool(graph.edges.nnz)
 
     def _weigh_labels(

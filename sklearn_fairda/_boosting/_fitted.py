@@ -21,7 +21,6 @@ from ._new_rows import read_new_rows
 from ._partitions import by_partition
 from ._xgboost import (
     as_codes,
-    as_frame,
     feature_types,
     is_categorical,
     name_features,
@@ -42,24 +41,17 @@ class FittedTrees(FairEstimator):
         """XGBoost's ``nthread``, in which 0 is all that OpenMP allows."""
         return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
-    def _matrix(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
-        return xgboost().DMatrix(
-            as_frame(self._view, values),
-            label,
-            enable_categorical=True,
-            nthread=self._n_threads,
-            **options,
-        )
-
-    def _binned(self, values: np.ndarray, label: Any = None, **options: Any) -> Any:
-        """Rows to train on, which XGBoost keeps only as the numbers of their bins."""
-        return xgboost().QuantileDMatrix(
+    def _matrix(
+        self, values: np.ndarray, label: Any = None, binned: bool = False, **more: Any
+    ) -> Any:
+        """A table's values for XGBoost; to train on, their bins take less memory."""
+        return (xgboost().QuantileDMatrix if binned else xgboost().DMatrix)(
             as_codes(self._view, values),
             label,
             feature_types=feature_types(self._view),
             enable_categorical=True,
             nthread=self._n_threads,
-            **options,
+            **more,
         )
 
     def _keep(self, booster: Any, inputs: TreeInputs) -> None:
@@ -83,13 +75,7 @@ class FittedTrees(FairEstimator):
         """New rows as the trees read them. A frame needs only the used columns."""
         if not hasattr(self, "booster_"):
             check_is_fitted(self, "booster_")
-        used = self._used if hasattr(self, "_used") else self._used_columns()
-        used = (
-            used & [j in self._view.read for j in range(len(used))]
-            if not hasattr(self, "_used")
-            else used
-        )
-        values = read_new_rows(self, dense_rows(X), self._view, used)
+        values = read_new_rows(self, dense_rows(X), self._view, self._used)
         return as_codes(self._view, values)
 
     def to_dmatrix(self, X: ArrayLike) -> Any:
