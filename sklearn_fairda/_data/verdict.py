@@ -15,7 +15,8 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from .._utils.intervals import UNDEFINED, Estimate, Means, around
-from .limit import GroupLimit
+from .degenerate import degeneracy
+from .limit import _OF_ERRORS, GroupLimit
 
 _NEARLY_ZERO = 1e-12
 
@@ -86,6 +87,37 @@ def disparities(
     gap = gap_interval(limit, rates, confidence)
     ruling = verdict(replace(limit, min_ratio=None), rates, confidence)
     return [*found, Disparity("gap", *gap, limit.max_gap, ruling)]
+
+
+def of_all_fits(pooled: Disparity, fits: Sequence[Disparity]) -> Disparity:
+    """A disparity whose interval and verdict hold for each of a model's ``fits``.
+
+    Its value is the ``pooled`` one, unless no fit is like their mixture.
+    """
+    measured = [fit for fit in fits if not np.isnan(fit.value)]
+    if np.isnan(pooled.value) or not measured:
+        return pooled
+    low, high = min(fit.low for fit in measured), max(fit.high for fit in measured)
+    value = pooled.value if low <= pooled.value <= high else measured[0].value
+    verdicts = {fit.verdict for fit in fits}
+    ruling = verdicts.pop() if len(verdicts) == 1 else "undecided"
+    return pooled._replace(value=value, low=low, high=high, verdict=ruling)
+
+
+def can_pass(
+    limit: GroupLimit, measure: str, y_true: np.ndarray, y_pred: np.ndarray
+) -> bool:
+    """False if the predictions are within the limit only by being (nearly) constant."""
+    is_known = limit.pos_label is not None
+    decisions = y_pred == limit.pos_label if is_known else y_pred
+    if (decisions == decisions[0]).all():
+        return False
+    # A ratio of rare selections can be anything, however few they are.
+    if measure == "ratio" and is_known and limit.constraint not in _OF_ERRORS:
+        if decisions.mean() < 0.5:
+            return True
+    outcomes = y_true == limit.pos_label if is_known else y_true
+    return degeneracy(outcomes, decisions, regression=not limit.classes) is None
 
 
 def gap_interval(

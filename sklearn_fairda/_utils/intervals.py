@@ -102,6 +102,13 @@ class Means:
         worth *= (stats.norm.isf(tail) / stats.t.isf(tail, n_units - 1)) ** 2
         return cls(means, sizes, np.where(worth > 0, worth, n_units))
 
+    @property
+    def variances(self) -> np.ndarray:
+        """The sampling variance of each mean."""
+        if self.errors is not None:
+            return self.errors**2
+        return self.values * (1 - self.values) / self.effective
+
     def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds, each wrong with probability ``tail``."""
         if self.errors is not None:
@@ -185,14 +192,15 @@ def mean_of_least(shares: Sequence[Means], confidence: float) -> Estimate:
 
 
 def mean_lower_bound(values: np.ndarray, confidence: float) -> float:
-    """The one-sided normal bound on the mean of many independent ``values``."""
-    return float(values.mean() - stats.norm.ppf(confidence) * stats.sem(values))
+    """Student's one-sided bound on the mean of independent ``values``."""
+    margin = stats.t.ppf(confidence, len(values) - 1) * stats.sem(values)
+    return float(values.mean() - margin)
 
 
 def mean_p_value(values: np.ndarray, most: float) -> float:
-    """The p-value, by the same approximation, of a mean that is at ``most`` this."""
+    """The p-value, by the same test, of a mean that is at ``most`` this."""
     excess, error = values.mean() - most, stats.sem(values)
-    return float(stats.norm.sf(excess / error) if error else excess <= 0)
+    return float(stats.t.sf(excess / error, len(values) - 1) if error else excess <= 0)
 
 
 def cut_into_blocks(units: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -12,6 +12,8 @@ REPORTS = ("audit", "metrics", "model_selection", "plotting", "stability")
 EXCEPTIONS = {
     # scikit-learn's SVC has no public attribute for what gamma="scale" came to.
     "audit/_models/formulas.py: model._gamma",
+    # A wrapper of any library may keep its encoder under any name.
+    "audit/_models/levels.py: getattr(thing, '__dict__', {})",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.degenerate import is_constant
 from ..._data.rows import as_array, column_names, take_columns, take_rows
 from ..._utils.extras import import_extra
 from ..._utils.intervals import mean_lower_bound, mean_p_value
@@ -154,11 +155,11 @@ class AuditResult(Versioned):
         )
 
     def __repr__(self) -> str:
-        verdict = (
-            "Rejected"
-            if self.rejected
-            else "Not rejected, which is no proof of fairness"
-        )
+        verdict = "Not rejected, which is no proof of fairness"
+        if self.rejected:
+            verdict = "Rejected"
+        elif is_constant(self.predictions):
+            verdict = "No evidence, as the model gives every row the same answer"
         lines = [
             f"{verdict} (p = {self.pvalue:.2g}, threshold {self.threshold:g}).",
             f"The {self.method} attack on {len(self.ratios)} rows gave a mean loss "

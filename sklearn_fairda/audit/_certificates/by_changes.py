@@ -22,7 +22,6 @@ from ..._utils.models import (
 )
 from ...metrics._stages import Stages
 from .._models.formulas import BoundedFormula, bounded_formula
-from .._models.lineage import Lineage
 from .._models.linearize import as_numbers, map_of_columns
 from .._models.moves import BoxMoves
 from .changes import StatedChanges
@@ -36,8 +35,9 @@ def certify_changes(stages: Stages, given: Any, labels: np.ndarray) -> Certifica
     """Decide whether each row keeps its label under the ``changes`` argument."""
     table = _dense_table(stages)
     formula = bounded_formula(stages.model, stages.tables[-1])
-    lineage = Lineage.through(stages.transformers, table)
-    changes = StatedChanges.read(table, given, lineage, bounded=formula is not None)
+    changes = StatedChanges.read(
+        table, given, stages.steps, bounded=formula is not None
+    )
     found = _Enumeration(stages, changes, labels, formula).run()
     names = column_names(table) or [f"x{j}" for j in range(table.shape[1])]
     return Certificate(

@@ -11,25 +11,25 @@ import numpy as np
 
 from ..._data.cells import read_column, with_cells
 from ..._data.groups import factorize, is_missing
-from ..._data.rows import column_names, find_columns, is_frame, take_rows
+from ..._data.rows import column_names, columns_at, find_columns, is_frame, take_rows
 from ..._utils.params import check_number
 from ..._utils.warnings import warn
+from .._models.levels import KnownLevels
 from .._models.lineage import Lineage
 
 _MOST_LISTED = 8
 
 
+@dataclass(frozen=True, eq=False)
+class AnyValue:
+    """The ``values`` that ``"any"`` came to, which need no check."""
+
+    values: np.ndarray
+
+
 def levels_of(X: Any, position: int, cells: np.ndarray, lineage: Lineage) -> np.ndarray:
     """A column's values in ``X``, and the levels that an encoder or its dtype knows."""
-    known = lineage.levels.get(position, [])
-    if not known and is_frame(X):
-        column = nw.from_native(X)[:, position]
-        if column.dtype == nw.Boolean:
-            known = [False, True]
-        elif column.dtype == nw.Enum:
-            known = list(column.dtype.categories)
-        elif nw.dependencies.is_pandas_like_dataframe(X):
-            known = list(getattr(X.dtypes.iloc[position], "categories", []))
+    known = [*lineage.levels.get(position, [])] or _declared_levels(X, position)
     known = [level for level in known if not is_missing(level)]
     if cells.dtype == object:
         distinct = {*cells, *known} - {None}
@@ -37,12 +37,49 @@ def levels_of(X: Any, position: int, cells: np.ndarray, lineage: Lineage) -> np.
     return np.unique(np.append(cells[~np.isnan(cells)], np.array(known, cells.dtype)))
 
 
+def _declared_levels(X: Any, position: int) -> list[Any]:
+    if not is_frame(X):
+        return []
+    column = nw.from_native(X)[:, position]
+    if column.dtype == nw.Boolean:
+        return [False, True]
+    if column.dtype == nw.Enum:
+        return list(column.dtype.categories)
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        return list(getattr(X.dtypes.iloc[position], "categories", []))
+    return []
+
+
+def any_value(X: Any, position: int, known: KnownLevels) -> AnyValue:
+    """What ``"any"`` stands for; an error if the model may know further levels."""
+    names, column = column_names(X), columns_at(X, [position])
+    cells = read_column(column, 0)
+    where = f"changes[{names[position] if names else position!r}]"
+    step = known.hidden.get(position)
+    if cells.dtype == object and not _declared_levels(column, 0):
+        step = step or known.opaque.get(position)
+    if step and position not in known.levels:
+        raise ValueError(
+            f"{where} is 'any', but {step} may know levels of that column that X "
+            "lacks, and they cannot be read from it. Give a list of all the values "
+            "instead."
+        )
+    values = levels_of(X, position, cells, known)
+    if len(values) < 2:
+        raise ValueError(
+            f"{where} is 'any', but X and estimator show {len(values)} value(s) of "
+            "that column, so there is nothing to change it to. Give a list of values "
+            "instead."
+        )
+    return AnyValue(values)
+
+
 def in_words(values: np.ndarray) -> str:
     """The values as a phrase such as ``'a', 'b' or 'c'``."""
+    if len(values) > _MOST_LISTED:  # which may be cells of single people
+        return f"any of {len(values)} values"
     is_number = values.dtype.kind == "f"
     *first, last = (f"{v:.10g}" if is_number else repr(v) for v in values.tolist())
-    if len(values) > _MOST_LISTED:
-        return f"any of {len(values)} values from {first[0]} to {last}"
     return f"{', '.join(first)} or {last}" if first else last
 
 
@@ -84,15 +121,8 @@ class ColumnChange:
         if isinstance(given, Real) and not isinstance(given, bool):
             check_number(where, given, at_least=0)
             return change._within(float(given), lineage, bounded)
-        if isinstance(given, str) and given == "any":
-            values = levels_of(X, position, cells, lineage)
-            if len(values) < 2:
-                raise ValueError(
-                    f"{where} is 'any', but X and estimator show {len(values)} "
-                    "value(s) of that column, so there is nothing to change it to. "
-                    "Give a list of values instead."
-                )
-            return replace(change, values=values)
+        if isinstance(given, AnyValue):
+            return replace(change, values=given.values)
         is_pair = isinstance(given, tuple) and len(given) == 2 and cells.dtype != object
         if is_pair or isinstance(given, str) or not isinstance(given, Iterable):
             raise ValueError(
@@ -111,8 +141,8 @@ class ColumnChange:
             isinstance(v, str) != is_text and not is_time for v in present
         ):
             raise ValueError(
-                f"{where} must list values like the column's own, such as {own!r}; "
-                f"got {given!r:.60}."
+                f"{where} must list values like the column's own, which are "
+                f"{'strings' if is_text else 'no strings'}; got {given!r:.60}."
             )
         known = lineage.levels.get(self.position, present)
         if unknown := [value for value in present if value not in known]:
@@ -211,8 +241,8 @@ class StatedChanges:
     columns: tuple[ColumnChange, ...]
 
     @classmethod
-    def read(cls, X: Any, given: Any, lineage: Lineage, bounded: bool) -> Self:
-        """Check the argument ``changes``."""
+    def read(cls, X: Any, given: Any, steps: list[Any], bounded: bool) -> Self:
+        """Check the argument ``changes``, for the model of these ``steps``."""
         if not isinstance(given, Mapping):
             raise ValueError(
                 "changes must be a dict such as {'sex': 'any', 'age': 5}; got "
@@ -224,10 +254,11 @@ class StatedChanges:
                 "changes gives the same column twice, by name and by position. Remove "
                 "one of the two entries."
             )
-        columns = [
-            ColumnChange.read(X, position, change, lineage, bounded)
-            for position, change in zip(positions, given.values(), strict=True)
-        ]
+        lineage, columns = Lineage.through(steps[:-1], X), []
+        for position, change in zip(positions, given.values(), strict=True):
+            if isinstance(change, str) and change == "any":
+                change = any_value(X, position, KnownLevels.of(steps, X))
+            columns.append(ColumnChange.read(X, position, change, lineage, bounded))
         return cls(X, tuple(columns))
 
     @property

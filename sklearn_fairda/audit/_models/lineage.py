@@ -33,11 +33,12 @@ _PROJECTIONS = (
     decomposition.PCA,
     decomposition.TruncatedSVD,
 )
-_ENCODERS = (
+ENCODERS = (
     preprocessing.OneHotEncoder,
     preprocessing.OrdinalEncoder,
     preprocessing.TargetEncoder,
 )
+SPLITTERS = (ColumnTransformer, FeatureUnion)
 _CURVES = (
     preprocessing.Binarizer,
     preprocessing.KBinsDiscretizer,
@@ -47,7 +48,7 @@ _CURVES = (
 )
 
 
-class _Origin(NamedTuple):
+class Origin(NamedTuple):
     """The input columns behind a feature, and whether it is one of them unchanged."""
 
     columns: frozenset[int]
@@ -73,32 +74,32 @@ class Lineage:
     levels: dict[int, list[Any]] = field(default_factory=dict)
 
     @classmethod
-    def through(cls, steps: Sequence[Any], table: Any) -> Self:
+    def through(cls, steps: Sequence[Any], table: Any, **fields: Any) -> Self:
         """Follow the columns of ``table`` through fitted steps."""
         names = column_names(table)
-        origins = [_Origin(frozenset([j]), True) for j in range(table.shape[1])]
+        origins = [Origin(frozenset([j]), True) for j in range(table.shape[1])]
         # Up to the first real step, columns go by name.
         for step in steps:
             fitted = getattr(step, "feature_names_in_", None)
             if names is not None and fitted is not None:
                 by_name, names = dict(zip(names, origins, strict=True)), fitted
-                origins = [by_name.get(name, _Origin(frozenset())) for name in fitted]
+                origins = [by_name.get(name, Origin(frozenset())) for name in fitted]
             if type(step) is not ColumnSelector:
                 break
-        lineage = cls()
+        lineage = cls(**fields)
         lineage._follow([s for s in steps if type(s) is not ColumnSelector], origins)
         return lineage
 
-    def _follow(self, steps: Sequence[Any], origins: list[_Origin]) -> list[_Origin]:
+    def _follow(self, steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
         """The origins of the outputs; a single one stands for any number of them."""
         for step in steps:
             if not isinstance(step, str):  # "passthrough"
                 width = getattr(step, "n_features_in_", len(origins))
                 fits = len(origins) == width
-                origins = self._step(step, origins if fits else _merge(origins) * width)
+                origins = self._step(step, origins if fits else merge(origins) * width)
         return origins
 
-    def _step(self, step: Any, origins: list[_Origin]) -> list[_Origin]:
+    def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
         kind = type(step)
         if kind is preprocessing.FunctionTransformer and step.func is None:
             return origins
@@ -107,41 +108,42 @@ class Lineage:
         if kind is FeatureUnion:
             parts = (part for _, part in step.transformer_list)
             followed = (self._follow(steps_of(part), origins) for part in parts)
-            return _merge([origin for part in followed for origin in part])
+            return merge([origin for part in followed for origin in part])
         if isinstance(step, SelectorMixin) and is_known_class(step):
             return [origins[j] for j in step.get_support(indices=True)]
         if kind is SimpleImputer and not _is_number(step.missing_values):
             same = list(step.get_feature_names_out(_names_in(step))) == _names_in(step)
-            return origins if same else _merge(origins)
+            return origins if same else merge(origins)
         if kind in _SCALERS and not getattr(step, "clip", False):
-            return [_Origin(origin.columns) for origin in origins]
+            return [Origin(origin.columns) for origin in origins]
         if kind in _PROJECTIONS or (is_metric(step) and is_known_class(step)):
-            return _merge(origins)
-        one_by_one = kind in (*_SCALERS, *_ENCODERS, *_CURVES, SimpleImputer)
+            return merge(origins)
+        one_by_one = kind in (*_SCALERS, *ENCODERS, *_CURVES, SimpleImputer)
         for position, origin in enumerate(origins):
             for column in origin.columns:
-                if kind in _ENCODERS and origin.is_intact:
+                if kind in ENCODERS and origin.is_intact:
                     known = self.levels.setdefault(column, [])
                     known += step.categories_[position].tolist()
                 else:
                     self.curved.setdefault(column, kind.__name__)
             if not one_by_one or len(origin.columns) > 1:
                 self.mixed |= origin.columns
-        return _merge(origins)
+        return merge(origins)
 
-    def _split(self, step: Any, origins: list[_Origin]) -> list[_Origin]:
-        outputs: list[_Origin] = []
+    def _split(self, step: Any, origins: list[Origin]) -> list[Origin]:
+        outputs: list[Origin] = []
         for name, part, columns in step.transformers_:
             place = step.output_indices_[name]
             if width := place.stop - place.start:
                 taken = [origins[j] for j in _positions(columns, _names_in(step))]
                 made = self._follow(steps_of(part), taken)
-                outputs += made if len(made) == width else _merge(made) * width
+                outputs += made if len(made) == width else merge(made) * width
         return outputs
 
 
-def _merge(origins: list[_Origin]) -> list[_Origin]:
-    return [_Origin(frozenset().union(*(origin.columns for origin in origins)))]
+def merge(origins: list[Origin]) -> list[Origin]:
+    """One origin for features that may each depend on all of these columns."""
+    return [Origin(frozenset().union(*(origin.columns for origin in origins)))]
 
 
 def _is_number(value: Any) -> bool:

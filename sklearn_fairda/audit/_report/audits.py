@@ -1,33 +1,51 @@
 """The audit, the certificates and the proxies of a comparison."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
+from traceback import walk_tb
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from ..._data.cells import read_column
+from ..._data.degenerate import is_constant
 from ..._data.groups import factorize, is_missing
 from ..._data.rows import (
     as_array,
+    as_table,
+    column_names,
+    find_columns,
     is_frame,
+    is_series,
     take_columns,
     take_rows,
 )
 from ..._data.variants import Variants
+from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.models import is_fitted
+from ..._utils.warnings import warn
 from ...counterfactuals import ProxySwap
-from ...distances._fitting import is_metric, side_data_needed_by
+from ...distances._fitting import is_metric, side_data_needed_by, unfrozen
+from ...metrics._stages import steps_for
 from .._attack.loss_ratio import audit_individual_fairness
+from .._attack.result import AuditResult
 from .._certificates.certify import certify_individual_fairness
+from .._certificates.changes import any_value
+from .._certificates.result import Certificate
+from .._models.levels import KnownLevels
 from .._settings import check_settings
-from .data import ComparisonData
-from .folds import FittedFold
+from .data import MOST_GROUPS, ComparisonData
+from .folds import FittedFold, frozen_parts
 
 # Enough for any one category to change, and a tenth of a unit of fair distance.
 _NEIGHBOURHOOD = {"eps": 0.01, "reach": 1.5}
+_CONSTANT = (
+    "The model gives all rows the same prediction, which is no evidence of fairness."
+)
 _SUPPLIED = (
     "estimator",
     "X",
@@ -44,7 +62,8 @@ class AuditSettings:
 
     ``audit`` and ``certify`` are the user's keywords of the two functions with their
     defaults, or ``None`` to skip one. ``metric_keywords`` give them the fair metric,
-    and ``side_data`` is what they need to fit it, if it is not fitted.
+    and ``side_data`` is what they need to fit it, if it is not fitted. ``protected``
+    are ``changes`` that a row must withstand besides the metric's neighbourhood.
     """
 
     rows: list[np.ndarray]
@@ -52,6 +71,7 @@ class AuditSettings:
     certify: Mapping[str, Any] | None = None
     metric_keywords: Mapping[str, Any] = field(default_factory=dict)
     side_data: Mapping[str, Any] = field(default_factory=dict)
+    protected: Mapping[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def check(
@@ -68,7 +88,7 @@ class AuditSettings:
         rows = _choose_rows(data, max_audited)
         by_column = certify is not None and "changes" in certify
         if by_column:
-            certify = {**certify, "changes": _spell_out(certify["changes"], data.X)}
+            _check_changes(certify["changes"], data.X)
         if fair_metric is None:
             if audit is not None or not (certify is None or by_column):
                 raise ValueError(
@@ -84,10 +104,14 @@ class AuditSettings:
             )
         defaults = {"confidence": max(data.confidence, 0.5), "random_state": data.seed}
         audit = {**defaults, **(audit or {})}
+        protected = {}
         if not by_column and (certify is not None or data.classes is not None):
+            if "reach" not in (certify or {}):
+                protected = _protected_changes(data, fair_metric)
             certify = {**_NEIGHBOURHOOD, **(certify or {})}
+        settings = partial(cls, rows, audit, certify, protected=protected)
         if is_fitted(fair_metric):
-            return cls(rows, audit, certify, {"fair_metric": fair_metric})
+            return settings({"fair_metric": fair_metric})
         given = {
             "sensitive_features": data.sensitive_features,
             "X_counterfactual": data.variants,
@@ -96,9 +120,9 @@ class AuditSettings:
         side_data = {key: given[key] for key in needed if given[key] is not None}
         # Texts have no columns: there the metric measures each model's features.
         if not _is_table(data.X):
-            return cls(rows, audit, certify, {"fair_metric": fair_metric}, side_data)
+            return settings({"fair_metric": fair_metric}, side_data)
         fitted = clone(fair_metric).fit(data.X, data.y, **side_data)
-        return cls(rows, audit, certify, {"fair_metric": fitted, "metric_input": "X"})
+        return settings({"fair_metric": fitted, "metric_input": "X"})
 
     def examine(self, fold: FittedFold) -> dict[str, Any]:
         """A fold's ``"audit"`` and ``"certificate"``, or why it has none."""
@@ -118,21 +142,36 @@ class AuditSettings:
                 audit_individual_fairness, fold.model, X, y, **keywords
             )
         if self.certify is not None:
-            by_column = "changes" in self.certify
-            keywords = {**({} if by_column else by_metric), **self.certify}
-            found["certificate"] = _or_reason(
-                certify_individual_fairness, fold.model, X, **keywords
-            )
+            found["certificate"] = _or_reason(self._certify, fold, X, by_metric)
+        found["constant"] = is_constant(fold.y_pred) and not is_constant(
+            fold.data.y[fold.test]
+        )
         return found
+
+    def _certify(
+        self, fold: FittedFold, X: Any, by_metric: dict[str, Any]
+    ) -> list[Certificate]:
+        """The certificates that a row needs, all of them, to count as certified."""
+        keywords, proofs = dict(self.certify or {}), []
+        changes = keywords.pop("changes", None)
+        if changes is None:
+            proofs = [
+                certify_individual_fairness(fold.model, X, **by_metric | keywords)
+            ]
+            changes, keywords = self.protected, {}
+        if changes or not proofs:
+            keywords["changes"] = _spell_out(changes, fold)
+            proofs.append(certify_individual_fairness(fold.model, X, **keywords))
+        return proofs
 
     def pool(self, folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """A model's row of ``ComparisonReport.audits``; empty if none was asked for."""
         examined = [found for found in folds if found]
         row: dict[str, Any] = {}
         if self.audit is not None:
-            row |= _pool_audits([found["audit"] for found in examined])
+            row |= _pool_audits(examined)
         if self.certify is not None:
-            row |= _pool_certificates([found["certificate"] for found in examined])
+            row |= _pool_certificates(examined)
         n_rows = sum(len(rows) for rows in self.rows if len(rows) > 1)
         return {"n_rows": n_rows, **row} if row else {}
 
@@ -148,6 +187,48 @@ def find_proxies(data: ComparisonData, fair_metric: Any) -> dict[Any, float] | N
     if columns is None or not np.size(columns):
         return None
     return ProxySwap(columns).fit(data.X, data.y).proxies_
+
+
+def remaining_auc(data: ComparisonData) -> dict[Any, float]:
+    """How well the columns that a ``ProxySwap`` leaves alone predict each attribute."""
+    generator = None if data.variants is None else data.variants.generator
+    return dict(getattr(generator, "remaining_auc_", {}))
+
+
+def _protected_changes(data: ComparisonData, fair_metric: Any) -> dict[Any, Any]:
+    """Every change of the columns of ``X`` that the arguments name as protected."""
+    if not _is_table(data.X):
+        return {}
+    X, metric = as_table(data.X, "X"), unfrozen(fair_metric)
+    names, groups = column_names(X), data.sensitive_features
+    of_groups = [groups.name] if is_series(groups) else column_names(groups)
+    # Only names are of use if a fitted metric describes the features of a later step.
+    describes_X = getattr(metric, "n_features_in_", X.shape[1]) == X.shape[1]
+    of_metric = _listed(getattr(metric, "columns", None))
+    columns = [
+        *_listed(data.sensitive_columns),
+        *(c for c in of_metric if describes_X and not isinstance(c, str)),
+        *(c for c in of_metric + _listed(of_groups) if isinstance(c, str)),
+    ]
+    if data.variants is not None and "X_counterfactual" in side_data_needed_by(metric):
+        columns += _listed(getattr(data.variants.generator, "columns", None))
+    changes: dict[Any, Any] = {}
+    for column in columns:
+        if isinstance(column, str) and column not in (names or ()):
+            continue
+        (position,) = find_columns(column, names, X.shape[1], "fair_metric")
+        cells = read_column(take_columns(X, column, "fair_metric"), 0)
+        values = [value for value in factorize(cells)[0] if not is_missing(value)]
+        # Too many numbers to be groups are a quantity, which may cross its range.
+        if cells.dtype.kind == "f" and len(values) > MOST_GROUPS:
+            changes[position] = float(np.ptp(values))
+        elif len(values) > 1:
+            changes[position] = "any"
+    return changes
+
+
+def _listed(columns: Any) -> list[Any]:
+    return [] if columns is None else np.atleast_1d(np.array(columns, object)).tolist()
 
 
 def _is_table(X: Any) -> bool:
@@ -166,19 +247,26 @@ def _check_keywords(name: str, given: Any, function: Callable) -> None:
     check_settings(name, **given or {})
 
 
-def _spell_out(changes: Any, X: Any) -> dict[Any, Any]:
-    """Replace each ``"any"`` by the values in all of ``X``, which a fold may lack."""
+def _check_changes(changes: Any, X: Any) -> None:
     if not isinstance(changes, Mapping):
         raise ValueError(
             "certify['changes'] must be a dict such as {'sex': 'any', 'age': 5}; "
             f"got {changes!r:.80}."
         )
-    spelled = dict(changes)
+    for column in changes:
+        take_columns(X, [column], "changes")
+
+
+def _spell_out(changes: Mapping[Any, Any], fold: FittedFold) -> dict[Any, Any]:
+    """Replace each ``"any"`` by the values in all of ``X``, which a fold may lack."""
+    X, spelled = as_table(fold.data.X, "changes"), dict(changes)
+    known = KnownLevels.of(steps_for(fold.model, X), X)
+    if not frozen_parts(fold.model):  # all that it knows is then in X
+        known.hidden, known.opaque = {}, {}
     for column, change in changes.items():
-        cells = as_array(take_columns(X, [column], "changes")).ravel()
         if isinstance(change, str) and change == "any":
-            values = [value for value in factorize(cells)[0] if not is_missing(value)]
-            spelled[column] = values if len(values) > 1 else change
+            (position,) = find_columns([column], column_names(X), X.shape[1], "changes")
+            spelled[column] = any_value(X, position, known)
     return spelled
 
 
@@ -194,10 +282,16 @@ def _choose_rows(data: ComparisonData, most: int) -> list[np.ndarray]:
 
 
 def _or_reason(function: Callable, *arguments: Any, **keywords: Any) -> Any:
+    """The result, or a reason for the page, which must quote no cell."""
     try:
         return function(*arguments, **keywords)
     except (ValueError, TypeError, AttributeError, MemoryError) as error:
-        return str(error)
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        # The audits' own refusals name only models, columns and settings.
+        if frame.f_globals["__name__"].startswith("sklearn_fairda.audit."):
+            return str(error)
+        warn(f"The audit or the certificate failed. {error}")
+        return f"It failed with a {type(error).__name__}, whose text is a warning."
 
 
 def _reason(results: Sequence[Any]) -> str | None:
@@ -206,24 +300,51 @@ def _reason(results: Sequence[Any]) -> str | None:
     return next((result for result in results if isinstance(result, str)), None)
 
 
-def _pool_audits(audits: Sequence[Any]) -> dict[str, Any]:
-    if reason := _reason(audits):
+def _pool_audits(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    if reason := _reason([fold["audit"] for fold in folds]):
         return {"not_audited": reason}
+    # The ratios of a constant fit would dilute the others', unless it is rejected.
+    audits = [f["audit"] for f in folds if not f["constant"] or f["audit"].rejected]
+    if not audits:
+        return {"not_audited": _CONSTANT}
     row = {"method": audits[0].method, "threshold": audits[0].threshold}
     for prefix, parts in (("", audits), ("free_", [audit.free for audit in audits])):
         if all(part is not None for part in parts):
-            ratios = np.concatenate([part.ratios for part in parts])
-            pooled = replace(parts[0], ratios=ratios)
-            for name in ("mean_ratio", "lower_bound", "pvalue", "rejected"):
-                row[prefix + name] = getattr(pooled, name)
+            row |= {prefix + key: value for key, value in _test_fits(parts).items()}
     return row
 
 
-def _pool_certificates(proofs: Sequence[Any]) -> dict[str, Any]:
-    if reason := _reason(proofs):
-        return {"not_certified": reason}
+def _test_fits(audits: Sequence[AuditResult]) -> dict[str, Any]:
+    """Test that no fit's mean ratio is above the threshold; the bound is on the worst.
+
+    Pooled rows find a fault that all fits share, but fair fits would dilute an unfair
+    one. So half of the error rate goes to the pool, and the folds share the rest.
+    """
+    threshold, level = audits[0].threshold, 1 - audits[0].confidence
+    pooled = np.concatenate([audit.ratios for audit in audits])
+    tests = [(pooled, 1.0)]
+    if len(audits) > 1:
+        tests = [(pooled, 0.5), *((each.ratios, 0.5 / len(audits)) for each in audits)]
+    bound = max(mean_lower_bound(ratios, 1 - level * share) for ratios, share in tests)
+    pvalue = min(mean_p_value(ratios, threshold) / share for ratios, share in tests)
     return {
-        "certified": float(np.concatenate([each.certified for each in proofs]).mean()),
-        "refuted": float(np.concatenate([each.refuted for each in proofs]).mean()),
-        "coverage": " ".join(dict.fromkeys(each.coverage for each in proofs)),
+        "mean_ratio": float(pooled.mean()),
+        "lower_bound": bound,
+        "pvalue": min(pvalue, 1.0),
+        "rejected": bound > threshold,
+    }
+
+
+def _pool_certificates(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    if reason := _reason([fold["certificate"] for fold in folds]):
+        return {"not_certified": reason}
+    if not (by_fold := [f["certificate"] for f in folds if not f["constant"]]):
+        return {"not_certified": _CONSTANT}
+    certified = [np.all([p.certified for p in proofs], axis=0) for proofs in by_fold]
+    refuted = [np.any([p.refuted for p in proofs], axis=0) for proofs in by_fold]
+    coverage = dict.fromkeys(p.coverage for proofs in by_fold for p in proofs)
+    return {
+        "certified": float(np.concatenate(certified).mean()),
+        "refuted": float(np.concatenate(refuted).mean()),
+        "coverage": " ".join(coverage),
     }

@@ -13,7 +13,7 @@ from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
-from .audits import AuditSettings, find_proxies
+from .audits import AuditSettings, find_proxies, remaining_auc
 from .data import (
     ComparisonData,
     check_clusters,
@@ -63,7 +63,7 @@ def compare_models(
     cv: Any = 5,
     groups: ArrayLike | None = None,
     confidence: float = 0.95,
-    max_flips: int = 5,
+    max_flips: int = 0,
     n_jobs: int | None = None,
     random_state: Any = 0,
     verbose: bool = True,
@@ -125,7 +125,9 @@ def compare_models(
         predictions are compared.
     min_ratio, max_gap : float, default=None
         Limits on the ratio and on the gap between groups. ``min_ratio=0.8`` is the
-        four-fifths rule. Each limit gets the verdict pass, fail or undecided.
+        four-fifths rule. Each limit gets the verdict pass, fail or undecided. A verdict
+        holds for every fold's model, and for one more that is fitted on all rows. A
+        model that gives everyone the same decision never passes.
     fair_metric : fair metric, default=None
         If it is given, the report has an audit and certificates for each model, and the
         proxies of its ``columns`` or of ``sensitive_columns``. If the metric is not
@@ -134,8 +136,9 @@ def compare_models(
         Keywords for :func:`audit_individual_fairness`, such as ``threshold``.
     certify : dict, default=None
         Keywords for :func:`certify_individual_fairness`. The defaults are ``eps=0.01``
-        and ``reach=1.5``. With ``changes``, as in ``{"changes": {"sex": "any"}}``, no
-        ``fair_metric`` is needed.
+        and ``reach=1.5``. Unless you set ``reach``, a certified row also keeps its
+        prediction under every change of the protected columns. With ``changes``, as in
+        ``{"changes": {"sex": "any"}}``, no ``fair_metric`` is needed.
     max_audited : int, default=1000
         The largest number of test rows to audit and certify. They are drawn at random.
     params : dict of str to dict, default=None
@@ -151,11 +154,11 @@ def compare_models(
         ``GroupKFold``. The intervals then treat the clusters, and not the rows, as
         independent. The protected groups go in ``sensitive_features`` instead.
     confidence : float, default=0.95
-        The level of the confidence intervals. They cover the sampling of the test rows,
-        but not the variation from one training set or seed to another.
-    max_flips : int, default=5
+        The level of the confidence intervals. They cover the sampling of the test rows.
+        Only those of ratios and gaps also cover how the fits differ from each other.
+    max_flips : int, default=0
         For each model, the number of rows to quote whose prediction changes in a
-        variant. With 0, the report quotes no row of your data.
+        variant. By default the report quotes no row of your data.
     n_jobs : int, default=None
         The number of fits to run in parallel, on joblib's active backend.
     random_state : int, RandomState or None, default=0
@@ -262,7 +265,8 @@ def _pool(
     counts = np.unique(data.y[tested], return_counts=True)[1]
     n_varied = 0
     if done and data.variants is not None:  # all models get the same variants
-        varied = np.concatenate([f.effects.varied for f in next(iter(done.values()))])
+        first = next(iter(done.values()))[: len(data.splits)]
+        varied = np.concatenate([fold.effects.varied for fold in first])
         n_varied = len(np.unique(rows[varied]))
     uses_label = data.groups is not None or pos_label is not None
     knows_label = limit.pos_label is not None or len(limit.classes) > 2
@@ -272,6 +276,7 @@ def _pool(
         errors=errors,
         warnings=warnings,
         proxies=proxies,
+        remaining_auc=remaining_auc(data),
         record=record,
         n_rows=len(data.y),
         n_tested=len(tested),

@@ -24,7 +24,7 @@ from ..._utils.intervals import cut_into_blocks
 from ..._utils.randomness import own_generator
 from ...metrics._variants import kind_of
 
-_MOST_GROUPS = 100
+MOST_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,6 +66,16 @@ class ComparisonData:
     def tests(self) -> list[np.ndarray]:
         """The positions of each split's test rows."""
         return [test for _, test in self.splits]
+
+    def training_rows(self, index: int) -> np.ndarray:
+        """Those of a split; after the last split, all rows."""
+        is_split = index < len(self.splits)
+        return self.splits[index][0] if is_split else np.arange(len(self.y))
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether there is a verdict to give."""
+        return any(limit.is_set for limit in self.limits)
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
@@ -230,10 +240,10 @@ def check_compared_groups(
             )
         return None
     groups = check_groups(sensitive_features, n_rows)
-    if len(groups.labels) > _MOST_GROUPS:
+    if len(groups.labels) > MOST_GROUPS:
         raise ValueError(
             f"sensitive_features has {len(groups.labels)} groups; the limit is "
-            f"{_MOST_GROUPS}. Merge groups, or put a continuous attribute into bins."
+            f"{MOST_GROUPS}. Merge groups, or put a continuous attribute into bins."
         )
     for name, attribute in groups.by_attribute().items():
         if has_limit and len(attribute.labels) < 2:

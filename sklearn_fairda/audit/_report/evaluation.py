@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -15,11 +16,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from ..._data.degenerate import degeneracy, is_constant
+from ..._data.verdict import can_pass
 from ..._utils.intervals import Estimate, PairedEstimate
 from ..._utils.warnings import warn
 from ...exceptions import DegenerateModelWarning
 from .audits import AuditSettings
 from .data import ComparisonData
+from .fits import Fits
 from .flips import variant_effects
 from .folds import FittedFold, fitted_parts, frozen_parts, predict_takes
 from .results import ModelNotes, Score, ScoreTable
@@ -37,13 +40,15 @@ from .scores import (
 class FoldResult:
     """All that is kept of one fit, or the ``error`` that stopped it.
 
-    ``y_pred`` and ``target_pred`` are its predictions for the test and the target
-    rows. ``effects``, ``scores`` and ``audits`` come from the modules of those jobs.
+    ``y_pred``, ``target_pred`` and ``training_pred`` are its predictions for the test,
+    the target and the training rows. ``effects``, ``scores`` and ``audits`` come from
+    the modules of those jobs.
     """
 
     seconds: float = 0.0
     y_pred: Any = None
     target_pred: Any = None
+    training_pred: Any = None
     effects: Any = None
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     audits: dict[str, Any] = field(default_factory=dict)
@@ -60,8 +65,8 @@ def evaluate_folds(
     n_jobs: int | None,
     verbose: bool,
 ) -> dict[str, list[FoldResult]]:
-    """Each model's result on each fold."""
-    jobs = list(product(estimators, range(len(data.splits))))
+    """Each model's result on each fold, and then on all rows if there is a limit."""
+    jobs = list(product(estimators, range(len(data.splits) + data.has_limit)))
     # The "multiprocessing" backend hands over its results only at the end.
     streams = get_active_backend()[0].supports_return_generator
     folds: dict[str, list[FoldResult]] = {name: [] for name in estimators}
@@ -92,16 +97,23 @@ def _evaluate_fold(
     with warnings.catch_warnings(record=True) as caught, nesting:
         try:
             fold = FittedFold.fit(estimator, params, data, index)
-            result = FoldResult(fold.seconds, fold.y_pred, notes=_traits(fold))
-            if data.variants is not None:
-                result.effects = variant_effects(fold)
-            if data.X_target is not None:
-                result.target_pred = fold.predict(data.X_target)
-            result.scores = score_fold(fold)
-            result.audits = auditing.examine(fold)
+            result = _test(fold, auditing) if index < len(data.splits) else FoldResult()
+            if data.has_limit:
+                result.training_pred = fold.predict_training_rows()
         except Exception as error:
             result = FoldResult(error=f"{type(error).__name__}: {error}")
     result.warnings = [f"{each.category.__name__}: {each.message}" for each in caught]
+    return result
+
+
+def _test(fold: FittedFold, auditing: AuditSettings) -> FoldResult:
+    result = FoldResult(fold.seconds, fold.y_pred, notes=_traits(fold))
+    if fold.data.variants is not None:
+        result.effects = variant_effects(fold)
+    if fold.data.X_target is not None:
+        result.target_pred = fold.predict(fold.data.X_target)
+    result.scores = score_fold(fold)
+    result.audits = auditing.examine(fold)
     return result
 
 
@@ -120,13 +132,14 @@ def _traits(fold: FittedFold) -> ModelNotes:
 
 
 def take_notes(
-    folds: Sequence[FoldResult], data: ComparisonData, auditing: AuditSettings
+    fits: Sequence[FoldResult], data: ComparisonData, auditing: AuditSettings
 ) -> ModelNotes:
-    """What the folds show of a model, besides its scores."""
+    """What the fits show of a model, besides its scores."""
+    folds = fits[: len(data.splits)]
     notes = replace(
         folds[0].notes,
         by_group=any(fold.notes.by_group for fold in folds),
-        degenerate=_degeneracy(folds, data),
+        degenerate=_degeneracy(folds, data) or _constant_decisions(fits, data),
         audit=auditing.pool([fold.audits for fold in folds]),
     )
     if data.variants is not None:
@@ -156,6 +169,33 @@ def _degeneracy(folds: Sequence[FoldResult], data: ComparisonData) -> str | None
     return f"gives all test rows the same prediction {where}" if n_constant else None
 
 
+def _constant_decisions(fits: Sequence[FoldResult], data: ComparisonData) -> str | None:
+    """A phrase for what else keeps a model from passing, as ``can_pass`` judges it."""
+    if not data.has_limit:
+        return None
+    limit, (pooled, each) = data.limits[0], _predictions(fits, data)
+    decided = [(pooled.y_true, pooled.y_pred), *each.on_training_rows]
+    if all(can_pass(limit, "gap", *pair) for pair in decided):
+        return None
+    return "gives all or nearly all rows the same decision in at least one fit"
+
+
+def _predictions(
+    fits: Sequence[FoldResult], data: ComparisonData
+) -> tuple[Predictions, Fits]:
+    """A model's predictions for the test rows of all folds, and those of each fit."""
+    folds = list(zip(data.splits, fits, strict=False))
+    of = partial(
+        Predictions.of, data.y, confidence=data.confidence, clusters=data.clusters
+    )
+    pooled = of(data.tests, [fold.y_pred for _, fold in folds])
+    tested = [of([test], [fold.y_pred]) for (_, test), fold in folds]
+    if not data.has_limit:
+        return pooled, Fits(tested, data.y)
+    trained = [(train, fold.training_pred) for (train, _), fold in folds]
+    return pooled, Fits(tested, data.y, trained, fits[-1].training_pred)
+
+
 def report_problems(
     folds: Mapping[str, Sequence[FoldResult]], models: Mapping[str, ModelNotes]
 ) -> tuple[dict[str, str], dict[str, list[str]]]:
@@ -183,14 +223,13 @@ def score_table(
 ) -> ScoreTable:
     """All scores of the models, and their differences from the ``baseline``."""
     scores, overall = [], {}
-    for name, own in folds.items():
-        y_pred = [fold.y_pred for fold in own]
-        tested = Predictions.of(
-            data.y, data.tests, y_pred, data.confidence, data.clusters
+    for name, results in folds.items():
+        own, (tested, fits) = results[: len(data.splits)], _predictions(results, data)
+        by_group = ScoreTable(
+            []
+            if data.groups is None
+            else group_scores(name, tested, data.groups, data.limits, fits)
         )
-        by_group = ScoreTable([])
-        if data.groups is not None:
-            by_group = ScoreTable(group_scores(name, tested, data.groups, data.limits))
         overall[name] = _overall(own, tested, by_group, data)
         for metric, scorer in data.scorers.items():
             replicates = [fold.scores[metric] for fold in own]

@@ -46,7 +46,10 @@ class FittedFold:
     def fit(
         cls, estimator: Any, params: Mapping[str, Any], data: ComparisonData, index: int
     ) -> Self:
-        """Fit a clone with these keywords, and with the groups if it needs them."""
+        """Fit a clone with these keywords, and with the groups if it needs them.
+
+        The ``index`` after the last split's stands for all rows.
+        """
         kind = "regressor" if data.classes is None else "classifier"
         if kind_of(estimator) not in (kind, None):
             raise ValueError(
@@ -67,7 +70,7 @@ class FittedFold:
                 estimator,
                 data.X,
                 data.y,
-                cv=[data.splits[index]],
+                cv=[(data.training_rows(index), data.tests[0])],
                 params=keywords,
                 scoring=_no_score,
                 return_estimator=True,
@@ -99,6 +102,11 @@ class FittedFold:
     def y_pred(self) -> np.ndarray:
         """The predictions for the test rows."""
         return self.predict(self.X_test, self.test)
+
+    def predict_training_rows(self) -> np.ndarray:
+        """The predictions for the rows that the model was fitted on."""
+        rows = self.data.training_rows(self.index)
+        return self.predict(take_rows(self.data.X, rows), rows)
 
     def predict(self, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
         """As ``call`` for ``predict``, whose output is checked."""

@@ -23,6 +23,15 @@ _HEADLINES = (
     "target_accuracy",
     "target_r2",
 )
+_ACROSS = (
+    "consistency",
+    "worst_group_accuracy",
+    "target_accuracy",
+    "target_r2",
+    "group_gap",
+    "accuracy",
+    "mean_absolute_error",
+)
 _COMPARED = {
     "demographic_parity": "selection rate",
     "equal_opportunity": "true positive rate",
@@ -129,6 +138,22 @@ def headlines(results: Results) -> list[str]:
     return [metric for metric in (*_HEADLINES, of_groups) if results.has_own(metric)]
 
 
+def trade_offs(results: Results) -> list[tuple[str, str]]:
+    """The pairs of metrics that the page plots; ``plot`` draws the first."""
+    across = next(metric for metric in _ACROSS if results.has_own(metric))
+    usual = across, "r2" if results.classes is None else "balanced_accuracy"
+    if not results.has_own("group_ratio"):
+        return [usual]
+    has_auc = [not np.isnan(s.value) for s in results.overall.where(metric="roc_auc")]
+    if not any(has_auc):
+        return [usual]
+    # The search for a less discriminatory alternative.
+    search = "group_ratio", "roc_auc"
+    if across == "consistency":
+        return [search, usual] if results.verdicts else [usual, search]
+    return [search] if all(has_auc) else [search, ("group_ratio", usual[1])]
+
+
 def favourable_outcome(results: Results) -> str:
     """The sentence that names the favourable label, if there is one."""
     if results.crossed and results.classes and not results.positives:
@@ -158,15 +183,25 @@ def findings(results: Results) -> Iterator[str]:
         if len(named) > 3:
             named[3:] = [f"{len(named) - 3} more"]
         yield f"The protected columns have proxies: {_listed(named)}."
+    if aucs := [
+        f"“{column}” with an AUC of {auc:.2f}"
+        for column, auc in results.remaining_auc.items()
+        if not np.isnan(auc)
+    ]:
+        yield (
+            f"The columns that the variants leave unchanged predict {_listed(aucs)}, "
+            "where 0.5 would mean that they reveal nothing. Consistency does not show "
+            "whether a model tells the groups apart by those columns."
+        )
 
 
 def _on_limits(results: Results, name: str) -> str | None:
     if (verdict := results.verdicts.get(name)) is None:
         return None
     if verdict == "pass":
-        if results.models[name].degenerate:
-            return "meets every stated limit, but is nearly or wholly constant."
         return "meets every stated limit."
+    if verdict == "undecided" and results.models[name].degenerate:
+        return "does not pass the limits, because it is nearly or wholly constant."
     attributes = results.scores.where(model=name, verdict=verdict).distinct("attribute")
     where = _listed(f"for {attribute}" for attribute in attributes)
     if verdict == "fail":
@@ -181,7 +216,10 @@ def _on_audit(audit: dict[str, Any]) -> str | None:
     if not audit.get("rejected"):
         return None
     if "free_rejected" in audit:
-        return f"is rejected by the audit, but not {protected}."
+        return (
+            f"is not rejected by the audit {protected}. Its loss does rise under small "
+            "changes of other kinds, as that of any model with sharp steps does."
+        )
     return "is rejected by the audit."
 
 
@@ -209,12 +247,19 @@ def cautions(results: Results) -> Iterator[str]:
     for name, error in results.errors.items():
         is_baseline = name == results.baseline and results.models
         role = ", the baseline for the differences," if is_baseline else ""
-        yield f"“{name}”{role} failed, and has no results. {error}"
+        where = "" if ":" in error else ", whose text was raised as a warning."
+        yield f"“{name}”{role} failed, and has no results. {error}{where}"
     for name, notes in results.models.items():
         for caution in _on_model(notes, "consistency" in results.metrics):
             yield f"“{name}” {caution}"
         if _other_warnings(results, name):
             yield f"“{name}” raised warnings. Read them before you trust it."
+        if results.scores.where(model=name, is_of_refit=True):
+            yield (
+                f"“{name}” favours different groups when it is fitted on different "
+                "rows. The groups' rates average over those fits, which hides that. "
+                "The ratio and the gap are those of the fit on all rows."
+            )
     if results.clusters_leak:
         yield (
             "Some splits have rows of the same cluster (the argument groups) in both "
@@ -263,8 +308,10 @@ def _on_model(notes: ModelNotes, has_variants: bool) -> Iterator[str]:
 
 def _other_warnings(results: Results, name: str) -> list[str]:
     """A model's warnings, except the one that already has its own caution."""
-    own = f"DegenerateModelWarning: {name!r} "
-    return [each for each in results.warnings.get(name, ()) if not each.startswith(own)]
+    raised = results.warnings.get(name, [])
+    if name in results.models and results.models[name].degenerate:
+        return [each for each in raised if not each.startswith("DegenerateModel")]
+    return raised
 
 
 def _listed(items: Iterable[Any], joint: str = "and") -> str:
@@ -283,7 +330,7 @@ def render_page(results: Results, plot: Callable, title: str, standalone: bool) 
         findings=findings(results),
         cautions=cautions(results),
         warnings={name: _other_warnings(results, name) for name in results.warnings},
-        draw=partial(_picture, plot),
+        draw=lambda: [_picture(partial(plot, *pair)) for pair in trade_offs(results)],
         format_of=partial(format_of, results),
         own_format=partial(_own_format, results),
         compared=_COMPARED,

@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -17,6 +17,7 @@ from scipy import sparse
 from ..._data.groups import is_missing
 from ..._data.rows import as_array, column_names, is_frame
 from ..._data.variants import is_generator
+from .._models.checks import is_known_class
 from .data import ComparisonData
 from .folds import parts_of
 
@@ -28,6 +29,7 @@ _ENGINES = {
     "text": ("torch", "sentence-transformers"),
 }
 _MOST_ITEMS = 12
+_PLAIN = (type(None), range, slice, set, frozenset, np.dtype)
 
 
 def make_record(
@@ -107,15 +109,18 @@ def describe(value: Any) -> str:
         return f"{type(value).__name__}({', '.join(changed)})"
     if getattr(value, "shape", ()):
         return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
+    if isinstance(value, Collection) and not isinstance(value, str | np.ndarray):
+        if len(value) > _MOST_ITEMS and next(parts_of(value), None) is None:
+            return f"<{len(value)} items>"
     if isinstance(value, Mapping):
         pairs = (f"{key!r}: {describe(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
-        if len(value) > _MOST_ITEMS and next(parts_of(value), None) is None:
-            return f"<{len(value)} items>"
         items = ", ".join(map(describe, value))
         return f"[{items}]" if isinstance(value, list) else f"({items})"
-    if type(value).__repr__ is object.__repr__ or " at 0x" in (text := repr(value)):
+    # The repr of any other object may quote the data that it holds.
+    is_plain = np.isscalar(value) or isinstance(value, _PLAIN) or is_known_class(value)
+    if not is_plain or " at 0x" in (text := repr(value)):
         return f"<{getattr(value, '__name__', type(value).__name__)}>"
     return text if len(text) <= 200 else f"{text[:200]}…"
 

@@ -9,23 +9,21 @@ from typing import Any
 import numpy as np
 
 from ..._utils.extras import import_extra
-from ..._utils.params import check_choice
+from ..._utils.params import check_choice, check_flag
 from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
 from ...plotting._canvas import printable
-from .page import cautions, favourable_outcome, findings, format_of, render_page
+from .page import (
+    cautions,
+    favourable_outcome,
+    findings,
+    format_of,
+    render_page,
+    trade_offs,
+)
 from .results import Flip, Results, ScoreTable
 
 _ESTIMATE = ("value", "low", "high")
-_ACROSS = (
-    "consistency",
-    "worst_group_accuracy",
-    "target_accuracy",
-    "target_r2",
-    "group_gap",
-    "accuracy",
-    "mean_absolute_error",
-)
 
 
 class ComparisonReport(Versioned):
@@ -40,12 +38,12 @@ class ComparisonReport(Versioned):
 
     @property
     def errors(self) -> dict[str, str]:
-        """For each model that failed, its first error."""
+        """For each model that failed, its first error; a pickle keeps only its type."""
         return self._results.errors
 
     @property
     def warnings(self) -> dict[str, list[str]]:
-        """For each model that raised warnings, the distinct ones."""
+        """Each model's distinct warnings, if any; a pickle keeps only their types."""
         return self._results.warnings
 
     @property
@@ -133,6 +131,11 @@ class ComparisonReport(Versioned):
         return self._results.proxies
 
     @property
+    def remaining_auc(self) -> dict[Any, float]:
+        """With variants from a ``ProxySwap``, its ``remaining_auc_``; else empty."""
+        return self._results.remaining_auc
+
+    @property
     def record(self) -> dict[str, Any]:
         """The run's time, versions, settings, models, seeds and data fingerprints."""
         return self._results.record
@@ -163,14 +166,13 @@ class ComparisonReport(Versioned):
 
         Parameters
         ----------
-        x : str, default=None
-            The column of :meth:`to_frame` for the horizontal axis. ``None`` takes the
-            first of these that was measured: consistency, worst-group accuracy, the
-            target's accuracy or R², the gap between groups, accuracy, and the mean
-            absolute error.
-        y : str, default=None
-            The column for the vertical axis. ``None`` means balanced accuracy for
-            classifiers, and R² for regressors.
+        x, y : str, default=None
+            The columns of :meth:`to_frame` for the two axes. By default, classifiers
+            with groups are drawn by their ratio between groups and their AUC, unless
+            there are variants and no limit. Otherwise ``x`` is the first of these that
+            was measured: consistency, worst-group accuracy, the target's accuracy or
+            R², the gap between groups, accuracy, and the mean absolute error. ``y`` is
+            then balanced accuracy, or R² for regressors.
         ax : matplotlib Axes, default=None
             The axes to draw on. ``None`` creates a new figure.
 
@@ -185,10 +187,10 @@ class ComparisonReport(Versioned):
                 "Every model failed, so there is nothing to plot. The errors are: "
                 f"{self.errors}"
             )
-        if x is None:
-            x = next(metric for metric in _ACROSS if results.has_own(metric))
-        if y is None:
+        first_x, first_y = trade_offs(results)[0]
+        if y is None and x not in (None, first_x):
             y = "r2" if results.classes is None else "balanced_accuracy"
+        x, y = first_x if x is None else x, first_y if y is None else y
         check_choice("x", x, results.metrics)
         check_choice("y", y, results.metrics)
         across, up = (
@@ -204,6 +206,13 @@ class ComparisonReport(Versioned):
             y_name=formats[1].title,
             x_error=np.abs(across[1:] - across[0]),
             y_error=np.abs(up[1:] - up[0]),
+            limits=[
+                (each.title, limit)
+                for metric, each in zip((x, y), formats, strict=True)
+                for limit in results.scores.where(
+                    kind="disparity", metric=metric.removeprefix("group_")
+                ).distinct("limit")
+            ],
             lower_is_better=[each.title for each in formats if each.lower_is_better],
         ).plot(ax)
         from matplotlib.ticker import PercentFormatter
@@ -219,10 +228,12 @@ class ComparisonReport(Versioned):
         path: str | PathLike[str] | None = None,
         *,
         title: str = "Model comparison",
+        quote_messages: bool = False,
     ) -> str:
         """Make the report into one HTML page, which runs no script and loads nothing.
 
-        The page quotes up to ``max_flips`` rows of your data for each model.
+        It quotes no row and no cell of your data, unless you set ``max_flips`` or
+        ``quote_messages``.
 
         Parameters
         ----------
@@ -230,25 +241,30 @@ class ComparisonReport(Versioned):
             The file to write, in UTF-8. With ``None``, no file is written.
         title : str, default="Model comparison"
             The heading of the page.
+        quote_messages : bool, default=False
+            Whether to show the texts of errors and warnings, and not only their types.
+            An encoder's error, for example, lists the values that it rejects.
 
         Returns
         -------
         str
             The HTML of the page.
         """
-        page = render_page(self._results, self.plot, title, standalone=True)
+        check_flag("quote_messages", quote_messages)
+        results = self._results if quote_messages else self._results.without_messages()
+        page = render_page(results, self.plot, title, standalone=True)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
     def _repr_html_(self) -> str:
-        title = "Model comparison"
-        return render_page(self._results, self.plot, title, standalone=False)
+        results = self._results.without_messages()
+        return render_page(results, self.plot, "Model comparison", standalone=False)
 
     def __repr__(self) -> str:
-        results, table = self._results, self.to_frame().round(3).T.to_string()
+        results = self._results.without_messages()
         lines = [
-            table,
+            self.to_frame().round(3).T.to_string(),
             favourable_outcome(results),
             *findings(results),
             *cautions(results),

@@ -1,7 +1,7 @@
 """What a report stores: one long table of scores, and what is needed to read it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +24,8 @@ class Score(Versioned):
         between the groups of an ``attribute``; with a ``limit`` it has a ``verdict``.
     metric : str
         What was measured, such as ``"accuracy"``, ``"selection_rate"`` or ``"gap"``.
+    is_of_refit : bool
+        Whether a disparity is that of the fit on all rows, since the folds' cancel.
     """
 
     kind: Literal["overall", "difference", "time", "rate", "disparity"]
@@ -39,6 +41,7 @@ class Score(Versioned):
     group: Any = None
     n_rows: int | None = None
     constraint: str | None = None
+    is_of_refit: bool = False
 
     @property
     def excludes_zero(self) -> bool:
@@ -131,6 +134,10 @@ class Results(Versioned):
     ----------
     models : dict of str to ModelNotes
         The models that did not fail.
+    errors, warnings : dict
+        Each is ``"Type: text"``. A text may quote cells, so only the type is stored.
+    remaining_auc : dict
+        That of the ``ProxySwap`` that made the variants, if one did.
     n_varied, n_clusters, n_tested_classes : int
         Among the tested rows: those with variants, the clusters and the classes.
     majority : float
@@ -148,6 +155,7 @@ class Results(Versioned):
     errors: dict[str, str]
     warnings: dict[str, list[str]]
     proxies: dict[Any, float] | None
+    remaining_auc: dict[Any, float] = field(default_factory=dict)
     record: dict[str, Any]
     n_rows: int
     n_tested: int
@@ -165,6 +173,22 @@ class Results(Versioned):
     custom: list[str]
     baseline: str | None
     confidence: float
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | self._types_of_messages()
+
+    def without_messages(self) -> "Results":
+        """The results with only the type of each error and warning."""
+        return replace(self, **self._types_of_messages())
+
+    def _types_of_messages(self) -> dict[str, Any]:
+        return {
+            "errors": {name: e.partition(":")[0] for name, e in self.errors.items()},
+            "warnings": {
+                name: list(dict.fromkeys(each.partition(":")[0] for each in raised))
+                for name, raised in self.warnings.items()
+            },
+        }
 
     @property
     def pos_label(self) -> Any:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
-from ..._data.verdict import disparities
+from ..._data.verdict import Disparity, can_pass, disparities, of_all_fits
 from ..._utils.intervals import (
     Estimate,
     Means,
@@ -20,6 +20,9 @@ from ..._utils.intervals import (
     mean_of_least,
 )
 from .results import Score
+
+if TYPE_CHECKING:
+    from .fits import Fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,11 @@ class Predictions:
             confidence=self.confidence,
         )
 
+    def rates(self, limit: GroupLimit, groups: Groups) -> list[Means]:
+        """The rates that ``limit`` compares between the ``groups``."""
+        compared = limit.compared(self.y_true, self.y_pred)
+        return [self.means(*rate, groups) for rate in compared]
+
     def share(self, events: np.ndarray, among: Any = True) -> PairedEstimate:
         """The share of ``events`` ``among`` some rows."""
         found = self.means(events, among)
@@ -139,9 +147,16 @@ def regression_errors(predictions: Predictions) -> dict[str, PairedEstimate]:
 
 
 def group_scores(
-    model: str, predictions: Predictions, groups: Groups, limits: Sequence[GroupLimit]
+    model: str,
+    predictions: Predictions,
+    groups: Groups,
+    limits: Sequence[GroupLimit],
+    fits: "Fits | None" = None,
 ) -> Iterator[Score]:
-    """The rates and the disparities of each attribute, and then of all crossed."""
+    """The rates and the disparities of each attribute, and then of all crossed.
+
+    If ``predictions`` come from several ``fits``, the disparities hold for each.
+    """
     attributes, confidence = groups.by_attribute(), predictions.confidence
     for name, attribute in attributes.items():
         rates = {
@@ -154,12 +169,29 @@ def group_scores(
             where = {"attribute": name, "group": group, "n_rows": n_rows}
             yield Score("rate", model, metric, *estimates[metric][code], **where)
     for limit, (name, attribute) in product(limits, attributes.items()):
-        compared = limit.compared(predictions.y_true, predictions.y_pred)
-        means = [predictions.means(*rate, attribute) for rate in compared]
         where = {"attribute": name, "constraint": limit.constraint}
-        for found in disparities(limit, means, confidence):
+        for found, moved in _disparities(limit, predictions, attribute, fits):
             if found.measure == "gap" or limit.has_ratio:
-                yield Score("disparity", model, *found, **where)
+                yield Score("disparity", model, *found, **where, is_of_refit=moved)
+
+
+def _disparities(
+    limit: GroupLimit, predictions: Predictions, groups: Groups, fits: "Fits | None"
+) -> Iterator[tuple[Disparity, bool]]:
+    """Each disparity, and whether its value is no longer that of the pooled rates."""
+    rates, confidence = predictions.rates(limit, groups), predictions.confidence
+    decided, by_fit = [(predictions.y_true, predictions.y_pred)], []
+    if fits is not None:
+        decided += fits.on_training_rows
+        for own in fits.rates(limit, groups, rates):
+            by_fit.append(disparities(limit, own, confidence))
+    for k, pooled in enumerate(disparities(limit, rates, confidence)):
+        found = of_all_fits(pooled, [own[k] for own in by_fit])
+        if found.verdict == "pass" and not all(
+            can_pass(limit, found.measure, *pair) for pair in decided
+        ):
+            found = found._replace(verdict="undecided")
+        yield found, abs(found.value - pooled.value) > 0
 
 
 def _shown_rates(

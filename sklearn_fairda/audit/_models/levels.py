@@ -1,0 +1,126 @@
+"""The levels of each column that a model knows, also behind wrappers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Self
+
+from sklearn.preprocessing import FunctionTransformer
+
+from ..._data.rows import column_names, find_columns
+from ..._data.table import Categories, TableView
+from ..._utils.models import is_fitted, steps_of
+from .checks import is_known_class
+from .lineage import ENCODERS, SPLITTERS, Lineage, Origin, merge
+
+
+@dataclass
+class KnownLevels(Lineage):
+    """A lineage that goes on into the last step, and into all that a step holds.
+
+    Attributes
+    ----------
+    hidden : dict of int to str
+        The columns that an encoder may read in another form, and that encoder.
+    opaque : dict of int to str
+        The columns that reach code which may know any strings, and its step.
+    """
+
+    hidden: dict[int, str] = field(default_factory=dict)
+    opaque: dict[int, str] = field(default_factory=dict)
+    names: list[Any] | None = None
+    seen: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, steps: Sequence[Any], table: Any) -> Self:
+        """Follow the columns of ``table`` through all ``steps`` of a fitted model."""
+        return cls.through(steps, table, names=column_names(table))
+
+    def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
+        name = type(step).__name__
+        if type(step) in ENCODERS:
+            changed = merge([origin for origin in origins if not origin.is_intact])
+            self.hidden |= dict.fromkeys(changed[0].columns, name)
+        elif type(step) not in SPLITTERS and id(step) not in self.seen:
+            self.seen.add(id(step))
+            if _may_read_strings(step):
+                self.opaque |= dict.fromkeys(merge(origins)[0].columns, name)
+            if getattr(step, "by_group_", False):
+                self._add_groups(step, origins)
+            for part in _fitted_parts(step, {id(step)}):
+                self._enter(part, step, origins)
+        return super()._step(step, origins)
+
+    def _enter(self, part: Any, owner: Any, origins: list[Origin]) -> None:
+        """Follow the columns from the input of ``owner`` into a ``part`` of it."""
+        if isinstance(part, TableView):
+            inputs = self._inputs(part.names, len(part.columns), owner, origins)
+            for column, origin in zip(part.columns, inputs, strict=True):
+                if isinstance(column, Categories):
+                    self._add(origin, column.levels, owner)
+            return
+        steps = steps_of(part)
+        names = getattr(steps[0], "feature_names_in_", None)
+        width = getattr(steps[0], "n_features_in_", len(origins))
+        self._follow(steps, self._inputs(names, width, owner, origins))
+
+    def _inputs(
+        self, names: Any, width: int, owner: Any, origins: list[Origin]
+    ) -> list[Origin]:
+        """The origins of a part's columns: by name, by position, or else any of all."""
+        intact = {
+            self.names[column]: origin
+            for origin in origins
+            for column in origin.columns
+            if origin.is_intact and self.names
+        }
+        if names is not None and all(name in intact for name in names):
+            return [intact[name] for name in names]
+        # Bagging draws its members' columns, and an unknown wrapper may do anything.
+        in_order = is_known_class(owner) and not hasattr(owner, "estimators_features_")
+        return origins if in_order and width == len(origins) else merge(origins) * width
+
+    def _add_groups(self, rule: Any, origins: list[Origin]) -> None:
+        """A rule with a threshold for each group knows the levels of those columns."""
+        if rule.sensitive_columns is None:
+            return
+        names = getattr(rule, "feature_names_in_", None)
+        columns = find_columns(rule.sensitive_columns, names, len(origins), "estimator")
+        for k, column in enumerate(columns):
+            levels = [g[k] if len(columns) > 1 else g for g in rule.groups_]
+            self._add(origins[column], levels, rule)
+
+    def _add(self, origin: Origin, levels: list[Any], owner: Any) -> None:
+        for column in origin.columns:
+            if origin.is_intact:
+                self.levels.setdefault(column, []).extend(levels)
+            else:
+                self.hidden[column] = type(owner).__name__
+
+
+def _may_read_strings(step: Any) -> bool:
+    return (
+        not is_known_class(step)
+        or (isinstance(step, FunctionTransformer) and step.func is not None)
+        or type(step).__module__.startswith("sklearn.feature_extraction")
+    )
+
+
+def _fitted_parts(thing: Any, seen: set[int]) -> Iterator[Any]:
+    """The outermost fitted estimators and views that ``thing`` holds, by any name."""
+    if isinstance(thing, Mapping | list | tuple):
+        items = thing.values() if isinstance(thing, Mapping) else thing
+    elif isinstance(thing, type | ModuleType) or hasattr(thing, "shape"):
+        return
+    else:
+        items = getattr(thing, "__dict__", {}).values()
+    for item in items:
+        if id(item) in seen or isinstance(item, str | int | float | type):
+            continue
+        seen.add(id(item))
+        if isinstance(item, TableView):
+            yield item
+        elif not hasattr(item, "get_params"):
+            yield from _fitted_parts(item, seen)
+        elif all(not is_known_class(s) or is_fitted(s) for s in steps_of(item)):
+            yield item
