@@ -19,6 +19,7 @@ TOPICS = (
     "machines",
     "evidence",
     "report",
+    "error_rates",
     "fine_tuning",
     "gpu",
 )

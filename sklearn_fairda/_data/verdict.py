@@ -31,6 +31,10 @@ class Disparity(NamedTuple):
     limit: float | None
     verdict: str | None
 
+    def without_pass(self) -> "Disparity":
+        """The same, but undecided if it passed."""
+        return self._replace(verdict="undecided") if self.verdict == "pass" else self
+
 
 def p_within(limit: GroupLimit, rates: Sequence[Means]) -> float:
     """A p-value that is small if all of the population's ``rates`` meet ``limit``."""
@@ -113,9 +117,9 @@ def can_pass(
     if (decisions == decisions[0]).all():
         return False
     # A ratio of rare selections can be anything, however few they are.
-    if measure == "ratio" and is_known and limit.constraint not in _OF_ERRORS:
-        if decisions.mean() < 0.5:
-            return True
+    of_selections = is_known and limit.constraint not in _OF_ERRORS
+    if measure == "ratio" and of_selections and decisions.mean() < 0.5:
+        return True
     outcomes = y_true == limit.pos_label if is_known else y_true
     return degeneracy(outcomes, decisions, regression=not limit.classes) is None
 

@@ -36,6 +36,7 @@ def _into_one_table(state: State) -> None:
     classes = facts["classes"] or []
     positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
     has_groups = any(old.group_rates for old in models.values())
+    texts = {key: state.pop(key) for key in ("errors", "warnings")}
     state["_results"] = _today("Results")(
         scores=_today("ScoreTable")(
             score
@@ -43,8 +44,12 @@ def _into_one_table(state: State) -> None:
             for score in _scores(name, old, facts.get("baseline"))
         ),
         models={name: _notes(name, old, facts) for name, old in models.items()},
-        errors=state.pop("errors"),
-        warnings=state.pop("warnings"),
+        errors={name: _type_of(text) for name, text in texts["errors"].items()},
+        warnings={
+            name: list(dict.fromkeys(map(_type_of, raised)))
+            for name, raised in texts["warnings"].items()
+        },
+        full_texts=texts,
         proxies=facts.get("proxies"),
         record=facts.get("record", {}),
         n_rows=facts["n_rows"],
@@ -65,6 +70,10 @@ def _into_one_table(state: State) -> None:
         baseline=facts.get("baseline"),
         confidence=facts["confidence"],
     )
+
+
+def _type_of(message: str) -> str:
+    return message.partition(":")[0]
 
 
 def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]:

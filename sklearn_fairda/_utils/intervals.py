@@ -18,6 +18,7 @@ from scipy.special import betainc, betaincinv, stdtr
 
 _MOST_BLOCKS = 50
 _DRAWS = 10_000
+_ENOUGH_FOR_NORMAL = 30
 _GRID_POINTS, _GRID_TAIL = 400, 1e-9
 # A beta distribution with a parameter of nearly 0 is a point mass at that end.
 _NEARLY_ZERO = 1e-12
@@ -42,6 +43,24 @@ def around(value: Any, low: Any, high: Any) -> Estimate:
     return Estimate(float(value), float(low), float(high))
 
 
+def _unskewed(t: Any, skew: Any) -> Any:
+    """Hall's (1992) cubic, which makes Student's ``t`` of a skewed mean symmetric."""
+    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+
+
+def _margins(quantile: Any, skew: Any) -> tuple[Any, Any]:
+    """How many standard errors an interval reaches down and up.
+
+    A sample that lacks a long tail's values has both too small a mean and too small an
+    error. That side is widened by inverting ``_unskewed``. A sample's own skew is too
+    noisy to justify narrowing the other side.
+    """
+    size = np.maximum(np.abs(skew), 1e-6)
+    longer = 3 * (1 - np.cbrt(1 - size * (quantile + size / 6))) / size
+    longer = np.maximum(longer, quantile)
+    return np.where(skew < 0, longer, quantile), np.where(skew > 0, longer, quantile)
+
+
 @dataclass(frozen=True, eq=False)
 class Means:
     """A mean in each group; it is NaN in a group without rows.
@@ -54,12 +73,15 @@ class Means:
         The number of independent rows that each mean is worth.
     errors : ndarray of shape (n_groups,) or None
         The standard errors of quantities; ``None`` for shares.
+    skews : ndarray of shape (n_groups,) or float
+        The skewness of each quantity's mean.
     """
 
     values: np.ndarray
     sizes: np.ndarray
     effective: np.ndarray
     errors: np.ndarray | None = None
+    skews: Any = 0.0
 
     @classmethod
     def of_counts(cls, counts: np.ndarray, sizes: np.ndarray) -> Self:
@@ -95,8 +117,10 @@ class Means:
         with np.errstate(divide="ignore", invalid="ignore"):
             variances = squares / sizes**2 * n_units / (n_units - 1)
             worth = np.minimum(means * (1 - means) / variances, sizes)
+            cubes = np.bincount(cells % n_groups, residuals**3, n_groups)
+            skews = np.where(squares > 0, cubes / squares**1.5, 0)
         if values.dtype != bool:
-            return cls(means, sizes, n_units, np.sqrt(variances))
+            return cls(means, sizes, n_units, np.sqrt(variances), skews)
         # Korn and Graubard's effective size, which shrinks if the clusters are few.
         tail = (1 - confidence) / 2
         worth *= (stats.norm.isf(tail) / stats.t.isf(tail, n_units - 1)) ** 2
@@ -112,9 +136,11 @@ class Means:
     def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds, each wrong with probability ``tail``."""
         if self.errors is not None:
-            margin = stats.t.isf(tail, self.effective - 1) * self.errors
-            margin = np.where(self.effective > 1, margin, np.inf)
-            return self.values - margin, self.values + margin
+            down, up = (
+                np.where(self.effective > 1, steps * self.errors, np.inf)
+                for steps in _margins(stats.t.isf(tail, self.effective - 1), self.skews)
+            )
+            return self.values - down, self.values + up
         hits, misses = self.values * self.effective, (1 - self.values) * self.effective
         low = stats.beta.ppf(tail, hits + 0.5, misses + 0.5)
         high = stats.beta.isf(tail, hits + 0.5, misses + 0.5)
@@ -135,10 +161,10 @@ class Means:
     def p_values(self, slope: float, slack: float) -> np.ndarray:
         """Test ``mean[b] < slope * mean[a] - slack`` for each ordered pair of groups.
 
-        Quantities get Welch's test. For shares, the exact (Clopper–Pearson) upper
-        limits of a are melded with the lower limits of b, as in Fay, Proschan and
-        Brittain (2015). Adding their margins in quadrature would be simpler, but errs
-        up to 1.7 times too often when one group is much smaller than the other.
+        Quantities get Welch's test, with an allowance for skew. For shares, the exact
+        (Clopper–Pearson) upper limits of a are melded with the lower limits of b, as in
+        Fay, Proschan and Brittain (2015). Adding their margins in quadrature would be
+        simpler, but errs up to 1.7 times too often when one group is much smaller.
         """
         if self.errors is None:
             hits, grid, upper_mass = self._upper_limits
@@ -168,7 +194,10 @@ class Means:
         with np.errstate(divide="ignore", invalid="ignore"):
             spread = of_a**2 / freedom[:, np.newaxis] + of_b**2 / freedom
             variance = of_a + of_b
-            by_pair = stdtr(variance**2 / spread, shortfall / np.sqrt(variance))
+            cubes = self.skews * errors**3
+            skew = (slope**3 * cubes[:, np.newaxis] - cubes) / variance**1.5
+            t = shortfall / np.sqrt(variance)
+            by_pair = stdtr(variance**2 / spread, np.maximum(t, _unskewed(t, skew)))
         # Constant values leave no doubt, and fewer than two rows show nothing.
         return np.where(variance == 0, shortfall > 0, np.nan_to_num(by_pair, nan=1))
 
@@ -191,16 +220,21 @@ def mean_of_least(shares: Sequence[Means], confidence: float) -> Estimate:
     return around(np.mean([np.nanmin(share.values) for share in shares]), low, high)
 
 
+def _law_of_mean(n_values: int) -> Any:
+    """The normal law, as in the audit's paper, unless that would need more values."""
+    return stats.norm() if n_values >= _ENOUGH_FOR_NORMAL else stats.t(n_values - 1)
+
+
 def mean_lower_bound(values: np.ndarray, confidence: float) -> float:
-    """Student's one-sided bound on the mean of independent ``values``."""
-    margin = stats.t.ppf(confidence, len(values) - 1) * stats.sem(values)
+    """The one-sided bound on the mean of independent ``values``."""
+    margin = _law_of_mean(len(values)).ppf(confidence) * stats.sem(values)
     return float(values.mean() - margin)
 
 
 def mean_p_value(values: np.ndarray, most: float) -> float:
     """The p-value, by the same test, of a mean that is at ``most`` this."""
     excess, error = values.mean() - most, stats.sem(values)
-    return float(stats.t.sf(excess / error, len(values) - 1) if error else excess <= 0)
+    return float(_law_of_mean(len(values)).sf(excess / error) if error else excess <= 0)
 
 
 def cut_into_blocks(units: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -230,9 +264,12 @@ def deviations(replicates: np.ndarray) -> np.ndarray:
 
 def jackknife(replicates: np.ndarray, confidence: float, floor: float = 0) -> Estimate:
     """A figure with Student's interval; ``floor`` is added to its variance."""
-    error = np.sqrt(np.square(deviations(replicates)).sum() + floor)
-    margin = stats.t.isf((1 - confidence) / 2, len(replicates) - 2) * error
-    return around(replicates[0], replicates[0] - margin, replicates[0] + margin)
+    terms = -deviations(replicates)  # a block that raises the figure is positive
+    error = np.sqrt(np.square(terms).sum() + floor)
+    skew = np.sum((terms / error) ** 3) if error else 0.0
+    down, up = _margins(stats.t.isf((1 - confidence) / 2, len(replicates) - 2), skew)
+    value = replicates[0]
+    return around(value, value - down * error, value + up * error)
 
 
 def absolute_sum(replicates: np.ndarray, confidence: float) -> Estimate:

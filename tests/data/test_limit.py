@@ -134,7 +134,8 @@ def test_a_verdict_changes_exactly_at_the_ends_of_its_interval():
 
 def test_a_gap_in_means_gets_welchs_interval():
     rng, codes = np.random.default_rng(0), np.repeat([0, 1], [12, 40])
-    values = rng.normal(10 * codes, 3 - 2 * codes)
+    noise = np.outer(rng.normal(size=26), [1, -1]).ravel()  # which has no skew
+    values = 10 * codes + (3 - 2 * codes) * noise
     means = Means.of_rows(values, np.ones(52), codes, 2, units=None, confidence=0.9)
     limit = GroupLimit.check("demographic_parity", None, max_gap=20)
     (gap,) = disparities(limit, [means], 0.9)

@@ -1,12 +1,13 @@
 """Proofs that a row keeps its predicted class throughout a neighbourhood."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
 
-from ..._data.degenerate import warn_if_constant
+from ..._data.degenerate import is_constant, warn_if_constant
 from ..._math.neighbourhood import Neighbourhood
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .._models.checks import predictor_stages, takes
@@ -103,7 +104,7 @@ def certify_individual_fairness(
                 "would not be used. Pass either changes, or a fair metric and its "
                 "settings."
             )
-        return certify_changes(stages, changes, labels)
+        return _with_caution(certify_changes(stages, changes, labels), labels)
     if eps is None or reach is None:
         raise ValueError(
             "State the neighbourhood to certify. Either pass changes, such as "
@@ -112,7 +113,15 @@ def certify_individual_fairness(
     check_settings(eps=eps, reach=reach, max_move=max_move)
     perturbed = PerturbedModel.of(stages, fair_metric, metric_input, **side_data)
     around = Neighbourhood(perturbed.space.geometry, eps, reach, max_move or math.inf)
-    return certify_neighbourhood(stages, perturbed, around)
+    return _with_caution(certify_neighbourhood(stages, perturbed, around), labels)
+
+
+def _with_caution(proof: Certificate, labels: np.ndarray) -> Certificate:
+    """The proof for a constant model is true, but must not read as a pass."""
+    if not is_constant(labels):
+        return proof
+    caution = "All these rows get the same class, so this is no evidence of fairness."
+    return replace(proof, coverage=f"{proof.coverage} {caution}")
 
 
 def _certifiable_labels(estimator: Any, stages: Stages) -> np.ndarray:

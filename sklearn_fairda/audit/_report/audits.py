@@ -1,10 +1,10 @@
 """The audit, the certificates and the proxies of a comparison."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
-from traceback import walk_tb
 from typing import Any, Self
 
 import numpy as np
@@ -24,10 +24,10 @@ from ..._data.rows import (
     take_columns,
     take_rows,
 )
+from ..._data.table import Numbers
 from ..._data.variants import Variants
 from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.models import is_fitted
-from ..._utils.warnings import warn
 from ...counterfactuals import ProxySwap
 from ...distances._fitting import is_metric, side_data_needed_by, unfrozen
 from ...metrics._stages import steps_for
@@ -40,9 +40,11 @@ from .._models.levels import KnownLevels
 from .._settings import check_settings
 from .data import MOST_GROUPS, ComparisonData
 from .folds import FittedFold, frozen_parts
+from .messages import Message, quotes_no_data
 
 # Enough for any one category to change, and a tenth of a unit of fair distance.
 _NEIGHBOURHOOD = {"eps": 0.01, "reach": 1.5}
+_MOST_COLUMNS = 2000  # a metric's matrix is then 32 MB
 _CONSTANT = (
     "The model gives all rows the same prediction, which is no evidence of fairness."
 )
@@ -104,25 +106,23 @@ class AuditSettings:
             )
         defaults = {"confidence": max(data.confidence, 0.5), "random_state": data.seed}
         audit = {**defaults, **(audit or {})}
-        protected = {}
-        if not by_column and (certify is not None or data.classes is not None):
-            if "reach" not in (certify or {}):
-                protected = _protected_changes(data, fair_metric)
-            certify = {**_NEIGHBOURHOOD, **(certify or {})}
-        settings = partial(cls, rows, audit, certify, protected=protected)
-        if is_fitted(fair_metric):
-            return settings({"fair_metric": fair_metric})
         given = {
             "sensitive_features": data.sensitive_features,
             "X_counterfactual": data.variants,
         }
-        needed = side_data_needed_by(fair_metric)
+        needed = () if is_fitted(fair_metric) else side_data_needed_by(fair_metric)
         side_data = {key: given[key] for key in needed if given[key] is not None}
+        keywords = {"fair_metric": fair_metric}
         # Texts have no columns: there the metric measures each model's features.
-        if not _is_table(data.X):
-            return settings({"fair_metric": fair_metric}, side_data)
-        fitted = clone(fair_metric).fit(data.X, data.y, **side_data)
-        return settings({"fair_metric": fitted, "metric_input": "X"})
+        if not is_fitted(fair_metric) and _is_table(data.X):
+            fair_metric = clone(fair_metric).fit(data.X, data.y, **side_data)
+            keywords, side_data = {"fair_metric": fair_metric, "metric_input": "X"}, {}
+        protected = {}
+        if not by_column and (certify is not None or data.classes is not None):
+            if "reach" not in (certify or {}):
+                protected = _protected_changes(data, unfrozen(fair_metric))
+            certify = {**_NEIGHBOURHOOD, **(certify or {})}
+        return cls(rows, audit, certify, keywords, side_data, protected)
 
     def examine(self, fold: FittedFold) -> dict[str, Any]:
         """A fold's ``"audit"`` and ``"certificate"``, or why it has none."""
@@ -139,10 +139,12 @@ class AuditSettings:
             if fold.groups is not None:
                 keywords["sensitive_features"] = take_rows(fold.groups, rows)
             found["audit"] = _or_reason(
-                audit_individual_fairness, fold.model, X, y, **keywords
+                fold, partial(audit_individual_fairness, fold.model, X, y, **keywords)
             )
         if self.certify is not None:
-            found["certificate"] = _or_reason(self._certify, fold, X, by_metric)
+            found["certificate"] = _or_reason(
+                fold, partial(self._certify, fold, X, by_metric)
+            )
         found["constant"] = is_constant(fold.y_pred) and not is_constant(
             fold.data.y[fold.test]
         )
@@ -155,9 +157,11 @@ class AuditSettings:
         keywords, proofs = dict(self.certify or {}), []
         changes = keywords.pop("changes", None)
         if changes is None:
-            proofs = [
-                certify_individual_fairness(fold.model, X, **by_metric | keywords)
-            ]
+            keywords = by_metric | keywords
+            with warnings.catch_warnings():
+                if self.protected:  # the second proof covers what reach does not
+                    warnings.filterwarnings("ignore", "reach=.* does not cover")
+                proofs = [certify_individual_fairness(fold.model, X, **keywords)]
             changes, keywords = self.protected, {}
         if changes or not proofs:
             keywords["changes"] = _spell_out(changes, fold)
@@ -195,23 +199,23 @@ def remaining_auc(data: ComparisonData) -> dict[Any, float]:
     return dict(getattr(generator, "remaining_auc_", {}))
 
 
-def _protected_changes(data: ComparisonData, fair_metric: Any) -> dict[Any, Any]:
-    """Every change of the columns of ``X`` that the arguments name as protected."""
+def _protected_changes(data: ComparisonData, metric: Any) -> dict[Any, Any]:
+    """Every change of the columns of ``X`` that the arguments mark as protected."""
     if not _is_table(data.X):
         return {}
-    X, metric = as_table(data.X, "X"), unfrozen(fair_metric)
-    names, groups = column_names(X), data.sensitive_features
-    of_groups = [groups.name] if is_series(groups) else column_names(groups)
-    # Only names are of use if a fitted metric describes the features of a later step.
-    describes_X = getattr(metric, "n_features_in_", X.shape[1]) == X.shape[1]
+    X, groups = as_table(data.X, "X"), data.sensitive_features
+    names = column_names(X)
+    of_groups = _listed([groups.name] if is_series(groups) else column_names(groups))
     of_metric = _listed(getattr(metric, "columns", None))
+    generator = None if data.variants is None else data.variants.generator
     columns = [
         *_listed(data.sensitive_columns),
-        *(c for c in of_metric if describes_X and not isinstance(c, str)),
-        *(c for c in of_metric + _listed(of_groups) if isinstance(c, str)),
+        *_listed(getattr(generator, "columns", None)),
+        *(column for column in of_metric + of_groups if isinstance(column, str)),
     ]
-    if data.variants is not None and "X_counterfactual" in side_data_needed_by(metric):
-        columns += _listed(getattr(data.variants.generator, "columns", None))
+    # Only names are of use if a fitted metric describes the features of a later step.
+    if getattr(metric, "n_features_in_", None) == X.shape[1]:
+        columns += of_metric or _ignored_columns(metric, names)
     changes: dict[Any, Any] = {}
     for column in columns:
         if isinstance(column, str) and column not in (names or ()):
@@ -225,6 +229,20 @@ def _protected_changes(data: ComparisonData, fair_metric: Any) -> dict[Any, Any]
         elif len(values) > 1:
             changes[position] = "any"
     return changes
+
+
+def _ignored_columns(metric: Any, names: list[Any] | None) -> list[Any]:
+    """The columns of numbers in which any move has no distance."""
+    width, view = metric.n_features_in_, getattr(metric, "view_", None)
+    is_numeric = all(isinstance(c, Numbers) for c in getattr(view, "columns", ()))
+    if width > _MOST_COLUMNS or not is_numeric:
+        return []
+    costs = np.diag(metric.get_mahalanobis_matrix())
+    ignored = (
+        np.flatnonzero(costs <= 1e-12 * costs.max()) if len(costs) == width else []
+    )
+    own = getattr(metric, "feature_names_in_", None)
+    return [int(j) if own is None or names is None else own[j] for j in ignored]
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -281,17 +299,15 @@ def _choose_rows(data: ComparisonData, most: int) -> list[np.ndarray]:
     return [np.sort(rows[kept][folds[kept] == fold]) for fold in range(len(tests))]
 
 
-def _or_reason(function: Callable, *arguments: Any, **keywords: Any) -> Any:
+def _or_reason(fold: FittedFold, examine: Callable[[], Any]) -> Any:
     """The result, or a reason for the page, which must quote no cell."""
     try:
-        return function(*arguments, **keywords)
+        return examine()
     except (ValueError, TypeError, AttributeError, MemoryError) as error:
-        *_, (frame, _) = walk_tb(error.__traceback__)
-        # The audits' own refusals name only models, columns and settings.
-        if frame.f_globals["__name__"].startswith("sklearn_fairda.audit."):
+        if quotes_no_data(error):
             return str(error)
-        warn(f"The audit or the certificate failed. {error}")
-        return f"It failed with a {type(error).__name__}, whose text is a warning."
+        fold.problems.append(Message.of_error(error, "An audit or certificate failed"))
+        return f"It failed with a {type(error).__name__}; see the report's warnings."
 
 
 def _reason(results: Sequence[Any]) -> str | None:
@@ -342,7 +358,11 @@ def _pool_certificates(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         return {"not_certified": _CONSTANT}
     certified = [np.all([p.certified for p in proofs], axis=0) for proofs in by_fold]
     refuted = [np.any([p.refuted for p in proofs], axis=0) for proofs in by_fold]
-    coverage = dict.fromkeys(p.coverage for proofs in by_fold for p in proofs)
+    coverage = dict.fromkeys(
+        proof.coverage.replace("Covered", "Also covered, by a second proof", k)
+        for proofs in by_fold
+        for k, proof in enumerate(proofs)
+    )
     return {
         "certified": float(np.concatenate(certified).mean()),
         "refuted": float(np.concatenate(refuted).mean()),

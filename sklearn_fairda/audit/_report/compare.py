@@ -273,8 +273,15 @@ def _pool(
     return Results(
         scores=score_table(done, data, baseline),
         models=models,
-        errors=errors,
-        warnings=warnings,
+        errors={name: error.plain for name, error in errors.items()},
+        warnings={
+            name: list(dict.fromkeys(each.plain for each in raised))
+            for name, raised in warnings.items()
+        },
+        full_texts={
+            "errors": {name: error.full for name, error in errors.items()},
+            "warnings": {k: [each.full for each in own] for k, own in warnings.items()},
+        },
         proxies=proxies,
         remaining_auc=remaining_auc(data),
         record=record,

@@ -25,6 +25,7 @@ from .data import ComparisonData
 from .fits import Fits
 from .flips import variant_effects
 from .folds import FittedFold, fitted_parts, frozen_parts, predict_takes
+from .messages import Message
 from .results import ModelNotes, Score, ScoreTable
 from .scorers import pool_scores, score_fold
 from .scores import (
@@ -34,6 +35,8 @@ from .scores import (
     regression_errors,
     worst_recall,
 )
+
+_WHERE = ". Its text may quote your data; read it in report.errors."
 
 
 @dataclass(eq=False)
@@ -53,8 +56,8 @@ class FoldResult:
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     audits: dict[str, Any] = field(default_factory=dict)
     notes: ModelNotes = field(default_factory=ModelNotes)
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
+    warnings: list[Message] = field(default_factory=list)
+    error: Message | None = None
 
 
 def evaluate_folds(
@@ -101,8 +104,8 @@ def _evaluate_fold(
             if data.has_limit:
                 result.training_pred = fold.predict_training_rows()
         except Exception as error:
-            result = FoldResult(error=f"{type(error).__name__}: {error}")
-    result.warnings = [f"{each.category.__name__}: {each.message}" for each in caught]
+            result = FoldResult(error=Message.of_error(error))
+    result.warnings += map(Message.of_warning, caught)
     return result
 
 
@@ -114,6 +117,7 @@ def _test(fold: FittedFold, auditing: AuditSettings) -> FoldResult:
         result.target_pred = fold.predict(fold.data.X_target)
     result.scores = score_fold(fold)
     result.audits = auditing.examine(fold)
+    result.warnings = fold.problems
     return result
 
 
@@ -198,22 +202,25 @@ def _predictions(
 
 def report_problems(
     folds: Mapping[str, Sequence[FoldResult]], models: Mapping[str, ModelNotes]
-) -> tuple[dict[str, str], dict[str, list[str]]]:
+) -> tuple[dict[str, Message], dict[str, list[Message]]]:
     """Warn of each model's first error and distinct warnings, and return both."""
     errors, raised = {}, {}
     for name, own in folds.items():
         if distinct := list(dict.fromkeys(w for fold in own for w in fold.warnings)):
             raised[name] = distinct
-            warn(f"{name!r} warned: {' | '.join(distinct[:3])}")
+            kinds = " | ".join(list(dict.fromkeys(w.plain for w in distinct))[:3])
+            warn(f"{name!r} warned: {kinds}. Read the texts in report.warnings.")
         if error := next((fold.error for fold in own if fold.error), None):
             errors[name] = error
-            warn(f"{name!r} failed. {error}", FitFailedWarning)
+            where = "" if error.plain == error.full else _WHERE
+            warn(f"{name!r} failed. {error.plain}{where}", FitFailedWarning)
         elif fault := models[name].degenerate:
             message = (
                 f"{name!r} {fault}, so its fairness scores are no evidence of a fair "
                 "model. Weaken its penalty, scale its features or set class_weight."
             )
-            raised.setdefault(name, []).append(f"DegenerateModelWarning: {message}")
+            text = f"DegenerateModelWarning: {message}"
+            raised.setdefault(name, []).append(Message(text, text))
             warn(message, DegenerateModelWarning)
     return errors, raised
 

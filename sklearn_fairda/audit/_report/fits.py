@@ -53,7 +53,7 @@ class Fits:
     def rates(
         self, limit: GroupLimit, groups: Groups, pooled: list[Means]
     ) -> list[list[Means]]:
-        """The compared rates of each fit, the refit first; none if all are ``pooled``."""
+        """The rates of each fit, the refit first; none if all equal the ``pooled``."""
         offsets = self._offsets(limit, groups, len(pooled))
         fits = [list(map(_moved, pooled, own)) for own in offsets]
         by_fold = [fold.rates(limit, groups) for fold in self.tested]

@@ -1,7 +1,7 @@
 """Fitting a model of any library on one fold, and asking it for predictions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from ...metrics._stages import ColumnSelector, steps_for
 from ...metrics._variants import kind_of
 from .._models.checks import takes
 from .data import ComparisonData, as_quantities
+from .messages import Message
 
 _GROUPS = "sensitive_features"
 
@@ -31,7 +32,8 @@ class FittedFold:
 
     If its ``predict`` takes groups, ``groups`` are those of all rows of ``data.X``, and
     ``group_columns`` are the columns that hold them, if the user named any. ``rng``
-    serves a model that decides at random.
+    serves a model that decides at random. ``problems`` collects the errors that cost
+    only a part of the fold's results.
     """
 
     model: Any
@@ -41,6 +43,7 @@ class FittedFold:
     rng: np.random.RandomState
     groups: Any = None
     group_columns: Any = None
+    problems: list[Message] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -115,9 +118,8 @@ class FittedFold:
             return as_quantities(y_pred, "predict's output")
         if not np.isin(y_pred, self.data.classes).all():
             raise ValueError(
-                f"predict returned values such as {y_pred[:3].tolist()}, which are not "
-                "all labels of y, but this call compares classifiers. Compare "
-                "regressors in a separate call."
+                "predict returned values that are not labels of y, but this call "
+                "compares classifiers. Compare regressors in a separate call."
             )
         return y_pred
 

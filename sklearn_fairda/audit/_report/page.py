@@ -247,7 +247,7 @@ def cautions(results: Results) -> Iterator[str]:
     for name, error in results.errors.items():
         is_baseline = name == results.baseline and results.models
         role = ", the baseline for the differences," if is_baseline else ""
-        where = "" if ":" in error else ", whose text was raised as a warning."
+        where = "" if ":" in error else " (its text can quote data, and is left out)."
         yield f"“{name}”{role} failed, and has no results. {error}{where}"
     for name, notes in results.models.items():
         for caution in _on_model(notes, "consistency" in results.metrics):

@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -29,6 +29,7 @@ _ENGINES = {
     "text": ("torch", "sentence-transformers"),
 }
 _MOST_ITEMS = 12
+_CONTAINERS = (Mapping, list, tuple, set, frozenset)
 _PLAIN = (type(None), range, slice, set, frozenset, np.dtype)
 
 
@@ -109,9 +110,9 @@ def describe(value: Any) -> str:
         return f"{type(value).__name__}({', '.join(changed)})"
     if getattr(value, "shape", ()):
         return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
-    if isinstance(value, Collection) and not isinstance(value, str | np.ndarray):
-        if len(value) > _MOST_ITEMS and next(parts_of(value), None) is None:
-            return f"<{len(value)} items>"
+    is_long = isinstance(value, _CONTAINERS) and len(value) > _MOST_ITEMS
+    if is_long and next(parts_of(value), None) is None:
+        return f"<{len(value)} items>"
     if isinstance(value, Mapping):
         pairs = (f"{key!r}: {describe(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"

@@ -38,13 +38,13 @@ class ComparisonReport(Versioned):
 
     @property
     def errors(self) -> dict[str, str]:
-        """For each model that failed, its first error; a pickle keeps only its type."""
-        return self._results.errors
+        """For each model that failed, its first error; a pickle may lose its text."""
+        return self._results.with_full_texts().errors
 
     @property
     def warnings(self) -> dict[str, list[str]]:
-        """Each model's distinct warnings, if any; a pickle keeps only their types."""
-        return self._results.warnings
+        """Each model's distinct warnings, if any; a pickle may lose their texts."""
+        return self._results.with_full_texts().warnings
 
     @property
     def pos_label(self) -> Any:
@@ -185,7 +185,7 @@ class ComparisonReport(Versioned):
         if not results.models:
             raise ValueError(
                 "Every model failed, so there is nothing to plot. The errors are: "
-                f"{self.errors}"
+                f"{results.errors}"
             )
         first_x, first_y = trade_offs(results)[0]
         if y is None and x not in (None, first_x):
@@ -251,18 +251,19 @@ class ComparisonReport(Versioned):
             The HTML of the page.
         """
         check_flag("quote_messages", quote_messages)
-        results = self._results if quote_messages else self._results.without_messages()
+        results = self._results.with_full_texts() if quote_messages else self._results
         page = render_page(results, self.plot, title, standalone=True)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
     def _repr_html_(self) -> str:
-        results = self._results.without_messages()
-        return render_page(results, self.plot, "Model comparison", standalone=False)
+        return render_page(
+            self._results, self.plot, "Model comparison", standalone=False
+        )
 
     def __repr__(self) -> str:
-        results = self._results.without_messages()
+        results = self._results
         lines = [
             self.to_frame().round(3).T.to_string(),
             favourable_outcome(results),

@@ -135,7 +135,9 @@ class Results(Versioned):
     models : dict of str to ModelNotes
         The models that did not fail.
     errors, warnings : dict
-        Each is ``"Type: text"``. A text may quote cells, so only the type is stored.
+        Those parts of the messages that quote no data, which may be only their types.
+    full_texts : dict
+        Those two fields with their whole texts. It is left out of a pickle.
     remaining_auc : dict
         That of the ``ProxySwap`` that made the variants, if one did.
     n_varied, n_clusters, n_tested_classes : int
@@ -154,6 +156,7 @@ class Results(Versioned):
     models: dict[str, ModelNotes]
     errors: dict[str, str]
     warnings: dict[str, list[str]]
+    full_texts: dict[str, Any] = field(default_factory=dict)
     proxies: dict[Any, float] | None
     remaining_auc: dict[Any, float] = field(default_factory=dict)
     record: dict[str, Any]
@@ -175,20 +178,11 @@ class Results(Versioned):
     confidence: float
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | self._types_of_messages()
+        return super().__getstate__() | {"full_texts": {}}
 
-    def without_messages(self) -> "Results":
-        """The results with only the type of each error and warning."""
-        return replace(self, **self._types_of_messages())
-
-    def _types_of_messages(self) -> dict[str, Any]:
-        return {
-            "errors": {name: e.partition(":")[0] for name, e in self.errors.items()},
-            "warnings": {
-                name: list(dict.fromkeys(each.partition(":")[0] for each in raised))
-                for name, raised in self.warnings.items()
-            },
-        }
+    def with_full_texts(self) -> "Results":
+        """The results with the texts of errors and warnings, which may quote data."""
+        return replace(self, **self.full_texts)
 
     @property
     def pos_label(self) -> Any:

@@ -15,9 +15,9 @@ from ..._data.limit import check_pos_label
 from ..._data.rows import take_rows
 from ..._utils.intervals import PairedEstimate, absolute_sum
 from ..._utils.models import RESPONSE_METHODS, scores_of, two_columns
-from ..._utils.warnings import warn
 from .data import ComparisonData
 from .folds import FittedFold
+from .messages import Message
 
 _N_BINS = 10
 # The named scorers of one class, and what each reads of the model.
@@ -167,7 +167,7 @@ def score_fold(fold: FittedFold) -> dict[str, Any]:
             replicates[name][:] = _score(scorer, model, X, y)
             working[name] = scorer
         except Exception as error:
-            warn(f"The scorer {name!r} failed on a split: {error}")
+            fold.problems.append(Message.of_error(error, f"The scorer {name!r} failed"))
     for block in np.unique(blocks) if working else ():
         kept = np.flatnonzero(blocks != block)
         X = model.subset(kept)

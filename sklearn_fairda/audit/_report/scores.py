@@ -187,10 +187,8 @@ def _disparities(
             by_fit.append(disparities(limit, own, confidence))
     for k, pooled in enumerate(disparities(limit, rates, confidence)):
         found = of_all_fits(pooled, [own[k] for own in by_fit])
-        if found.verdict == "pass" and not all(
-            can_pass(limit, found.measure, *pair) for pair in decided
-        ):
-            found = found._replace(verdict="undecided")
+        if not all(can_pass(limit, found.measure, *pair) for pair in decided):
+            found = found.without_pass()
         yield found, abs(found.value - pooled.value) > 0
 
 

@@ -24,11 +24,15 @@ from .test_review import applicants, text_of, using
 QUICK = {"audit": {"attack_steps": 8}}
 
 
+def bound(ratios, level):
+    return np.mean(ratios) - stats.norm.isf(level) * stats.sem(ratios)
+
+
 def test_the_folds_pool_into_one_audit_and_one_share_of_certificates():
     (X, y), metric = people(), SubspaceMetric([[1, 0, 0, 0]])
     around = {"eps": 0.02, "reach": 1}
     report = compare(PLAIN, X, y, fair_metric=metric, certify=around, **QUICK)
-    ratios, certified = [], []
+    ratios, certified, bounds = [], [], []
     for train, test in FOLDS.split(X):
         model = LogisticRegression().fit(X[train], y[train])
         side = {"fair_metric": clone(metric).fit(X)}
@@ -36,11 +40,12 @@ def test_the_folds_pool_into_one_audit_and_one_share_of_certificates():
             model, X[test], y[test], attack_steps=8, **side
         )
         ratios.extend(audit.ratios)
+        bounds.append(bound(audit.ratios, 0.025 / 3))
         proof = certify_individual_fairness(model, X[test], **side, **around)
         certified.extend(proof.certified)
     found = report.audits.loc["plain"]
-    bound = np.mean(ratios) - stats.norm.ppf(0.95) * stats.sem(ratios)
-    expected = [150, np.mean(ratios), bound, np.mean(certified)]
+    worst = max(bound(ratios, 0.025), *bounds)
+    expected = [150, np.mean(ratios), worst, np.mean(certified)]
     names = ["n_rows", "mean_ratio", "lower_bound", "certified"]
     assert found[names].tolist() == pytest.approx(expected)
     assert report.proxies is None and "Proxies" not in text_of(report)

@@ -60,7 +60,7 @@ def test_every_figure_is_that_of_a_loop_over_the_folds():
     fair = FairPipeline(
         [("metric", ProtectedAttributeMetric([0])), ("clf", LogisticRegression())]
     )
-    report = compare(PLAIN | {"fair": fair}, X, y, **side)
+    report = compare(PLAIN | {"fair": fair}, X, y, max_flips=5, **side)
     got = report.to_frame(intervals=True).loc["plain"]
 
     labels = cross_val_predict(LogisticRegression(), X, y, cv=FOLDS)
@@ -204,11 +204,10 @@ def test_every_backend_gives_the_serial_result(backend, capsys):
 def test_every_form_of_rows_gives_one_result(form):
     X, y = people()
     swapped = X * [-1, 1, 1, 1] + [1, 0, 0, 0]
-    expected = compare(PLAIN, X, y, X_counterfactual=swapped, scoring="brier_score")
+    side = {"scoring": "brier_score", "max_flips": 5}
+    expected = compare(PLAIN, X, y, X_counterfactual=swapped, **side)
     labels = pd.Series(np.array(["no", "yes"])[y], index=np.arange(150)[::-1])
-    got = compare(
-        PLAIN, form(X), labels, X_counterfactual=form(swapped), scoring="brier_score"
-    )
+    got = compare(PLAIN, form(X), labels, X_counterfactual=form(swapped), **side)
     assert_allclose(figures(got), figures(expected))
     assert got.flips["change"].str[-5:].equals(expected.flips["change"].str[-5:])
 
@@ -218,14 +217,14 @@ def test_rows_without_variants_are_left_out_and_the_flipping_variant_is_shown():
     variants = [[] for _ in X]
     variants[7] = [X[7], X[7] * [1, -100, 1, 1], X[7] * [1, 100, 1, 1]]
     variants[9] = [X[9]]
-    report = compare(PLAIN, X, y, X_counterfactual=variants)
+    report = compare(PLAIN, X, y, X_counterfactual=variants, max_flips=5)
     assert report.to_frame()["consistency"].item() == 0.5
     assert report.flips["change"].item().startswith("x1: ")
     assert "1 of 2 rows" in report.to_html()
     late = np.arange(150) > 8
     once = compare(PLAIN, X, y, X_counterfactual=variants, cv=[(late, ~late)])
     assert "1 of 1 rows" in once.to_html()
-    quiet = compare(PLAIN, X, y, X_counterfactual=variants, max_flips=0)
+    quiet = compare(PLAIN, X, y, X_counterfactual=variants)
     assert "x1" not in quiet.to_html().split("base64")[-1].split(">", 1)[1]
 
 

@@ -62,6 +62,7 @@ def report():
             min_ratio=0.8,
             scoring={MARKUP["score"]: "recall"},
             cv=2,
+            max_flips=5,
             verbose=False,
         )
 
@@ -131,6 +132,7 @@ def test_a_flip_in_a_text_shows_the_words_that_changed():
         texts,
         [0, 1] * 6,
         X_counterfactual=texts[::-1],
+        max_flips=1,
         cv=2,
         scoring=[],
     )

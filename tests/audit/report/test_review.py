@@ -220,13 +220,13 @@ def test_regressors_are_compared_in_the_units_of_their_target():
 
 
 @pytest.mark.parametrize("model", [DummyClassifier(), DummyRegressor()])
-def test_a_constant_model_does_not_pass_without_a_word(model):
+def test_a_constant_model_does_not_pass(model):
     X, y = people(300)
     with pytest.warns(DegenerateModelWarning, match="'same'"):
         report = compare({"same": model}, X, y, sensitive_features=X[:, 0], max_gap=0.2)
-    assert report.verdicts == {"same": "pass"}
+    assert report.verdicts == {"same": "undecided"}
     for text in (text_of(report), repr(report)):
-        assert "but is nearly or wholly constant" in text and "no evidence" in text
+        assert "it is nearly or wholly constant" in text and "no evidence" in text
 
 
 def test_the_page_claims_no_held_out_test_of_a_frozen_model():
@@ -294,8 +294,8 @@ def test_groups_stay_together_and_widen_the_intervals():
     )
     for name in ("accuracy", "roc_auc"):
         wide, narrow = (
-            np.ptp(r.to_frame(intervals=True).filter(regex=f"^{name}").to_numpy())
-            for r in (report, unaware)
+            (frame[f"{name}_high"] - frame[name]).item()
+            for frame in (r.to_frame(intervals=True) for r in (report, unaware))
         )
         assert wide / narrow == pytest.approx(np.sqrt(5), rel=0.3)
     assert "same cluster" not in repr(compare(PLAIN, X, y, cv=3, groups=person))

@@ -1,0 +1,38 @@
+"""Errors and warnings of the models, whose texts may quote the user's data."""
+
+from pathlib import Path
+from traceback import extract_tb
+from typing import NamedTuple, Self
+from warnings import WarningMessage
+
+_OWN_FOLDER = str(Path(__file__).parents[1])
+
+
+class Message(NamedTuple):
+    """A ``full`` text, and the ``plain`` part that is known to quote no data."""
+
+    plain: str
+    full: str
+
+    @classmethod
+    def of_error(cls, error: Exception, prefix: str | None = None) -> Self:
+        """Its type and its text, after a ``prefix`` that says what failed."""
+        kind = type(error).__name__
+        if prefix is None:
+            full = f"{kind}: {error}"
+            return cls(full if quotes_no_data(error) else kind, full)
+        return cls(f"{prefix}: {kind}", f"{prefix}: {kind}: {error}")
+
+    @classmethod
+    def of_warning(cls, warning: WarningMessage) -> Self:
+        """Its category and its text."""
+        kind = warning.category.__name__
+        return cls(kind, f"{kind}: {warning.message}")
+
+
+def quotes_no_data(error: Exception) -> bool:
+    """Whether an error is known to name only models, columns and settings."""
+    last = extract_tb(error.__traceback__)[-1]
+    # NumPy's errors, which quote cells, also end in our frames, but at other lines.
+    is_own = last.filename.startswith(_OWN_FOLDER) and (last.line or "")[:6] == "raise "
+    return is_own or type(error).__name__ == "InvalidParameterError"
