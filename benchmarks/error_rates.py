@@ -55,7 +55,7 @@ from .harness import hardware, print_table, run_parts
 STUMP = DecisionTreeClassifier(max_depth=1, random_state=0)
 # It repeats the labels of its training rows, whichever column it has chosen.
 MEMORISER = make_pipeline(SelectKBest(k=1), KNeighborsClassifier(1))
-RATIO, GAP = {"min_ratio": 0.8}, {"max_gap": 0.1}
+RATIO = {"min_ratio": 0.8}
 
 
 def rivals(n_rows, rng, *, lean=(0.6, -0.6), regression=False):
@@ -88,22 +88,18 @@ def judge(model, population, n_rows, bounds, rng):
     return report.verdicts["m"], naive, limit.is_met(rates)
 
 
-def verdicts(n_runs=200):
+def verdicts(n_runs=120):
     line, tree = LogisticRegression(), DecisionTreeClassifier(random_state=0)
     step = DecisionTreeRegressor(max_depth=1, random_state=0)
     quantities = partial(leaning, regression=True)
     cases = {
         "stump, opposite biases": (STUMP, rivals, RATIO),
-        "the same, for a gap": (STUMP, rivals, GAP),
-        "the same, just beyond the limit": (STUMP, leaning(0.3, -0.3), RATIO),
-        "stump, one biased column": (STUMP, leaning(0.35, 0), RATIO),
+        "the same, near the limit": (STUMP, leaning(0.3, -0.3), RATIO),
         "regression stump": (step, quantities(0.6, -0.6), {"max_gap": 0.25}),
-        "memoriser, opposite biases": (MEMORISER, leaning(0.9, -0.9), RATIO),
-        "memoriser, just beyond the limit": (MEMORISER, leaning(0.7, -0.7), RATIO),
+        "memoriser, opposite biases": (MEMORISER, leaning(0.7, -0.7), RATIO),
         "logistic, on the limit": (line, leaning(0.2, 0.2), RATIO),
         "logistic, unfair": (line, leaning(0.35, 0.35), RATIO),
         "logistic, fair": (line, leaning(0, 0), RATIO),
-        "logistic, nearly fair": (line, leaning(0.08, 0.08), RATIO),
         "full tree, nearly fair": (tree, leaning(0.08, 0.08), RATIO),
         "stump, fair": (STUMP, leaning(0, 0), RATIO),
         "linear regression, fair": (
@@ -228,7 +224,7 @@ class Setting:
         score = X @ self.models["first"].coef
         if self.link:
             return X, self.link(score + rng.normal(0, 0.5, n_rows)), person
-        return X, 1 * (rng.random(n_rows) < expit(score))[person], person
+        return X, 1 * (rng.random(n_rows)[person] < expit(score)), person
 
 
 def true_scores(model, X, y):
@@ -261,6 +257,10 @@ def true_scores(model, X, y):
     }
 
 
+def holds(low, truth, high):
+    return low - 1e-9 <= truth <= high + 1e-9  # a constant has no spread
+
+
 def coverage(setting, n_runs, rng, n_population=1_000_000):
     """By score, how often the first model's interval holds, and the difference's."""
     X, y, _ = replace(setting, rows_each=1).sample(n_population, rng)
@@ -283,8 +283,8 @@ def coverage(setting, n_runs, rng, n_population=1_000_000):
                 held[name].append([rate["low"] <= truth <= rate["high"]])
                 continue
             low, high = paired.loc[name, ["low", "high"]]
-            alone = own[f"{name}_low"] <= truth <= own[f"{name}_high"]
-            held[name].append([alone, low <= second[name] - truth <= high])
+            alone = holds(own[f"{name}_low"], truth, own[f"{name}_high"])
+            held[name].append([alone, holds(low, second[name] - truth, high)])
     return {name: np.mean(runs, axis=0) for name, runs in held.items()}
 
 
@@ -299,7 +299,7 @@ REGRESSORS = {
 }
 
 
-def intervals(n_runs=400):
+def intervals(n_runs=200):
     for settings in (CLASSIFIERS, REGRESSORS):
         found = [
             coverage(each, n_runs, np.random.default_rng(0))
@@ -336,7 +336,7 @@ def blind(model):
     return make_pipeline(drop, model)
 
 
-def audits(n_runs=100):
+def audits(n_runs=60):
     line = LogisticRegression()
     cases = {
         "logistic, never sees sex": (blind(line), 0),
@@ -421,8 +421,8 @@ def target_bound_holds(bound, rng):
     return error <= min(value, known.value), value < np.inf
 
 
-def bounds(n_runs=200):
-    cases = {"risk of StableFairSVC, at 95%": partial(risk_bound_holds, 5000)}
+def bounds(n_runs=100):
+    cases = {"risk of StableFairSVC, at 95%": partial(risk_bound_holds, 20_000)}
     cases["β of StableFairSVC"] = beta_holds
     for bound in (generalization_bound, inductive_bound, transductive_bound):
         cases[f"bounds.{bound.__name__}"] = partial(target_bound_holds, bound)

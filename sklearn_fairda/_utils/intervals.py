@@ -119,6 +119,9 @@ class Means:
             worth = np.minimum(means * (1 - means) / variances, sizes)
             cubes = np.bincount(cells % n_groups, residuals**3, n_groups)
             skews = np.where(squares > 0, cubes / squares**1.5, 0)
+            # A small group may lack a tail that the other groups show.
+            common = skews @ n_units**1.5 / n_units.sum() / np.sqrt(n_units)
+            skews = np.where(np.abs(common) > np.abs(skews), common, skews)
         if values.dtype != bool:
             return cls(means, sizes, n_units, np.sqrt(variances), skews)
         # Korn and Graubard's effective size, which shrinks if the clusters are few.

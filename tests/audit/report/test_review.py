@@ -294,10 +294,11 @@ def test_groups_stay_together_and_widen_the_intervals():
     )
     for name in ("accuracy", "roc_auc"):
         wide, narrow = (
-            (frame[f"{name}_high"] - frame[name]).item()
+            (frame[f"{name}_high"] - frame[f"{name}_low"]).item()
             for frame in (r.to_frame(intervals=True) for r in (report, unaware))
         )
-        assert wide / narrow == pytest.approx(np.sqrt(5), rel=0.3)
+        # Fewer clusters also leave more skew to allow for.
+        assert 0.7 < wide / narrow / np.sqrt(5) < (2 if name == "roc_auc" else 1.3)
     assert "same cluster" not in repr(compare(PLAIN, X, y, cv=3, groups=person))
     with pytest.warns(UserWarning, match="ignored by KFold"):
         assert "same cluster" in repr(compare(PLAIN, X, y, groups=person))
