@@ -11,6 +11,7 @@ from benchmarks.harness import hardware
 TOPICS = (
     "headline",
     "tables",
+    "boosting_speed",
     "group_limits",
     "adaptive",
     "networks",
