@@ -16,9 +16,13 @@ added("WordSwap", language="en")
 
 
 @upgrade("FineTunedTextClassifier")
-def _weights_by_name(state: State) -> None:
+def _weights_by_name_and_no_home(state: State) -> None:
     from .._neural._session import replace_parameters
+    from ..text._embeddings.saved import without_home
 
     if (net := state.get("net_")) is not None:
         names = {weights: name for name, weights in net.module_.named_parameters()}
         replace_parameters(net.optimizer_, names)
+        source = state["model_name_or_path"]
+        short = repr(without_home(source))
+        state["_layout"] = state["_layout"].replace(repr(source), short)

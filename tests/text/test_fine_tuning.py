@@ -258,8 +258,8 @@ def test_a_stored_model_needs_neither_its_folder_nor_holds_the_texts(
 
 @pytest.mark.parametrize("is_loaded", [False, True])
 def test_a_pickle_holds_no_path_and_no_live_model(make, tiny, monkeypatch, is_loaded):
-    monkeypatch.chdir(tiny.parent)
-    given = SentenceTransformer(str(tiny), device="cpu") if is_loaded else tiny.name
+    monkeypatch.setenv("HOME", str(tiny.parent))
+    given = SentenceTransformer(str(tiny), device="cpu") if is_loaded else tiny
     penalty = SenSeIPenalty(fair_metric=CounterfactualMetric(1))
     model = make(given, penalty=penalty, warm_start=True, max_epochs=1)
     stored = pickle.dumps(model.fit(X, y, X_counterfactual=SWAP))

@@ -1,5 +1,7 @@
 """Sentence encoders that are no transformers."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -72,6 +74,17 @@ def test_a_tokenizer_with_a_stage_in_python_encodes(tiny):
     model.tokenizer.pre_tokenizer = PreTokenizer.custom(Spaces())
     assert not np.allclose(embed(model), embed(static(tiny)))
     assert_allclose(embed(model), model.encode(TEXTS), atol=1e-6)
+
+
+def test_a_loaded_model_comes_back_from_a_pickle_without_its_path(tiny):
+    whole = SentenceTransformer(str(tiny), device="cpu", prompts={"query": "she "})
+    whole.max_seq_length, whole.default_prompt_name = 6, "query"
+    half = SentenceTransformer(str(tiny), device="cpu", truncate_dim=2).bfloat16()
+    for model in (whole, half, static(tiny, 3), mean_of_words(most_tokens=3)):
+        stored = pickle.dumps(SentenceEncoder(model))
+        assert str(tiny).encode() not in stored and b"modeling_bert" not in stored
+        again = pickle.loads(stored).model_name_or_path
+        assert_allclose(again.encode(TEXTS), model.encode(TEXTS), atol=1e-6)
 
 
 def test_their_truncation_is_reported(tiny):

@@ -42,6 +42,7 @@ LISTS = {
 }
 FILLERS = "a a an an the people or book to middle".split()  # noqa: SIM905
 JOINTS = [" "] * 8 + ["-", ", ", ". ", "'s ", "' ", "’S ", " '", "/", "\n", "_", "9"]
+JOINTS += [" #"]
 
 
 @st.composite
@@ -171,6 +172,17 @@ def test_a_term_is_found_whatever_stands_beside_it(words, frame):
     text = [frame.format(words[0])]
     assert WordMask([words[0]]).transform(text) == [frame.format("person")]
     assert WordSwap([words]).generate(text)[0] == [frame.format(words[1])]
+
+
+def test_a_capital_begins_a_word_in_a_hashtag_or_a_handle():
+    texts = ["#MuslimBan", "#banMuslims", "#LGBTRights", "@AfricanAmericanArt"]
+    mask = WordMask("identity")
+    masked = mask.transform(texts)
+    assert masked == ["#personBan", "#banperson", "#personRights", "@personArt"]
+    variants, rows = WordSwap("identity").generate(texts)
+    assert mask.transform(variants) == [masked[row] for row in rows]
+    names = WordMask(["Donald", "DeShawn"]).transform(["McDonald, @DeShawn"])
+    assert names == ["McDonald, @person"]
 
 
 def test_other_spellings_are_masked_and_other_words_are_not():

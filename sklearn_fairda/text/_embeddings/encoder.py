@@ -17,18 +17,18 @@ from ..._utils.estimator import all_or_nothing, forget_fit, parameters
 from ..._utils.locks import ENCODER_LOCK
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
-from ..._utils.versioned import Versioned
 from .._inputs import TextInputMixin, check_fit_texts, read_texts, warn_truncated
 from .batches import Embedder
 from .fingerprint import Fingerprint, fingerprint
 from .models import DEFAULT_MODEL, is_loaded, load_model
+from .saved import SavesGivenModel
 from .store import open_store
 from .tokens import most_tokens
 
 
 @parameters
 class SentenceEncoder(
-    Versioned,
+    SavesGivenModel,
     TextInputMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,

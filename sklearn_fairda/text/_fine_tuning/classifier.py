@@ -28,12 +28,12 @@ from ...penalties import Penalty
 from ...penalties._network import Network
 from .._embeddings.fingerprint import fingerprint
 from .._embeddings.models import DEFAULT_MODEL, copy_of_model
+from .._embeddings.saved import SavesGivenModel, without_home
 from .._inputs import TextInputMixin, read_texts
 from .batches import TextBatches
 from .checkpoint import Checkpoint, CheckpointFile
 from .data import TextData, check_text_data
 from .model import TextNetwork, TokenEncoder, lengths_of
-from .saved import SavedModel, for_pickle
 
 _ENOUGH_STEPS = 100
 _EPOCHS_TO_STOP_IN = 10
@@ -43,7 +43,7 @@ _INCIDENTAL = ("model_name_or_path", "checkpoint_dir", "device", "verbose", "cal
 
 
 @parameters
-class FineTunedTextClassifier(TextInputMixin, NeuralClassifier):
+class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier):
     """A text classifier that fine-tunes a pretrained encoder, with any penalty.
 
     It adds a linear head to a copy of the encoder, and trains both to minimise
@@ -179,14 +179,11 @@ random_state
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        given = for_pickle(self.model_name_or_path)
-        return super().__getstate__() | {"model_name_or_path": given}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        given: Any = self.model_name_or_path
-        if isinstance(given, SavedModel):
-            self.model_name_or_path = given.load()
+        """A fitted model predicts without its folders, so it need not say whose."""
+        state = super().__getstate__()
+        for name in ("model_name_or_path", "checkpoint_dir") if "net_" in state else ():
+            state[name] = without_home(state[name])
+        return state
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -244,7 +241,8 @@ random_state
         return joblib.hash((facts, rows, data.sample_weight))
 
     def _describe_layers(self) -> str:
-        return repr((self.model_name_or_path, self.revision, self.max_seq_length))
+        source = without_home(self.model_name_or_path)
+        return repr((source, self.revision, self.max_seq_length))
 
     def _auto_epochs(self, steps_per_epoch: int) -> int:
         fewest = _EPOCHS_TO_STOP_IN if self.early_stopping else 1

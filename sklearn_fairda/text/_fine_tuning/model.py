@@ -1,7 +1,6 @@
 """A pretrained text model as the encoder of a network."""
 
-from copy import deepcopy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from ..._utils.warnings import warn
 from ...penalties._network import Network
 from .._embeddings.fingerprint import tokenizer_of
 from .._embeddings.models import embedding_layers
+from .._embeddings.saved import CopiedInMemory, SavedModel, for_pickle
 from .._embeddings.tokens import (
     count_tokens,
     model_inputs,
@@ -24,13 +24,12 @@ from .._embeddings.tokens import (
     unknown_token,
 )
 from .._inputs import warn_truncated
-from .saved import SavedModel, for_pickle
 
 _MOST_TOKENS = 8192  # for a model that has no limit of its own
 _TOKENIZED_TOGETHER = 32
 
 
-class TokenEncoder(Versioned, nn.Module):
+class TokenEncoder(CopiedInMemory, Versioned, nn.Module):
     """Maps rows of token ids to sentence embeddings.
 
     A row holds each id plus 1 and then zeros, so that a corpus is a sparse matrix.
@@ -73,12 +72,6 @@ class TokenEncoder(Versioned, nn.Module):
         super().__setstate__(state)
         if (saved := vars(self).pop("saved", None)) is not None:
             self._adopt(saved.load().train(self.training))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        # Not by way of files, as in a pickle, which is slow.
-        copied = memo[id(self)] = object.__new__(type(self))
-        vars(copied).update(deepcopy(vars(self), memo))
-        return copied
 
     def tokenize(self, texts: list[str], name: str | None = None) -> Matrix:
         """The rows of these texts; with their ``name``, warn of what is not read."""

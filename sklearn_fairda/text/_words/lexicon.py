@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .english import article_for, in_plural, owns_what_follows, plural
 from .language import Language, is_in_capitals
@@ -26,6 +27,9 @@ _LETTER = rf"[^\W\d_{_UNSPACED}{_HANGUL}]"
 _TOKEN = re.compile(
     rf"{_LETTER}+(?:[{_MARKS}]+{_LETTER}*)*|\d+|[{_HANGUL}]+|[^\s_\-‐‑–][{_MARKS}]*"
 )
+# In a hashtag or a handle a capital begins a word too, as in "#MuslimBan". Elsewhere
+# it does not: "McDonald" names no Donald.
+_TAG = re.compile(rf"[#@][\w{_MARKS}]+")
 POSSESSIVE = re.compile(r"['’][sS]?(?![^\W_])")
 OPENING_QUOTE = re.compile(r"(?<![^\W_])['‘]\w|$")
 
@@ -91,8 +95,19 @@ class Lexicon:
 
     def split(self, text: str) -> tuple[list[re.Match[str]], list[str]]:
         """The tokens of ``text``, and each in the form that keys ``terms``."""
-        tokens = list(_TOKEN.finditer(text))
+        spans = pairwise([0, *self._cuts_in_tags(text), len(text)])
+        tokens = [token for span in spans for token in _TOKEN.finditer(text, *span)]
         return tokens, [self._fold(token[0]) for token in tokens]
+
+    def _cuts_in_tags(self, text: str) -> Iterator[int]:
+        for tag in _TAG.finditer(text):
+            for token in _TOKEN.finditer(text, *tag.span()):
+                if self._fold(word := token[0]) in self._first_tokens:  # "@DeShawn"
+                    continue
+                for i in range(1, len(word)):
+                    beside = word[i - 1] + word[i + 1 : i + 2]
+                    if word[i].isupper() and not beside.isupper():
+                        yield token.start() + i
 
     def find(self, text: str) -> list[Mention]:
         """The mentions from left to right; the longest term wins an overlap."""
@@ -157,12 +172,15 @@ class Lexicon:
     ) -> Iterator[str]:
         in_case_of = self.language.in_case_of
         done = 0
+        in_tags = {i for tag in _TAG.finditer(text) for i in range(*tag.span())}
         for mention in mentions:
             term, old = mention.term, text[mention.start : mention.end]
             if step % len(term.words) == 0:
                 continue
             new = term.other(step)
             new = in_case_of(old, in_plural(new.lower()) if term.is_plural else new)
+            if mention.start in in_tags:  # a space would end the tag
+                new = re.sub(r"[\s-]", "_", new)
             if article := mention.article:
                 yield text[done : article.start()]
                 # A lone "A" may start a sentence or be part of a shout.
