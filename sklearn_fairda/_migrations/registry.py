@@ -5,6 +5,7 @@ Paths are relative to the package, and a class is written ``"module:Name"``.
 
 from collections import defaultdict
 from collections.abc import Callable
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -85,8 +86,25 @@ def upgrade_state(cls: type, state: State, version: int) -> None:
             f"format {version}; this release reads formats up to {FORMAT_VERSION}. "
             "Upgrade sklearn-fairda to open it."
         )
+    _complete_parameters(state, set())
     ours = [c for c in reversed(cls.__mro__) if c.__module__.startswith(f"{PACKAGE}.")]
     for step in range(version, FORMAT_VERSION):
         for base in ours:
             for function in _UPGRADES.get((step, base.__name__), ()):
                 function(state)
+
+
+def _complete_parameters(held: Any, seen: set[int]) -> None:
+    """Give scikit-learn's estimators in ``held`` the parameters added since.
+
+    Without them, they would predict, but could be neither printed nor cloned.
+    """
+    if type(held).__module__.startswith("sklearn.") and hasattr(held, "get_params"):
+        for name, parameter in signature(type(held)).parameters.items():
+            if parameter.default is not parameter.empty and not hasattr(held, name):
+                setattr(held, name, parameter.default)
+        held = vars(held)
+    if isinstance(held, dict | list | tuple) and id(held) not in seen:
+        seen.add(id(held))
+        for each in held.values() if isinstance(held, dict) else held:
+            _complete_parameters(each, seen)

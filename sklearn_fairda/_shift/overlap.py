@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kolmogorov, logit, ndtr
 from scipy.stats import mannwhitneyu
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.extmath import randomized_svd
 
 from .._data.rows import Matrix, stack_rows
+from .._utils.logistic import logistic_regression
 from .._utils.out_of_fold import Folds
 from .domains import column_scales, divide_columns
 from .scores import folds_of
@@ -62,11 +62,10 @@ class DomainOdds:
             rows = _with_products(rows) if curved else _standardised(rows)
             # Each feature adds noise to the odds, so many need a stronger penalty.
             C = float(np.clip(50 / rows.shape[1], 0.1, 1))
-            model = LogisticRegression(C=C, max_iter=1000)
+            model = logistic_regression(C, max_iter=1000)
             if curved:  # the products are mostly noise, and a rough fit serves a test
-                model.set_params(
-                    C=float(np.clip(10 / rows.shape[1], 0.02, 1)), tol=1e-3
-                )
+                C = float(np.clip(10 / rows.shape[1], 0.02, 1))
+                model = logistic_regression(C, max_iter=1000, tol=1e-3)
             log_odds = cross_val_predict(
                 model, rows, is_target, cv=folds, method="decision_function"
             )

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from .._data.rows import Matrix, stack_rows
+from .._utils.logistic import logistic_regression
 from .domains import column_scales, divide_columns
 from .overlap import principal_scores
 from .shares import balance
@@ -99,7 +99,7 @@ class Clusters:
 def pseudo_labels(source: Matrix, codes: np.ndarray, target: Matrix) -> np.ndarray:
     """The target's class probabilities, with no model to start from."""
     clusters = Clusters.fit(source, target)
-    model = LogisticRegression(C=3, max_iter=1000).fit(clusters.source, codes)
+    model = logistic_regression(3, max_iter=1000).fit(clusters.source, codes)
     shares = np.bincount(codes) / len(codes)
     return clusters.label(codes, model.predict_proba(clusters.target), shares)
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from joblib import parallel_config
 from numpy.typing import ArrayLike
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from .._data.attributes import attribute_columns, read_attributes
 from .._data.groups import check_groups
@@ -13,6 +13,7 @@ from .._data.rows import Matrix, column_names, dense, find_columns, take_columns
 from .._data.side_data import FitData, warn_missing
 from .._math.geometry import Geometry
 from .._utils.estimator import all_or_nothing
+from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
 from .._utils.params import check_number
 from .._utils.warnings import warn
@@ -183,7 +184,7 @@ def _proxies(
         rows = np.union1d(rows, first)
         small = usable.sum() * len(first) <= 500
         solver = "newton-cholesky" if small else "lbfgs"
-        model = LogisticRegression(C=C, solver=solver, max_iter=1000)
+        model = logistic_regression(C, solver=solver, max_iter=1000)
     features = X[rows][:, np.flatnonzero(usable)].astype(np.float64)
     # In a Dask worker, scikit-learn 1.6 would submit this fit and wait for itself.
     with parallel_config(backend="sequential"):

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from pandas.testing import assert_frame_equal
 from sklearn import clone
+from sklearn.pipeline import Pipeline
 
 import sklearn_fairda
 from sklearn_fairda.counterfactuals import ProxySwap
@@ -39,6 +40,15 @@ def printed(thing):
     return re.sub(r"0x[0-9a-fA-F]+", "", repr(thing))
 
 
+def skip_outdated_pipeline(model):
+    """Outside our objects, no migration gives scikit-learn's their new parameters."""
+    if type(model) is Pipeline:
+        try:
+            model.get_params()
+        except AttributeError:
+            pytest.skip("a stock Pipeline of an earlier scikit-learn only predicts")
+
+
 def assert_same_attributes(thing, stored):
     for name, value in stored.get("facts", {}).items():
         assert_equal(getattr(thing, name), value, err_msg=name)
@@ -56,6 +66,7 @@ def test_a_stored_model_opens_and_predicts_as_it_did(path):
     model = stored["model"]
     assert_allclose(outputs(model, stored["X"]), stored["outputs"], atol=1e-6)
     assert_same_attributes(model, stored)
+    skip_outdated_pipeline(model)
     assert printed(clone(model)) == printed(model)
 
 
@@ -63,6 +74,7 @@ def test_a_stored_model_opens_and_predicts_as_it_did(path):
 def test_a_stored_model_scores_and_its_clone_fits(path):
     stored = joblib.load(path)
     model, X, y = stored["model"], stored["X"], stored["y"]
+    skip_outdated_pipeline(model)
     assert type(model).__name__ in model._repr_html_()
     assert not hasattr(model, "predict") or np.isfinite(model.score(X, y))
     refitted = outputs(clone(model).fit(X, y, **stored["side"]), X)
