@@ -85,7 +85,9 @@ def judge(model, population, n_rows, bounds, rng):
     X_new, y_new, new_group = population(50_000, rng)
     y_pred = clone(model).fit(X, y).predict(X_new)
     rates = limit.rates(y_new, y_pred, check_groups(new_group, len(y_new)))
-    return report.verdicts["m"], naive, limit.is_met(rates)
+    if "max_gap" in bounds:
+        return report.verdicts["m"], naive, np.ptp(rates) <= bounds["max_gap"]
+    return report.verdicts["m"], naive, rates.min() >= bounds["min_ratio"] * rates.max()
 
 
 def verdicts(n_runs=120):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,9 @@ class ProxyDisplay(Versioned):
     proxies : collection of columns, default=None
         The columns that count as proxies, and that the variants therefore change. The
         other columns are drawn in grey. ``None`` means all the columns.
+    remaining_auc : dict of column to float, default=None
+        How well the grey columns together predict each protected column. It is shown
+        as the title, since weak columns can add up to a strong proxy.
 
     Attributes
     ----------
@@ -33,6 +37,7 @@ class ProxyDisplay(Versioned):
 
     strengths: Mapping[Any, float]
     proxies: Collection[Any] | None = None
+    remaining_auc: Mapping[Any, float] | None = None
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
@@ -52,6 +57,7 @@ class ProxyDisplay(Versioned):
         ax.set_yticks(rows, map(literal, self.strengths))
         ax.set(xlim=(0, 1), ylim=(max(len(rows), 1) - 0.5, -0.5))
         ax.set_xlabel("Share of a protected attribute's variance explained")
+        show_remaining_auc(ax, self.remaining_auc or {})
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -80,7 +86,18 @@ class ProxyDisplay(Versioned):
         check_is_fitted(estimator)
         swap = _find_swap(estimator)
         shown = list({**swap.proxies_, **swap.strengths_}.items())[:max_features]
-        return cls(dict(shown), list(swap.proxies_)).plot(ax)
+        return cls(dict(shown), list(swap.proxies_), swap.remaining_auc_).plot(ax)
+
+
+def show_remaining_auc(ax: Any, remaining_auc: Mapping[Any, float]) -> None:
+    """Say in the title how well the columns that a swap leaves alone reveal a group."""
+    if known := [
+        f"{name} with an AUC of {auc:.2f}"
+        for name, auc in remaining_auc.items()
+        if not np.isnan(auc)
+    ]:
+        title = f"The columns that the variants leave alone predict {', '.join(known)}"
+        ax.set_title(fill(literal(title), 60), size="medium")
 
 
 def _find_swap(estimator: Any) -> Any:

@@ -228,6 +228,7 @@ def test_proxies_come_first_and_the_other_columns_are_grey():
     widths = [bar.get_width() for bar in display.ax_.patches]
     assert widths == [swap.proxies_["role"], swap.strengths_["pay"]]
     assert legend_of(display.ax_) == ["proxy", "left alone"]
+    assert display.ax_.get_title().endswith(f"{swap.remaining_auc_['sex']:.2f}")
     assert list(ProxyDisplay.from_estimator(swap, max_features=1).strengths) == ["role"]
     X = raw_table()
     trees = FairBoostingClassifier(sensitive_columns=["sex"], n_estimators=2)

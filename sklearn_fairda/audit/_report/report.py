@@ -13,6 +13,7 @@ from ..._utils.params import check_choice, check_flag
 from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
 from ...plotting._canvas import printable
+from ...plotting._proxy import show_remaining_auc
 from .page import (
     cautions,
     favourable_outcome,
@@ -221,6 +222,8 @@ class ComparisonReport(Versioned):
         for axis, each in zip(axes, formats, strict=True):
             if each.unit == "share":
                 axis.set_major_formatter(PercentFormatter(xmax=1))
+        if "consistency" in (x, y):
+            show_remaining_auc(display.ax_, results.remaining_auc)
         return display
 
     def to_html(

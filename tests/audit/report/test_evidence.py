@@ -164,6 +164,7 @@ def test_consistency_under_a_proxy_swap_comes_with_what_the_other_columns_reveal
     assert report.remaining_auc["sex"] == pytest.approx(0.76, abs=0.08)
     for text in (text_of(report), repr(report)):
         assert f"“sex” with an AUC of {report.remaining_auc['sex']:.2f}" in text
+    assert report.plot().ax_.get_title().endswith(f"{report.remaining_auc['sex']:.2f}")
 
 
 def test_the_plot_of_a_search_for_alternatives_has_auc_against_the_ratio():
