@@ -109,10 +109,19 @@ class Forecast:
         low, top = ends.clip(0, 1) if self.spreads is None else ends
         return low, top
 
+    def _risk(self, n_samples: int) -> float:
+        is_met = self.limit.allows(*self._extremes(n_samples)).all(axis=1)
+        return float(1 - is_met.mean())
+
     @cached_property
     def risk(self) -> float:
         """The chance that as many new rows break the limit."""
-        return float(1 - self.limit.allows(*self._extremes(2)).all(axis=1).mean())
+        return self._risk(2)
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether even equal rates here would too often break it in the population."""
+        return self.within(0)._risk(1) > RISK
 
     @property
     def is_safe(self) -> bool:
@@ -185,18 +194,35 @@ class Forecast:
         if equal.risk <= RISK:
             return False
         rate, group = np.unravel_index(equal.errors.argmax(), self.rates.shape)
-        gaps, ratios = self.ranges()
-        name, (low, high) = ("ratio", ratios) if self.limit.min_ratio else ("gap", gaps)
         warn(
-            "The rows are too few to keep the limit on new rows. Even if the groups "
-            "were equal here, as many new rows would break it with a chance of "
-            f"{equal.risk:.0%}; expect a {name} of {low:.3g} to {high:.3g}. The least "
-            f"certain is group {self.labels[group]!r}, which is measured on the "
+            f"The rows are too few to keep the limit on new rows. {self._outlook} Even "
+            f"equal rates here would leave a chance of {equal.risk:.0%}. The least "
+            f"certain group is {self.labels[group]!r}, which is measured on the "
             f"equivalent of {self.sizes[rate, group]:.0f} rows. Add rows, merge small "
             "groups, or loosen the limit.",
             TooFewRowsWarning,
         )
         return True
+
+    def warn_if_unsafe(self) -> None:
+        """Warn if the rows are too few, or if the fit could not leave the margin."""
+        # By the population's noise, so that a near miss of the margin passes in silence.
+        if not self.warn_if_too_few() and self._risk(1) > RISK:
+            warn(
+                "No useful model was found that leaves a margin for noise inside the "
+                f"limit. {self._outlook} Add rows, loosen the limit, or use a model "
+                "with more distinct scores.",
+                TooFewRowsWarning,
+            )
+
+    @property
+    def _outlook(self) -> str:
+        gaps, ratios = self.ranges()
+        name, (low, high) = ("ratio", ratios) if self.limit.min_ratio else ("gap", gaps)
+        return (
+            f"As many new rows will have a {name} of about {low:.3g} to {high:.3g}, "
+            f"and break the limit with a chance of {self.risk:.0%}."
+        )
 
 
 def joint_risk(forecasts: Iterable[Forecast]) -> float:

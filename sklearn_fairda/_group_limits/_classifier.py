@@ -1,8 +1,9 @@
 """The most accurate deterministic rule on any classifier, within a group limit."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -21,11 +22,12 @@ from ._scored_rows import ScoredRows, decide
 from ._scores import Scale, class_outputs
 from ._search import RuleSearch
 from ._thresholds import ThresholdSearch
-from ._warnings import warn_if_useless, warn_of_no_promise
+from ._warnings import warn_if_useless, warn_of_no_promise, warn_of_overfit
 
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
 _DEFAULT_GAP = 0.02
 _MOST_RATES = 400
+_PRICE_OF_MONOTONY = 0.005  # of expected accuracy, unless the model declares it
 
 
 @parameters
@@ -43,8 +45,9 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     probabilities. It therefore respects the classifier's class weights or tuned
     threshold, and leaves a classifier that already meets the limit unchanged.
 
-    Without ``confidence``, the limit holds on the rows passed to ``fit``, when they are
-    scored out of fold. On new rows, the rates differ because of sampling noise.
+    The rule leaves a margin for sampling noise, so that new rows break the limit in at
+    most 15% of fits. If the rows are too few for that, ``fit`` gives a
+    ``TooFewRowsWarning``. The rule also keeps the classifier's monotone constraints.
 
     Parameters
     ----------
@@ -85,11 +88,15 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         were drawn from. If it is set, half of the rows are used to fit the models and
         a sequence of candidate rules, and the other half to test those rules. If no
         rule passes, the fit warns and the model always predicts the same class.
+    margin : bool, default=True
+        Whether to leave the margin for noise. Set it to ``False`` if the rows of
+        ``fit`` are the only ones to decide: the rule then uses all of the limit on
+        them. With ``confidence``, the test sets the margin instead.
     group_estimator : classifier, default=None
         A classifier with ``predict_proba`` that estimates the groups. It gets all
-        columns of ``X`` but ``sensitive_columns``, even those that ``estimator``
-        ignores. The default is a logistic regression on the scores of ``estimator``
-        and on the columns that it uses, or on the words if ``X`` holds texts.
+        columns of ``X`` but ``sensitive_columns`` and ``monotone_columns_``, even those
+        that ``estimator`` ignores. The default is a logistic regression on the scores
+        of ``estimator`` and on the columns that it uses, or on the words of texts.
     cv : int, splitter or iterable, default=5
         The folds that give the out-of-fold scores and group probabilities. Each row
         must be in exactly one test fold.
@@ -114,6 +121,10 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     rule_columns_ : list or None
         The names, or else the positions, of the columns that the rule reads beside
         the classifier's scores. It is ``None`` if ``X`` is not a table.
+    monotone_columns_ : list
+        The columns in which the classifier is monotone, and which the rule leaves to it
+        so that the decisions are too. It is empty with ``by_group``, where the
+        decisions are monotone in every column in which the classifier is.
     group_accuracy_ : float
         The share of rows whose likeliest group is their true one, out of fold. Near 1,
         the thresholds follow the groups even without ``by_group``.
@@ -121,6 +132,9 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         The largest difference and the smallest ratio between two groups' rates. They
         are measured out of fold or, with ``confidence``, on the half of the rows that
         was used for the test. They are NaN where they are undefined.
+    gap_range_, ratio_range_ : (float, float)
+        The ranges in which to expect them, with 95% probability, on as many new rows
+        or more.
     selection_rate_ : float
         The share of those same rows that get the favourable label. It is NaN if
         ``pos_label_`` is ``None``.
@@ -164,6 +178,11 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         super()._check_parameters()
         for name in ("selection_rate", "confidence"):
             check_number(name, getattr(self, name), above=0, below=1, also=[None])
+        if self.confidence is not None and not self.margin:
+            raise ValueError(
+                "confidence leaves a margin, so it cannot be used with margin=False. "
+                "Leave out one of the two."
+            )
 
     def _fit(self, data: FitData) -> None:
         self.classes_ = self._find_classes(data)
@@ -171,17 +190,23 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         self.pos_label_ = limit.pos_label
         self.thresholds_: dict[Any, float] | None = None
         self.promised_ = False
+        self.ratio_range_ = (np.nan, np.nan)
         self._quadratic = limit.needs_labels and not self.by_group
         if data.groups is None:
             parity = replace(limit, constraint="demographic_parity")
             self._fit_without_groups(data, parity)
             return
         self._require_rows(data, limit, self._groups_argument)
-        if self.confidence is None:
-            search = self._fit_models(data, limit)
-            self._keep(search.exactly(), search.rows, search.versions[0], data)
-        else:
+        if self.confidence is not None:
             self._fit_with_promise(data, limit, self.confidence)
+            return
+        search, offsets = self._fit_models(data, limit, RuleSearch.exactly)
+        if self.margin:
+            offsets = search.with_margin(offsets, data.groups)
+        rows = search.rows
+        if not limit.is_met(final := rows.rates(search.decisions(offsets, -1))):
+            warn_of_overfit(rows.describe(final))
+        self._keep(offsets, rows, search.versions[0], data)
 
     def _find_classes(self, data: FitData) -> np.ndarray:
         if not self._is_frozen:
@@ -269,16 +294,27 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             offsets[0, rows.limited] = ThresholdSearch(rows).solve(limit)
         self._keep(offsets, rows, np.ones((len(outputs), 1)), data)
 
-    def _fit_models(self, data: FitData, limit: GroupLimit) -> RuleSearch:
-        """Fit the classifier and the model of the groups, but not the rule."""
+    def _fit_models(
+        self,
+        data: FitData,
+        limit: GroupLimit,
+        solve: Callable[[RuleSearch, GroupLimit], np.ndarray],
+    ) -> tuple[RuleSearch, np.ndarray]:
+        """Fit the classifier, the model of the groups, and a rule without a margin."""
         assert data.groups is not None
         strata = self._codes(data) * len(self.groups_) + data.groups.codes
         folds = self._folds(data, strata)
         outputs = self._fit_outputs(data, folds)
         self._fit_scale(data, outputs)
-        versions = self._fit_groups(data, self._scale.logits(outputs), folds)
         rows = self._scored(data, outputs, limit)
-        return RuleSearch(rows, list(map(self._features, versions)), self.by_group)
+
+        def fit_rule(model: Self) -> tuple[tuple[RuleSearch, np.ndarray], float]:
+            versions = model._fit_groups(data, self._scale.logits(outputs), folds)
+            search = RuleSearch(rows, [*map(self._features, versions)], self.by_group)
+            model._offsets = solve(search, limit)
+            return (search, model._offsets), search.value(model._offsets)
+
+        return self._fit_monotone_rule(data.X, fit_rule, _PRICE_OF_MONOTONY)
 
     def _halves(self, data: FitData, limit: GroupLimit) -> list[FitData]:
         """The rows that fit the candidates for a promise, and those that test them."""
@@ -304,7 +340,8 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         self, data: FitData, limit: GroupLimit, confidence: float
     ) -> None:
         fitting, testing = self._halves(data, limit)
-        rules = rule_sequence(self._fit_models(fitting, limit).roughly, limit)
+        search, _ = self._fit_models(fitting, limit, RuleSearch.roughly)
+        rules = rule_sequence(search.roughly, limit)
 
         outputs = self._finite_outputs(self.estimator_, testing.X)
         rows = self._scored(testing, outputs, limit)
@@ -350,8 +387,14 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             leads = of_groups[:, label] - of_groups[:, 1 - label]
             thresholds = self._scale.thresholds(leads, label).tolist()
             self.thresholds_ = dict(zip(self.groups_, thresholds, strict=True))
-        if data is not None:
-            warn_if_useless(self, rows, decisions, data)
+        if data is None:
+            return
+        if data.groups is not None:
+            forecast = rows.forecast(decisions, data.groups)
+            self.gap_range_, self.ratio_range_ = forecast.ranges()
+            if self.margin and not self.promised_:
+                forecast.warn_if_unsafe()
+        warn_if_useless(self, rows, decisions, data)
 
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
         return class_outputs(estimator, X, self.classes_)
@@ -373,6 +416,9 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         return (
             self._scale.gains(outputs) - self._new_features(X, outputs) @ self._offsets
         )
+
+    def _answers(self, X: Any) -> np.ndarray:
+        return self._values(X).argmax(axis=1)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the classifier's probabilities, adjusted by the rule's thresholds.
@@ -407,7 +453,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         ndarray of shape (n_samples,)
             The labels.
         """
-        codes = self._values(X).argmax(axis=1)
+        codes = self._answers(X)
         return self.classes_[codes]
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,8 +1,9 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +44,7 @@ from ._membership import (
     fit_logistic,
     group_indicators,
 )
+from ._monotone import constrained_columns, followed_columns
 from ._rule_columns import (
     levels_of_groups,
     name_columns,
@@ -53,6 +55,8 @@ from ._rule_columns import (
 
 _MOST_GROUPS = 200
 
+Rule = TypeVar("Rule")
+
 
 @parameters
 class GroupFair(MetaEstimatorMixin, FairEstimator):
@@ -61,6 +65,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     estimator: Any = field(kw_only=False)
     sensitive_columns: Any = None
     by_group: bool = False
+    margin: bool = True
     group_estimator: Any = None
     cv: Any = 5
     random_state: Any = None
@@ -81,6 +86,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     def _check_parameters(self) -> None:
         self._check_estimators()
         check_flag("by_group", self.by_group)
+        check_flag("margin", self.margin)
         if self.by_group and self.sensitive_columns is None:
             raise ValueError(
                 "by_group=True reads each row's group from X. Name the columns that "
@@ -175,7 +181,9 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         self.groups_ = data.groups.labels if data.groups else []
         self.by_group_ = bool(self.by_group)
         self.rule_columns_: list[Any] | None = []
+        self.monotone_columns_: list[Any] = []
         self.group_accuracy_ = np.nan
+        self.gap_range_ = (np.nan, np.nan)
         self._group_model: Any = None
         self._group_levels: dict[int, list[Any]] = {}
         if data.groups is None:
@@ -207,12 +215,11 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         else:
             warn_unused(self, data, taken - {"sensitive_features"})
             data = self._with_groups_of_columns(data)
-        n_groups = len(data.groups.labels) if data.groups else 0
+        n_groups = len(data.groups.discrete().labels) if data.groups else 0
         if n_groups > _MOST_GROUPS:
             raise ValueError(
                 f"{self._groups_argument} has {n_groups} groups, and at most "
-                f"{_MOST_GROUPS} can be compared. Bin a numeric attribute such as age, "
-                "or merge small groups."
+                f"{_MOST_GROUPS} can be compared. Merge small groups."
             )
         require_memory(
             8 * 8 * n_rows * n_groups,
@@ -309,6 +316,55 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             columns = name_columns(range(shape[1]), self._names)
         return [column for column in columns if column not in self._sensitive]
 
+    def _fit_monotone_rule(
+        self,
+        X: Any,
+        fit_rule: Callable[[Self], tuple[Rule, float]],
+        price: float,
+    ) -> Rule:
+        """Fit a rule that is monotone in the columns in which the model is.
+
+        ``fit_rule`` makes a model ready to predict, and returns its rule and the rule's
+        value. Declared constraints are always kept. A model may also be monotone by
+        chance, as a linear one is in every column, and no rule that meets a limit can
+        keep all of that. So the rest is kept only if it costs at most ``price``.
+        """
+        self.rule_columns_ = columns = self._choose_columns(X)
+        if columns is None or self.by_group:
+            return fit_rule(self)[0]
+        self._hold(constrained_columns(self.estimator_, X))
+        rule, value = fit_rule(self)
+        is_binary = len(getattr(self, "classes_", ())) <= 2
+        free = self.rule_columns_
+        if self.monotone_columns_ or self.group_estimator is not None:
+            return rule
+        if not is_binary or len(free) < 2:
+            return rule
+        followed = followed_columns(
+            lambda rows: np.c_[self._outputs(self.estimator_, rows)][:, -1],
+            self._answers,
+            X,
+            find_columns(free, self._names, self.n_features_in_, "rule_columns_"),
+        )
+        for n_held in sorted({len(followed), 1}, reverse=True):
+            if 0 < len(followed[:n_held]) < len(free):
+                trial = copy(self)
+                trial._hold(followed[:n_held])
+                other, other_value = fit_rule(trial)
+                if other_value >= value - price:
+                    vars(self).update(vars(trial))
+                    return other
+        return rule
+
+    def _hold(self, positions: list[int]) -> None:
+        """Keep these columns from the rule, so that only the model reads them."""
+        self.monotone_columns_ = held = name_columns(sorted(positions), self._names)
+        self.rule_columns_ = [c for c in self.rule_columns_ or [] if c not in held]
+
+    def _answers(self, X: Any) -> np.ndarray:
+        """The predictions as numbers, which rise with the model's last output."""
+        raise NotImplementedError
+
     def _fit_groups(
         self, data: FitData, scores: np.ndarray, folds: Folds
     ) -> list[np.ndarray]:
@@ -319,7 +375,6 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         """
         assert data.groups is not None
         codes, weights = data.groups.codes, weights_of(data)
-        self.rule_columns_ = self._choose_columns(data.X)
         X = select_columns(data.X, self.rule_columns_, self._names)
         if self.by_group:
             versions = [np.eye(len(self.groups_))[codes]]
@@ -330,7 +385,12 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         else:
             try:
                 self._group_model, versions = fit_logistic(
-                    X, scores, codes, weights, folds
+                    X,
+                    scores,
+                    codes,
+                    weights,
+                    folds,
+                    holds_scores=bool(self.monotone_columns_),
                 )
             except (TypeError, ValueError) as error:
                 error.add_note(

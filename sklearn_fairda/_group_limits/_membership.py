@@ -76,6 +76,7 @@ class LogisticGroups(Versioned):
     """A logistic regression on the columns and on the wrapped model's scores.
 
     Its weights are piecewise linear in the quantities ``bent``, with these ``knots``.
+    With ``holds_scores`` it answers for the mean score, whatever a row's own is.
     """
 
     encoder: RowEncoder
@@ -85,6 +86,7 @@ class LogisticGroups(Versioned):
     knots: np.ndarray
     coef: np.ndarray
     intercept: np.ndarray
+    holds_scores: bool = False
 
     def design(self, Z: Matrix, scores: np.ndarray) -> Matrix:
         """The regression's inputs."""
@@ -97,6 +99,8 @@ class LogisticGroups(Versioned):
 
     def probabilities(self, Z: Matrix, scores: np.ndarray) -> np.ndarray:
         """As ``predict``, from encoded rows."""
+        if self.holds_scores:
+            scores = np.broadcast_to(self.center, scores.shape)
         found = np.empty((len(scores), len(self.intercept)))
         width = scores.shape[1] * 4 if sparse.issparse(Z) else len(self.coef)
         for rows in row_blocks(len(scores), 8 * width):
@@ -110,7 +114,13 @@ class LogisticGroups(Versioned):
 
 
 def fit_logistic(
-    X: Any, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, folds: Folds
+    X: Any,
+    scores: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    folds: Folds,
+    *,
+    holds_scores: bool,
 ) -> tuple[LogisticGroups, list[np.ndarray]]:
     """The model, and its probabilities out of fold and from the final fit."""
     is_narrow = sparse.issparse(X) and X.shape[1] <= _MOST_DENSE_COLUMNS
@@ -154,6 +164,7 @@ def fit_logistic(
         if loss > 0.99 * least:
             break
         least = loss
+    blank, first = (replace(m, holds_scores=holds_scores) for m in (blank, first))
     if len(codes) > 5 * _MOST_ROWS:  # nearly all rows are new to the first model
         return first, [first.probabilities(Z, scores)]
 
@@ -184,11 +195,12 @@ def _regress(
         # Centred and in single precision, the fit takes a fraction of the time.
         mean = design.mean(axis=0)
         design = np.float32(design - mean)
-    model = LogisticRegression(C=strength, tol=3e-4)
+    model = LogisticRegression(tol=3e-4)
     with warnings.catch_warnings():
         # A rough fit is enough: the limit is checked on the true groups.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(design, codes, weights / weights.mean())
+        # The weights stand in for C, whose name differs between scikit-learn's releases.
+        model.fit(design, codes, strength * weights / weights.mean())
     coef[:, present] = two_columns(model.coef_.T)
     intercept[present] = two_columns(model.intercept_[np.newaxis])[0]
     return coef, intercept - mean @ coef

@@ -1,7 +1,7 @@
 """The least change to any regressor that limits the gap in mean predictions."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import nnls
@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from .._data.degenerate import warn_if_degenerate
 from .._data.groups import Groups
 from .._data.limit import GroupLimit
+from .._data.margin import Forecast
 from .._data.side_data import FitData
 from .._utils.estimator import parameters
 from .._utils.models import scores_of
@@ -21,6 +22,7 @@ _DEFAULT_GAP = 0.02  # standard deviations of y
 # The limit must hold out of fold. It is also met with the final model of the groups,
 # if that adds at most this share of the predictions' variance to the squared change.
 _PRICE_OF_BOTH = 0.02
+_PRICE_OF_MONOTONY = 0.01  # likewise, unless the model declares it
 
 
 @parameters
@@ -34,9 +36,10 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     the regressor uses. With ``by_group=True``, it is one constant for each group. In
     both cases, ``predict`` needs only ``X``.
 
-    The limit holds on the rows passed to ``fit``, when they are predicted out of fold.
-    On new rows, the means differ because of sampling noise. Only the means are limited,
-    and not the rest of the distribution.
+    The change leaves a margin for sampling noise, so that new rows break the limit in
+    at most 15% of fits. If the rows are too few for that, ``fit`` gives a
+    ``TooFewRowsWarning``. The change keeps the regressor's monotone constraints. Only
+    the means are limited, and not the rest of the distribution.
 
     Parameters
     ----------
@@ -54,6 +57,9 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
         The largest difference allowed between two groups' mean predictions, in the
         units of ``y``. By default it is 0.02 standard deviations of ``y``, or of the
         predictions if there is no ``y``.
+    margin : bool, default=True
+        Whether to leave the margin for noise. With ``False``, the change uses all of
+        the limit on the rows of ``fit``.
     group_estimator : classifier, default=None
         A classifier that estimates the groups from ``X``, as in
         :class:`GroupFairClassifier`.
@@ -77,12 +83,18 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     rule_columns_ : list or None
         The names, or else the positions, of the columns that the change reads beside
         the regressor's predictions. It is ``None`` if ``X`` is not a table.
+    monotone_columns_ : list
+        The columns in which the predictions stay monotone, as in
+        :class:`GroupFairClassifier`.
     group_accuracy_ : float
         The share of rows whose likeliest group is their true one, out of fold.
     max_gap_ : float
         The limit that was used. It is NaN if ``fit`` got no groups.
     gap_ : float
         The largest difference between two groups' mean predictions, out of fold.
+    gap_range_ : (float, float)
+        The range in which to expect it, with 95% probability, on as many new rows or
+        more.
     n_features_in_ : int
         The number of columns of ``X``, if it has columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -93,9 +105,9 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
     >>> X, y = load_diabetes(return_X_y=True, scaled=False)
-    >>> model = GroupFairRegressor(Ridge(), max_gap=2.0)
-    >>> round(model.fit(X, y, sensitive_features=X[:, 0] > 50).gap_, 3)
-    2.0
+    >>> model = GroupFairRegressor(Ridge(), max_gap=15.0)
+    >>> model.fit(X, y, sensitive_features=X[:, 0] > 50).gap_ < 15
+    True
     """
 
     max_gap: float | None = None
@@ -112,22 +124,41 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
         )
         folds = self._folds(data, groups.codes)
         own = self._fit_outputs(data, folds)
-        versions = self._fit_groups(data, np.c_[own], folds)
-
         truth = own if data.y is None else data.y
         default = _DEFAULT_GAP * _spread(truth, weights)
         self.max_gap_ = float(default if self.max_gap is None else self.max_gap)
         self._center = float(np.average(own, weights=weights))
         self._spread = _spread(own, weights) or 1.0
-        features = [self._features(each, own) for each in versions]
-        gap = self.max_gap_ / self._spread
-        first, cost = least_change(features[:1], groups, weights, gap)
-        second, cost_of_both = least_change(features, groups, weights, gap)
-        self._coef = second if cost_of_both - cost <= _PRICE_OF_BOTH else first
+        limit = replace(limit, max_gap=self.max_gap_)
 
-        changed, final = (
-            own - self._spread * (features[v] @ self._coef) for v in (0, -1)
-        )
+        def solve(model: Self, features: list[np.ndarray], share: float) -> float:
+            """Set the change that meets this share of the limit; return its cost."""
+            gap = share * self.max_gap_ / self._spread
+            first, cost = least_change(features[:1], groups, weights, gap)
+            second, cost_of_both = least_change(features, groups, weights, gap)
+            model._coef = second if cost_of_both - cost <= _PRICE_OF_BOTH else first
+            return cost
+
+        def fit_rule(model: Self) -> tuple[tuple[list[np.ndarray], float], float]:
+            versions = model._fit_groups(data, np.c_[own], folds)
+            features = [self._features(each, own) for each in versions]
+            cost = solve(model, features, 1.0)
+            return (features, cost), -cost
+
+        features, cost = self._fit_monotone_rule(data.X, fit_rule, _PRICE_OF_MONOTONY)
+
+        def forecast() -> Forecast:
+            changed = self._changed(own, features[0])
+            return Forecast.of(limit, limit.compared(own, changed), groups, weights)
+
+        if self.margin and not (found := forecast()).is_safe:
+            cost = solve(self, features, found.safe_share())
+        found = forecast()
+        self.gap_range_ = found.ranges()[0]
+        if self.margin:
+            found.warn_if_unsafe()
+
+        changed, final = (self._changed(own, features[v]) for v in (0, -1))
         self.gap_, final_gap = (
             float(np.ptp(groups.means(each, weights))) for each in (changed, final)
         )
@@ -158,6 +189,12 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     def _features(self, groups: np.ndarray, own: np.ndarray) -> np.ndarray:
         return np.column_stack([groups, (own - self._center) / self._spread])
 
+    def _changed(self, own: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return own - self._spread * (features @ self._coef)
+
+    def _answers(self, X: Any) -> np.ndarray:
+        return self.predict(X)
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the regressor's predictions, changed to meet the limit.
 
@@ -175,7 +212,7 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
         if not self.groups_:
             return own
         features = self._features(self._group_probabilities(X, np.c_[own]), own)
-        return own - self._spread * (features @ self._coef)
+        return self._changed(own, features)
 
 
 def _spread(values: np.ndarray, weights: np.ndarray) -> float:
@@ -188,7 +225,8 @@ def least_change(
     """Return the coefficients of the smallest change, and its mean square.
 
     The change meets the limit with each of the ``versions`` of the features. The last
-    feature is the prediction, so a constant model is always feasible. This is a
+    feature is the prediction, so a constant model is always feasible. Its coefficient
+    is at most 1, so that the change never reverses the predictions. This is a
     least-distance programme, which is solved by non-negative least squares (Lawson and
     Hanson, 1974).
     """
@@ -203,6 +241,7 @@ def least_change(
     if needed.max() <= 1e-12:
         return np.zeros(len(basis)), 0.0
     system = np.vstack([basis.T @ differences, needed - 1e-12])
+    system = np.column_stack([system, [*-basis[-1], -1]])
     unit = np.eye(len(system))[-1]
     residual = system @ nnls(system, unit)[0] - unit
     change = -residual[:-1] / residual[-1]

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from .._data.groups import Groups
 from .._data.limit import GroupLimit
+from .._data.margin import Forecast
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,12 @@ class ScoredRows:
     def rates(self, decisions: np.ndarray) -> np.ndarray:
         """The rates that the limit compares, of shape (n_sets, n_groups)."""
         return self.counts(decisions) / self.sizes
+
+    def forecast(self, decisions: np.ndarray, groups: Groups) -> Forecast:
+        """What new rows may make of those rates."""
+        classes = np.array(self.limit.classes)
+        compared = self.limit.compared(classes[self.labels], classes[decisions])
+        return Forecast.of(self.limit, compared, groups, self.weights)
 
     def value(self, decisions: np.ndarray) -> float:
         """The mean gain: up to a constant, the accuracy that the model expects."""

@@ -1,17 +1,20 @@
-"""The choice between the search for thresholds and the search for offsets."""
+"""The choice of a search, and of the limit that it is given."""
 
 from functools import cached_property, partial
 
 import numpy as np
 
+from .._data.groups import Groups
 from .._data.limit import GroupLimit
+from .._data.margin import Forecast
 from ._offsets import OffsetSearch
-from ._scored_rows import ScoredRows
+from ._scored_rows import ScoredRows, decide
 from ._thresholds import ThresholdSearch
-from ._warnings import warn_of_overfit
 
-# The most expected accuracy that is given up to meet the limit with both versions.
-_PRICE_OF_BOTH = 0.01
+# The most expected accuracy that is given up for what cannot keep the limit on new rows:
+# meeting it with both versions, or a margin when even equal rates would not be enough.
+_SMALL_PRICE = 0.01
+_MOST_MARGINS = 3
 
 
 class RuleSearch:
@@ -39,14 +42,13 @@ class RuleSearch:
         offsets[:-1, self.rows.limited[0]] = self._thresholds.solve(limit)
         return offsets
 
-    def exactly(self) -> np.ndarray:
-        """Return a rule that meets the rows' limit out of fold.
+    def exactly(self, limit: GroupLimit) -> np.ndarray:
+        """Return a rule that meets ``limit`` out of fold.
 
         The rule also meets it with the final model of the groups, unless that costs
         much accuracy. That model may predict the groups of its training rows far better
         than those of new rows.
         """
-        limit = self.rows.limit
         if self._thresholds is not None:
             return self.roughly(limit)
         alone = self._out_of_fold
@@ -56,12 +58,53 @@ class RuleSearch:
             return offsets
         both = OffsetSearch(self.rows, self.versions)
         rates = both.rates(offsets)[-1]
-        if self.rows.selection_rate or not limit.is_met(rates):
-            least = alone.value(offsets) - _PRICE_OF_BOTH
+        # Those rates need no margin, as they say nothing of new rows.
+        if self.rows.selection_rate or not self.rows.limit.is_met(rates):
+            least = alone.value(offsets) - _SMALL_PRICE
             for search in (both.solve, partial(both.repaired, offsets)):
                 other = search(limit)
                 if other is not None and alone.value(other) >= least:
                     return other
-        if not limit.is_met(rates):
-            warn_of_overfit(self.rows.describe(rates))
+        return offsets
+
+    def decisions(self, offsets: np.ndarray, version: int = 0) -> np.ndarray:
+        """What a rule decides, out of fold by default."""
+        return decide(self.rows.scores, self.versions[version], offsets)
+
+    def value(self, offsets: np.ndarray) -> float:
+        """The rule's mean gain, out of fold."""
+        return self.rows.value(self.decisions(offsets))
+
+    def with_margin(self, offsets: np.ndarray, groups: Groups) -> np.ndarray:
+        """Tighten a rule that meets the limit, until it is likely to on new rows.
+
+        Tied scores, or equalised odds, may leave only useless rules within a tighter
+        limit. Half of the margin is then tried.
+        """
+        rows = self.rows
+
+        def forecast(rule: np.ndarray) -> Forecast:
+            return rows.forecast(self.decisions(rule), groups)
+
+        def selected(rule: np.ndarray) -> float:
+            is_chosen = self.decisions(rule) == rows.limited[0]
+            return float(np.average(is_chosen, weights=rows.weights))
+
+        found, value = forecast(offsets), self.value(offsets)
+        constant = np.average(rows.scores, axis=0, weights=rows.weights).max()
+        price = max((value - constant) / 2, _SMALL_PRICE)
+        least = value - (_SMALL_PRICE if found.is_hopeless else price)
+        fewest = 0.95 * selected(offsets) if rows.selection_rate else 0
+        reached, refused = 1.0, None
+        for _ in range(_MOST_MARGINS):
+            if found.is_safe:
+                break
+            share = found.safe_share() if refused is None else (reached + refused) / 2
+            if share >= reached:
+                break
+            trial = self.exactly(rows.limit.scaled(share))
+            if self.value(trial) < least or selected(trial) < fewest:
+                refused = share
+            else:
+                offsets, found, reached = trial, forecast(trial), share
         return offsets

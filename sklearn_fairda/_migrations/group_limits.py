@@ -25,7 +25,8 @@ moved(
     EstimatedGroups="_EstimatedGroups",
 )
 
-added("GroupFair", sensitive_columns=None, by_group=False)
+added("GroupFair", sensitive_columns=None, by_group=False, margin=False)
+added("LogisticGroups", holds_scores=False)
 
 
 @upgrade("LogisticGroups")
@@ -47,7 +48,7 @@ def _rule_of_all_columns(state: State) -> None:
     elif isinstance(model, _EstimatedGroups):
         model = vars(model)["estimator"]
     state |= {"_group_model": model, "_sensitive": [], "rule_columns_": None}
-    state["_group_levels"] = {}
+    state |= {"_group_levels": {}, "monotone_columns_": [], "gap_range_": (nan, nan)}
     if model is None:
         state["rule_columns_"] = []
     elif "n_features_in_" in state:
@@ -57,10 +58,12 @@ def _rule_of_all_columns(state: State) -> None:
 
 @upgrade("GroupFairClassifier")
 def _favourable_label(state: State) -> None:
+    state["margin"] = state.get("confidence") is not None
     if is_fitted(state):
         labels = state["classes_"][state.pop("_limited")].tolist()
         state["pos_label_"] = labels[0] if len(labels) == 1 else None
         state.setdefault("_quadratic", False)
+        state["ratio_range_"] = (nan, nan)
 
 
 def _nearest_range(ranges: State, n_scores: int) -> Any:
