@@ -80,7 +80,7 @@ def target_cells(data: FitData) -> Cells:
 def group_cells(data: FitData, classes: np.ndarray | None) -> Cells:
     """The groups, split by ``classes`` (a code for each row) unless that is None."""
     assert data.groups is not None
-    labels = data.groups.labels
+    labels = data.groups.discrete().labels
     if len(labels) < 2:
         raise ValueError(
             f"sensitive_features has one group, {labels[0]!r}, in its {len(data.y)} "

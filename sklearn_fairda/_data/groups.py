@@ -46,7 +46,8 @@ class Groups:
                 f"{name} must name the group of each row, but {self.quantities[0]}. "
                 "That is a quantity, such as an age or a probability, and each of its "
                 "values would be a group of its own. Cut it into bands, for example "
-                "with pandas.cut. If the numbers are codes of groups, pass them as "
+                "with pandas.cut, or set sensitive_type='continuous' where there is "
+                "such a parameter. If the numbers are codes of groups, pass them as "
                 "strings or as a categorical column."
             )
         return self
@@ -159,16 +160,20 @@ def _is_quantity(levels: list[Any], n_rows: int) -> bool:
     if len(levels) <= 2 or not all(isinstance(level, Real) for level in levels):
         return False
     if not all(float(level).is_integer() for level in levels):
-        # A few fractions may be scaled codes, but only if the rows share them.
+        if levels[0] >= 0 and levels[-1] <= 1 and levels[-1] - levels[0] < 1:
+            return True  # probabilities; codes that were scaled reach both 0 and 1
+        # A few other fractions may be scaled codes, but only if the rows share them.
         return len(levels) > min(_MOST_LEVELS, n_rows / 2)
-    return len(levels) > (_MOST_CODES if -1 <= levels[0] <= 1 else _MOST_LEVELS)
+    if -1 <= levels[0] <= 1:
+        return len(levels) > _MOST_CODES
+    return len(levels) > min(_MOST_LEVELS, n_rows - 1)
 
 
 def check_groups(
     values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
 ) -> Groups:
     """Encode groups that are to be compared, which a quantity's values are not."""
-    return encode_labels(values, n_rows, name=name, of=of)
+    return encode_labels(values, n_rows, name=name, of=of).discrete(name)
 
 
 def encode_labels(

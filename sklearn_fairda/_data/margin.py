@@ -11,10 +11,10 @@ The rates must come from rows that the model was not fitted on. A rule with only
 numbers for each group may have been chosen on them, which hardly changes their error.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -24,11 +24,17 @@ from .groups import Groups
 from .limit import GroupLimit
 
 RISK = 0.15  # the accepted chance that new rows break a limit
+# Fits aim lower. The forecast leaves out that a rule was chosen on the measured rows,
+# and that the final model is not those of the folds.
+AIM = 0.10
 _RANGE = (0.025, 0.975)
 _DRAWS = 4000  # they give a chance near RISK to about half a point
 _HALVINGS = 10
 # Rates this many standard errors apart are as safe as equal ones, to a point of risk.
 _AS_GOOD_AS_EQUAL = 0.25
+_MOST_REFITS = 3
+
+Rule = TypeVar("Rule")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +126,13 @@ class Forecast:
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether even equal rates here would too often break it in the population."""
-        return self.within(0)._risk(1) > RISK
+        """Whether even equal rates here would mostly break it in the population."""
+        return self.within(0)._risk(1) > 0.5
 
     @property
     def is_safe(self) -> bool:
         """Whether the rates meet the limit with the margin."""
-        return self.risk <= RISK and self.limit.is_met(self.rates)
+        return self.risk <= AIM and self.limit.is_met(self.rates)
 
     def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """The 95% ranges of the gap and of the ratio, on as many new rows or more.
@@ -178,11 +184,11 @@ class Forecast:
         A fit leaves the margin by meeting ``limit.scaled(share)``.
         """
         safe, unsafe = self.least_share, 1.0
-        if self.within(unsafe).risk <= RISK:
+        if self.within(unsafe).risk <= AIM:
             return unsafe
         for _ in range(_HALVINGS):
             middle = (safe + unsafe) / 2
-            if self.within(middle).risk <= RISK:
+            if self.within(middle).risk <= AIM:
                 safe = middle
             else:
                 unsafe = middle
@@ -206,12 +212,11 @@ class Forecast:
 
     def warn_if_unsafe(self) -> None:
         """Warn if the rows are too few, or if the fit could not leave the margin."""
-        # By the population's noise, so that a near miss of the margin passes in silence.
-        if not self.warn_if_too_few() and self._risk(1) > RISK:
+        if not self.warn_if_too_few() and self.risk > RISK:
             warn(
                 "No useful model was found that leaves a margin for noise inside the "
                 f"limit. {self._outlook} Add rows, loosen the limit, or use a model "
-                "with more distinct scores.",
+                "that overfits less or has more distinct scores.",
                 TooFewRowsWarning,
             )
 
@@ -223,6 +228,39 @@ class Forecast:
             f"As many new rows will have a {name} of about {low:.3g} to {high:.3g}, "
             f"and break the limit with a chance of {self.risk:.0%}."
         )
+
+
+def leave_margin(
+    rule: Rule,
+    solve: Callable[[float], Rule],
+    forecast: Callable[[Rule], Forecast],
+    skill: Callable[[Rule], float],
+) -> Rule:
+    """Tighten a ``rule`` that meets its limit, until it is likely to on new rows.
+
+    ``solve`` gives the rule for a share of the limit, and ``skill`` a rule's lead over
+    a constant one. Tied scores may leave only useless rules within a tighter limit, so
+    half of the margin is tried if all of it costs half of the skill, or a tenth where
+    no margin would be enough.
+    """
+    found = forecast(rule)
+    least = skill(rule) - (0.1 if found.is_hopeless else 0.5) * abs(skill(rule))
+    reached, refused = 1.0, None
+    for _ in range(_MOST_REFITS):
+        if found.is_safe or found.least_share >= reached:
+            break
+        # A model that overfits uses more of the limit than it was given.
+        drift = max(float(found.limit.usage(found.rates)) - reached, 0)
+        share = max(found.safe_share() - drift, found.least_share)
+        if refused is not None:
+            share = max(share, (reached + refused) / 2)
+        if share >= reached:
+            break
+        if skill(trial := solve(share)) < least:
+            refused = share
+        else:
+            rule, found, reached = trial, forecast(trial), share
+    return rule
 
 
 def joint_risk(forecasts: Iterable[Forecast]) -> float:

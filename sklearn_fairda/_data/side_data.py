@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from .._utils.warnings import warn
 from ..exceptions import MissingSideDataWarning
 from .cells import check_table
-from .groups import Groups, check_continuous, check_groups, check_length
+from .groups import Groups, check_continuous, check_length, encode_labels
 from .rows import (
     Matrix,
     as_array,
@@ -133,7 +133,7 @@ class FitData:
             self,
             X=cut(self.X),
             y=cut(self.y),
-            groups=self.groups and check_groups(sensitive, len(rows)),
+            groups=self.groups and encode_labels(sensitive, len(rows)),
             attributes=cut(self.attributes),
             variants=cut_variants(self.variants),
             sample_weight=cut(self.sample_weight),
@@ -202,7 +202,7 @@ def check_fit_data(
     if sensitive_features is not None and continuous:
         attributes = check_continuous(sensitive_features, n_rows)
     elif sensitive_features is not None:
-        groups = check_groups(sensitive_features, n_rows)
+        groups = encode_labels(sensitive_features, n_rows)
     if X_counterfactual is not None:
         every = read_variants(X_counterfactual, raw, labels)
         held = _one_of_each(every) if draws_variants else every.sample()

@@ -1,9 +1,8 @@
 """The most accurate deterministic rule on any classifier, within a group limit."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -27,134 +26,86 @@ from ._warnings import warn_if_useless, warn_of_no_promise, warn_of_overfit
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
 _DEFAULT_GAP = 0.02
 _MOST_RATES = 400
-_PRICE_OF_MONOTONY = 0.005  # of expected accuracy, unless the model declares it
 
 
 @parameters
 class GroupFairClassifier(ClassifierMixin, GroupFair):
     """Change a classifier's decisions so that groups' rates meet a limit.
 
-    This estimator wraps any classifier, and looks for the most accurate deterministic
-    decision rule that meets the limit. The rule compares the classifier's
-    probabilities with a threshold. By default, the threshold depends on the row's
-    probability of belonging to each group, which is estimated from the columns that
-    the classifier uses. With ``by_group=True``, each group has one threshold. In both
-    cases, ``predict`` needs only ``X``.
-
-    The fit maximises the accuracy that is expected under the classifier's own
-    probabilities. It therefore respects the classifier's class weights or tuned
-    threshold, and leaves a classifier that already meets the limit unchanged.
-
-    The rule leaves a margin for sampling noise, so that new rows break the limit in at
-    most 15% of fits. If the rows are too few for that, ``fit`` gives a
-    ``TooFewRowsWarning``. The rule also keeps the classifier's monotone constraints.
+    The rule compares the classifier's probabilities with a threshold, which depends on
+    the row's estimated group. It is deterministic, needs only ``X`` in ``predict``, and
+    has the best accuracy that is expected under the classifier's own probabilities
+    (Menon and Williamson, 2018). So it respects class weights and a tuned threshold.
 
     Parameters
     ----------
     estimator : classifier
-        Any classifier or pipeline. It is cloned, and fitted on ``X`` exactly as you
-        passed it. To use a fitted model, wrap it in ``FrozenEstimator`` and call
-        ``fit`` with rows that it was not trained on.
+        Any classifier or pipeline, which is cloned and gets ``X`` as you passed it.
+        Wrap a fitted one in ``FrozenEstimator``, and pass rows that are new to it.
     sensitive_columns : list of str or int, default=None
-        The names or positions of the columns of ``X`` that hold the groups, in place
-        of ``sensitive_features``. The rule reads them only with ``by_group=True``.
-        ``estimator`` still gets them. If neither needs them, a frame may omit them in
-        ``predict``.
+        The columns of ``X`` that hold the groups, in place of ``sensitive_features``.
+        ``estimator`` gets them, but the rule reads them only with ``by_group=True``.
     by_group : bool, default=False
         Whether to read each row's group from ``sensitive_columns``, and give each
-        group its own threshold. ``predict`` then refuses a row whose group is missing
-        or was not seen in ``fit``.
+        group its own threshold. ``predict`` then refuses a missing or unknown group.
     constraint : str, default="demographic_parity"
-        The rates to compare between groups. ``"demographic_parity"`` compares
-        selection rates, which are the shares of rows that get the favourable label.
-        ``"equal_opportunity"`` compares true positive rates. ``"equalized_odds"``
-        compares both true positive rates and false positive rates.
-    max_gap : float, default=None
-        The largest difference allowed between two groups' rates. If you give neither
-        this nor ``min_ratio``, it is 0.02.
-    min_ratio : float, default=None
-        The smallest ratio allowed between the lowest rate and the highest. The
-        four-fifths rule is 0.8. If you also give ``max_gap``, the rule meets both.
+        The rates to compare: selection rates, true positive rates with
+        ``"equal_opportunity"``, or those and false ones with ``"equalized_odds"``.
+    max_gap, min_ratio : float, default=None
+        The largest difference and the smallest ratio allowed between two groups' rates.
+        The four-fifths rule is ``min_ratio=0.8``. With neither, ``max_gap`` is 0.02.
     selection_rate : float, default=None
-        The share of all rows that get the favourable label. If tied scores make that
-        share impossible, the rule selects the nearest share below it.
+        The share of rows that get the favourable label; less, if their scores tie.
     pos_label : label, default=None
-        The favourable label. The default is 1 for the labels 0 and 1, -1 and 1, or
-        booleans. Two other labels need it for ``min_ratio``, ``selection_rate`` and
-        ``"equal_opportunity"``. With more classes, the default limits the rate of
-        every class, and a label limits only the rate of that class.
-    confidence : float, default=None
-        The probability with which the limit must hold in the population that the rows
-        were drawn from. If it is set, half of the rows are used to fit the models and
-        a sequence of candidate rules, and the other half to test those rules. If no
-        rule passes, the fit warns and the model always predicts the same class.
+        The favourable label; 1 for 0 and 1, -1 and 1, or booleans. Two other labels
+        need it for ``min_ratio``, ``selection_rate`` and ``"equal_opportunity"``. With
+        more classes, the rate of every class is limited unless you name one.
     margin : bool, default=True
-        Whether to leave the margin for noise. Set it to ``False`` if the rows of
-        ``fit`` are the only ones to decide: the rule then uses all of the limit on
-        them. With ``confidence``, the test sets the margin instead.
+        Whether to leave a margin for noise, so that new rows break the limit in at most
+        15% of fits. If the rows are too few for that, ``fit`` warns. ``False`` uses all
+        of the limit, which suits a batch whose rows are the only ones to decide.
+    confidence : float, default=None
+        The probability with which the limit must hold in the population. Half of the
+        rows then test the rules that the other half gave, which sets the margin. If no
+        rule passes, ``fit`` warns and the model always predicts the same class.
+    monotone_columns : list of str or int, default=None
+        Columns in which ``estimator`` is monotone, and the decisions must be too. Those
+        of its own ``monotone_constraints`` or ``monotonic_cst`` need not be listed.
     group_estimator : classifier, default=None
-        A classifier with ``predict_proba`` that estimates the groups. It gets all
-        columns of ``X`` but ``sensitive_columns`` and ``monotone_columns_``, even those
-        that ``estimator`` ignores. The default is a logistic regression on the scores
-        of ``estimator`` and on the columns that it uses, or on the words of texts.
+        What estimates the groups, from all columns but sensitive and monotone ones. The
+        default is a logistic regression on what ``estimator`` uses, and on its scores.
     cv : int, splitter or iterable, default=5
-        The folds that give the out-of-fold scores and group probabilities. Each row
-        must be in exactly one test fold.
+        The folds for the scores and the groups. Each row must be in one test fold.
     random_state : int or RandomState, default=None
-        The seed for the folds, and for the two halves that ``confidence`` uses.
-        ``None`` is the same as 0, so that the same rows give the same rule.
+        The seed for the folds and the halves. ``None`` is the same as 0.
 
     Attributes
     ----------
     estimator_ : classifier
         The fitted classifier, without the rule.
-    classes_ : ndarray of shape (n_classes,)
-        The class labels.
+    classes_, groups_ : ndarray and list
+        The labels and the groups, which are tuples if they come from several columns.
     pos_label_ : label or None
         The favourable label, if there is one and it is known.
-    groups_ : list
-        The groups. They are tuples if they come from several columns.
     by_group_ : bool
-        Whether the rule reads each row's group, and has a threshold for each group.
-        That is so with ``by_group``, and if ``estimator`` uses a column that holds the
-        groups and is not among ``sensitive_columns``.
-    rule_columns_ : list or None
-        The names, or else the positions, of the columns that the rule reads beside
-        the classifier's scores. It is ``None`` if ``X`` is not a table.
-    monotone_columns_ : list
-        The columns in which the classifier is monotone, and which the rule leaves to it
-        so that the decisions are too. It is empty with ``by_group``, where the
-        decisions are monotone in every column in which the classifier is.
+        Whether the rule reads each row's group: with ``by_group``, or if ``estimator``
+        uses a column that holds the groups and is not among ``sensitive_columns``.
+    rule_columns_, monotone_columns_ : list
+        The columns that the rule reads (``None`` if ``X`` is not a table), and those
+        that are kept from it so that it stays monotone. ``by_group`` always does.
     group_accuracy_ : float
-        The share of rows whose likeliest group is their true one, out of fold. Near 1,
-        the thresholds follow the groups even without ``by_group``.
-    gap_, ratio_ : float
-        The largest difference and the smallest ratio between two groups' rates. They
-        are measured out of fold or, with ``confidence``, on the half of the rows that
-        was used for the test. They are NaN where they are undefined.
+        The share of rows whose likeliest group is their true one, out of fold.
+    gap_, ratio_, selection_rate_ : float
+        What the rule achieves out of fold, or on the tested half with ``confidence``.
     gap_range_, ratio_range_ : (float, float)
-        The ranges in which to expect them, with 95% probability, on as many new rows
-        or more.
-    selection_rate_ : float
-        The share of those same rows that get the favourable label. It is NaN if
-        ``pos_label_`` is ``None``.
+        The 95% ranges of the gap and the ratio, on as many new rows or more.
     thresholds_ : dict or None
-        Each group's threshold on the probability of ``pos_label_`` (failing that, of
-        ``classes_[1]``), or on its decision value if the classifier has no
-        probabilities. It is ``None`` unless there are two classes and ``by_group``.
+        With ``by_group`` and two classes, each group's threshold on the probability
+        or decision value of ``pos_label_``, or else of ``classes_[1]``.
     promised_ : bool
         Whether the rule passed the test that ``confidence`` asks for.
-    n_features_in_ : int
-        The number of columns of ``X``, if it has columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of those columns, if they are all strings.
-
-    References
-    ----------
-    Menon and Williamson (2018). The cost of fairness in binary classification.
-
-    Angelopoulos, Bates, Candès, Jordan and Lei (2021). Learn then Test: calibrating
-    predictive algorithms to achieve risk control.
+    n_features_in_, feature_names_in_ : int and ndarray
+        The number of columns of ``X`` and their names, if it has any.
 
     Examples
     --------
@@ -179,10 +130,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         for name in ("selection_rate", "confidence"):
             check_number(name, getattr(self, name), above=0, below=1, also=[None])
         if self.confidence is not None and not self.margin:
-            raise ValueError(
-                "confidence leaves a margin, so it cannot be used with margin=False. "
-                "Leave out one of the two."
-            )
+            raise ValueError("confidence sets a margin, so leave out margin=False.")
 
     def _fit(self, data: FitData) -> None:
         self.classes_ = self._find_classes(data)
@@ -200,7 +148,8 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         if self.confidence is not None:
             self._fit_with_promise(data, limit, self.confidence)
             return
-        search, offsets = self._fit_models(data, limit, RuleSearch.exactly)
+        search = self._fit_models(data, limit)
+        offsets = search.exactly(limit)
         if self.margin:
             offsets = search.with_margin(offsets, data.groups)
         rows = search.rows
@@ -294,27 +243,16 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             offsets[0, rows.limited] = ThresholdSearch(rows).solve(limit)
         self._keep(offsets, rows, np.ones((len(outputs), 1)), data)
 
-    def _fit_models(
-        self,
-        data: FitData,
-        limit: GroupLimit,
-        solve: Callable[[RuleSearch, GroupLimit], np.ndarray],
-    ) -> tuple[RuleSearch, np.ndarray]:
-        """Fit the classifier, the model of the groups, and a rule without a margin."""
+    def _fit_models(self, data: FitData, limit: GroupLimit) -> RuleSearch:
+        """Fit the classifier and the model of the groups, but not the rule."""
         assert data.groups is not None
         strata = self._codes(data) * len(self.groups_) + data.groups.codes
         folds = self._folds(data, strata)
         outputs = self._fit_outputs(data, folds)
         self._fit_scale(data, outputs)
         rows = self._scored(data, outputs, limit)
-
-        def fit_rule(model: Self) -> tuple[tuple[RuleSearch, np.ndarray], float]:
-            versions = model._fit_groups(data, self._scale.logits(outputs), folds)
-            search = RuleSearch(rows, [*map(self._features, versions)], self.by_group)
-            model._offsets = solve(search, limit)
-            return (search, model._offsets), search.value(model._offsets)
-
-        return self._fit_monotone_rule(data.X, fit_rule, _PRICE_OF_MONOTONY)
+        versions = self._fit_groups(data, self._scale.logits(outputs), folds)
+        return RuleSearch(rows, list(map(self._features, versions)), self.by_group)
 
     def _halves(self, data: FitData, limit: GroupLimit) -> list[FitData]:
         """The rows that fit the candidates for a promise, and those that test them."""
@@ -340,8 +278,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         self, data: FitData, limit: GroupLimit, confidence: float
     ) -> None:
         fitting, testing = self._halves(data, limit)
-        search, _ = self._fit_models(fitting, limit, RuleSearch.roughly)
-        rules = rule_sequence(search.roughly, limit)
+        rules = rule_sequence(self._fit_models(fitting, limit).roughly, limit)
 
         outputs = self._finite_outputs(self.estimator_, testing.X)
         rows = self._scored(testing, outputs, limit)
@@ -380,8 +317,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         self.gap_, self.ratio_ = rows.limit.gap(rates), rows.limit.ratio(rates)
         label, self.selection_rate_ = rows.limited[0], np.nan
         if self.pos_label_ is not None:
-            selected = np.average(decisions == label, weights=rows.weights)
-            self.selection_rate_ = float(selected)
+            self.selection_rate_ = rows.selected(decisions)
         if self.by_group and len(self.classes_) == 2:
             of_groups = offsets[:-1] + offsets[-1]
             leads = of_groups[:, label] - of_groups[:, 1 - label]
@@ -417,9 +353,6 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             self._scale.gains(outputs) - self._new_features(X, outputs) @ self._offsets
         )
 
-    def _answers(self, X: Any) -> np.ndarray:
-        return self._values(X).argmax(axis=1)
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the classifier's probabilities, adjusted by the rule's thresholds.
 
@@ -453,7 +386,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         ndarray of shape (n_samples,)
             The labels.
         """
-        codes = self._answers(X)
+        codes = self._values(X).argmax(axis=1)
         return self.classes_[codes]
 
     def __sklearn_tags__(self) -> Tags:

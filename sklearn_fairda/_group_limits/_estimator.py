@@ -1,9 +1,8 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
+from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,14 +37,10 @@ from .._utils.params import check_flag, check_number
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
-from ._membership import (
-    LogisticGroups,
-    fit_group_estimator,
-    fit_logistic,
-    group_indicators,
-)
-from ._monotone import constrained_columns, followed_columns
+from ._membership import LogisticGroups, fit_group_estimator, fit_logistic
+from ._monotone import constrained_columns
 from ._rule_columns import (
+    group_indicators,
     levels_of_groups,
     name_columns,
     require_known_levels,
@@ -54,8 +49,6 @@ from ._rule_columns import (
 )
 
 _MOST_GROUPS = 200
-
-Rule = TypeVar("Rule")
 
 
 @parameters
@@ -66,6 +59,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     sensitive_columns: Any = None
     by_group: bool = False
     margin: bool = True
+    monotone_columns: Any = None
     group_estimator: Any = None
     cv: Any = 5
     random_state: Any = None
@@ -145,24 +139,20 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     ) -> Self:
         """Fit the wrapped estimator, and then the rule that meets the limit.
 
-        The wrapped estimator also gets any of the keywords that its ``fit`` accepts.
-
         Parameters
         ----------
         X : data frame, array-like, sparse matrix or list of str
             The training rows, in any format that the wrapped estimator accepts.
         y : array-like of shape (n_samples,), default=None
-            The labels or target values. You can leave them out for a frozen estimator,
-            unless the constraint compares true or false positive rates.
+            A frozen estimator needs none, unless the constraint depends on the labels.
         sensitive_features : array-like or data frame, default=None
-            The group of each row. If there are several columns, each combination of
-            their values is a group. Leave it out if ``sensitive_columns`` is set.
+            The group of each row, unless ``sensitive_columns`` is set. With several
+            columns, each combination of their values is a group.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. The weights apply to the groups' rates or means, to
-            the accuracy or squared change that the rule optimises, and to the fits of
-            the wrapped estimator and of the model of the groups.
+            The weights of the rows in the rates, the accuracy and both models. The
+            margin counts each row as one draw, whatever its weight.
         X_target, X_counterfactual : default=None
-            These are only passed on to the wrapped estimator.
+            These, and the other keywords, go to an estimator whose ``fit`` takes them.
 
         Returns
         -------
@@ -209,6 +199,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if (n_rows := count_rows(data.X)) < 2:
             raise ValueError(f"X needs two rows or more; got n_samples={n_rows}.")
         taken = {key for key in side_data if fit_keyword(self.estimator, key)}
+        self._monotone = _positions(data.X, self.monotone_columns, "monotone_columns")
         self._sensitive: list[Any] = []
         if self.sensitive_columns is None:
             warn_unused(self, data, {"sensitive_features", *taken})
@@ -238,9 +229,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
 
     def _with_groups_of_columns(self, data: FitData) -> FitData:
         argument, table = "sensitive_columns", as_table(data.X, "sensitive_columns")
-        positions = find_columns(
-            self.sensitive_columns, column_names(table), table.shape[1], argument
-        )
+        positions = _positions(table, self.sensitive_columns, argument)
         self._sensitive = name_columns(positions, self._names)
         columns = take_columns(table, positions, argument)
         groups = check_groups(columns, table.shape[0], name=argument)
@@ -303,67 +292,19 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         elif len(getattr(X, "shape", ())) == 2:  # the estimator judges any other form
             validate_data(self, X, reset=False, skip_check_array=True)
 
-    def _choose_columns(self, X: Any) -> list[Any] | None:
-        """The columns that the rule may read; ``None`` if ``X`` is no table."""
-        if self.by_group:
-            return self._sensitive
+    def _choose_columns(self, X: Any) -> None:
+        """Set the columns that the rule may read; ``None`` if ``X`` is no table."""
         shape = X.shape if hasattr(X, "shape") else as_array(X).shape
-        if len(shape) != 2:
-            return None
-        if self.group_estimator is None:
-            columns = name_columns(used_in_sample(self.estimator_, X), self._names)
-        else:
-            columns = name_columns(range(shape[1]), self._names)
-        return [column for column in columns if column not in self._sensitive]
-
-    def _fit_monotone_rule(
-        self,
-        X: Any,
-        fit_rule: Callable[[Self], tuple[Rule, float]],
-        price: float,
-    ) -> Rule:
-        """Fit a rule that is monotone in the columns in which the model is.
-
-        ``fit_rule`` makes a model ready to predict, and returns its rule and the rule's
-        value. Declared constraints are always kept. A model may also be monotone by
-        chance, as a linear one is in every column, and no rule that meets a limit can
-        keep all of that. So the rest is kept only if it costs at most ``price``.
-        """
-        self.rule_columns_ = columns = self._choose_columns(X)
-        if columns is None or self.by_group:
-            return fit_rule(self)[0]
-        self._hold(constrained_columns(self.estimator_, X))
-        rule, value = fit_rule(self)
-        is_binary = len(getattr(self, "classes_", ())) <= 2
-        free = self.rule_columns_
-        if self.monotone_columns_ or self.group_estimator is not None:
-            return rule
-        if not is_binary or len(free) < 2:
-            return rule
-        followed = followed_columns(
-            lambda rows: np.c_[self._outputs(self.estimator_, rows)][:, -1],
-            self._answers,
-            X,
-            find_columns(free, self._names, self.n_features_in_, "rule_columns_"),
-        )
-        for n_held in sorted({len(followed), 1}, reverse=True):
-            if 0 < len(followed[:n_held]) < len(free):
-                trial = copy(self)
-                trial._hold(followed[:n_held])
-                other, other_value = fit_rule(trial)
-                if other_value >= value - price:
-                    vars(self).update(vars(trial))
-                    return other
-        return rule
-
-    def _hold(self, positions: list[int]) -> None:
-        """Keep these columns from the rule, so that only the model reads them."""
-        self.monotone_columns_ = held = name_columns(sorted(positions), self._names)
-        self.rule_columns_ = [c for c in self.rule_columns_ or [] if c not in held]
-
-    def _answers(self, X: Any) -> np.ndarray:
-        """The predictions as numbers, which rise with the model's last output."""
-        raise NotImplementedError
+        if self.by_group or len(shape) != 2:
+            self.rule_columns_ = self._sensitive if self.by_group else None
+            return
+        held = sorted({*self._monotone, *constrained_columns(self.estimator_, X)})
+        self.monotone_columns_ = name_columns(held, self._names)
+        is_default = self.group_estimator is None
+        used = used_in_sample(self.estimator_, X) if is_default else range(shape[1])
+        barred = {*self._sensitive, *self.monotone_columns_}
+        columns = name_columns(used, self._names)
+        self.rule_columns_ = [column for column in columns if column not in barred]
 
     def _fit_groups(
         self, data: FitData, scores: np.ndarray, folds: Folds
@@ -375,6 +316,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         """
         assert data.groups is not None
         codes, weights = data.groups.codes, weights_of(data)
+        self._choose_columns(data.X)
         X = select_columns(data.X, self.rule_columns_, self._names)
         if self.by_group:
             versions = [np.eye(len(self.groups_))[codes]]
@@ -385,12 +327,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         else:
             try:
                 self._group_model, versions = fit_logistic(
-                    X,
-                    scores,
-                    codes,
-                    weights,
-                    folds,
-                    holds_scores=bool(self.monotone_columns_),
+                    X, scores, codes, weights, folds, bool(self.monotone_columns_)
                 )
             except (TypeError, ValueError) as error:
                 error.add_note(
@@ -423,6 +360,13 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             inner = get_tags(self.estimator).input_tags
             tags.input_tags = replace(inner, pairwise=False)
         return tags
+
+
+def _positions(X: Any, columns: Any, argument: str) -> list[int]:
+    if columns is None:
+        return []
+    table = as_table(X, argument)
+    return find_columns(columns, column_names(table), table.shape[1], argument)
 
 
 def _require_estimator(name: str, given: Any, method: str) -> None:

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
@@ -13,8 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .._data.encoder import RowEncoder
-from .._data.groups import factorize
-from .._data.rows import Matrix, dense, is_frame, take_rows
+from .._data.rows import Matrix, dense, take_rows
 from .._utils.memory import row_blocks
 from .._utils.models import two_columns
 from .._utils.out_of_fold import Folds, out_of_fold
@@ -25,31 +23,6 @@ _MOST_ROWS = 30_000
 _MOST_DENSE_COLUMNS = 100
 _MOST_BENT_COLUMNS = 50
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)
-
-
-def group_indicators(columns: Any, groups: list[Any]) -> np.ndarray:
-    """A 1 for the group that each row holds in the sensitive ``columns``."""
-    if is_frame(columns):
-        cells = [each.to_numpy() for each in nw.from_native(columns).iter_columns()]
-    else:
-        cells = list(dense(columns).T)
-    levels, codes = zip(*map(factorize, cells), strict=True)
-    shape = [len(own) for own in levels]
-    _, first, inverse = np.unique(
-        np.ravel_multi_index(codes, shape), return_index=True, return_inverse=True
-    )
-    known, found = {group: code for code, group in enumerate(groups)}, []
-    for row in first:
-        values = tuple(own[at[row]] for own, at in zip(levels, codes, strict=True))
-        group = values if len(values) > 1 else values[0]
-        if group not in known:
-            raise ValueError(
-                f"sensitive_columns holds {group!r} in row {row} of X, but the rule "
-                f"knows only the groups {groups!s:.200}. Correct the value, or fit on "
-                "rows that include this group."
-            )
-        found.append(known[group])
-    return np.eye(len(groups))[np.array(found)[inverse]]
 
 
 def fit_group_estimator(
@@ -119,7 +92,6 @@ def fit_logistic(
     codes: np.ndarray,
     weights: np.ndarray,
     folds: Folds,
-    *,
     holds_scores: bool,
 ) -> tuple[LogisticGroups, list[np.ndarray]]:
     """The model, and its probabilities out of fold and from the final fit."""
@@ -155,9 +127,8 @@ def fit_logistic(
     least = np.inf
     for trial in _STRENGTHS:
         model = fitted(train, trial)
-        own = model.probabilities(Z[test], scores[test])[
-            np.arange(len(test)), codes[test]
-        ]
+        found = model.probabilities(Z[test], scores[test])
+        own = found[np.arange(len(test)), codes[test]]
         loss = -np.average(np.log(own + 1e-12), weights=weights[test])
         if loss < least:
             first, strength = model, trial
@@ -199,7 +170,7 @@ def _regress(
     with warnings.catch_warnings():
         # A rough fit is enough: the limit is checked on the true groups.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        # The weights stand in for C, whose name differs between scikit-learn's releases.
+        # The weights stand in for C, which scikit-learn 1.10 deprecates.
         model.fit(design, codes, strength * weights / weights.mean())
     coef[:, present] = two_columns(model.coef_.T)
     intercept[present] = two_columns(model.intercept_[np.newaxis])[0]

@@ -11,6 +11,7 @@ from the hard rates of the round before.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,7 +72,8 @@ class _SoftRule:
         drawn = np.random.default_rng(0).random(len(cells)) < chance
         kept = np.flatnonzero(drawn & (rows.weights > 0))
         weights = rows.weights[kept] / chance[kept]
-        self.rows = rows.take(kept, weights / weights.sum())
+        own = {k: getattr(rows, k)[kept] for k in ("scores", "labels", "groups")}
+        self.rows = replace(rows, weights=weights / weights.sum(), **own)
         self.basis = whitening(features[kept], weights)
         self.features = features[kept] @ self.basis
         self.shape = len(rows.limited), self.basis.shape[1]

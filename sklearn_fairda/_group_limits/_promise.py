@@ -1,4 +1,4 @@
-"""The test behind ``confidence``, which follows Learn then Test.
+"""The test behind ``confidence``, which follows Learn then Test (Angelopoulos, 2021).
 
 Each candidate rule has the null hypothesis that it breaks the limit in the population.
 It gets the same test as a model in a report.

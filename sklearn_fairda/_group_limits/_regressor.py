@@ -1,7 +1,7 @@
 """The least change to any regressor that limits the gap in mean predictions."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from .._data.degenerate import warn_if_degenerate
 from .._data.groups import Groups
 from .._data.limit import GroupLimit
-from .._data.margin import Forecast
+from .._data.margin import Forecast, leave_margin
 from .._data.side_data import FitData
 from .._utils.estimator import parameters
 from .._utils.models import scores_of
@@ -22,83 +22,40 @@ _DEFAULT_GAP = 0.02  # standard deviations of y
 # The limit must hold out of fold. It is also met with the final model of the groups,
 # if that adds at most this share of the predictions' variance to the squared change.
 _PRICE_OF_BOTH = 0.02
-_PRICE_OF_MONOTONY = 0.01  # likewise, unless the model declares it
 
 
 @parameters
 class GroupFairRegressor(RegressorMixin, GroupFair):
     """Change a regressor's predictions so that groups' means meet a limit.
 
-    This estimator wraps any regressor. It brings the groups' mean predictions within
-    ``max_gap`` of each other, with the smallest mean squared change to the predictions.
-    By default, the change is a linear function of the prediction and of the row's
-    probability of belonging to each group, which is estimated from the columns that
-    the regressor uses. With ``by_group=True``, it is one constant for each group. In
-    both cases, ``predict`` needs only ``X``.
-
-    The change leaves a margin for sampling noise, so that new rows break the limit in
-    at most 15% of fits. If the rows are too few for that, ``fit`` gives a
-    ``TooFewRowsWarning``. The change keeps the regressor's monotone constraints. Only
-    the means are limited, and not the rest of the distribution.
+    The change is the smallest in mean square that brings the groups' mean predictions
+    within ``max_gap``. It is linear in the prediction and in the row's estimated group,
+    or one constant for each group with ``by_group=True``. Only the means are limited.
 
     Parameters
     ----------
     estimator : regressor
-        Any regressor or pipeline with one output. It is cloned, and fitted on ``X``
-        exactly as you passed it. To use a fitted model, wrap it in ``FrozenEstimator``
-        and call ``fit`` with rows that it was not trained on.
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups, as in :class:`GroupFairClassifier`.
-    by_group : bool, default=False
-        Whether to read each row's group from ``sensitive_columns``, and change each
-        group's predictions by its own constant. ``predict`` then refuses a row whose
-        group is missing or was not seen in ``fit``.
+        Any regressor or pipeline with one output, or a fitted ``FrozenEstimator``.
     max_gap : float, default=None
-        The largest difference allowed between two groups' mean predictions, in the
-        units of ``y``. By default it is 0.02 standard deviations of ``y``, or of the
-        predictions if there is no ``y``.
-    margin : bool, default=True
-        Whether to leave the margin for noise. With ``False``, the change uses all of
-        the limit on the rows of ``fit``.
-    group_estimator : classifier, default=None
-        A classifier that estimates the groups from ``X``, as in
-        :class:`GroupFairClassifier`.
-    cv : int, splitter or iterable, default=5
-        The folds that give the out-of-fold predictions and group probabilities. Each
-        row must be in exactly one test fold.
-    random_state : int or RandomState, default=None
-        The seed for the folds. ``None`` is the same as 0, so that the same rows give
-        the same model.
+        The largest difference allowed, in the units of ``y``. By default it is 0.02
+        standard deviations of ``y``, or of the predictions if there is no ``y``.
+    sensitive_columns, by_group, margin, monotone_columns
+        As in :class:`GroupFairClassifier`.
+    group_estimator, cv, random_state
+        As in :class:`GroupFairClassifier`.
 
     Attributes
     ----------
     estimator_ : regressor
         The fitted regressor, without the change.
-    groups_ : list
-        The groups. They are tuples if they come from several columns.
-    by_group_ : bool
-        Whether the change reads each row's group. That is so with ``by_group``, and if
-        ``estimator`` uses a column that holds the groups and is not among
-        ``sensitive_columns``.
-    rule_columns_ : list or None
-        The names, or else the positions, of the columns that the change reads beside
-        the regressor's predictions. It is ``None`` if ``X`` is not a table.
-    monotone_columns_ : list
-        The columns in which the predictions stay monotone, as in
-        :class:`GroupFairClassifier`.
-    group_accuracy_ : float
-        The share of rows whose likeliest group is their true one, out of fold.
-    max_gap_ : float
-        The limit that was used. It is NaN if ``fit`` got no groups.
-    gap_ : float
-        The largest difference between two groups' mean predictions, out of fold.
+    max_gap_, gap_ : float
+        The limit that was used, and the gap out of fold; NaN without groups.
     gap_range_ : (float, float)
-        The range in which to expect it, with 95% probability, on as many new rows or
-        more.
-    n_features_in_ : int
-        The number of columns of ``X``, if it has columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of those columns, if they are all strings.
+        The 95% range of the gap, on as many new rows or more.
+    groups_, by_group_, rule_columns_, monotone_columns_, group_accuracy_
+        As in :class:`GroupFairClassifier`.
+    n_features_in_, feature_names_in_ : int and ndarray
+        The number of columns of ``X`` and their names, if it has any.
 
     Examples
     --------
@@ -130,33 +87,24 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
         self._center = float(np.average(own, weights=weights))
         self._spread = _spread(own, weights) or 1.0
         limit = replace(limit, max_gap=self.max_gap_)
+        versions = self._fit_groups(data, np.c_[own], folds)
+        features = [self._features(each, own) for each in versions]
 
-        def solve(model: Self, features: list[np.ndarray], share: float) -> float:
-            """Set the change that meets this share of the limit; return its cost."""
+        def solve(share: float) -> tuple[np.ndarray, float]:
             gap = share * self.max_gap_ / self._spread
-            first, cost = least_change(features[:1], groups, weights, gap)
-            second, cost_of_both = least_change(features, groups, weights, gap)
-            model._coef = second if cost_of_both - cost <= _PRICE_OF_BOTH else first
-            return cost
+            first = least_change(features[:1], groups, weights, gap)
+            second = least_change(features, groups, weights, gap)
+            return second if second[1] - first[1] <= _PRICE_OF_BOTH else first
 
-        def fit_rule(model: Self) -> tuple[tuple[list[np.ndarray], float], float]:
-            versions = model._fit_groups(data, np.c_[own], folds)
-            features = [self._features(each, own) for each in versions]
-            cost = solve(model, features, 1.0)
-            return (features, cost), -cost
-
-        features, cost = self._fit_monotone_rule(data.X, fit_rule, _PRICE_OF_MONOTONY)
-
-        def forecast() -> Forecast:
-            changed = self._changed(own, features[0])
+        def forecast(change: tuple[np.ndarray, float]) -> Forecast:
+            changed = own - self._spread * (features[0] @ change[0])
             return Forecast.of(limit, limit.compared(own, changed), groups, weights)
 
-        if self.margin and not (found := forecast()).is_safe:
-            cost = solve(self, features, found.safe_share())
-        found = forecast()
-        self.gap_range_ = found.ranges()[0]
+        change = solve(1.0)
         if self.margin:
-            found.warn_if_unsafe()
+            change = leave_margin(change, solve, forecast, lambda each: 1 - each[1])
+            forecast(change).warn_if_unsafe()
+        (self._coef, cost), self.gap_range_ = change, forecast(change).ranges()[0]
 
         changed, final = (self._changed(own, features[v]) for v in (0, -1))
         self.gap_, final_gap = (
@@ -191,9 +139,6 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
 
     def _changed(self, own: np.ndarray, features: np.ndarray) -> np.ndarray:
         return own - self._spread * (features @ self._coef)
-
-    def _answers(self, X: Any) -> np.ndarray:
-        return self.predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the regressor's predictions, changed to meet the limit.

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._data.cells import read_distinct
 from .._data.groups import Groups, factorize
-from .._data.rows import as_table, count_rows, find_columns, is_frame, take_rows
+from .._data.rows import as_table, count_rows, dense, find_columns, is_frame, take_rows
 from .._data.used_columns import used_columns
 
 # A column that matters to none of this many rows is not read, which is the safe error.
@@ -44,6 +44,31 @@ def select_columns(
     if columns == list(range(table.shape[1])):
         return table  # without a copy
     return table[:, find_columns(columns, names, table.shape[1], "rule_columns_")]
+
+
+def group_indicators(columns: Any, groups: list[Any]) -> np.ndarray:
+    """A 1 for the group that each row holds in the sensitive ``columns``."""
+    if is_frame(columns):
+        cells = [each.to_numpy() for each in nw.from_native(columns).iter_columns()]
+    else:
+        cells = list(dense(columns).T)
+    levels, codes = zip(*map(factorize, cells), strict=True)
+    shape = [len(own) for own in levels]
+    _, first, inverse = np.unique(
+        np.ravel_multi_index(codes, shape), return_index=True, return_inverse=True
+    )
+    known, found = {group: code for code, group in enumerate(groups)}, []
+    for row in first:
+        values = tuple(own[at[row]] for own, at in zip(levels, codes, strict=True))
+        group = values if len(values) > 1 else values[0]
+        if group not in known:
+            raise ValueError(
+                f"sensitive_columns holds {group!r} in row {row} of X, but the rule "
+                f"knows only the groups {groups!s:.200}. Correct the value, or fit on "
+                "rows that include this group."
+            )
+        found.append(known[group])
+    return np.eye(len(groups))[np.array(found)[inverse]]
 
 
 def levels_of_groups(rows: Any, groups: Groups) -> dict[int, list[Any]]:

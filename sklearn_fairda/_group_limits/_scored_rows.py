@@ -1,8 +1,7 @@
 """The rows on which a rule is judged, and the thresholds that lie between them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -16,16 +15,8 @@ from .._data.margin import Forecast
 class ScoredRows:
     """Rows with a model's scores, and the sets of them in which groups are compared.
 
-    Attributes
-    ----------
-    scores : ndarray of shape (n_rows, n_classes)
-        What each decision gains. The wrapped model takes the largest.
-    labels, groups, weights : ndarray of shape (n_rows,)
-        The first two are codes.
-    n_groups : int
-    limit : GroupLimit
-    selection_rate : float or None
-        The share of rows that get the favourable label.
+    ``scores`` has what each decision gains, in a column for each class. The wrapped
+    model takes the largest. ``labels`` and ``groups`` are codes.
     """
 
     scores: np.ndarray
@@ -71,20 +62,14 @@ class ScoredRows:
         compared = self.limit.compared(classes[self.labels], classes[decisions])
         return Forecast.of(self.limit, compared, groups, self.weights)
 
+    def selected(self, decisions: np.ndarray) -> float:
+        """The share of the rows that get the first limited class."""
+        return float(np.average(decisions == self.limited[0], weights=self.weights))
+
     def value(self, decisions: np.ndarray) -> float:
         """The mean gain: up to a constant, the accuracy that the model expects."""
         gains = self.scores[np.arange(len(decisions)), decisions]
         return float(np.average(gains, weights=self.weights))
-
-    def take(self, rows: np.ndarray, weights: np.ndarray) -> Self:
-        """These rows, with new weights."""
-        return replace(
-            self,
-            scores=self.scores[rows],
-            labels=self.labels[rows],
-            groups=self.groups[rows],
-            weights=weights,
-        )
 
     def describe(self, rates: np.ndarray) -> str:
         """The gap and, if it is defined, the ratio, as words for a warning."""

@@ -6,15 +6,13 @@ import numpy as np
 
 from .._data.groups import Groups
 from .._data.limit import GroupLimit
-from .._data.margin import Forecast
+from .._data.margin import leave_margin
 from ._offsets import OffsetSearch
-from ._scored_rows import ScoredRows, decide
+from ._scored_rows import ScoredRows, decide, lead_of
 from ._thresholds import ThresholdSearch
 
-# The most expected accuracy that is given up for what cannot keep the limit on new rows:
-# meeting it with both versions, or a margin when even equal rates would not be enough.
-_SMALL_PRICE = 0.01
-_MOST_MARGINS = 3
+# The most expected accuracy that is given up to meet the limit with both versions.
+_PRICE_OF_BOTH = 0.01
 
 
 class RuleSearch:
@@ -60,7 +58,7 @@ class RuleSearch:
         rates = both.rates(offsets)[-1]
         # Those rates need no margin, as they say nothing of new rows.
         if self.rows.selection_rate or not self.rows.limit.is_met(rates):
-            least = alone.value(offsets) - _SMALL_PRICE
+            least = alone.value(offsets) - _PRICE_OF_BOTH
             for search in (both.solve, partial(both.repaired, offsets)):
                 other = search(limit)
                 if other is not None and alone.value(other) >= least:
@@ -71,40 +69,25 @@ class RuleSearch:
         """What a rule decides, out of fold by default."""
         return decide(self.rows.scores, self.versions[version], offsets)
 
-    def value(self, offsets: np.ndarray) -> float:
-        """The rule's mean gain, out of fold."""
-        return self.rows.value(self.decisions(offsets))
-
     def with_margin(self, offsets: np.ndarray, groups: Groups) -> np.ndarray:
-        """Tighten a rule that meets the limit, until it is likely to on new rows.
-
-        Tied scores, or equalised odds, may leave only useless rules within a tighter
-        limit. Half of the margin is then tried.
-        """
+        """Tighten a rule that meets the limit, until it is likely to on new rows."""
         rows = self.rows
-
-        def forecast(rule: np.ndarray) -> Forecast:
-            return rows.forecast(self.decisions(rule), groups)
-
-        def selected(rule: np.ndarray) -> float:
-            is_chosen = self.decisions(rule) == rows.limited[0]
-            return float(np.average(is_chosen, weights=rows.weights))
-
-        found, value = forecast(offsets), self.value(offsets)
         constant = np.average(rows.scores, axis=0, weights=rows.weights).max()
-        price = max((value - constant) / 2, _SMALL_PRICE)
-        least = value - (_SMALL_PRICE if found.is_hopeless else price)
-        fewest = 0.95 * selected(offsets) if rows.selection_rate else 0
-        reached, refused = 1.0, None
-        for _ in range(_MOST_MARGINS):
-            if found.is_safe:
-                break
-            share = found.safe_share() if refused is None else (reached + refused) / 2
-            if share >= reached:
-                break
-            trial = self.exactly(rows.limit.scaled(share))
-            if self.value(trial) < least or selected(trial) < fewest:
-                refused = share
-            else:
-                offsets, found, reached = trial, forecast(trial), share
-        return offsets
+
+        def skill(rule: np.ndarray) -> float:
+            decisions = self.decisions(rule)
+            if not rows.selection_rate:
+                return rows.value(decisions) - constant
+            # The rival selects as many at random. A rule must still fill the quota.
+            gains = lead_of(rows.scores, rows.limited[0])
+            gains = gains - np.average(gains, weights=rows.weights)
+            if rows.selected(decisions) < 0.95 * rows.selected(self.decisions(offsets)):
+                return -np.inf
+            return (rows.weights * gains) @ (decisions == rows.limited[0])
+
+        return leave_margin(
+            offsets,
+            lambda share: self.exactly(rows.limit.scaled(share)),
+            lambda rule: rows.forecast(self.decisions(rule), groups),
+            skill,
+        )

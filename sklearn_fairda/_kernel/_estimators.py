@@ -22,8 +22,8 @@ def _docstring(summary: str, loss: str, more_parameters: str = "") -> str:
 
     It is a linear or kernel classifier whose scores, or decisions, may differ only a
     little between the groups that you pass to ``fit`` as ``sensitive_features``. To
-    limit the difference in decision rates, set ``max_gap`` or ``min_ratio``. The
-    constraint is enforced on the training rows, and ``predict`` needs only ``X``.
+    limit the difference in decision rates, set ``max_gap`` or ``min_ratio``, which
+    leave a margin for new rows. ``predict`` needs only ``X``.
 
     With labels ``y = ±1`` and the score ``f``, it minimises
     ``mean({loss}) + alpha * ‖f‖²``. By default, this is subject to a limit on

@@ -21,9 +21,9 @@ from ._constraints import (
     covariance_rows,
     covariances,
 )
+from ._margin import meet_with_margin
 from ._mistreatment import limit_mistreatment
 from ._parameters import MachineParameters
-from ._rate_search import meet_rate_limit
 from ._theory import check_domain, stability_bounds
 from ._training import TrainingRows, assemble
 from .dual.ascent import AscentSolver
@@ -63,6 +63,9 @@ ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
     ratio_ : float
         The smallest ratio between two groups' rates, on the same rows. It is also NaN
         if all of the rates are 0, or if it depends on a ``pos_label`` that is missing.
+    gap_range_, ratio_range_ : (float, float)
+        The 95% ranges of the gap and the ratio, on as many new rows or more. They are
+        NaN unless ``max_gap`` or ``min_ratio`` was met with ``margin=True``.
     stability_ : StabilityBounds
         Its attribute ``beta`` bounds how much replacing one training row can change the
         loss. It also gives the bounds that follow from ``beta``, or the reason why
@@ -144,6 +147,7 @@ class Machine(ClassifierMixin, MachineParameters):
         starts = (
             [DualPoint(*e) for e in earlier] if fits else [None] * len(training.signs)
         )
+        self.gap_range_ = self.ratio_range_ = (np.nan, np.nan)
         solutions, shift = self._solve(solve, training, starts)
         scores = np.array([solution.scores for solution in solutions]) + shift
         if shift:
@@ -224,9 +228,11 @@ class Machine(ClassifierMixin, MachineParameters):
         solutions = list(map(solve_output, range(len(signs)), signs, starts))
         if not by_rates:
             return solutions, 0.0
-        return meet_rate_limit(
-            solve, training, solutions, has_intercept=self.fit_intercept
-        )
+        solutions, shift, forecast = meet_with_margin(self, solve, training, solutions)
+        if forecast is not None:
+            self.gap_range_, self.ratio_range_ = forecast.ranges()
+            forecast.warn_if_unsafe()
+        return solutions, shift
 
     def _constraint_values(
         self, training: TrainingRows, scores: np.ndarray

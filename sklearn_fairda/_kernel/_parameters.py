@@ -52,6 +52,10 @@ PARAMETERS = """alpha : float, default=1e-4
         The smallest ratio allowed between two groups' rates of the favourable decision.
         A value of 0.8 is the four-fifths rule. It works like ``max_gap``, and if both
         are set, both are enforced.
+    margin : bool, default=True
+        Whether ``max_gap`` and ``min_ratio`` leave a margin for noise and overfitting,
+        so that new rows break them in at most 15% of fits. If that cannot be done,
+        ``fit`` warns. ``False`` uses all of the limit on the training rows.
     pos_label : label, default=None
         The favourable class, whose rows ``constraint`` treats as positive. With two
         classes other than 0 and 1, -1 and 1, or booleans, it is required by
@@ -108,6 +112,7 @@ class MachineParameters(KernelModelMixin, FairEstimator):
     covariance_penalty: float = 0.0
     max_gap: float | None = None
     min_ratio: float | None = None
+    margin: bool = True
     pos_label: Any = None
     reference: Any = None
     sensitive_type: str = "groups"
@@ -150,6 +155,7 @@ class MachineParameters(KernelModelMixin, FairEstimator):
         check_number("max_norm", self.max_norm, above=0, also=[None])
         check_number("tol", self.tol, at_least=0)
         check_number("max_iter", self.max_iter, at_least=1, integer=True)
+        check_flag("margin", self.margin)
         check_flag("warm_start", self.warm_start)
         if (ends := self.sensitive_range) is not None:
             if np.shape(ends) != (2,):

@@ -53,12 +53,16 @@ class Population:
         is_first = len(self.limit.classes) == 2 and self.limit.positive_codes == [0]
         return -1 if is_first else 1
 
+    def predicted(self, scores: np.ndarray) -> np.ndarray:
+        """The label that ``scores`` give each of these rows."""
+        classes = np.array(self.limit.classes, dtype=self.labels.dtype)
+        return classes[predicted_codes(scores[:, self.rows])]
+
     def rates(self, scores: np.ndarray) -> np.ndarray:
         """The compared rates of the predictions; NaN if the attribute is continuous."""
         if not isinstance(self.attribute, Groups):
             return np.full((1, 1), np.nan)
-        classes = np.array(self.limit.classes, dtype=self.labels.dtype)
-        predicted = classes[predicted_codes(scores[:, self.rows])]
+        predicted = self.predicted(scores)
         return self.limit.rates(self.labels, predicted, self.attribute, self.weights)
 
 
@@ -114,9 +118,9 @@ def assemble(
     X, signs = data.X, _one_vs_rest(data.y, classes)
 
     own = reference = None
-    attribute = (
-        data.attributes if data.groups is None else _with_weight(data.groups, shares)
-    )
+    attribute: Attribute | None = data.attributes
+    if data.groups is not None:
+        attribute = _with_weight(data.groups.discrete(), shares)
     if attribute is not None:
         name = "sensitive_features"
         own = Population(slice(n_samples), data.y, limit, shares, attribute, name)

@@ -25,7 +25,8 @@ moved(
     EstimatedGroups="_EstimatedGroups",
 )
 
-added("GroupFair", sensitive_columns=None, by_group=False, margin=False)
+added("GroupFair", sensitive_columns=None, by_group=False)
+added("GroupFair", margin=False, monotone_columns=None)
 added("LogisticGroups", holds_scores=False)
 
 

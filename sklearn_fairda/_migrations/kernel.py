@@ -1,5 +1,7 @@
 """The kernel machines and their stability, as earlier releases stored them."""
 
+from math import nan
+
 from .registry import State, added, is_fitted, moved, upgrade
 
 moved("_base.kernels", "_math.kernels", "Kernel")
@@ -12,7 +14,7 @@ moved(
     "StableFairSVC",
 )
 
-added("Machine", min_ratio=None, pos_label=None)
+added("Machine", min_ratio=None, pos_label=None, margin=False)
 added("StabilityPath", is_regression=False, pos_label=None)
 
 
@@ -20,6 +22,7 @@ added("StabilityPath", is_regression=False, pos_label=None)
 def _name_the_favourable_label(state: State) -> None:
     if not is_fitted(state):
         return
+    state["gap_range_"] = state["ratio_range_"] = (nan, nan)
     classes, label = state["classes_"].tolist(), state["pos_label"]
     # Without pos_label, the second of two classes was taken, whatever they were.
     state["pos_label_"] = classes[1] if label is None and len(classes) == 2 else label

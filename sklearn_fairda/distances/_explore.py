@@ -8,7 +8,7 @@ from scipy import linalg
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.groups import check_groups, check_length
+from .._data.groups import check_length, encode_labels
 from .._data.rows import Matrix, column_names, dense, stack_rows
 from .._data.side_data import check_rows_like, warn_missing
 from .._math.geometry import Geometry
@@ -108,7 +108,7 @@ class ExploreMetric(FairMetric):
                 "incomparable pairs. Pass more rows."
             )
         labels = np.arange(n_rows)
-        if y is not None and (codes := check_groups(y, n_rows, name="y").codes).any():
+        if y is not None and (codes := encode_labels(y, n_rows, name="y").codes).any():
             labels = codes
         chosen = rng.permutation(len(data.variants.rows))[: self.max_pairs]
         first, second = _pairs_across(labels, len(chosen), rng)
@@ -142,7 +142,7 @@ class ExploreMetric(FairMetric):
         else:
             second = self.view_.encode(X2, "X2")
         check_length("X2", second.shape[0], first.shape[0], of="X1")
-        verdicts = check_groups(comparable, first.shape[0], name="comparable", of="X1")
+        verdicts = encode_labels(comparable, first.shape[0], name="comparable", of="X1")
         if verdicts.labels != [0, 1]:
             raise ValueError(
                 "comparable must hold both 0 and 1, and nothing else; got the values "

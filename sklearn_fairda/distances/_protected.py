@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.linear_model import Ridge
 
 from .._data.attributes import attribute_columns, read_attributes
-from .._data.groups import check_groups
+from .._data.groups import encode_labels
 from .._data.rows import Matrix, column_names, dense, find_columns, take_columns
 from .._data.side_data import FitData, warn_missing
 from .._math.geometry import Geometry
@@ -134,7 +134,7 @@ class ProtectedAttributeMetric(LowRankMetric):
             given += attribute_columns(data.sensitive_features)
         attributes = read_attributes(given, self.sensitive_type)
         if groups := [z for z in attributes[n_own:] if z.dtype.kind != "f"]:
-            crossed = check_groups(np.column_stack(groups), X.shape[0])
+            crossed = encode_labels(np.column_stack(groups), X.shape[0])
             protected |= _determined_by_group(X, crossed.codes)
         for quantity in (z for z in attributes[n_own:] if z.dtype.kind == "f"):
             protected |= _rescalings_of(X, quantity)

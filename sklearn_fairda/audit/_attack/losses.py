@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import is_regressor
 from sklearn.utils import check_array
 
-from ..._data.groups import check_groups, check_length
+from ..._data.groups import check_length, encode_labels
 
 # In standard deviations of y. Without it, the rows that a regressor happens to hit
 # would have huge ratios after the slightest move, and so would all rows of a good one.
@@ -87,7 +87,7 @@ def loss_for(model: Any, y: Any, n_rows: int) -> Loss:
                 "deviation. Pass rows with different values of y."
             )
         return AbsoluteLoss(truth, scale=truth.std(axis=0))
-    given = check_groups(y, n_rows, name="y")
+    given = encode_labels(y, n_rows, name="y")
     if (n_columns := given.attribute_codes.shape[1]) > 1:
         raise ValueError(
             f"y has {n_columns} columns, but the audit of a classifier needs one label "

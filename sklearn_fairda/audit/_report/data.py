@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from ..._data.groups import Groups, check_groups
+from ..._data.groups import Groups, check_groups, encode_labels
 from ..._data.limit import GroupLimit
 from ..._data.rows import check_same_columns, column_names, count_rows, take_columns
 from ..._data.side_data import encode_classes
@@ -141,7 +141,7 @@ def check_task(estimators: Mapping[str, Any], X: Any, y: Any) -> tuple[np.ndarra
 
 def _check_labels(y: Any, name: str, X: Any, of: str) -> np.ndarray:
     """One label for each row, and none missing."""
-    check_groups(y, count_rows(X), name=name, of=of)
+    encode_labels(y, count_rows(X), name=name, of=of)
     return column_or_1d(y)
 
 
@@ -154,7 +154,7 @@ def check_clusters(groups: Any, n_rows: int) -> np.ndarray | None:
     """The codes of the cross-validation's ``groups``."""
     if groups is None:
         return None
-    clusters = check_groups(groups, n_rows, name="groups")
+    clusters = encode_labels(groups, n_rows, name="groups")
     if len(clusters.labels) < 2:
         raise ValueError("groups must hold at least two different values.")
     return clusters.codes
