@@ -1,24 +1,31 @@
 """Group limits on any model, beside fairlearn and OxonFair.
 
-``python -m benchmarks.group_limits [part ...]``. The parts ``promise``,
-``promise_estimated`` and ``speed`` need no data files. OxonFair is left out unless it
-is installed.
+``python -m benchmarks.group_limits [part ...]``. The parts ``margin``, ``promise``
+and ``speed`` need no data files. OxonFair is left out unless it is installed.
 """
 
 import sys
 import warnings
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 from scipy.special import expit
 from scipy.stats import norm, qmc
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
 
-from sklearn_fairda import GroupFairClassifier
-from sklearn_fairda.exceptions import DegenerateModelWarning
+from sklearn_fairda import (
+    GroupFairClassifier,
+    GroupFairRegressor,
+    StableFairLogisticRegression,
+    StableFairRidgeClassifier,
+)
+from sklearn_fairda.exceptions import TooFewRowsWarning
 from sklearn_fairda.metrics import group_gap
 
 from .data import read_table
@@ -91,7 +98,8 @@ def contenders(X, y, z, X_test, z_test, column, constraint, max_gap):
     from fairlearn import reductions
     from fairlearn.postprocessing import ThresholdOptimizer
 
-    limit = {"constraint": constraint, "max_gap": max_gap}
+    # The peers leave no margin for noise either.
+    limit = {"constraint": constraint, "max_gap": max_gap, "margin": False}
     ours = GroupFairClassifier(
         TREES, sensitive_columns=[column], by_group=True, **limit
     )
@@ -215,36 +223,107 @@ class Population:
         return np.where(said, p, 1 - p).mean(), np.ptp(rates)
 
 
-def simulate(cases, *, in_X):
+def promise():
     rows = []
-    for n_groups, max_gap in cases:
-        population, found = Population(n_groups, in_X=in_X), []
+    for n_groups, max_gap in [(2, 0.05), (5, 0.1)]:
+        population, found = Population(n_groups, in_X=True), []
         for seed in range(200):
             X, y, groups = population.sample(5000, seed)
-            for confidence in (None, 0.95):
-                params = {"max_gap": max_gap, "confidence": confidence, "cv": 2}
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", DegenerateModelWarning)
-                    model = population.fit_rule(X, y, groups, **params)
-                found.append([*population.judge(model), model.promised_])
-        (plain, plain_gap, _), (accuracy, gap, passed) = (
-            np.transpose(found[start::2]) for start in (0, 1)
+            with warnings.catch_warnings(action="ignore"):
+                model = population.fit_rule(
+                    X, y, groups, max_gap=max_gap, confidence=0.95, cv=2
+                )
+            found.append([population.judge(model)[1] > max_gap, not model.promised_])
+        rows.append([n_groups, max_gap, *(f"{v:.1%}" for v in np.mean(found, axis=0))])
+    header = ["groups", "max_gap", "broken", "constant"]
+    print_table("confidence=0.95: 200 samples of 5,000 rows a group", header, rows)
+
+
+def applicants(n_rows, n_groups, base, seed):
+    """Rows whose first two columns follow the group, their log-odds, labels, groups."""
+    rng = np.random.default_rng([n_groups, seed])
+    groups, X = rng.integers(n_groups, size=n_rows), rng.normal(size=(n_rows, 5))
+    X[:, :2] += np.outer(np.linspace(-1, 1, n_groups)[groups], [1, 0.7])
+    odds = base + X @ [1.2, 0, 1.2, 0.5, 0]
+    return X, odds, 1 * (rng.random(n_rows) < expit(odds)), groups
+
+
+def on_new_rows(model, n_groups, base, seeds, n_rows=2000, n_pool=40_000):
+    """Fit on samples, and judge on batches of as many new rows from a large pool.
+
+    The result has the shares of batches that break the limit and that lie in the stated
+    range, the score, and the share of fits that warn of too few rows.
+    """
+
+    def draw(size, seed):
+        X, odds, labels, groups = applicants(size, n_groups, base, seed)
+        noisy = odds + np.random.default_rng(seed).normal(size=size)
+        X = np.column_stack([X, groups]) if getattr(model, "by_group", 0) else X
+        return X, noisy if is_regressor(model) else labels, groups
+
+    (X_new, y_new, groups_new), found = draw(n_pool, 10**6), []
+    constraint = getattr(model, "constraint", "demographic_parity")
+    labels = {"equal_opportunity": [1], "equalized_odds": [0, 1]}.get(constraint)
+    sets = [y_new == label for label in labels] if labels else [np.ones(n_pool)]
+    batches = np.random.default_rng(0).integers(n_pool, size=(100, n_rows))
+    for seed in seeds:
+        X, y, groups = draw(n_rows, seed)
+        side = {} if X.shape[1] > 5 else {"sensitive_features": groups}
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            said = model.fit(X, y, **side).predict(X_new)
+        rates = np.array(
+            [
+                [
+                    np.bincount(groups_new[b], said[b] * among[b])
+                    / np.bincount(groups_new[b], among[b])
+                    for among in sets
+                ]
+                for b in batches
+            ]
         )
-        cost, passed = 100 * (plain - accuracy), passed > 0
-        shares = [plain_gap <= max_gap, gap <= max_gap, passed]
-        costs = [f"{cost[passed].mean():.2f}", f"{cost.mean():.2f}"]
-        rows.append([n_groups, max_gap, *(f"{v.mean():.1%}" for v in shares), *costs])
-    header = ["groups", "max_gap", "holds without", "holds with", "not constant"]
-    header += ["cost, not constant", "cost, all"]
-    print_table(f"200 samples; the group in X: {in_X}", header, rows)
+        if getattr(model, "min_ratio", None):
+            figures = (rates.min(axis=2) / rates.max(axis=2)).min(axis=1)
+            broken, (low, high) = figures < model.min_ratio, model.ratio_range_
+        else:
+            figures = np.ptp(rates, axis=2).max(axis=1)
+            broken, (low, high) = figures > model.max_gap, model.gap_range_
+        score = r2_score if is_regressor(model) else accuracy_score
+        warned = any(each.category is TooFewRowsWarning for each in caught)
+        inside = (low <= figures) & (figures <= high)
+        found.append([broken.mean(), inside.mean(), score(y_new, said), warned])
+    return np.mean(found, axis=0)
 
 
-def promise():
-    simulate([(2, 0.05), (5, 0.1), (20, 0.1)], in_X=True)
-
-
-def promise_estimated():
-    simulate([(2, 0.05)], in_X=False)
+def margin():
+    rule = partial(GroupFairClassifier, LogisticRegression())
+    by_group = rule(min_ratio=0.8, **BY_LAST_COLUMN)
+    odds = rule(constraint="equalized_odds", max_gap=0.1)
+    linear = StableFairLogisticRegression(kernel="linear", min_ratio=0.8)
+    rbf = StableFairRidgeClassifier(constraint="equal_opportunity", max_gap=0.1)
+    cases = [
+        ("min_ratio=0.8", rule(min_ratio=0.8), 2, 0, 60),
+        ("min_ratio=0.8", rule(min_ratio=0.8), 8, 1.5, 30),
+        ("min_ratio=0.8, by_group", by_group, 2, 0, 100),
+        ("min_ratio=0.8, by_group", by_group, 8, 1.5, 100),
+        ("min_ratio=0.8, by_group", by_group, 8, 0, 50),
+        ("equalised odds, max_gap=0.1", odds, 2, 0, 30),
+        ("regressor, max_gap=0.3", GroupFairRegressor(Ridge(), max_gap=0.3), 2, 0, 60),
+        ("linear machine, min_ratio=0.8", linear, 2, 0, 60),
+        ("RBF machine, equal opportunity, max_gap=0.1", rbf, 2, 0, 20),
+    ]
+    rows = []
+    for name, model, n_groups, base, n_fits in cases:
+        (broken, inside, score, warned), plain = (
+            on_new_rows(
+                clone(model).set_params(margin=m), n_groups, base, range(n_fits)
+            )
+            for m in (True, False)
+        )
+        shares = [f"{v:.0%}" for v in (plain[0], broken, inside, warned)]
+        cost = f"{100 * (plain[2] - score):.1f}"
+        rows.append([name, n_groups, base, n_fits, *shares, cost])
+    header = ["model", "groups", "base", "fits", "broken without", "broken"]
+    print_table("2,000 rows", [*header, "in range", "warns", "cost"], rows)
 
 
 def a_million(work):
@@ -281,7 +360,7 @@ def speed():
 
 
 def main(names=()):
-    run_parts([without_sex, parity, odds, promise, promise_estimated, speed], names)
+    run_parts([without_sex, parity, odds, margin, promise, speed], names)
 
 
 if __name__ == "__main__":

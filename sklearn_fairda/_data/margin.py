@@ -71,20 +71,24 @@ class Forecast:
     ) -> Self:
         """Measure the pairs of ``GroupLimit.compared``, of one or several cut-offs.
 
-        Every group needs weight in every pair. Each row is one draw whatever its
-        weight, so unequal weights make the rows worth fewer.
+        Every group needs weight in every pair. Weights that are whole multiples of
+        the smallest count as repeated rows. With any others, such as a survey's, each
+        row is one draw, so unequal weights make the rows worth fewer.
         """
         values, among = map(np.array, zip(*compared, strict=True))
         shape = len(values), len(groups.labels)
         rates, sizes, variances = np.empty((3, *shape))
         noise = np.random.default_rng(0).standard_normal((_DRAWS, *shape))
         weights = np.broadcast_to(weights, len(groups.codes))
+        repeats = weights / weights[weights > 0].min()
+        is_whole = np.allclose(repeats, repeats.round(), rtol=0, atol=1e-6)
+        roots = np.sqrt(repeats.round().clip(1) if is_whole else np.ones(len(weights)))
         for group in range(shape[1]):
             rows = np.flatnonzero(groups.codes == group)
             own, parts = values[:, rows], among[:, rows] * weights[rows]
             totals = parts.sum(axis=1, dtype=np.float64)
             rates[:, group] = (own * parts).sum(axis=1) / totals
-            parts = parts / totals[:, np.newaxis]
+            parts = parts / totals[:, np.newaxis] / roots[rows]
             sizes[:, group] = 1 / np.square(parts).sum(axis=1)  # Kish's
             terms = parts * (own - rates[:, [group]])
             covariance = terms @ terms.T

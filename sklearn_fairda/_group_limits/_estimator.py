@@ -149,8 +149,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             The group of each row, unless ``sensitive_columns`` is set. With several
             columns, each combination of their values is a group.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the rows in the rates, the accuracy and both models. The
-            margin counts each row as one draw, whatever its weight.
+            The weights of the rows in the rates, the accuracy and both models.
         X_target, X_counterfactual : default=None
             These, and the other keywords, go to an estimator whose ``fit`` takes them.
 

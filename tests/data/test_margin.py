@@ -6,7 +6,7 @@ from scipy.stats import norm, studentized_range
 
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
-from sklearn_fairda._data.margin import RISK, Forecast, joint_risk
+from sklearn_fairda._data.margin import AIM, Forecast, joint_risk
 from sklearn_fairda.exceptions import TooFewRowsWarning
 
 
@@ -21,7 +21,7 @@ def test_two_groups_get_the_normal_margin():
     error = np.sqrt(2 * 2 * 0.25 / 2000)  # two groups, and two samples
     found = forecast([0.3, 0.7], 2000, max_gap=0.1)
     assert 0.1 * found.safe_share() == pytest.approx(
-        0.1 - norm.isf(RISK) * error, abs=0.002
+        0.1 - norm.isf(AIM) * error, abs=0.002
     )
     assert not found.is_safe
     assert found.within(found.safe_share()).is_safe
@@ -58,10 +58,12 @@ def test_equal_cutoffs_count_once_and_attributes_add_up():
 def test_weights_have_no_units_and_unequal_ones_add_noise():
     plain, scaled, unequal = (
         forecast([0.44, 0.5], 1000, weights=weights, max_gap=0.1)
-        for weights in (1.0, 300.0, np.tile([1.0, 9.0], 1000))
+        for weights in (1.0, 300.0, np.tile([2.0, 9.0], 1000))
     )
     assert scaled.risk == plain.risk
-    assert unequal.sizes == pytest.approx(1000 * 25 / 41)
+    assert unequal.sizes == pytest.approx(1000 * 5.5**2 / 42.5)
+    doubled = forecast([0.44, 0.5], 1000, weights=np.tile([1, 3], 1000), max_gap=0.1)
+    assert doubled.risk == pytest.approx(forecast([0.44, 0.5], 2000, max_gap=0.1).risk)
 
 
 def test_means_get_the_normal_margin():
@@ -69,6 +71,6 @@ def test_means_get_the_normal_margin():
     limit = GroupLimit.check("demographic_parity", None, max_gap=3.0)
     groups = check_groups(np.repeat([0, 1], 1000), 2000)
     found = Forecast.of(limit, limit.compared(values, values), groups)
-    expected = 3 - norm.isf(RISK) * np.sqrt(4 * 100 / 1000)
+    expected = 3 - norm.isf(AIM) * np.sqrt(4 * 100 / 1000)
     assert 3 * found.safe_share() == pytest.approx(expected, abs=0.05)
     assert np.isnan(found.ranges()[1]).all()

@@ -264,7 +264,7 @@ def test_errors_about_the_groups_name_sensitive_columns():
     model = GroupFairClassifier(reading(["skill"], LogisticRegression()), **BY_SEX)
     for sex, message in [
         (FRAME["sex"].mask(FRAME.index == 3), "sensitive_columns has missing"),
-        (FRAME["height"], "sensitive_columns has 600 groups"),
+        (FRAME["height"], "sensitive_columns must name.*600 different numbers"),
         ("Male", "occurs in sensitive_columns"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -77,7 +77,7 @@ def test_four_fifths_on_raw_frames(by_group):
         return group_ratio(y, said, sensitive_features=sex, pos_label="approve")
 
     assert ratio(frozen, X, y, frame["sex"]) < 0.5
-    assert 0.8 <= ratio(model, X, y, frame["sex"]) < 0.85
+    assert 0.8 <= ratio(model, X, y, frame["sex"]) < 0.9
     assert ratio(model, X_new, y_new, new["sex"]) > 0.72
     assert (model.thresholds_ is not None) == by_group == model.by_group_
     decisions = model.decision_function(X_new)
@@ -281,7 +281,7 @@ def test_side_data_reaches_the_estimator_fold_by_fold(routing):
     sizes = []
     X, y, groups = scored(300)
     with config_context(enable_metadata_routing=routing):
-        GroupFairClassifier(Taking(), cv=KFold(3)).fit(
+        GroupFairClassifier(Taking(), cv=KFold(3), margin=False).fit(
             X,
             y,
             sensitive_features=groups,
@@ -355,7 +355,7 @@ def test_bad_parameters(options, message):
 def test_bad_groups():
     X, y, groups = scored(300)
     model = GroupFairClassifier(given(), constraint="equal_opportunity")
-    with pytest.raises(ValueError, match="300 groups.*Bin a numeric"):
+    with pytest.raises(ValueError, match="300 different numbers.*Cut it into bands"):
         model.fit(X, y, sensitive_features=X[:, 0])
     with pytest.raises(ValueError, match="Only one group"):
         model.fit(X, y, sensitive_features=0 * groups)
@@ -366,6 +366,7 @@ def test_bad_groups():
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("ignore:The rows are too few")
 def test_the_regressor_on_raw_frames_in_any_unit():
     (frame, _), (new, _) = applicants(3000), applicants(6000, seed=1)
     X, X_new = frame.drop(columns="sex"), new.drop(columns="sex")

@@ -1,5 +1,6 @@
 """The rules against brute force and cvxpy."""
 
+from functools import partial
 from itertools import product
 
 import cvxpy as cp
@@ -20,6 +21,10 @@ from tests.group_limits.problems import (
     rates,
     scored,
 )
+
+# The optimum is that of the limit itself, with no margin inside it.
+ExactClassifier = partial(GroupFairClassifier, margin=False)
+ExactRegressor = partial(GroupFairRegressor, margin=False)
 
 CONSTRAINTS = ["demographic_parity", "equal_opportunity", "equalized_odds"]
 LIMITS = [{"max_gap": 0.1}, {"min_ratio": 0.8}, {"max_gap": 0.15, "min_ratio": 0.7}]
@@ -57,7 +62,7 @@ def test_thresholds_equal_brute_force(constraint, limit, kind):
         X = X.round(1) if kind == "tied" else X
         weights = 1.0 + np.arange(n_rows) % 5 if kind == "weighted" else None
         label = 0 if kind == "first class" else 1
-        model = GroupFairClassifier(
+        model = ExactClassifier(
             given(), constraint=constraint, pos_label=label, **limit, **KNOWN
         ).fit(X, y, sample_weight=weights)
         said = model.predict(X)
@@ -77,7 +82,7 @@ def test_thresholds_equal_brute_force(constraint, limit, kind):
 @pytest.mark.parametrize("limit", [{"max_gap": 0.2}, {"min_ratio": 0.6}], ids=str)
 def test_a_selection_rate_equals_brute_force(constraint, limit):
     X, y, groups = scored(75, 3, seed=1)
-    model = GroupFairClassifier(
+    model = ExactClassifier(
         given(), constraint=constraint, selection_rate=0.6, **limit, **KNOWN
     )
     said = model.fit(X, y).predict(X)
@@ -113,7 +118,7 @@ def programme(X, n_classes, membership, max_gap, limited, selection_rate=None):
 )
 def test_known_groups_reach_the_linear_programme(n_groups, n_classes, options):
     X, y, groups = scored(1200, n_groups, n_classes)
-    model = GroupFairClassifier(given(n_classes), max_gap=0.03, **options, **KNOWN)
+    model = ExactClassifier(given(n_classes), max_gap=0.03, **options, **KNOWN)
     said = model.fit(X, y).predict(X)
     limited = [1] if options or n_classes == 2 else range(n_classes)
     assert max(gap(said, y, groups, label=k) for k in limited) <= 0.03
@@ -145,7 +150,7 @@ def test_estimated_groups_reach_the_linear_programme(selection_rate):
     p = 1 / (1 + np.exp(1 - quarters / 2 - rng.normal(size=500)))
     X = np.repeat(np.column_stack([p, quarters / 4]), 4, axis=0)
     groups = (np.arange(4) < quarters[:, np.newaxis]).ravel().astype(int)
-    model = GroupFairClassifier(
+    model = ExactClassifier(
         given(), group_estimator=LastColumn(), selection_rate=selection_rate
     )
     said = model.fit(X, sensitive_features=groups).predict(X)
@@ -166,7 +171,7 @@ def test_estimated_groups_meet_the_limit_on_the_true_ones(
     X, y, groups = scored(3000, n_groups, n_classes, exact=False)
     weights = 1.0 + (X[:, 0] > 0.5)
     inner = given(n_classes, exact=False)
-    model = GroupFairClassifier(inner, constraint=constraint, cv=2, **limit)
+    model = ExactClassifier(inner, constraint=constraint, cv=2, **limit)
     said = model.fit(X, y, sensitive_features=groups, sample_weight=weights).predict(X)
     own = given(n_classes).predict(X)
     assert not meets(rates(own, y, groups, constraint, 1, weights), **limit)
@@ -179,7 +184,7 @@ def test_estimated_groups_meet_the_limit_on_the_true_ones(
 @pytest.mark.filterwarnings("ignore:The limit holds out of fold")
 def test_a_limit_of_about_one_row_is_met_by_a_useful_rule():
     X, y, groups = scored(500, 6, exact=False)
-    model = GroupFairClassifier(given(exact=False), max_gap=0.012)
+    model = ExactClassifier(given(exact=False), max_gap=0.012)
     assert model.fit(X, y, sensitive_features=groups).gap_ <= 0.012
     assert model.score(X, y) > given().score(X, y) - 0.06
 
@@ -191,7 +196,7 @@ def test_the_regressor_makes_the_least_change(max_gap):
     X = np.column_stack([rng.normal(size=200), groups])
     y = X @ [1, 0.5] + rng.normal(size=200)
     frozen = FrozenEstimator(LinearRegression().fit(X, y))
-    model = GroupFairRegressor(frozen, max_gap=max_gap, **KNOWN)
+    model = ExactRegressor(frozen, max_gap=max_gap, **KNOWN)
     model.fit(X, y, sample_weight=weights)
 
     best, cells = cp.Variable(200), np.eye(4)[groups] * weights[:, np.newaxis]

@@ -35,8 +35,8 @@ def test_the_limit_holds_in_the_population(n_groups, max_gap):
     for seed in range(n_samples := 40 // n_groups):
         X, y, groups = population.sample(5000, seed)
         plain, promised = (
-            population.fit_rule(X, y, groups, max_gap=max_gap, confidence=level)
-            for level in (None, 0.95)
+            population.fit_rule(X, y, groups, max_gap=max_gap, **how)
+            for how in ({"margin": False}, {"confidence": 0.95})
         )
         (best, plain_gap), (accuracy, true_gap) = (
             population.judge(model) for model in (plain, promised)
