@@ -238,7 +238,8 @@ class GroupLimit:
         Two rates of 0 are, so that a solver always has a rule to fall back on.
         """
         gap = np.inf if self.max_gap is None else self.max_gap
-        return (top - low <= gap) & (_ratio_or_one(low, top) >= (self.min_ratio or 0))
+        ratio = self.min_ratio or -np.inf  # means may be negative
+        return (top - low <= gap) & (_ratio_or_one(low, top) >= ratio)
 
     def usage(self, rates: np.ndarray) -> np.ndarray:
         """The share of the allowed disparity that each of a stack of ``rates`` uses.

@@ -104,7 +104,9 @@ class FitContext:
         if (groups := self._data.groups) is None:
             return None
         codes, by_attribute = map(_read_only, (groups.codes, groups.attribute_codes))
-        return Groups(codes, list(groups.labels), by_attribute)
+        return Groups(
+            codes, list(groups.labels), by_attribute, groups.names, groups.quantities
+        )
 
     @property
     def sensitive_values(self) -> np.ndarray | None:

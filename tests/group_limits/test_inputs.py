@@ -366,12 +366,11 @@ def test_bad_groups():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.filterwarnings("ignore:The rows are too few")
 def test_the_regressor_on_raw_frames_in_any_unit():
     (frame, _), (new, _) = applicants(3000), applicants(6000, seed=1)
     X, X_new = frame.drop(columns="sex"), new.drop(columns="sex")
     y = frame["income"].fillna(5e4) + 300 * frame["age"]
-    model = GroupFairRegressor(lender(Ridge()), cv=3)
+    model = GroupFairRegressor(lender(Ridge()), cv=3, margin=False)
     model.fit(X, y, sensitive_features=frame["sex"])
     assert model.max_gap_ == pytest.approx(0.02 * y.std(ddof=0))
     assert 0.5 * model.max_gap_ < model.gap_ <= model.max_gap_

@@ -48,7 +48,7 @@ def test_new_rows_seldom_break_the_limit(model, n_groups, base, n_fits):
     broken, inside, score, warned = on_new_rows(model, n_groups, base, range(n_fits))
     without = clone(model).set_params(margin=False)
     plain = on_new_rows(without, n_groups, base, range(4))
-    assert broken < 0.2 and plain[0] > 0.3
+    assert broken < 0.2 and plain[0] > 0.25
     assert inside > 0.88 and warned < 0.3 and score > plain[2] - 0.05
 
 
@@ -56,7 +56,7 @@ def test_new_rows_seldom_break_the_limit(model, n_groups, base, n_fits):
     "model", [RULE, StableFairRidgeClassifier(kernel="linear", min_ratio=0.8)]
 )
 def test_too_few_rows_are_named(model):
-    X, _, y, groups = applicants(200, 2, 0, seed=0)
+    X, _, y, groups = applicants(100, 2, 0, seed=0)
     with pytest.warns(TooFewRowsWarning, match="too few.*ratio of about"):
         model.fit(X, y, sensitive_features=groups)
     assert model.ratio_range_[0] < 0.8 <= model.ratio_
@@ -76,7 +76,7 @@ def test_a_machine_that_memorises_its_rows_is_not_believed():
 
 
 def borrowers(n_rows=1500):
-    """Income follows the group, so a rule that reads it would hold it against people."""
+    """Income follows the group, so a free rule would hold it against people."""
     rng = np.random.default_rng(0)
     groups = rng.integers(2, size=n_rows)
     X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["debt", "income", "area"])

@@ -29,6 +29,7 @@ def test_max_gap_holds_on_the_training_rows(machine, constraint, kernel, n_group
     X[:, 0] = z + 0.3 * X[:, 0]  # a close proxy, on which the plain model leans
     y = (y > 0).astype(int)
     model = machine(kernel=kernel, alpha=2e-3, constraint=constraint, max_gap=0.03)
+    model.set_params(margin=constraint == "equalized_odds")
     predictions = model.fit(X, y, sensitive_features=z).predict(X)
     gap = GAPS[constraint](y, predictions, sensitive_features=z)
     assert gap <= 0.03
@@ -42,7 +43,9 @@ def test_max_gap_holds_on_the_training_rows(machine, constraint, kernel, n_group
 def test_max_gap_moves_no_further_than_it_must(machine):
     X, y, z = biased(1000)
     plain = machine(kernel="linear", constraint=None).fit(X, y, sensitive_features=z)
-    model = machine(kernel="linear", max_gap=0.1).fit(X, y, sensitive_features=z)
+    model = machine(kernel="linear", max_gap=0.1, margin=False).fit(
+        X, y, sensitive_features=z
+    )
     assert 0.08 < model.gap_ <= 0.1 < plain.gap_
     model.set_params(max_gap=0.9).fit(X, y, sensitive_features=z)
     assert_allclose(model.coef_, plain.coef_)
@@ -151,7 +154,9 @@ def test_twenty_groups_of_adult_meet_the_gap_in_few_rounds(machine, real_data):
     X, y = X[:2500], y[:2500]
     decile = X["age"].rank(method="first").to_numpy(int) * 10 // 2501
     z = 2 * decile + X["sex"].to_numpy(int)
-    model = machine(kernel="linear", max_gap=0.05).fit(X, y, sensitive_features=z)
+    model = machine(kernel="linear", max_gap=0.05, margin=False).fit(
+        X, y, sensitive_features=z
+    )
     said = model.predict(X)
     assert GAPS["demographic_parity"](y, said, sensitive_features=z) <= 0.05
     assert np.mean(said == y) > np.mean(y == 0) + 0.01
