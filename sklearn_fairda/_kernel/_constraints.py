@@ -21,8 +21,7 @@ def check_population(population: Population) -> None:
         if len(attribute.labels) > _MOST_GROUPS:
             raise ValueError(
                 f"{name} has {len(attribute.labels)} groups, but at most "
-                f"{_MOST_GROUPS} are allowed. Merge some groups or, if it is a "
-                "quantity such as age, set sensitive_type='continuous'."
+                f"{_MOST_GROUPS} are allowed. Merge some groups."
             )
         limit.require_rows(population.labels, attribute, population.weights, name)
         require_memory(

@@ -105,7 +105,7 @@ def test_empty_cells_and_one_group(machine):
 
 def test_a_quantity_passed_as_groups_is_recognised():
     X, y, _ = biased(300)
-    with pytest.raises(ValueError, match="300 groups.*sensitive_type='continuous'"):
+    with pytest.raises(ValueError, match="300 different.*sensitive_type='continuous'"):
         StableFairSVC().fit(X, y, sensitive_features=X[:, 0])
 
 
