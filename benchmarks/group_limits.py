@@ -93,7 +93,7 @@ def without_sex():
     print_table("Adult without sex: mean and range", ["model", "accuracy", "gap"], rows)
 
 
-def contenders(X, y, z, X_test, z_test, column, constraint, max_gap):
+def contenders(X, y, z, X_test, z_test, column, constraint, max_gap, more):
     """Each method's test predictions. All that post-process use out-of-fold scores."""
     from fairlearn import reductions
     from fairlearn.postprocessing import ThresholdOptimizer
@@ -121,7 +121,7 @@ def contenders(X, y, z, X_test, z_test, column, constraint, max_gap):
     said["ThresholdOptimizer"] = optimizer.predict(
         new_scores, sensitive_features=z_test, random_state=0
     )
-    if constraint != "demographic_parity":
+    if not more:
         return said
 
     # Its bound is on a group's distance from the overall rate, not from the other's.
@@ -139,7 +139,7 @@ def contenders(X, y, z, X_test, z_test, column, constraint, max_gap):
     return said
 
 
-def beside_peers(constraint, max_gap):
+def beside_peers(constraint, max_gap, more=False):
     from .machines import compas_task, interval, law_task
 
     X, y = adult_table()
@@ -162,7 +162,8 @@ def beside_peers(constraint, max_gap):
         pooled = {}
         for fit, test in StratifiedKFold(shuffle=True, random_state=0).split(X, y):
             parts = X.iloc[fit], y[fit], z[fit], X.iloc[test], z[test]
-            for who, said in contenders(*parts, column, constraint, max_gap).items():
+            found = contenders(*parts, column, constraint, max_gap, more)
+            for who, said in found.items():
                 pooled.setdefault(who, np.empty(len(y)))[test] = said
         ours = 1.0 * (pooled["GroupFairClassifier"] == y)
         for who, said in pooled.items():
@@ -179,6 +180,10 @@ def beside_peers(constraint, max_gap):
 
 def parity():
     beside_peers("demographic_parity", NO_GAP)
+
+
+def more_peers():
+    beside_peers("demographic_parity", NO_GAP, more=True)
 
 
 def odds():
@@ -360,7 +365,7 @@ def speed():
 
 
 def main(names=()):
-    run_parts([without_sex, parity, odds, margin, promise, speed], names)
+    run_parts([without_sex, parity, more_peers, odds, margin, promise, speed], names)
 
 
 if __name__ == "__main__":

@@ -210,7 +210,8 @@ def interval(statistic, *columns):
 
 def fairness():
     def machine(cls, **params):
-        model = cls(kernel="linear", max_gap=MAX_GAP).set_params(**params)
+        # fairlearn leaves no margin for noise either.
+        model = cls(kernel="linear", max_gap=MAX_GAP, margin=False).set_params(**params)
         return lambda X, y, z, new: model.fit(X, y, sensitive_features=z).predict(new)
 
     def gap(predictions, z):
@@ -253,7 +254,7 @@ def on_twenty_groups(machine):
     decile = pd.qcut(X["age"].rank(method="first"), 10, labels=False)
     groups = np.column_stack([decile, X["sex"]])
     tiny_fit(machine)
-    model = machine(kernel="linear", max_gap=0.05)
+    model = machine(kernel="linear", max_gap=0.05, margin=False)
     seconds, _ = timed(model.fit, X, y, sensitive_features=groups)
     return seconds, (model.gap_, model.predict(X).mean(), model.score(X_test, y_test))
 
