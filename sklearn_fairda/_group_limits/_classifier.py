@@ -336,11 +336,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         return class_outputs(estimator, X, self.classes_)
 
     def _features(self, groups: np.ndarray) -> np.ndarray:
-        """Return the features in which the thresholds are linear.
-
-        These are the groups' probabilities and a constant. For constraints other than
-        demographic parity the best thresholds are not linear, so squares are added.
-        """
+        """What the thresholds are linear in; only parity needs no squares."""
         squares = [groups**2] if self._quadratic else []
         return np.hstack([groups, *squares, np.ones((len(groups), 1))])
 
@@ -356,36 +352,14 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the classifier's probabilities, adjusted by the rule's thresholds.
 
-        The limit holds only for the decisions of ``predict``. It does not hold if you
-        apply another threshold to these scores.
-
-        Parameters
-        ----------
-        X : data frame, array-like, sparse matrix or list of str
-            The rows to predict, in the same format as in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            With two classes, the score is positive where ``classes_[1]`` is predicted.
-            With more classes, the predicted class has the largest score.
+        With two classes, one score is positive where ``classes_[1]`` is predicted. With
+        more, the largest is predicted. The limit holds for no other threshold.
         """
         values = self._values(X)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict the class of each row with the rule that meets the limit.
-
-        Parameters
-        ----------
-        X : data frame, array-like, sparse matrix or list of str
-            The rows to predict, in the same format as in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The labels.
-        """
+        """Predict the class of each row of ``X``, which has the format of ``fit``."""
         codes = self._values(X).argmax(axis=1)
         return self.classes_[codes]
 

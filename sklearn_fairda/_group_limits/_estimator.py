@@ -38,8 +38,8 @@ from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
 from ._membership import LogisticGroups, fit_group_estimator, fit_logistic
-from ._monotone import constrained_columns
 from ._rule_columns import (
+    constrained_columns,
     group_indicators,
     levels_of_groups,
     name_columns,
@@ -152,11 +152,6 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             The weights of the rows in the rates, the accuracy and both models.
         X_target, X_counterfactual : default=None
             These, and the other keywords, go to an estimator whose ``fit`` takes them.
-
-        Returns
-        -------
-        self : object
-            Fitted estimator.
         """
         self._check_parameters()
         forget_fit(self)
@@ -308,11 +303,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     def _fit_groups(
         self, data: FitData, scores: np.ndarray, folds: Folds
     ) -> list[np.ndarray]:
-        """Fit the model of the groups, and return its probabilities for the rows.
-
-        The list holds the out-of-fold probabilities and those of the final model. It
-        has only one entry if the two do not differ.
-        """
+        """Return the groups' probabilities out of fold and from the final model."""
         assert data.groups is not None
         codes, weights = data.groups.codes, weights_of(data)
         self._choose_columns(data.X)

@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from .._data.encoder import RowEncoder
 from .._data.rows import Matrix, dense, take_rows
+from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
 from .._utils.models import two_columns
 from .._utils.out_of_fold import Folds, out_of_fold
@@ -111,15 +111,11 @@ def fit_logistic(
     bent = _quantities(Z[sample])
     values = np.hstack([dense(Z[sample][:, bent]), (scores[sample] - center) / scale])
     knots = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-    blank = LogisticGroups(
-        encoder, center, scale, bent, knots, np.empty(0), np.empty(0)
-    )
+    blank = LogisticGroups(encoder, center, scale, bent, knots, *np.empty((2, 0)))
 
-    def fitted(rows: np.ndarray, strength: float) -> LogisticGroups:
+    def fitted(rows: np.ndarray, C: float) -> LogisticGroups:
         design = blank.design(Z[rows], scores[rows])
-        coef, intercept = _regress(
-            design, codes[rows], weights[rows], n_groups, strength
-        )
+        coef, intercept = _regress(design, codes[rows], weights[rows], n_groups, C)
         return replace(blank, coef=coef, intercept=intercept)
 
     # The penalty is weakened for as long as that helps on the first fold.
@@ -148,11 +144,7 @@ def fit_logistic(
 
 
 def _regress(
-    design: Matrix,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    n_groups: int,
-    strength: float,
+    design: Matrix, codes: np.ndarray, weights: np.ndarray, n_groups: int, C: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients and the intercept of each group."""
     coef = np.zeros((design.shape[1], n_groups))
@@ -166,12 +158,11 @@ def _regress(
         # Centred and in single precision, the fit takes a fraction of the time.
         mean = design.mean(axis=0)
         design = np.float32(design - mean)
-    model = LogisticRegression(tol=3e-4)
+    model = logistic_regression(C, tol=3e-4)
     with warnings.catch_warnings():
         # A rough fit is enough: the limit is checked on the true groups.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        # The weights stand in for C, which scikit-learn 1.10 deprecates.
-        model.fit(design, codes, strength * weights / weights.mean())
+        model.fit(design, codes, weights / weights.mean())
     coef[:, present] = two_columns(model.coef_.T)
     intercept[present] = two_columns(model.intercept_[np.newaxis])[0]
     return coef, intercept - mean @ coef

@@ -76,9 +76,7 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             self.max_gap_ = self.gap_ = np.nan
             return
         weights = weights_of(data)
-        limit.require_rows(
-            np.zeros(len(weights)), groups, weights, self._groups_argument
-        )
+        limit.require_rows(groups.codes, groups, weights, self._groups_argument)
         folds = self._folds(data, groups.codes)
         own = self._fit_outputs(data, folds)
         truth = own if data.y is None else data.y
@@ -97,7 +95,7 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             return second if second[1] - first[1] <= _PRICE_OF_BOTH else first
 
         def forecast(change: tuple[np.ndarray, float]) -> Forecast:
-            changed = own - self._spread * (features[0] @ change[0])
+            changed = self._changed(own, features[0], change[0])
             return Forecast.of(limit, limit.compared(own, changed), groups, weights)
 
         change = solve(1.0)
@@ -106,7 +104,7 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             forecast(change).warn_if_unsafe()
         (self._coef, cost), self.gap_range_ = change, forecast(change).ranges()[0]
 
-        changed, final = (self._changed(own, features[v]) for v in (0, -1))
+        changed, final = (self._changed(own, features[v], change[0]) for v in (0, -1))
         self.gap_, final_gap = (
             float(np.ptp(groups.means(each, weights))) for each in (changed, final)
         )
@@ -137,27 +135,16 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
     def _features(self, groups: np.ndarray, own: np.ndarray) -> np.ndarray:
         return np.column_stack([groups, (own - self._center) / self._spread])
 
-    def _changed(self, own: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return own - self._spread * (features @ self._coef)
+    def _changed(self, own: np.ndarray, features: np.ndarray, coef: Any) -> np.ndarray:
+        return own - self._spread * (features @ coef)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the regressor's predictions, changed to meet the limit.
-
-        Parameters
-        ----------
-        X : data frame, array-like, sparse matrix or list of str
-            The rows to predict, in the same format as in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predictions.
-        """
+        """Return the regressor's predictions for ``X``, changed to meet the limit."""
         own = self._new_outputs(X)
         if not self.groups_:
             return own
         features = self._features(self._group_probabilities(X, np.c_[own]), own)
-        return self._changed(own, features)
+        return self._changed(own, features, self._coef)
 
 
 def _spread(values: np.ndarray, weights: np.ndarray) -> float:

@@ -27,13 +27,9 @@ def class_outputs(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
 class Scale(Versioned):
     """How the outputs are read.
 
-    Attributes
-    ----------
-    slope : float or None
-        The factor that makes logits of decision values; ``None`` for probabilities.
-    cutoff : float
-        With two classes, by how much the second must be likelier than the first for
-        the model to predict it. Not 0 if the model's threshold was tuned.
+    ``slope`` makes logits of decision values, and is ``None`` for probabilities. With
+    two classes, the second is predicted if it is likelier by ``cutoff``, which is not 0
+    if the model's threshold was tuned.
     """
 
     slope: float | None

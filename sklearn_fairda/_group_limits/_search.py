@@ -43,9 +43,7 @@ class RuleSearch:
     def exactly(self, limit: GroupLimit) -> np.ndarray:
         """Return a rule that meets ``limit`` out of fold.
 
-        The rule also meets it with the final model of the groups, unless that costs
-        much accuracy. That model may predict the groups of its training rows far better
-        than those of new rows.
+        It also meets it with the final model of the groups, unless that costs much.
         """
         if self._thresholds is not None:
             return self.roughly(limit)

@@ -41,6 +41,14 @@ def warn_if_useless(
     model: Any, rows: ScoredRows, decisions: np.ndarray, data: FitData
 ) -> None:
     """Warn if ``decisions`` miss the selection rate, or are constant or nearly."""
+    own, fix = rows.scores.argmax(axis=1), None
+    is_bound = model.monotone_columns_ and not model.rule_columns_
+    if is_bound and not rows.limit.is_met(rows.rates(own)):
+        warn(
+            "The estimator is monotone in every column that it uses, so the rule can "
+            "only move one threshold for everyone, which may cost much accuracy. Use "
+            "by_group=True, or set the limit on FairBoostingClassifier."
+        )
     if (target := rows.selection_rate) is not None:
         # Allow for sampling noise on the testing half, or rounding to whole rows.
         n_rows = len(decisions)
@@ -56,7 +64,6 @@ def warn_if_useless(
                 "more distinct scores."
             )
         return
-    own, fix = rows.scores.argmax(axis=1), None
     if (own != decisions).any():
         fix = (
             f"The estimator's own decisions have {rows.describe(rows.rates(own))}, "

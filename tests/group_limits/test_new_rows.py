@@ -130,6 +130,14 @@ def test_nobody_loses_approval_as_income_rises(make):
     assert model.gap_ <= 0.15 and 0.2 < model.selection_rate_ < 0.95
 
 
+def test_a_rule_with_no_free_column_says_so():
+    X, y, groups = borrowers(500)
+    with pytest.warns(UserWarning, match="monotone in every column"):
+        GroupFairClassifier(trees([-1, 1, 1]), cv=2).fit(
+            X, y, sensitive_features=groups
+        )
+
+
 def test_a_regressor_stays_monotone():
     X, y, groups = borrowers()
     inner = HistGradientBoostingRegressor(max_iter=20, monotonic_cst=[0, 1, 0])
