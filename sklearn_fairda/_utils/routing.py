@@ -19,13 +19,15 @@ MADE_BY = {
 }
 
 
-def explicit_requests() -> Any:
+def explicit_requests(**settings: Any) -> Any:
     """A context without the requests that scikit-learn 1.10 makes for its estimators.
 
     There every scaler asks for ``sample_weight``, even while routing is off.
     """
     switch = "enable_metadata_auto_requests"
-    return config_context(**{switch: False} if switch in get_config() else {})
+    return config_context(
+        **settings, **{switch: False} if switch in get_config() else {}
+    )
 
 
 def takes_keyword(estimator: Any, keyword: str, *, unasked: bool = True) -> bool:
@@ -107,4 +109,6 @@ def fit_keywords(estimator: Any, **side_data: Any) -> dict[str, Any]:
 def forwarding(keywords: dict[str, Any]) -> Any:
     """A context in which a wrapper such as bagging passes our side data on."""
     has_side_data = keywords.keys() & {*ROW_KEYWORDS, "sensitive_features"}
-    return config_context(enable_metadata_routing=True if has_side_data else None)
+    if not has_side_data or get_config()["enable_metadata_routing"]:
+        return nullcontext()
+    return explicit_requests(enable_metadata_routing=True)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_memory
+from sklearn.utils.validation import check_memory, has_fit_parameter
 
 from .._data.groups import check_length, encode_labels
 from .._data.rows import column_names, count_rows, take_columns
@@ -281,7 +281,8 @@ def _fit_step(
     step: Any, method: str, X: Any, y: Any, keywords: dict[str, Any]
 ) -> tuple[Any, Any]:
     """What ``method`` returns, and the fitted step."""
-    with forwarding(keywords):
+    unnamed = {k: v for k, v in keywords.items() if not has_fit_parameter(step, k)}
+    with forwarding(unnamed):
         if hasattr(step, method):
             return getattr(step, method)(X, y, **keywords), step
         return step.fit(X, y, **keywords).transform(X), step

@@ -11,10 +11,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from sklearn_fairda import FairBoostingClassifier, RegularizedClassifier
+from sklearn_fairda import CORALClassifier, FairBoostingClassifier, RegularizedClassifier
 from sklearn_fairda._data.side_data import check_fit_data
 from sklearn_fairda._utils.estimator import FairEstimator
 from sklearn_fairda._utils.routing import fit_keywords
@@ -299,3 +299,14 @@ def test_a_scorer_takes_the_groups_that_the_pipeline_names(make):
     steps = [("encode", encoder()), ("spy", Spy())]
     model = FairPipeline(steps, sensitive_columns=["sex"]).fit(RAW, Y)
     assert make()(model, RAW, Y) == make(sensitive_columns=["sex"])(model, RAW, Y)
+
+
+def test_a_wrapper_weights_the_same_steps_in_a_pipeline_as_alone():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 2))
+    y, side = X[:, 0] > 0, {"X_target": 2 * X, "sample_weight": np.exp(X[:, 1])}
+    alone = CORALClassifier(make_pipeline(StandardScaler(), LogisticRegression()))
+    inside = FairPipeline([("clf", clone(alone))]).fit(X, y, **side)
+    assert inside.predict_proba(X) == pytest.approx(
+        alone.fit(X, y, **side).predict_proba(X)
+    )

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -26,6 +27,7 @@ class SavedModel(Versioned):
     """The contents of the files that ``SentenceTransformer.save`` writes, by name."""
 
     def __init__(self, model: Any) -> None:
+        self.version = version("sentence-transformers")
         self.truncate_dim, self.device = model.truncate_dim, str(model.device)
         with _scratch_folder() as folder:
             model.save(str(folder), create_model_card=False)
@@ -47,12 +49,18 @@ class SavedModel(Versioned):
             for name, contents in self.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(contents)
-            model = package.SentenceTransformer(
-                str(folder),
-                device="cpu",
-                local_files_only=True,
-                truncate_dim=self.truncate_dim,
-            )
+            try:
+                model = package.SentenceTransformer(
+                    str(folder),
+                    device="cpu",
+                    local_files_only=True,
+                    truncate_dim=self.truncate_dim,
+                )
+            except (ImportError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"sentence-transformers {package.__version__} cannot read this "
+                    f"model, which {self.version} stored. Install that version."
+                ) from error
             model = deepcopy(model)  # its weights may be mapped from the files
             return model.to(device_for_prediction(self.device, float64=False))
 
