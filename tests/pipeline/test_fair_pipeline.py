@@ -14,7 +14,11 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from sklearn_fairda import CORALClassifier, FairBoostingClassifier, RegularizedClassifier
+from sklearn_fairda import (
+    CORALClassifier,
+    FairBoostingClassifier,
+    RegularizedClassifier,
+)
 from sklearn_fairda._data.side_data import check_fit_data
 from sklearn_fairda._utils.estimator import FairEstimator
 from sklearn_fairda._utils.routing import fit_keywords
@@ -306,7 +310,7 @@ def test_a_wrapper_weights_the_same_steps_in_a_pipeline_as_alone():
     X = rng.normal(size=(80, 2))
     y, side = X[:, 0] > 0, {"X_target": 2 * X, "sample_weight": np.exp(X[:, 1])}
     alone = CORALClassifier(make_pipeline(StandardScaler(), LogisticRegression()))
-    inside = FairPipeline([("clf", clone(alone))]).fit(X, y, **side)
-    assert inside.predict_proba(X) == pytest.approx(
-        alone.fit(X, y, **side).predict_proba(X)
-    )
+    with config_context(enable_metadata_routing=False):
+        inside = FairPipeline([("clf", clone(alone))]).fit(X, y, **side)
+        alone.fit(X, y, **side)
+    assert_allclose(inside.predict_proba(X), alone.predict_proba(X))
