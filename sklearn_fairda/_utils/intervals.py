@@ -275,10 +275,12 @@ def jackknife(replicates: np.ndarray, confidence: float, floor: float = 0) -> Es
     return around(value, value - down * error, value + up * error)
 
 
-def absolute_sum(replicates: np.ndarray, confidence: float) -> Estimate:
-    """The sum of the absolute values of several figures, as a share."""
+def absolute_sum(replicates: np.ndarray, confidence: float, n_units: int) -> Estimate:
+    """The sum of the absolute values of several shares of ``n_units``."""
+    # A share of a few units may vary little by luck, so each gets one more coin toss.
+    tosses = np.eye(replicates.shape[1]) / (2 * n_units)
+    terms = np.vstack([deviations(replicates), tosses])
     # Noise alone adds to a sum of absolute values, but by no more than its own sum.
-    terms = deviations(replicates)
     noise = np.random.default_rng(0).normal(size=(2000, len(terms))) @ terms
     margin = np.quantile(np.abs(noise).sum(axis=1), confidence)
     value = np.abs(replicates[0]).sum()

@@ -197,7 +197,9 @@ def pool_scores(
         sizes += n_rows * is_defined
     replicates = totals / np.where(sizes > 0, sizes, np.nan)
     if scorer is calibration_error:
-        return PairedEstimate(absolute_sum(replicates, data.confidence))
+        rows = np.concatenate(data.tests)
+        units = np.unique(rows if data.clusters is None else data.clusters[rows])
+        return PairedEstimate(absolute_sum(replicates, data.confidence, len(units)))
     least = 0 if scorer in (roc_auc, brier_score) else -np.inf
     most = 1 if scorer is roc_auc else np.inf
     return PairedEstimate.smooth(replicates[:, 0], data.confidence, least, most)
