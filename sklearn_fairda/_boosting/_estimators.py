@@ -4,22 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from .._data.limit import GroupLimit
 from .._data.side_data import FitData, encode_classes
 from .._data.weights import label_weights
 from .._utils.estimator import parameters
+from .._utils.params import check_number
 from ._distributed import DistributedBoosting
 from ._fitted import FittedClassifier, FittedRegressor
-from ._rows import LabelledRows
+from ._objective import LOGISTIC, SOFTMAX, SQUARED
+
+_CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
 
 
 @parameters
 class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     """Boosted trees that use neither the protected columns nor their proxies.
 
-    The model finds the columns that stand in for the protected ones, which are called
-    proxies. A variant of a row gives the protected columns and their proxies the values
-    of another group. XGBoost is then trained to give a row and its variants the same
-    score. If there is no proxy, the model is XGBoost without the protected columns.
+    A column that all but names a protected group is hidden from the trees. For all
+    other proxies, training *controls* for the groups: it explains their effect on the
+    labels by offsets, which are then dropped, so a tree gains nothing by revealing a
+    group. With ``min_ratio`` or ``max_gap``, the trees also meet a limit between the
+    groups' rates. Predictions never need the groups.
 
     This class needs the extra ``sklearn-fairda[trees]``.
 
@@ -33,18 +38,22 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         this metric. A ``ProtectedAttributeMetric`` without ``columns`` uses
         ``sensitive_columns``.
     penalty_weight : float or "auto", default="auto"
-        The strength of the penalty on the differences between a row's score and its
-        variants' scores. A weight of 0 gives XGBoost without the protected columns. A
-        large weight slows the learning, so raise ``n_estimators`` with it. "auto"
-        removes the effect of the proxies exactly, by withholding a proxy from the trees
-        or by merging the categories that ``ProxySwap`` exchanges. Where that is not
-        possible, as for ``X_counterfactual``, it uses a weight of 1.
+        0 gives XGBoost without the protected columns, with no control. "auto" withholds
+        the strong proxies, or merges the categories that ``ProxySwap`` exchanges. A
+        positive number keeps them, and weighs a penalty on the differences between the
+        scores of a row and of its variants. For ``X_counterfactual``, "auto" is 1.
     n_neighbors : int, default=10
         The number of neighbours of each row. It applies only with ``fair_metric`` or
         ``X_target``.
     neighbor_search : {"auto", "exact", "approximate"}, default="auto"
         How those neighbours are found. "auto" uses an approximate index for large
         tables, as :class:`GLIFClassifier` does.
+    max_gap : float, default=None
+        The largest difference between the rates of two groups of any one attribute.
+    init : estimator, default=None
+        A model whose scores the trees start from. It gets ``X`` as it is, with any
+        protected columns. A fitted one is kept, and an unfitted one is cloned and
+        fitted. ``FrozenEstimator`` keeps it fitted through cross-validation too.
     n_estimators : int, default=300
         The number of boosting rounds. Early stopping may end the fit sooner.
     learning_rate : float, default=0.05
@@ -53,6 +62,9 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         The greatest depth of a tree.
     min_child_weight : float, default=1.0
         The least sum of Hessians in a leaf, as in XGBoost.
+    min_split_loss : float or "auto", default="auto"
+        The least gain of a split, which XGBoost also calls ``gamma``. With the control,
+        "auto" is about what a split of noise gains. Without it, "auto" is 0.
     subsample : float, default=1.0
         The share of the rows and variants that each tree is grown on.
     colsample_bytree : float, default=1.0
@@ -84,6 +96,20 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     class_weight : dict or "balanced", default=None
         A weight for each class, which multiplies ``sample_weight``. "balanced" gives
         all classes the same total weight.
+    constraint : str, default="demographic_parity"
+        The rates that a limit compares: the shares selected of all rows, of those with
+        the favourable label ("equal_opportunity"), or of those with and of those
+        without it ("equalized_odds").
+    min_ratio : float, default=None
+        The least ratio between the rates of two groups of any one attribute.
+    selection_rate : float or tuple of two floats, default=None
+        The share of rows that will be selected by their scores. With a range, the limit
+        holds at every cut-off that selects such a share. With ``None``, it holds for
+        the most probable class.
+    pos_label : label, default=None
+        The favourable label. Ratios, equal opportunity and ``selection_rate`` need it,
+        unless the labels are 0 and 1, -1 and 1, or booleans. Of more than two classes,
+        each is limited if none is named.
 
     Attributes
     ----------
@@ -107,15 +133,30 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         The value of ``penalty_weight`` that was used.
     n_iter_ : int
         The number of rounds in ``booster_``.
+    init_ : estimator
+        The fitted ``init``, if there is one.
+    init_weight_ : float
+        The factor on its scores, which the calibration after a limit may put below 1.
+    limit_met_ : bool
+        Whether held-out rows meet the limit. This attribute and those below exist only
+        with a limit.
+    limit_risk_ : float
+        The chance that as many new rows break it.
+    gap_ : float
+        The largest gap on held-out rows, over all attributes and cut-offs.
+    ratio_ : float
+        The least ratio on them.
+    group_rates_ : dict
+        Their rates, by attribute and group. Each array runs over the classes, then the
+        compared sets of rows, and then the cut-offs from the least share selected.
+    pos_label_ : label or None
+        The favourable label.
+    threshold_ : float
+        With ``selection_rate``, the probability of ``pos_label_`` above which
+        ``predict`` selects it. It is the nearest to 0.5 that selects such a share.
 
     Notes
     -----
-    The objective is ``Σ loss(y, f) + (penalty_weight / 2) · fᵀLf``, with the log loss.
-    ``f`` holds the scores of all rows and variants. ``L`` is the Laplacian of the graph
-    that joins each row to its variants, scaled so that a row's edges weigh 1 on
-    average. The default variants are those of
-    :class:`~sklearn_fairda.counterfactuals.ProxySwap`.
-
     Given a Dask frame, the methods that predict return a lazy Dask series or frame
     with the same index.
 
@@ -133,8 +174,12 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     _automatic_weight = 1.0
 
     class_weight: Any = None
+    constraint: str = "demographic_parity"
+    min_ratio: float | None = None
+    selection_rate: float | tuple[float, float] | None = None
+    pos_label: Any = None
 
-    def _encode(self, data: FitData) -> LabelledRows:
+    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
         self.classes_, codes = encode_classes(data.y)
         if len(self.classes_) > 2 and self.monotone_constraints is not None:
             raise ValueError(
@@ -143,19 +188,49 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
             )
         classes = self.classes_.tolist()
         weights = label_weights(self.class_weight, classes, codes, data.sample_weight)
-        return LabelledRows.of(data, codes, weights)
+        return codes, weights
 
-    def _loss(self) -> dict[str, Any]:
-        if len(self.classes_) == 2:
-            return {"objective": "binary:logistic"}
-        return {"objective": "multi:softprob", "num_class": len(self.classes_)}
-
-    def _base_score(self, y: np.ndarray, weights: np.ndarray) -> Any:
-        shares = np.bincount(y, weights, len(self.classes_)) / weights.sum()
-        shares = shares.clip(1e-6, 1 - 1e-6)
+    def _loss(self, labels: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        shares = np.bincount(labels, weights, len(self.classes_))
+        shares = (shares / shares.sum()).clip(1e-6, 1 - 1e-6)
         if len(shares) == 2:
-            return float(shares[1])
-        return (np.log(shares) - np.log(shares).mean()).tolist()
+            return {"objective": LOGISTIC, "base_score": float(shares[1])}
+        logits = (np.log(shares) - np.log(shares).mean()).tolist()
+        return {"objective": SOFTMAX, "num_class": len(shares), "base_score": logits}
+
+    def _limit(self) -> tuple[GroupLimit, tuple[float, float] | None]:
+        if not self._is_limited and (
+            self.selection_rate is not None or self.constraint != _CONSTRAINTS[0]
+        ):
+            raise ValueError(
+                "constraint and selection_rate describe a limit, but none is set. Set "
+                "min_ratio or max_gap, or leave them out."
+            )
+        limit = GroupLimit.check(
+            self.constraint,
+            self.classes_,
+            max_gap=self.max_gap,
+            min_ratio=self.min_ratio,
+            pos_label=self.pos_label,
+            needs_ratio=self.selection_rate is not None,
+            supported=_CONSTRAINTS,
+        )
+        if self.selection_rate is None:
+            return limit, None
+        shares = np.ravel(np.array(self.selection_rate, object)).tolist()
+        for share in shares:
+            check_number("selection_rate", share, above=0, below=1)
+        if len(shares) not in (1, 2) or shares[0] > shares[-1]:
+            raise ValueError(
+                "selection_rate must be a share or a range (low, high); got "
+                f"{self.selection_rate!r}."
+            )
+        if limit.pos_label is None:
+            raise ValueError(
+                f"selection_rate is the share of one class, but y has "
+                f"{len(self.classes_)}. Name it with pos_label."
+            )
+        return limit, (shares[0], shares[-1])
 
 
 @parameters
@@ -163,15 +238,33 @@ class FairBoostingRegressor(FittedRegressor, DistributedBoosting):
     """Boosted regression trees that use neither protected columns nor their proxies.
 
     This model works like :class:`FairBoostingClassifier`, but its loss is
-    ``(y - f)² / 2``. It has the same parameters and attributes, except for
-    ``class_weight`` and ``classes_``. The second derivative of this loss is about five
-    times that of the log loss, so ``penalty_weight="auto"`` uses a weight of 5.
+    ``(y - f)² / 2``. It has the same parameters and attributes, except for those about
+    classes, ratios and cut-offs. ``max_gap`` limits the difference between the groups'
+    mean predictions, in the units of ``y``. The second derivative of this loss is about
+    five times that of the log loss, so ``penalty_weight="auto"`` uses a weight of 5.
     """
 
     _automatic_weight = 5.0
 
-    def _encode(self, data: FitData) -> LabelledRows:
-        return LabelledRows.of(data, data.y.astype(np.float64), data.sample_weight)
+    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
+        return data.y.astype(np.float64), data.sample_weight
 
-    def _loss(self) -> dict[str, Any]:
-        return {"objective": "reg:squarederror"}
+    def _loss(self, labels: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        return {"objective": SQUARED, "base_score": 0.0}
+
+    def _limit(self) -> tuple[GroupLimit, None]:
+        return GroupLimit.check(_CONSTRAINTS[0], None, max_gap=self.max_gap), None
+
+    def _label_units(self, labels: np.ndarray, weights: np.ndarray) -> list[float]:
+        mean = float(np.average(labels, weights=weights))
+        deviation = np.sqrt(np.average((labels - mean) ** 2, weights=weights))
+        scale = float(deviation) if np.ptp(labels) else 1.0
+        if not 1e-30 < scale < 1e30 or abs(mean) > 1e37:
+            raise ValueError(
+                f"y has a mean of {mean:.3g} and a standard deviation of {scale:.3g}, "
+                "which is beyond XGBoost's float32. Rescale it."
+            )
+        if not self._is_plain:
+            return [mean, scale]
+        # A power of two changes no rounding, so these are XGBoost's very own trees.
+        return [mean if abs(mean) > 100 * scale else 0.0, 2.0 ** round(np.log2(scale))]

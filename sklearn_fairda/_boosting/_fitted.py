@@ -16,12 +16,12 @@ from .._data.table import _FEW_VALUES, Categories, TableView
 from .._utils.estimator import FairEstimator
 from .._utils.memory import require_memory
 from .._utils.models import two_columns
+from ._init import init_scores
 from ._inputs import TreeInputs
 from ._new_rows import read_new_rows
 from ._partitions import by_partition
 from ._xgboost import (
     as_codes,
-    feature_types,
     is_categorical,
     name_features,
     xgboost,
@@ -35,30 +35,18 @@ class FittedTrees(FairEstimator):
     booster_: Any
     _view: TableView
     _used: np.ndarray  # a mask of the columns that the trees could split on
+    _intercept: np.ndarray | None  # the booster's own, in double precision
+    init_: Any
+    init_weight_: float
 
     @property
     def _n_threads(self) -> int:
         """XGBoost's ``nthread``, in which 0 is all that OpenMP allows."""
         return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
-    def _matrix(
-        self, values: np.ndarray, label: Any = None, binned: bool = False, **more: Any
-    ) -> Any:
-        """A table's values for XGBoost; to train on, their bins take less memory."""
-        return (xgboost().QuantileDMatrix if binned else xgboost().DMatrix)(
-            as_codes(self._view, values),
-            label,
-            feature_types=feature_types(self._view),
-            enable_categorical=True,
-            nthread=self._n_threads,
-            **more,
-        )
-
     def _keep(self, booster: Any, inputs: TreeInputs) -> None:
         """End a fit: store the trees, and forget the columns that they never saw."""
-        inputs.extend_splits(booster, self._view)
-        used = inputs.used.copy()
-        used[self._view.identifiers] = False
+        used = inputs.used
         # A few levels stay, so that the booster accepts the user's own frame.
         forgotten = [
             position
@@ -90,19 +78,35 @@ class FittedTrees(FairEstimator):
         -------
         xgboost.DMatrix
             The matrix has one feature for each column of ``X``, under the same name.
+            With ``init``, its ``base_margin`` holds that model's part of the scores.
         """
+        codes, start = self._codes(X), self._start(X)
         return xgboost().DMatrix(
-            self._codes(X),
+            codes,
+            base_margin=start if hasattr(self, "init_") else None,
             feature_names=self.booster_.feature_names,
             feature_types=self.booster_.feature_types,
             enable_categorical=True,
             nthread=self._n_threads,
         )
 
+    def _start(self, X: Any) -> np.ndarray | None:
+        """What the leaves are added to, if it is more than the booster can hold."""
+        if not hasattr(self, "init_"):
+            return self._intercept
+        scores = init_scores(self.init_, getattr(self, "classes_", None), dense_rows(X))
+        return self.init_weight_ * scores + self._intercept
+
     def _margins(self, X: ArrayLike) -> np.ndarray:
-        codes = self._codes(X)
-        margins = self.booster_.inplace_predict(codes, predict_type="margin")
-        return margins.astype(np.float64)
+        codes, start = self._codes(X), self._start(X)
+        if start is None:
+            margins = self.booster_.inplace_predict(codes, predict_type="margin")
+            return margins.astype(np.float64)
+        zeros = np.zeros((len(codes), start.shape[-1]), np.float32)
+        leaves = self.booster_.inplace_predict(
+            codes, predict_type="margin", base_margin=zeros
+        )
+        return (leaves.reshape(zeros.shape) + start).reshape(leaves.shape)
 
     @property
     def categories_(self) -> dict[Any, list[Any]]:
@@ -157,6 +161,8 @@ class FittedClassifier(ClassifierMixin, FittedTrees):
     """The answers of trees whose scores are logits."""
 
     classes_: np.ndarray
+    pos_label_: Any
+    threshold_: float
 
     @by_partition
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -192,7 +198,7 @@ class FittedClassifier(ClassifierMixin, FittedTrees):
 
     @by_partition
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the most probable class.
+        """Return the most probable class, or ``pos_label_`` above ``threshold_``.
 
         Parameters
         ----------
@@ -204,8 +210,12 @@ class FittedClassifier(ClassifierMixin, FittedTrees):
         ndarray of shape (n_samples,)
             The predicted labels.
         """
-        codes = two_columns(self._margins(X)).argmax(axis=1)
-        return self.classes_[codes]
+        scores = two_columns(self._margins(X))
+        if hasattr(self, "threshold_"):
+            own = self.classes_.tolist().index(self.pos_label_)
+            is_selected = softmax(scores, axis=1)[:, own] > self.threshold_
+            scores[:, own] = np.where(is_selected, np.inf, -np.inf)
+        return self.classes_[scores.argmax(axis=1)]
 
 
 class FittedRegressor(RegressorMixin, FittedTrees):

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._data.groups import check_length
+from .._data.groups import attribute_table, check_length
 from .._data.table import Categories, TableView
 from .._utils.extras import import_extra
 
@@ -55,6 +55,8 @@ class Partitions:
         given = {"X": X, "y": y} | {k: v for k, v in others.items() if v is not None}
         for name, values in given.items():
             kind = dd.DataFrame if name.startswith("X") else dd.Series
+            if name == "sensitive_features" and isinstance(values, dd.DataFrame):
+                kind = dd.DataFrame
             if not isinstance(values, kind) or values.npartitions != X.npartitions:
                 raise ValueError(
                     f"X is a Dask frame, so {name} must be a Dask {kind.__name__} with "
@@ -147,6 +149,8 @@ def _level_rows(X: Any) -> np.ndarray:
 def _excerpt(part: Part, rows: np.ndarray, *, has_classes: bool) -> Part:
     kept = _level_rows(part["X"])
     kept[rows] = True
+    if "sensitive_features" in part:
+        kept |= _level_rows(attribute_table(part["sensitive_features"]))
     if has_classes:
         if part["y"].isna().any():
             raise ValueError("y has missing labels. Drop those rows first.")
@@ -174,7 +178,10 @@ def by_partition(method: _Method) -> _Method:
 def _answers(model: Any, method: str, X: Any) -> Any:
     """The model's answers under the index of ``X``, which may have no rows."""
     pd = dask_module("pandas")
-    rows = X if len(X) else pd.DataFrame(np.nan, [0], X.columns)
+    rows = X
+    if not len(X):  # only the form of the answer matters, and init may refuse gaps
+        rows, model = pd.DataFrame(np.nan, [0], X.columns), copy(model)
+        vars(model).pop("init_", None)
     values = getattr(model, method)(rows)
     if values.ndim == 1:
         answers = pd.Series(values)

@@ -19,6 +19,7 @@ from ..distances import SubspaceMetric
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,
+    side_data_used_by,
     view_for,
     with_sensitive_columns,
 )
@@ -46,24 +47,31 @@ class GraphPenalty(FairEstimator):
 
     def _fit_graph(
         self, data: FitData, inputs: TreeInputs, weights: np.ndarray
-    ) -> tuple[TrainingGraph, TreeInputs]:
-        """The graph, and what the trees may still see of ``inputs``."""
+    ) -> tuple[TrainingGraph, TreeInputs, FitData]:
+        """The graph, what the trees may still see, and ``data`` with its variants."""
         self.penalty_weight_ = resolve_auto(self.penalty_weight, self._automatic_weight)
         self.proxies_: dict[Any, float] = {}
         if not self.penalty_weight_:
-            return TrainingGraph.of(data.X), inputs
-        variants = data.variants
-        if variants is None and self._knows_groups(data):
-            variants, inputs = self._treat_proxies(data, inputs)
-        return self._build_graph(data, variants, inputs.used, weights), inputs
+            return TrainingGraph.of(data.X), inputs, data
+        are_given = data.variants is not None
+        if not are_given and self._knows_groups(data):
+            data, inputs = self._treat_proxies(data, inputs)
+        graph = self._build_graph(data, inputs.used, weights)
+        if are_given and graph.tied is not None and not len(graph.tied):
+            warn(
+                "The variants in X_counterfactual differ from their rows only in "
+                "sensitive_columns, which the trees never see, so they have no effect. "
+                "Leave X_counterfactual out to get the variants of ProxySwap."
+            )
+        return graph, inputs, data
 
     def _knows_groups(self, data: FitData) -> bool:
         return self.sensitive_columns is not None or data.sensitive_features is not None
 
     def _treat_proxies(
         self, data: FitData, inputs: TreeInputs
-    ) -> tuple[Variants | None, TreeInputs]:
-        """The variants of ``ProxySwap`` if the trees need any, and their inputs."""
+    ) -> tuple[FitData, TreeInputs]:
+        """With the variants of ``ProxySwap`` if the trees need any; their inputs."""
         assert data.view is not None
         sample, swap = search_rows(data), None
         if self.sensitive_columns is not None:
@@ -74,43 +82,34 @@ class GraphPenalty(FairEstimator):
             ).fit(sample.raw.X)
         self.proxies_, inputs = blind_inputs(self, sample, inputs, swap)
         if swap is None or not (inputs.unchanged & self._are_proxies(data)).any():
-            return None, inputs
+            return data, inputs
         values, owners = swap.generate(data.raw.X)
-        return Variants(data.view.values(values), owners, len(data.y)), inputs
+        raw = replace(data.raw, variants=Variants(values, owners, len(data.y)))
+        variants = Variants(data.view.values(values), owners, len(data.y))
+        return replace(data, variants=variants, raw=raw), inputs
 
     def _are_proxies(self, data: FitData) -> np.ndarray:
         keys = column_names(data.raw.X) or range(data.X.shape[1])
         return np.array([key in self.proxies_ for key in keys])
 
     def _build_graph(
-        self,
-        data: FitData,
-        variants: Variants | None,
-        used: np.ndarray,
-        weights: np.ndarray,
+        self, data: FitData, used: np.ndarray, weights: np.ndarray
     ) -> TrainingGraph:
         rows = np.vstack([data.X, *data.targets]) if data.targets else data.X
         graph = TrainingGraph.of(rows)
         if self.fair_metric is not None or data.targets:
             edges = self._neighbour_edges(data, used)
             graph = graph.with_edges(edges, _NEIGHBOUR_DEGREE * weights.sum())
-        elif variants is None and not self._knows_groups(data):
+        elif data.variants is None and not self._knows_groups(data):
             warn_missing(
                 self,
                 "sensitive_columns, sensitive_features, X_counterfactual, X_target or "
                 "fair_metric",
                 "it is plain XGBoost",
             )
-        if variants is None:
+        if data.variants is None:
             return graph
-        tied = graph.with_ties(variants, used, weights)
-        if data.variants is not None and len(tied.rows) == len(graph.rows):
-            warn(
-                "The variants in X_counterfactual differ from their rows only in "
-                "sensitive_columns, which the trees never see, so they have no effect. "
-                "Leave X_counterfactual out to get the variants of ProxySwap."
-            )
-        return tied
+        return graph.with_ties(data.variants, used, weights, weights.sum())
 
     def _neighbour_edges(self, data: FitData, used: np.ndarray) -> sparse.csr_array:
         """The similarity graph of the labelled and the target rows."""
@@ -120,11 +119,12 @@ class GraphPenalty(FairEstimator):
             metric = SubspaceMetric(
                 np.eye(len(used))[ignored] if ignored.any() else None
             )
+        learns = "sensitive_features" in side_data_used_by(metric)
         measured = check_fit_data(
             BaseEstimator(),
             data.raw.X,
             X_target=data.raw.targets or None,
-            sensitive_features=data.sensitive_features,
+            sensitive_features=data.sensitive_features if learns else None,
             X_counterfactual=data.raw.variants,
             view=view_for(metric, data.raw.X, always=True),
         )

@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -139,41 +139,6 @@ def resolve_device(device: Any) -> str:
 def progress_bar(n_rounds: int, verbose: bool) -> tqdm:
     """A bar that counts the rounds of boosting."""
     return tqdm(total=n_rounds, desc="Boosting", unit="round", disable=not verbose)
-
-
-def after_each_round(action: Callable[[], Any]) -> Any:
-    """A callback for XGBoost that calls ``action`` after each round."""
-
-    class Callback(xgboost().callback.TrainingCallback):  # type: ignore[misc]
-        def after_iteration(self, *_: Any) -> bool:
-            action()
-            return False
-
-    return Callback()
-
-
-def best_rounds(booster: Any, *, stopped_early: bool) -> Any:
-    """The trained ``booster`` up to its best round, set to predict on the CPU."""
-    if stopped_early:
-        booster = booster[: booster.best_iteration + 1]
-    booster.set_param("device", "cpu")
-    return booster
-
-
-def train(
-    params: dict[str, Any], rows: Any, n_rounds: int, *, verbose: bool, **options: Any
-) -> Any:
-    """Call ``xgboost.train`` with a progress bar, and return its ``best_rounds``."""
-    with progress_bar(n_rounds, verbose) as bar:
-        booster = xgboost().train(
-            params,
-            rows,
-            n_rounds,
-            verbose_eval=False,
-            callbacks=[after_each_round(bar.update)],
-            **options,
-        )
-    return best_rounds(booster, stopped_early="early_stopping_rounds" in options)
 
 
 def monotone_signs(given: Any, view: TableView, used: np.ndarray) -> tuple[int, ...]:

@@ -1,6 +1,15 @@
 """Fitted fair boosting models, as earlier releases stored them."""
 
-from .registry import State, upgrade
+from .registry import State, added, upgrade
+
+added("FittedTrees", max_gap=None, init=None, min_split_loss=0.0, _intercept=None)
+added(
+    "FairBoostingClassifier",
+    constraint="demographic_parity",
+    min_ratio=None,
+    selection_rate=None,
+    pos_label=None,
+)
 
 
 @upgrade("FittedTrees")

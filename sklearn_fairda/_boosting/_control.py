@@ -1,0 +1,161 @@
+"""The control: offsets that explain the groups' effects on the labels during training.
+
+A model that is blind to a group uses its proxies, since it has no other way to say that
+the group affects the labels. Training therefore fits ``f(x) + offset(group)``. The
+offsets take full Newton steps while the trees are shrunk, so they get whatever both
+could explain, and they are dropped afterwards (Pope and Sydnor, 2011).
+
+A *cell* is a group, a crossing of groups or a step of a quantity, and has one offset.
+Rows belong to cells by a matrix of probabilities, as a group may have to be estimated.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from .._data.attributes import Attribute
+from ._xgboost import xgboost
+
+# From the positions of rows to XGBoost's matrix of what the trees see of them.
+Features = Callable[[np.ndarray], Any]
+
+# Prior variances of the offsets, in logits or in variances of y. An attribute's own
+# effect is all but free. What one crossing of groups, or one step of a quantity, adds
+# to it rests on few rows, and is shrunk.
+_FREE, _SHRUNK = 100.0, 0.25
+_MOST_CELLS = 64  # of a quantity, of a crossing, or of groups that are estimated
+_MOST_GROUPS = 500  # rarer ones share a cell, since the system of all cells is dense
+_SMOOTHNESS = 0.25  # the share of a quantity's range over which its effect is alike
+# Rows without a group teach the trees about their share of a proxy's effect.
+_HARMLESS_UNKNOWN = 0.01
+_MOST_ESTIMATE_ROWS = 50_000
+
+
+def one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+    """The memberships of rows that each have one of the ``codes``."""
+    ends = np.arange(len(codes) + 1, dtype=np.int32)
+    entries = np.ones(len(codes), np.float32), codes.astype(np.int32), ends
+    return sparse.csr_array(entries, shape=(len(codes), n_codes))
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """The sorted ``values`` of groups, or those at which a quantity's steps start.
+
+    One more cell takes the rows without a value, unless ``estimator`` places them.
+    """
+
+    values: np.ndarray
+    is_quantity: bool
+    estimator: Any = None
+
+    @classmethod
+    def fit(cls, attribute: Attribute, features: Features, estimates: bool) -> Self:
+        known = attribute.known
+        values, counts = np.unique(attribute.values[known], return_counts=True)
+        if attribute.is_quantity:
+            middles = (counts.cumsum() - counts / 2) / len(known)
+            values = values[np.unique(middles * _MOST_CELLS // 1, return_index=True)[1]]
+        else:
+            values = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]])
+        cells = cls(values, attribute.is_quantity)
+        estimates |= len(known) < (1 - _HARMLESS_UNKNOWN) * len(attribute.values)
+        if not (estimates and 1 < len(values) <= _MOST_CELLS):
+            return cells
+        known = known[:: 1 + len(known) // _MOST_ESTIMATE_ROWS]
+        params: dict[str, Any] = {"max_depth": 4, "nthread": 1}
+        if not attribute.is_quantity:
+            params |= {"objective": "multi:softprob", "num_class": len(values)}
+        rows = features(known)
+        rows.set_label(cells.codes(attribute.values[known]))
+        return replace(cells, estimator=xgboost().train(params, rows, 30))
+
+    def __len__(self) -> int:
+        return len(self.values) + 1
+
+    def codes(self, column: np.ndarray) -> np.ndarray:
+        codes = (np.searchsorted(self.values, column, side="right") - 1).clip(0)
+        unknown = np.isnan(column) if self.is_quantity else self.values[codes] != column
+        codes[unknown] = len(self.values)
+        return codes
+
+    def memberships(self, column: np.ndarray, features: Features) -> sparse.csr_array:
+        codes = self.codes(column)
+        unknown = np.flatnonzero(codes == len(self.values))
+        if self.estimator is None or not len(unknown):
+            return one_hot(codes, len(self))
+        estimates = self.estimator.predict(features(unknown))
+        if self.is_quantity:
+            codes[unknown] = estimates.round().clip(0, len(self.values) - 1)
+            return one_hot(codes, len(self))
+        shares = one_hot(codes, len(self)).toarray()
+        shares[unknown] = np.pad(estimates, [(0, 0), (0, 1)])
+        return sparse.csr_array(shares)
+
+    def covariance(self) -> np.ndarray:
+        if not self.is_quantity:
+            return _FREE * np.eye(len(self))
+        ranks = np.linspace(0, 1 / _SMOOTHNESS, len(self.values))
+        smooth = np.exp(-np.square(ranks - ranks[:, np.newaxis]) / 2)
+        return block_diag(_FREE * smooth + _SHRUNK * np.eye(len(ranks)), _FREE)
+
+
+@dataclass(frozen=True, eq=False)
+class ControlDesign:
+    """How protected attributes become cells; each of the ``terms`` crosses some."""
+
+    attributes: list[_Cells]
+    terms: list[list[int]]
+
+    @classmethod
+    def fit(
+        cls, given: Sequence[Attribute], features: Features, estimates: Sequence[bool]
+    ) -> Self:
+        """Learn the cells; ``estimates`` marks attributes that other rows will lack."""
+        attributes = [
+            _Cells.fit(attribute, features, flag)
+            for attribute, flag in zip(given, estimates, strict=True)
+        ]
+        crossed: list[int] = []
+        alone, n_cells = [], 1
+        for position, cells in enumerate(attributes):
+            is_plain = not cells.is_quantity and cells.estimator is None
+            if is_plain and n_cells * len(cells) <= _MOST_CELLS:
+                crossed.append(position)
+                n_cells *= len(cells)
+            else:
+                alone.append([position])
+        return cls(attributes, [crossed, *alone] if crossed else alone)
+
+    def cells(
+        self, columns: Sequence[np.ndarray], features: Features
+    ) -> sparse.csr_array:
+        """Each row's probability of each cell, from the attributes' values."""
+        blocks = []
+        for term in self.terms:
+            if len(term) == 1:
+                cells = self.attributes[term[0]]
+                blocks.append(cells.memberships(columns[term[0]], features))
+                continue
+            codes = [self.attributes[j].codes(columns[j]) for j in term]
+            sizes = [len(self.attributes[j]) for j in term]
+            crossed = np.ravel_multi_index(codes, sizes)
+            blocks.append(one_hot(crossed, int(np.prod(sizes))))
+        return sparse.hstack(blocks, "csr") if len(blocks) > 1 else blocks[0]
+
+    def precision(self) -> np.ndarray:
+        """The inverse of the offsets' prior covariance."""
+        blocks = []
+        for term in self.terms:
+            covariance, *others = (self.attributes[j].covariance() for j in term)
+            for other in others:
+                covariance = np.kron(covariance, np.ones_like(other)) + np.kron(
+                    np.ones_like(covariance), other
+                )
+                covariance += _SHRUNK * np.eye(len(covariance))
+            blocks.append(np.linalg.inv(covariance))
+        return block_diag(*blocks)

@@ -1,0 +1,78 @@
+"""The model from whose scores the trees start."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from .._data.rows import take_rows
+from .._data.side_data import FitData
+from .._utils.models import is_fitted, logits_of, scores_of
+from .._utils.out_of_fold import out_of_fold, shuffled_folds
+from .._utils.routing import fit_keywords
+
+# Forests give probabilities of 0, from which no trees could bring a row back.
+_LEAST_LOGIT = float(np.log(1e-6))
+_N_FOLDS = 5
+
+
+def needs_fit(init: Any) -> bool:
+    """Whether ``init`` is an estimator that has not been fitted."""
+    if not hasattr(init, "fit"):
+        return False
+    return hasattr(init, "__sklearn_tags__") and not is_fitted(init)
+
+
+def check_init(init: Any, *, for_classes: bool) -> None:
+    """Require a model whose scores are of the right kind."""
+    methods = ("predict_proba", "decision_function") if for_classes else ("predict",)
+    is_other = hasattr(init, "__sklearn_tags__") and is_classifier(init) > for_classes
+    if is_other or not any(hasattr(init, method) for method in methods):
+        raise ValueError(
+            f"init must be a {'classifier' if for_classes else 'regressor'} with the "
+            f"method {' or '.join(methods)}; got {init!r:.80}."
+        )
+
+
+def fit_init(
+    init: Any, data: FitData, rows: np.ndarray, classes: np.ndarray | None, seed: Any
+) -> tuple[Any, np.ndarray | None]:
+    """A clone fitted on these ``rows``, and with a ``seed`` its scores out of fold.
+
+    A limit needs those, since a model's scores of its own rows have other rates.
+    """
+
+    def fitted(own: np.ndarray) -> Any:
+        weights = None if data.sample_weight is None else data.sample_weight[own]
+        keywords = fit_keywords(init, sample_weight=weights)
+        return clone(init).fit(take_rows(data.raw.X, own), data.y[own], **keywords)
+
+    def held_out(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        model = fitted(np.intersect1d(train, rows))
+        return init_scores(model, classes, take_rows(data.raw.X, test))
+
+    if seed is None:
+        return fitted(rows), None
+    folds = shuffled_folds(len(data.y), _N_FOLDS, seed)
+    return fitted(rows), out_of_fold(held_out, folds)
+
+
+def init_scores(init: Any, classes: np.ndarray | None, X: Any) -> np.ndarray:
+    """Responses or log-odds in one column, or logits in one for each class."""
+    if classes is None:
+        scores = scores_of(init, X, "predict")
+        scores = scores.reshape(len(scores), -1)
+    else:
+        scores = logits_of(init, X)
+        known = list(getattr(init, "classes_", classes))
+        if set(known) != set(classes) or scores.shape[1] != len(classes):
+            raise ValueError(
+                f"init scores the classes {np.asarray(known).tolist()}, but y has "
+                f"{classes.tolist()}. Give y the labels that init was fitted on."
+            )
+        scores = scores[:, [known.index(label) for label in classes]]
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), _LEAST_LOGIT)
+        scores = np.diff(scores) if len(classes) == 2 else scores
+    if not np.isfinite(scores).all() or (classes is None and scores.shape[1] > 1):
+        raise ValueError("init must give finite scores, and one response for a row.")
+    return scores

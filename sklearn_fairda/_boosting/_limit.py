@@ -1,0 +1,187 @@
+"""The penalty that keeps groups' rates within a limit while the trees grow.
+
+For every cut-off and every ordered pair of groups, the *breach* is how far the one's
+rate lies below what the other's allows. The penalty is the sum of the breaches, each
+times a multiplier. A multiplier grows while its breach is positive on held-out rows,
+and otherwise shrinks to 0, so it settles at the least that meets the limit. This is
+dual ascent, with the augmented Lagrangian's term in the present breach to damp it.
+
+A rate is a step function of the scores, so its gradient is that of a smoothed step.
+"""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from .._data.margin import Forecast
+from .._math.control import Reduce
+from ._control import one_hot
+from ._objective import Derivatives
+from ._rates import LimitDesign, Rates, forecasts
+
+_E = lambda n, d: float(os.environ.get(n, d))
+_BANDWIDTH = _E(
+    "BW", 0.25
+)  # of the smoothed step, in standard deviations of the scores
+# The loss pulls on a row with at most about 1. A limit that needs ten times as much is
+# beyond what the columns can do, and more would only make the trees fit noise.
+_STRONGEST = _E("CAP", 10)
+# Where noise would take more of the limit than this leaves, no margin is safe anyway.
+_LEAST_SHARE = 1 / 3
+
+
+class _Multipliers:
+    """Those of one class, by line of the limit, cut-off and pair of columns.
+
+    Their unit is the gradient that they give a row of weight 1 at the cut-off.
+    """
+
+    def __init__(self, blocks: Sequence[np.ndarray], sizes: np.ndarray) -> None:
+        pairs = [
+            (attribute, low, top)
+            for attribute, sets in enumerate(blocks)
+            for columns in sets
+            for low in columns
+            for top in columns[columns != low]
+        ]
+        self.attributes, self.low, self.top = np.array(pairs).T
+        # The two groups get equal totals, so a row of the smaller gets the most.
+        part = sizes[self.top] / (sizes[self.low] + sizes[self.top])
+        self.parts = part, 1 - part
+        self.sides = one_hot(self.low, len(sizes)), one_hot(self.top, len(sizes))
+        self.sizes = sizes
+        self.settled: np.ndarray | float = 0.0
+
+    def pushes(
+        self, measured: Rates, lines: np.ndarray, mobility: float, memory: float
+    ) -> np.ndarray:
+        """Take a step, and return the gradient for a weight of 1 by column and bin.
+
+        ``lines`` holds each attribute's slopes and slacks. Until the next step, a
+        gradient of 1 moves a score by ``mobility``, and the loss takes back the share
+        ``memory`` of a change.
+        """
+        slopes, slacks = lines[self.attributes].T[:, :, np.newaxis]
+        rates, bins = measured.rates, measured.bins
+        breaches = slopes * rates[:, self.top] - slacks - rates[:, self.low]
+        kernels = np.ones((1, 1))
+        if measured.spreads is None:
+            width = _BANDWIDTH * bins.deviation
+            middles = bins.edges[1:] - bins.width / 2
+            distances = (middles - measured.cutoffs[:, np.newaxis]) / width
+            kernels = np.exp(-np.minimum(distances**2, 100) / 2)
+            mobility /= np.sqrt(2 * np.pi) * width
+
+        # Trees that could tell the groups apart would remove the breaches in one step,
+        # and so no trees overshoot. Those that share rows must share that step.
+        overlaps = kernels * (measured.density[-1] + 0.01 / bins.n_bins) @ kernels.T
+        is_active = ((breaches > 0) | (self.settled > 0)).sum(axis=0)
+        load = overlaps @ self._by_column(is_active, is_active)
+        response = load[:, self.low] * self.parts[0] + load[:, self.top] * self.parts[1]
+        response = np.maximum(response, overlaps.diagonal()[:, np.newaxis] + 1e-3)
+        step = _E("GAIN", 1) * breaches / (mobility * response)
+        self.settled = np.clip(
+            self.settled + _E("MEM", 1) * memory * step, 0, _STRONGEST
+        )
+        now = np.clip(self.settled + step, 0, _STRONGEST)
+
+        by_column = self._by_column(-now.sum(axis=0), (now * slopes).sum(axis=0))
+        # A cut-off moves with the scores, by its share or by their calibration.
+        near = kernels @ measured.density.T * self.sizes
+        by_column[:, -1] = -(by_column * near).sum(axis=1) / (near[:, -1] + 1e-12)
+        return by_column.T @ kernels
+
+    def _by_column(self, low: np.ndarray, top: np.ndarray) -> np.ndarray:
+        """Sum what the pairs give to their ``low`` and their ``top`` column."""
+        return low * self.parts[0] @ self.sides[0] + top * self.parts[1] @ self.sides[1]
+
+
+class LimitPenalty:
+    """The multipliers of one fit, and the rates on its ``held_out`` members."""
+
+    def __init__(
+        self, design: LimitDesign, held_out: Sequence[sparse.csr_array], reduce: Reduce
+    ) -> None:
+        self.design, self.held_out, self.reduce = design, held_out, reduce
+        entries = [(m.indices, m.data.astype(float), m.shape[1]) for m in held_out]
+        sums = [[np.bincount(c, v**p, n) for p in (1, 2)] for c, v, n in entries]
+        sizes, squares = reduce(np.sum(sums, axis=0))
+        if not sizes.all():
+            raise ValueError(
+                "A group has no rows left on which to measure the limit. Merge small "
+                "groups, or stop early on X_val and y_val."
+            )
+        self.sizes = sizes
+        self.worths = sizes**2 / squares  # Kish's effective numbers of rows
+        self.multipliers = [
+            _Multipliers([columns[j] for columns in design.columns], sizes)
+            for j in range(len(design.outputs))
+        ]
+        self.shares = np.ones(len(design.columns))  # of the limit, after the margin
+        self.n_steps = 0
+
+    def measure(self, scores: Sequence[np.ndarray]) -> None:
+        """Set ``measured`` from the calibrated ``scores`` of the held-out rows."""
+        design, parts = self.design, list(zip(self.held_out, scores, strict=True))
+        self.measured = [
+            Rates.of(design, [(m, design.leads(s, k)) for m, s in parts], self.reduce)
+            for k in design.outputs
+        ]
+
+    def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
+        """What new rows will make of each attribute's measured rates."""
+        return forecasts(self.design, self.measured, self.worths, n_draws)
+
+    @property
+    def is_nearly_safe(self) -> bool:
+        """Whether the measured rates keep at least three quarters of their margin."""
+        return all(
+            each.limit.scaled(share + (1 - share) / 4).is_met(each.rates)
+            for each, share in zip(self.forecasts(1), self.shares, strict=True)
+        )
+
+    def step(self, mobility: float, memory: float) -> None:
+        """Move the multipliers by the measured breaches."""
+        self.n_steps += 1
+        if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
+            safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
+            self.shares = np.maximum(safe, _LEAST_SHARE)
+        lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
+        self.pushes = [
+            multipliers.pushes(measured, lines, mobility, memory).astype(np.float32)
+            for multipliers, measured in zip(
+                self.multipliers, self.measured, strict=True
+            )
+        ]
+
+    def derivatives(
+        self, members: sparse.csr_array, scores: np.ndarray, slope: float
+    ) -> Derivatives:
+        """The penalty's for these rows, from ``scores`` calibrated by this ``slope``.
+
+        The second keeps a leaf from moving its rows beyond the smoothed step.
+        """
+        gradient, hessian = np.zeros_like(scores), np.zeros_like(scores)
+        for output, measured, pushes in zip(
+            self.design.outputs, self.measured, self.pushes, strict=True
+        ):
+            if not pushes.any():
+                continue
+            places = measured.bins.places(members, self.design.leads(scores, output))
+            entries = pushes.take(places) * members.data
+            by_entry = (entries, members.indices, members.indptr)
+            ones = np.ones((members.shape[1], 1), np.float32)
+            push = sparse.csr_array(by_entry, members.shape) @ ones
+            if scores.shape[1] > 1:
+                is_own = np.arange(scores.shape[1]) == output
+                push = push * (is_own - softmax(np.where(is_own, -np.inf, scores), 1))
+            elif not (output or self.design.of_means):
+                push = -push
+            gradient += push
+            if not self.design.of_means:
+                width = _BANDWIDTH * measured.bins.deviation / slope
+                hessian += np.abs(push) * (_E("HS", 0.25) / width)
+        return gradient, hessian

@@ -1,0 +1,325 @@
+"""The rounds of boosting, on one machine or on each worker of a cluster.
+
+Trees overfit the groups of their own rows, so a limit must be measured on other rows.
+Beside the model, two more grow on halves of its rows, and each scores the other half.
+All three get the same multipliers in every round. A table so large that a fifth of it
+measures every group well needs no such pair: its model just leaves that fifth out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.margin import Forecast
+from .._math.control import Control, Reduce
+from ._calibration import Calibration
+from ._limit import LimitPenalty
+from ._nodes import N_FOLDS, VALIDATION, Nodes, TreeColumns
+from ._objective import (
+    SOFTMAX,
+    SQUARED,
+    Derivatives,
+    TiePenalty,
+    loss_values,
+    weighted_derivatives,
+)
+from ._rates import Bins, LimitDesign
+from ._xgboost import xgboost
+
+_LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spared
+# The sum of learning rates between two measurements of a limit, in which the scores
+# move little enough for its gradient to hold.
+_LIMIT_STEP = 0.2
+_STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """What every process knows of a fit.
+
+    Attributes
+    ----------
+    params : dict
+        XGBoost's parameters.
+    is_plain : bool
+        Whether XGBoost's own objective serves.
+    prunes : bool
+        Whether splits must gain more than noise would.
+    precision : ndarray or None
+        That of the control's prior.
+    patience : int or None
+        The rounds without improvement after which to stop.
+    """
+
+    columns: TreeColumns
+    params: dict[str, Any]
+    n_rounds: int
+    is_plain: bool
+    prunes: bool
+    precision: np.ndarray | None
+    limit: LimitDesign | None
+    patience: int | None
+
+    @property
+    def loss(self) -> str:
+        """XGBoost's name of the objective."""
+        return self.params["objective"]
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of scores of a row."""
+        return self.params.get("num_class", 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """The trees, the map of their scores, and what a limit reached.
+
+    ``cutoffs`` are the log-odds that select the least and the greatest share of rows.
+    """
+
+    booster: Any
+    calibration: Calibration
+    forecasts: list[Forecast]
+    cutoffs: np.ndarray | None
+    n_grown: int
+
+
+class _Pruning:
+    """The least gain of a split, by which trees do not fit the noise in proxies.
+
+    A split of noise gains a chi-squared multiple of the noise's variance, and the best
+    of ``n`` gains about ``2 ln n``. But an interaction without main effects starts with
+    such a split. So where pruned trees find nothing, a free one is tried at ever longer
+    intervals, and more follow while they gain far more than noise.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        # Even a single column offers several nearly independent splits.
+        self.least = 2 * np.log(len(settings.columns.positions) + 5)
+        self.least /= 2 if settings.loss == SOFTMAX else 1  # its Hessian is doubled
+        self.n_trees = settings.n_outputs
+        self.n_splits = 2 ** (min(settings.params["max_depth"], 6) - 1)
+        self.is_free, self.n_barren = False, 0
+
+    def after(self, gain: float, variance: float) -> float:
+        """XGBoost's ``gamma`` for the round after one that had this ``gain``."""
+        least = self.least * variance
+        if self.is_free:
+            self.is_free = gain > least * self.n_splits * self.n_trees
+        elif gain < least * self.n_trees:
+            self.n_barren += 1
+            self.is_free = self.n_barren.bit_count() == 1
+        return 0.0 if self.is_free else float(f"{least:.2g}")
+
+
+class _Learner:
+    """One booster on its ``nodes``, with their ``scores`` and its own control."""
+
+    def __init__(
+        self, settings: Settings, nodes: Nodes, reduce: Reduce, like: Any = None
+    ) -> None:
+        self.settings, self.nodes, self.reduce = settings, nodes, reduce
+        params = settings.params
+        self.matrix = nodes.matrix(settings.columns, params["nthread"], like)
+        self.booster = xgboost().Booster(params, [self.matrix])
+        self.weights = None if (nodes.weights == 1).all() else nodes.weights
+        self.weight = reduce(np.array([nodes.weights.sum(dtype=np.float64)]))[0]
+        self.control = self.ties = self.pruning = None
+        if settings.precision is not None:
+            shape = settings.precision, settings.n_outputs
+            self.control = Control(nodes.cells, *shape, reduce)
+        if nodes.edges is not None:
+            self.ties = TiePenalty.of(nodes.edges, params["learning_rate"])
+        if settings.prunes:
+            self.pruning = _Pruning(settings)
+        self.gain, self.gamma = np.inf, 0.0
+        self.limited: Derivatives | None = None
+        if not settings.is_plain:
+            self.scores = self.predict(nodes, self.matrix)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """The scores of the labelled rows."""
+        return self.scores[: len(self.nodes.labels)]
+
+    def predict(self, nodes: Nodes, matrix: Any) -> np.ndarray:
+        """The scores so far; XGBoost remembers those of the earlier trees."""
+        scores = self.booster.predict(
+            matrix, output_margin=True, validate_features=False
+        ).reshape(len(nodes.positions), -1)
+        return scores if nodes.start is None else scores + nodes.start
+
+    def loss_of(self, nodes: Nodes, matrix: Any) -> float:
+        """The total loss of other rows, with the offsets that training gives them."""
+        scores = self.predict(nodes, matrix).astype(np.float64)
+        if self.control is not None:
+            scores += nodes.cells @ self.control.offsets
+        losses = loss_values(self.settings.loss, scores, nodes.labels)
+        return self.reduce(np.array([losses @ nodes.weights]))[0]
+
+    def grow(self, number: int) -> None:
+        """Add the trees of one round."""
+        if self.settings.is_plain:
+            self.booster.update(self.matrix, number)
+            return
+        gradient, hessian = self._derivatives()
+        self.booster.boost(self.matrix, number, grad=gradient, hess=hessian)
+        moves, self.scores = self.scores, self.predict(self.nodes, self.matrix)
+        if self.pruning is not None:
+            moves -= self.scores
+            gain = self.reduce(np.array([np.vdot(gradient, moves)]))[0]
+            self.gain = gain / self.settings.params["learning_rate"]
+
+    def _derivatives(self) -> Derivatives:
+        loss, scores, labels = self.settings.loss, self.labelled, self.nodes.labels
+        if self.control is not None:
+            scores = self.control.cells @ self.control.offsets
+            scores += self.labelled
+        gradient, hessian = weighted_derivatives(loss, scores, labels, self.weights)
+        if self.control is not None:
+            self.control.absorb(gradient, hessian)
+        if self.pruning is not None:
+            variance = 1.0
+            if loss == SQUARED:
+                squares = np.vdot(gradient, gradient / np.maximum(hessian, 1e-30))
+                variance = self.reduce(np.array([squares]))[0] / self.weight
+            if (gamma := self.pruning.after(self.gain, variance)) != self.gamma:
+                self.booster.set_param("gamma", gamma)
+                self.gamma = gamma
+        if self.limited is not None:
+            gradient += self.limited[0]
+            hessian += self.limited[1]
+        if self.ties is not None:
+            return self.ties.added_to((gradient, hessian), self.scores)
+        return gradient, hessian
+
+
+class _Limited:
+    """The ``learners`` of a fit with a limit, of which the first is the model."""
+
+    def __init__(self, settings: Settings, nodes: Nodes, reduce: Reduce) -> None:
+        assert settings.limit is not None
+        self.settings, self.reduce = settings, reduce
+        counts = np.bincount(nodes.members.indices, minlength=nodes.members.shape[1])
+        counts = reduce(counts)
+        if counts[-1] >= _LARGE_TABLE and counts.min() >= _LARGE_GROUP:
+            is_held = nodes.folds < N_FOLDS // 5
+            model = _Learner(settings, nodes.take(~is_held), reduce)
+            held = nodes.take(is_held, with_ties=False)
+            n_threads = settings.params["nthread"]
+            matrix = held.matrix(settings.columns, n_threads, model.matrix)
+            self.learners, self.held_out = [model], [(model, held, matrix)]
+        else:
+            model = _Learner(settings, nodes, reduce)
+            halves = [nodes.take(nodes.folds % 2 == half) for half in (0, 1)]
+            a, b = (_Learner(settings, half, reduce, model.matrix) for half in halves)
+            self.learners = [model, a, b]
+            self.held_out = [(a, b.nodes, b.matrix), (b, a.nodes, a.matrix)]
+        held_nodes = [each for _, each, _ in self.held_out]
+        members = [each.members for each in held_nodes]
+        self.penalty = LimitPenalty(settings.limit, members, reduce)
+        self.labels = np.concatenate([each.labels for each in held_nodes])
+        self.weights = np.concatenate([each.weights for each in held_nodes])
+        self.calibration = Calibration(1.0, np.zeros(settings.n_outputs))
+        # init may have been fitted on the held-out rows, and so look too timid on them.
+        self.steepest = _STEEPEST if nodes.start is None else 1.0
+        rate = settings.params["learning_rate"]
+        self.interval = max(1, min(int(_LIMIT_STEP / rate), settings.n_rounds // 50))
+
+    def measure(self, n_steps: int) -> None:
+        """Move the calibration by some steps, and measure the rates under it."""
+        scores = [
+            learner.predict(nodes, matrix)[: len(nodes.labels)]
+            for learner, nodes, matrix in self.held_out
+        ]
+        self.rows = np.concatenate(scores), self.labels, self.weights
+        self.calibration = self.calibration.refitted(
+            self.settings.loss,
+            self.rows,
+            self.reduce,
+            steepest=self.steepest,
+            n_steps=n_steps,
+        )
+        self.penalty.measure(list(map(self.calibration, scores)))
+
+    def step(self) -> None:
+        """Give each learner the penalty's derivatives for the next rounds."""
+        scores, labels, weights = self.rows
+        hessian = weighted_derivatives(self.settings.loss, scores, labels, weights)[1]
+        total = self.reduce(np.array([hessian.mean(axis=1).sum()]))[0]
+        curvature = max(total / self.penalty.sizes[-1], 1e-3)
+        progress = self.interval * self.settings.params["learning_rate"]
+        slope = self.calibration.slope
+        mobility = progress * slope / curvature
+        mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
+        self.penalty.step(mobility, min(progress, _LIMIT_STEP))
+        for learner in self.learners:
+            learner.limited = self.penalty.derivatives(
+                learner.nodes.members, self.calibration(learner.labelled), slope
+            )
+
+
+def train(
+    settings: Settings,
+    nodes: Nodes,
+    validation: Nodes | None,
+    reduce: Reduce,
+    after_round: Callable[[], Any],
+) -> Trained:
+    """Grow the trees. Without ``validation``, its fold of the nodes stops them."""
+    if settings.patience and validation is None:
+        validation = nodes.take(nodes.folds == VALIDATION, with_ties=False)
+        nodes = nodes.take(nodes.folds != VALIDATION)
+    limited = _Limited(settings, nodes, reduce) if settings.limit else None
+    learners = limited.learners if limited else [_Learner(settings, nodes, reduce)]
+    model, interval = learners[0], limited.interval if limited else 1
+    if validation is not None:
+        n_threads = settings.params["nthread"]
+        matrix = validation.matrix(settings.columns, n_threads, model.matrix)
+
+    best, least, kept = settings.n_rounds, np.inf, None
+    for done in range(1, settings.n_rounds + 1):
+        for learner in learners:
+            learner.grow(done - 1)
+        after_round()
+        if done % interval and done < settings.n_rounds:
+            continue
+        if limited:
+            limited.measure(n_steps=1 if done < settings.n_rounds else 10)
+            limited.step()
+        if validation is None or (limited and not limited.penalty.is_nearly_safe):
+            continue
+        if (loss := model.loss_of(validation, matrix)) < least:
+            best, least = done, loss
+            kept = limited and (limited.calibration, limited.penalty.measured)
+        elif done - best >= (settings.patience or 0):
+            break
+    if limited and kept:
+        limited.calibration, limited.penalty.measured = kept
+    if best < done:
+        model.booster = model.booster[:best]
+    return _finished(model, limited, done)
+
+
+def _finished(model: _Learner, limited: _Limited | None, n_grown: int) -> Trained:
+    """Replace the offsets by the constant that keeps the mean prediction."""
+    settings, nodes, reduce = model.settings, model.nodes, model.reduce
+    calibration = Calibration(1.0, np.zeros(settings.n_outputs))
+    if model.control is None and limited is None:
+        return Trained(model.booster, calibration, [], None, n_grown)
+    scores = model.predict(nodes, model.matrix)[: len(nodes.labels)]
+    calibration = (limited.calibration if limited else calibration).refitted(
+        settings.loss, (scores, nodes.labels, nodes.weights), reduce
+    )
+    design, cutoffs = settings.limit, None
+    if design is not None and design.selection is not None:
+        leads = design.leads(calibration(scores), design.outputs[0])
+        people = nodes.members[:, [-1]].toarray()[:, 0]
+        bins = Bins.of(leads, people, reduce, 2**16)
+        counts = reduce(np.bincount(bins.of_scores(leads), people, bins.n_bins))
+        cutoffs = bins.cutoffs(counts, np.array(design.selection))
+    forecasts = limited.penalty.forecasts() if limited else []
+    return Trained(model.booster, calibration, forecasts, cutoffs, n_grown)
