@@ -10,6 +10,7 @@ A rate is a step function of the scores, so its gradient is that of a smoothed s
 """
 
 import os
+from dataclasses import replace
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,7 +57,7 @@ class _Multipliers:
         self.settled: np.ndarray | float = 0.0
 
     def pushes(
-        self, measured: Rates, lines: np.ndarray, mobility: float, memory: float
+        self, measured: Rates, rates: np.ndarray, lines: np.ndarray, mobility: float, memory: float
     ) -> np.ndarray:
         """Take a step, and return the gradient for a weight of 1 by column and bin.
 
@@ -65,7 +66,7 @@ class _Multipliers:
         ``memory`` of a change.
         """
         slopes, slacks = lines[self.attributes].T[:, :, np.newaxis]
-        rates, bins = measured.rates, measured.bins
+        bins = measured.bins
         breaches = slopes * rates[:, self.top] - slacks - rates[:, self.low]
         kernels = np.ones((1, 1))
         if measured.spreads is None:
@@ -116,20 +117,22 @@ class LimitPenalty:
             )
         self.sizes = sizes
         self.worths = sizes**2 / squares  # Kish's effective numbers of rows
-        self.multipliers = [
+        self.multipliers = [[
             _Multipliers([columns[j] for columns in design.columns], sizes)
             for j in range(len(design.outputs))
-        ]
+        ] for _ in range(3)]
+        self.parts = np.array(sums)[:,0]/sizes
         self.shares = np.ones(len(design.columns))  # of the limit, after the margin
         self.n_steps = 0
 
     def measure(self, scores: Sequence[np.ndarray]) -> None:
         """Set ``measured`` from the calibrated ``scores`` of the held-out rows."""
-        design, parts = self.design, list(zip(self.held_out, scores, strict=True))
-        self.measured = [
-            Rates.of(design, [(m, design.leads(s, k)) for m, s in parts], self.reduce)
-            for k in design.outputs
-        ]
+        each = [self.rates(m, s) for m, s in zip(self.held_out, scores)]
+        self.measured = [replace(own[0], rates=sum(r.rates * p for r, p in zip(own, self.parts))) for own in zip(*each)]
+
+    def rates(self, members, scores):
+        design = self.design
+        return [Rates.of(design, members, design.leads(scores, k), self.reduce) for k in design.outputs]
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
         """What new rows will make of each attribute's measured rates."""
@@ -143,22 +146,28 @@ class LimitPenalty:
             for each, share in zip(self.forecasts(1), self.shares, strict=True)
         )
 
-    def step(self, mobility: float, memory: float) -> None:
+    def step(self, rows, mobility: float, memory: float, slope) -> None:
         """Move the multipliers by the measured breaches."""
         self.n_steps += 1
         if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
             safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
-        self.pushes = [
-            multipliers.pushes(measured, lines, mobility, memory).astype(np.float32)
-            for multipliers, measured in zip(
-                self.multipliers, self.measured, strict=True
-            )
-        ]
+        own = [self.rates(m, s) for m, s in rows]
+        out = []
+        for j, (m, s) in enumerate(rows):
+            pushes = []
+            for k, held in enumerate(self.measured):
+                rates = held.rates
+                if c := _E("C", 1):
+                    seen = sum(o[k].rates * p for o, p in zip(own[1:][::-1] or own, self.parts))
+                    rates = own[j][k].rates + (held.rates - seen) * (1 if j or len(own) == 1 else c)
+                pushes.append(self.multipliers[j][k].pushes(own[j][k], rates, lines, mobility, memory).astype(np.float32))
+            out.append(self.derivatives(m, s, slope, own[j], pushes))
+        return out
 
     def derivatives(
-        self, members: sparse.csr_array, scores: np.ndarray, slope: float
+        self, members: sparse.csr_array, scores: np.ndarray, slope: float, rates, tables
     ) -> Derivatives:
         """The penalty's for these rows, from ``scores`` calibrated by this ``slope``.
 
@@ -166,11 +175,11 @@ class LimitPenalty:
         """
         gradient, hessian = np.zeros_like(scores), np.zeros_like(scores)
         for output, measured, pushes in zip(
-            self.design.outputs, self.measured, self.pushes, strict=True
+            self.design.outputs, rates, tables, strict=True
         ):
             if not pushes.any():
                 continue
-            places = measured.bins.places(members, self.design.leads(scores, output))
+            places = measured.places
             entries = pushes.take(places) * members.data
             by_entry = (entries, members.indices, members.indptr)
             ones = np.ones((members.shape[1], 1), np.float32)

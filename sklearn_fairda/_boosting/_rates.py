@@ -21,7 +21,7 @@ from .._data.margin import Forecast
 from .._math.control import Reduce
 from ._control import one_hot
 
-_N_BINS = 1024
+_N_BINS = 512
 _REACH = 6.0  # standard deviations of the scores that the bins cover, to each side
 _SHARE_STEP = 0.025  # between the cut-offs that stand for a range
 _MOST_GROUPS = 100  # of one attribute, whose every pair is compared
@@ -171,11 +171,6 @@ class Bins:
         places = (scores - self.origin) / self.width
         return places.clip(0, self.n_bins - 1).astype(np.int32)
 
-    def places(self, members: sparse.csr_array, scores: np.ndarray) -> np.ndarray:
-        """For each entry of ``members``, its column and its row's bin as one number."""
-        bins = self.of_scores(scores).repeat(np.diff(members.indptr))
-        return members.indices * self.n_bins + bins
-
     def cutoffs(self, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """The scores above which these ``shares`` of the ``counts`` lie."""
         below = np.r_[0, counts.cumsum()]
@@ -195,6 +190,8 @@ class Rates:
         Means have one bin, and one cut-off that means nothing.
     density : ndarray of shape (n_columns, n_bins)
         The share of each column's weight in each bin.
+    places : ndarray
+        The place in ``density`` of each entry of the members.
     """
 
     rates: np.ndarray
@@ -202,34 +199,38 @@ class Rates:
     bins: Bins
     cutoffs: np.ndarray
     density: np.ndarray
+    places: np.ndarray
 
     @classmethod
     def of(
         cls,
         design: LimitDesign,
-        parts: Sequence[tuple[sparse.csr_array, np.ndarray]],
+        members: sparse.csr_array,
+        scores: np.ndarray,
         reduce: Reduce,
     ) -> Self:
-        """Measure ``parts`` of members and their scores, which select if above 0."""
-        cutoffs, n_columns = np.zeros(1), parts[0][0].shape[1]
+        """Measure one class's ``scores``, which without shares select if above 0."""
+        cutoffs, n_columns = np.zeros(1), members.shape[1]
         if design.of_means:
-            powers = (m.T @ np.vander(s.astype(np.float64), 3) for m, s in parts)
-            squares, totals, sizes = reduce(np.sum(list(powers), axis=0)).T
+            powers = members.T @ np.vander(scores.astype(np.float64), 3)
+            squares, totals, sizes = reduce(powers).T
+            sizes = np.maximum(sizes, 1e-300)
             means = totals / sizes
             spreads = np.sqrt(np.maximum(squares / sizes - means**2, 0))
             flat = np.ones((n_columns, 1))
-            return cls(means[np.newaxis], spreads, Bins(0, 1, 1), cutoffs, flat)
-        scores = np.concatenate([own for _, own in parts])
+            bins, places = Bins(0, 1, 1), members.indices
+            return cls(means[np.newaxis], spreads, bins, cutoffs, flat, places)
         bins = Bins.of(scores, np.ones_like(scores), reduce, _N_BINS)
-        size = n_columns * _N_BINS
-        counts = [np.bincount(bins.places(m, s), m.data, size) for m, s in parts]
-        density = reduce(np.sum(counts, axis=0)).reshape(n_columns, _N_BINS)
-        density /= density.sum(axis=1, keepdims=True)
+        places = bins.of_scores(scores).repeat(np.diff(members.indptr))
+        places += members.indices * _N_BINS
+        counts = reduce(np.bincount(places, members.data, n_columns * _N_BINS))
+        density = counts.reshape(n_columns, _N_BINS)
+        density /= np.maximum(density.sum(axis=1, keepdims=True), 1e-300)
         if design.shares is not None:
             cutoffs = bins.cutoffs(density[-1], design.shares)
         beyond = (bins.edges[1:] - cutoffs[:, np.newaxis]) / bins.width
         rates = (beyond.clip(0, 1) @ density.T).clip(0, 1)
-        return cls(rates, None, bins, cutoffs, density)
+        return cls(rates, None, bins, cutoffs, density, places)
 
 
 def forecasts(

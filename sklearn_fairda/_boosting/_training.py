@@ -255,11 +255,10 @@ class _Limited:
         slope = self.calibration.slope
         mobility = progress * slope / curvature
         mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
-        self.penalty.step(mobility, min(progress, _LIMIT_STEP))
-        for learner in self.learners:
-            learner.limited = self.penalty.derivatives(
-                learner.nodes.members, self.calibration(learner.labelled), slope
-            )
+        rows = [(e.nodes.members, self.calibration(e.labelled)) for e in self.learners]
+        steps = self.penalty.step(rows, mobility, min(progress, _LIMIT_STEP), slope)
+        for learner, derivatives in zip(self.learners, steps, strict=True):
+            learner.limited = derivatives
 
 
 def train(
