@@ -459,7 +459,8 @@ class FairBoosting(FittedTrees, GraphPenalty):
             except ValueError as error:
                 raise ValueError(
                     f"early_stopping cannot hold out {self.validation_fraction:.0%} of "
-                    f"{n_rows} sample(s): {error} Set early_stopping=False, or add rows."
+                    f"{n_rows} sample(s): {error} Set early_stopping=False, or add "
+                    "rows."
                 ) from error
             folds[held[1]] = VALIDATION
         if self._is_limited:

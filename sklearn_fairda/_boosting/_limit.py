@@ -9,9 +9,9 @@ dual ascent, with the augmented Lagrangian's term in the present breach to damp 
 A rate is a step function of the scores, so its gradient is that of a smoothed step.
 """
 
-import os
-from dataclasses import replace
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,13 +23,11 @@ from ._control import one_hot
 from ._objective import Derivatives
 from ._rates import LimitDesign, Rates, forecasts
 
-_E = lambda n, d: float(os.environ.get(n, d))
-_BANDWIDTH = _E(
-    "BW", 0.25
-)  # of the smoothed step, in standard deviations of the scores
+_BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
+_DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
 # The loss pulls on a row with at most about 1. A limit that needs ten times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
-_STRONGEST = _E("CAP", 10)
+_STRONGEST = 10.0
 # Where noise would take more of the limit than this leaves, no margin is safe anyway.
 _LEAST_SHARE = 1 / 3
 
@@ -57,10 +55,16 @@ class _Multipliers:
         self.settled: np.ndarray | float = 0.0
 
     def pushes(
-        self, measured: Rates, rates: np.ndarray, lines: np.ndarray, mobility: float, memory: float
+        self,
+        measured: Rates,
+        rates: np.ndarray,
+        lines: np.ndarray,
+        mobility: float,
+        memory: float,
     ) -> np.ndarray:
         """Take a step, and return the gradient for a weight of 1 by column and bin.
 
+        The ``rates`` are to be limited, and ``measured`` tells where the rows lie.
         ``lines`` holds each attribute's slopes and slacks. Until the next step, a
         gradient of 1 moves a score by ``mobility``, and the loss takes back the share
         ``memory`` of a change.
@@ -83,10 +87,8 @@ class _Multipliers:
         load = overlaps @ self._by_column(is_active, is_active)
         response = load[:, self.low] * self.parts[0] + load[:, self.top] * self.parts[1]
         response = np.maximum(response, overlaps.diagonal()[:, np.newaxis] + 1e-3)
-        step = _E("GAIN", 1) * breaches / (mobility * response)
-        self.settled = np.clip(
-            self.settled + _E("MEM", 1) * memory * step, 0, _STRONGEST
-        )
+        step = breaches / (mobility * response)
+        self.settled = np.clip(self.settled + memory * step, 0, _STRONGEST)
         now = np.clip(self.settled + step, 0, _STRONGEST)
 
         by_column = self._by_column(-now.sum(axis=0), (now * slopes).sum(axis=0))
@@ -101,15 +103,24 @@ class _Multipliers:
 
 
 class LimitPenalty:
-    """The multipliers of one fit, and the rates on its ``held_out`` members."""
+    """The multipliers of the learners that have these ``members``.
+
+    The last learners score the ``held_out`` members, one each.
+    """
 
     def __init__(
-        self, design: LimitDesign, held_out: Sequence[sparse.csr_array], reduce: Reduce
+        self,
+        design: LimitDesign,
+        members: Sequence[sparse.csr_array],
+        held_out: Sequence[sparse.csr_array],
+        reduce: Reduce,
     ) -> None:
-        self.design, self.held_out, self.reduce = design, held_out, reduce
+        self.design, self.reduce = design, reduce
+        self.members, self.held_out = members, held_out
         entries = [(m.indices, m.data.astype(float), m.shape[1]) for m in held_out]
-        sums = [[np.bincount(c, v**p, n) for p in (1, 2)] for c, v, n in entries]
-        sizes, squares = reduce(np.sum(sums, axis=0))
+        sums: Any = [[np.bincount(c, v**p, n) for p in (1, 2)] for c, v, n in entries]
+        sums = reduce(np.array(sums))
+        sizes, squares = sums.sum(axis=0)
         if not sizes.all():
             raise ValueError(
                 "A group has no rows left on which to measure the limit. Merge small "
@@ -117,22 +128,33 @@ class LimitPenalty:
             )
         self.sizes = sizes
         self.worths = sizes**2 / squares  # Kish's effective numbers of rows
-        self.multipliers = [[
-            _Multipliers([columns[j] for columns in design.columns], sizes)
-            for j in range(len(design.outputs))
-        ] for _ in range(3)]
-        self.parts = np.array(sums)[:,0]/sizes
+        self.parts = sums[:, 0] / sizes  # of each column, in each held-out part
+        by_class = list(zip(*design.columns, strict=True))
+        self.multipliers = [
+            [_Multipliers(blocks, sizes) for blocks in by_class] for _ in members
+        ]
         self.shares = np.ones(len(design.columns))  # of the limit, after the margin
         self.n_steps = 0
 
     def measure(self, scores: Sequence[np.ndarray]) -> None:
         """Set ``measured`` from the calibrated ``scores`` of the held-out rows."""
-        each = [self.rates(m, s) for m, s in zip(self.held_out, scores)]
-        self.measured = [replace(own[0], rates=sum(r.rates * p for r, p in zip(own, self.parts))) for own in zip(*each)]
+        parts = list(map(self._rates, self.held_out, scores))
+        self.measured = self._pooled(parts, self.parts)
 
-    def rates(self, members, scores):
-        design = self.design
-        return [Rates.of(design, members, design.leads(scores, k), self.reduce) for k in design.outputs]
+    def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
+        leads = (self.design.leads(scores, k) for k in self.design.outputs)
+        return [Rates.of(self.design, members, each, self.reduce) for each in leads]
+
+    @staticmethod
+    def _pooled(parts: Sequence[list[Rates]], shares: np.ndarray) -> list[Rates]:
+        """Each class's rates over all ``parts``, which have cut-offs of their own."""
+        return [
+            replace(
+                own[0],
+                rates=np.einsum("pc,pjc->jc", shares, [each.rates for each in own]),
+            )
+            for own in zip(*parts, strict=True)
+        ]
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
         """What new rows will make of each attribute's measured rates."""
@@ -146,51 +168,49 @@ class LimitPenalty:
             for each, share in zip(self.forecasts(1), self.shares, strict=True)
         )
 
-    def step(self, rows, mobility: float, memory: float, slope) -> None:
-        """Move the multipliers by the measured breaches."""
+    def step(
+        self, scores: Sequence[np.ndarray], slope: float, mobility: float, memory: float
+    ) -> list[Derivatives]:
+        """Move the multipliers, and return each learner's derivatives.
+
+        The learners' ``scores`` of their own rows have been calibrated by ``slope``.
+        """
         self.n_steps += 1
         if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
             safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
-        own = [self.rates(m, s) for m, s in rows]
-        out = []
-        for j, (m, s) in enumerate(rows):
-            pushes = []
-            for k, held in enumerate(self.measured):
-                rates = held.rates
-                if c := _E("C", 1):
-                    seen = sum(o[k].rates * p for o, p in zip(own[1:][::-1] or own, self.parts))
-                    rates = own[j][k].rates + (held.rates - seen) * (1 if j or len(own) == 1 else c)
-                pushes.append(self.multipliers[j][k].pushes(own[j][k], rates, lines, mobility, memory).astype(np.float32))
-            out.append(self.derivatives(m, s, slope, own[j], pushes))
-        return out
+        own = list(map(self._rates, self.members, scores))
+        # Each half trains on the rows that the other holds out.
+        seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
+        steps = []
+        for learner, calibrated in enumerate(scores):
+            gradient, hessian = np.zeros_like(calibrated), np.zeros_like(calibrated)
+            for j, measured in enumerate(own[learner]):
+                rates = measured.rates + self.measured[j].rates - seen[j].rates
+                multipliers = self.multipliers[learner][j]
+                table = multipliers.pushes(measured, rates, lines, mobility, memory)
+                if not table.any():
+                    continue
+                push = _by_row(self.members[learner], table, measured.places)
+                push = push * self._direction(calibrated, self.design.outputs[j])
+                gradient += push
+                if not self.design.of_means:  # no leaf may leap the smoothed step
+                    width = _BANDWIDTH * measured.bins.deviation / slope
+                    hessian += np.abs(push) * (_DAMPING / width)
+            steps.append((gradient, hessian))
+        return steps
 
-    def derivatives(
-        self, members: sparse.csr_array, scores: np.ndarray, slope: float, rates, tables
-    ) -> Derivatives:
-        """The penalty's for these rows, from ``scores`` calibrated by this ``slope``.
+    def _direction(self, scores: np.ndarray, output: int) -> np.ndarray | int:
+        """The gradient of a class's lead in the ``scores``."""
+        if scores.shape[1] == 1:
+            return 1 if output or self.design.of_means else -1
+        is_own = np.arange(scores.shape[1]) == output
+        return is_own - softmax(np.where(is_own, -np.inf, scores), axis=1)
 
-        The second keeps a leaf from moving its rows beyond the smoothed step.
-        """
-        gradient, hessian = np.zeros_like(scores), np.zeros_like(scores)
-        for output, measured, pushes in zip(
-            self.design.outputs, rates, tables, strict=True
-        ):
-            if not pushes.any():
-                continue
-            places = measured.places
-            entries = pushes.take(places) * members.data
-            by_entry = (entries, members.indices, members.indptr)
-            ones = np.ones((members.shape[1], 1), np.float32)
-            push = sparse.csr_array(by_entry, members.shape) @ ones
-            if scores.shape[1] > 1:
-                is_own = np.arange(scores.shape[1]) == output
-                push = push * (is_own - softmax(np.where(is_own, -np.inf, scores), 1))
-            elif not (output or self.design.of_means):
-                push = -push
-            gradient += push
-            if not self.design.of_means:
-                width = _BANDWIDTH * measured.bins.deviation / slope
-                hessian += np.abs(push) * (_E("HS", 0.25) / width)
-        return gradient, hessian
+
+def _by_row(members: sparse.csr_array, table: np.ndarray, places: Any) -> np.ndarray:
+    """Each row's sum of its weights times their ``places`` in the ``table``."""
+    entries = table.astype(np.float32).take(places) * members.data
+    pushes = sparse.csr_array((entries, members.indices, members.indptr), members.shape)
+    return pushes @ np.ones((members.shape[1], 1), np.float32)

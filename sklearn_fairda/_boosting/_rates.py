@@ -18,7 +18,7 @@ from .._data.attributes import Attribute
 from .._data.groups import Groups, encode_labels
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._data.margin import Forecast
-from .._math.control import Reduce
+from .._math.control import Reduce, by_entry
 from ._control import one_hot
 
 _N_BINS = 512
@@ -221,7 +221,7 @@ class Rates:
             bins, places = Bins(0, 1, 1), members.indices
             return cls(means[np.newaxis], spreads, bins, cutoffs, flat, places)
         bins = Bins.of(scores, np.ones_like(scores), reduce, _N_BINS)
-        places = bins.of_scores(scores).repeat(np.diff(members.indptr))
+        places = by_entry(members, bins.of_scores(scores))
         places += members.indices * _N_BINS
         counts = reduce(np.bincount(places, members.data, n_columns * _N_BINS))
         density = counts.reshape(n_columns, _N_BINS)

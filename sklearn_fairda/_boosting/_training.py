@@ -2,8 +2,12 @@
 
 Trees overfit the groups of their own rows, so a limit must be measured on other rows.
 Beside the model, two more grow on halves of its rows, and each scores the other half.
-All three get the same multipliers in every round. A table so large that a fifth of it
-measures every group well needs no such pair: its model just leaves that fifth out.
+Each is steered by its own rates, plus the amount by which the halves' rates are worse
+on other rows than on their own. The model overfits less than they do, so that errs on
+the safe side.
+
+A table so large that a fifth of it measures every group well needs no such pair: its
+model just leaves that fifth out.
 """
 
 from collections.abc import Callable
@@ -32,6 +36,7 @@ _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spar
 # The sum of learning rates between two measurements of a limit, in which the scores
 # move little enough for its gradient to hold.
 _LIMIT_STEP = 0.2
+_GROWING = 4.0  # the sum of learning rates after which logits have about their size
 _STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
 
 
@@ -181,6 +186,9 @@ class _Learner:
         gradient, hessian = weighted_derivatives(loss, scores, labels, self.weights)
         if self.control is not None:
             self.control.absorb(gradient, hessian)
+            progress = self.control.n_steps * self.settings.params["learning_rate"]
+            if loss != SQUARED and progress <= _GROWING:
+                self.control.level(gradient, hessian, self.labelled)
         if self.pruning is not None:
             variance = 1.0
             if loss == SQUARED:
@@ -220,7 +228,12 @@ class _Limited:
             self.held_out = [(a, b.nodes, b.matrix), (b, a.nodes, a.matrix)]
         held_nodes = [each for _, each, _ in self.held_out]
         members = [each.members for each in held_nodes]
-        self.penalty = LimitPenalty(settings.limit, members, reduce)
+        self.penalty = LimitPenalty(
+            settings.limit,
+            [each.nodes.members for each in self.learners],
+            members,
+            reduce,
+        )
         self.labels = np.concatenate([each.labels for each in held_nodes])
         self.weights = np.concatenate([each.weights for each in held_nodes])
         self.calibration = Calibration(1.0, np.zeros(settings.n_outputs))
@@ -255,8 +268,8 @@ class _Limited:
         slope = self.calibration.slope
         mobility = progress * slope / curvature
         mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
-        rows = [(e.nodes.members, self.calibration(e.labelled)) for e in self.learners]
-        steps = self.penalty.step(rows, mobility, min(progress, _LIMIT_STEP), slope)
+        own = [self.calibration(learner.labelled) for learner in self.learners]
+        steps = self.penalty.step(own, slope, mobility, min(progress, _LIMIT_STEP))
         for learner, derivatives in zip(self.learners, steps, strict=True):
             learner.limited = derivatives
 

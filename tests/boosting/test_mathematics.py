@@ -9,7 +9,11 @@ from scipy.optimize import approx_fprime
 from scipy.special import logsumexp
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
-from sklearn_fairda._boosting._objective import PenalizedLoss, loss_values
+from sklearn_fairda._boosting._objective import (
+    TiePenalty,
+    loss_values,
+    weighted_derivatives,
+)
 from sklearn_fairda.counterfactuals import ProxySwap
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 from sklearn_fairda.metrics import counterfactual_gap, prediction_consistency
@@ -58,9 +62,10 @@ def test_the_gradient_equals_finite_differences(name, width, loss):
         return labelled + ties / 2
 
     scores = rng.normal(size=(8, width))
-    ours = PenalizedLoss.of(name, y, weights, sparse.csr_array(edges + edges.T), 0.1)
+    own = weighted_derivatives(name, scores[:5].astype(np.float32), y, weights)
+    ours = TiePenalty.of(sparse.csr_array(edges + edges.T), 0.1).added_to(own, scores)
     expected = approx_fprime(scores.ravel(), objective, 1e-7)
-    assert_allclose(ours(scores)[0].ravel(), expected, atol=1e-5)
+    assert_allclose(ours[0].ravel(), expected, atol=1e-5)
     assert_allclose(loss_values(name, scores[:5], y), list(map(loss, scores, y)))
 
 
@@ -76,7 +81,7 @@ def test_the_fit_reaches_the_minimum_at_any_rate(weight, rate):
 
 @each_task
 def test_weight_zero_is_xgboost_without_the_protected_columns(cls, peer, labels):
-    weights = np.random.default_rng(0).random(len(X))
+    weights = 1 + np.random.default_rng(0).random(len(X))
     plain = peer(enable_categorical=True, **QUICK)
     plain.fit(
         as_categories(X.drop(columns="sex")), labels(SCORE), sample_weight=weights
