@@ -273,7 +273,11 @@ def test_auto_prefers_the_target():
     ("model", "side", "message"),
     [
         (DANNClassifier(), {"sensitive_features": ["a"] * 300}, "one group, 'a'"),
-        (DANNClassifier(), {"sensitive_features": range(300)}, "300 sets.*limit"),
+        (
+            DANNClassifier(),
+            {"sensitive_features": np.arange(300).astype(str)},
+            "300 sets.*limit",
+        ),
         (DANNClassifier(within_class=True), {"X_target": TARGET}, "needs labels"),
         (
             DANNRegressor(within_class=True),
