@@ -17,6 +17,7 @@ from .._utils.memory import require_memory
 from .._utils.params import check_number
 from .._utils.randomness import own_generator
 from .._utils.warnings import warn
+from ._evidence import Evidence
 from ._metric import FairMetric
 
 
@@ -121,7 +122,8 @@ class ExploreMetric(FairMetric):
         """Learn the metric from pairs that have been judged comparable or not.
 
         An estimator refits its ``fair_metric``. To prevent that, wrap the fitted metric
-        in ``FrozenEstimator`` before you pass it on.
+        in ``FrozenEstimator`` before you pass it on. If the comparable pairs differ as
+        the others do, up to chance, the metric warns and is the Euclidean distance.
 
         Parameters
         ----------
@@ -148,25 +150,47 @@ class ExploreMetric(FairMetric):
                 "comparable must hold both 0 and 1, and nothing else; got the values "
                 f"{verdicts.labels[:5]}."
             )
-        return self._learn(first - second, verdicts.codes == 1)
+        return self._learn(first - second, verdicts.codes == 1, are_judged=True)
 
     def _check_parameters(self) -> None:
         check_number("max_pairs", self.max_pairs, at_least=1, integer=True)
         check_number("max_iter", self.max_iter, at_least=1, integer=True)
         check_number("tol", self.tol, at_least=0)
 
-    def _learn(self, deltas: Matrix, comparable: np.ndarray) -> Self:
+    def _learn(
+        self, deltas: Matrix, comparable: np.ndarray, *, are_judged: bool = False
+    ) -> Self:
         n_pairs, n_features = deltas.shape
         require_memory(
             8 * n_features * (3 * n_pairs + 6 * n_features),
             f"ExploreMetric on {n_pairs} pairs of {n_features} features",
             "Lower max_pairs, or use CounterfactualMetric, which needs less memory.",
         )
+        deltas = dense(deltas).astype(np.float64)
+        if are_judged and not _tell_pairs_apart(deltas, comparable):
+            warn(
+                "ExploreMetric found no evidence that the comparable pairs differ in "
+                "other ways than the rest, so it is the Euclidean distance. Pass more "
+                "pairs."
+            )
+            self.geometry_, self.n_iter_ = Geometry.euclidean(n_features), 1
+            return self
         matrix, self.n_iter_ = maximise_likelihood(
-            dense(deltas).astype(np.float64), comparable, self.max_iter, self.tol
+            deltas, comparable, self.max_iter, self.tol
         )
         self.geometry_ = Geometry.from_matrix(matrix)
         return self
+
+
+def _tell_pairs_apart(deltas: np.ndarray, comparable: np.ndarray) -> bool:
+    """Whether the size of a difference, along a feature or a principal axis, does.
+
+    Without such evidence the likelihood would still make some direction free.
+    """
+    values, axes = linalg.eigh(deltas.T @ deltas)
+    along = deltas @ axes[:, values > 1e-10 * values[-1]]
+    sizes = np.abs(np.hstack([deltas, along]))
+    return bool(len(Evidence.of(sizes, comparable, 1).features))
 
 
 def _pairs_across(

@@ -17,6 +17,7 @@ from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
 from .._utils.params import check_number
 from .._utils.warnings import warn
+from ._evidence import Evidence
 from ._metric import LowRankMetric
 
 _MOST_GROUPS = 100
@@ -28,9 +29,9 @@ class ProtectedAttributeMetric(LowRankMetric):
 
     A proxy is a combination of other features that reveals a protected attribute, such
     as sex or age. To find the proxies, each attribute is regressed on the unprotected
-    features. The metric then ignores the directions of the regression coefficients, as
-    well as the attributes' own columns [1]_. In all other directions, the distance is
-    Euclidean.
+    features that reveal it. The metric then ignores the directions of the regression
+    coefficients, as well as the attributes' own columns [1]_. In all other directions,
+    the distance is Euclidean.
 
     Parameters
     ----------
@@ -58,6 +59,10 @@ class ProtectedAttributeMetric(LowRankMetric):
 
     Notes
     -----
+    A permutation test decides which features reveal an attribute, and in how many
+    directions. If the features are independent of the attributes, a proxy is found in
+    at most 2% of tables.
+
     Each regression uses at most 100,000 evenly spaced rows, plus the first row of every
     group. An attribute can have at most 100 groups.
 
@@ -108,7 +113,9 @@ class ProtectedAttributeMetric(LowRankMetric):
         self.protected_features_ = np.flatnonzero(protected)
         axes = np.zeros((protected.sum(), len(protected)))
         axes[:, protected] = np.eye(len(axes))
-        proxies = [_proxies(data.X, ~protected, z, self.C) for z in attributes]
+        proxies = [
+            _proxies(data.X, ~protected, z, self.C, len(attributes)) for z in attributes
+        ]
         self.geometry_ = Geometry.ignoring(np.vstack([axes, *proxies]))
         if len(self.geometry_.directions) == len(protected):
             warn(
@@ -135,7 +142,9 @@ class ProtectedAttributeMetric(LowRankMetric):
         attributes = read_attributes(given, self.sensitive_type)
         if groups := [z for z in attributes[n_own:] if z.dtype.kind != "f"]:
             crossed = encode_labels(np.column_stack(groups), X.shape[0])
-            protected |= _determined_by_group(X, crossed.codes)
+            # Any feature is constant within groups of one row.
+            if 2 * len(crossed.labels) <= X.shape[0]:
+                protected |= _determined_by_group(X, crossed.codes)
         for quantity in (z for z in attributes[n_own:] if z.dtype.kind == "f"):
             protected |= _rescalings_of(X, quantity)
             distinct, codes = np.unique(quantity, return_inverse=True)
@@ -165,7 +174,7 @@ def _rescalings_of(X: Matrix, attribute: np.ndarray) -> np.ndarray:
 
 
 def _proxies(
-    X: Matrix, usable: np.ndarray, attribute: np.ndarray, C: float
+    X: Matrix, usable: np.ndarray, attribute: np.ndarray, C: float, n_attributes: int
 ) -> np.ndarray:
     """The directions, among the ``usable`` features, that predict ``attribute``."""
     if attribute.dtype.kind != "f" and attribute.max() >= _MOST_GROUPS:
@@ -185,13 +194,17 @@ def _proxies(
         small = usable.sum() * len(first) <= 500
         solver = "newton-cholesky" if small else "lbfgs"
         model = logistic_regression(C, solver=solver, max_iter=1000)
-    features = X[rows][:, np.flatnonzero(usable)].astype(np.float64)
+    positions = np.flatnonzero(usable)
+    features = X[rows][:, positions].astype(np.float64)
+    evidence = Evidence.of(features, attribute[rows], n_attributes)
+    if not len(evidence.features):
+        return np.zeros((0, len(usable)))
     # In a Dask worker, scikit-learn 1.6 would submit this fit and wait for itself.
     with parallel_config(backend="sequential"):
-        coef = np.atleast_2d(model.fit(features, attribute[rows]).coef_)
+        model.fit(features[:, evidence.features], attribute[rows])
+    coef = np.atleast_2d(model.coef_)
     if len(coef) > 1:
-        # A softmax sees only differences between classes; what its rows share is noise.
-        coef = coef[1:] - coef[0]
+        coef = evidence.contrasts @ coef
     directions = np.zeros((len(coef), len(usable)))
-    directions[:, usable] = coef
+    directions[:, positions[evidence.features]] = coef
     return directions

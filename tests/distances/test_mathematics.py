@@ -78,13 +78,15 @@ def test_bad_parameters_are_named_and_leave_nothing_fitted(people, metric, messa
     assert not hasattr(metric, "n_features_in_")
 
 
-def test_protected_metric_frees_the_axis_and_its_regression(people):
+def test_protected_metric_frees_the_axis_and_its_regression(people, rng):
+    people["size"] = people["sex"] + rng.normal(size=300)
     metric = ProtectedAttributeMetric(["sex"]).fit(people)
-    model = LogisticRegression(tol=1e-10).fit(people.drop(columns="sex"), people["sex"])
+    model = LogisticRegression(tol=1e-10).fit(people[["height", "size"]], people["sex"])
     sigma = metric.get_mahalanobis_matrix()
-    assert_allclose(sigma @ np.insert(model.coef_[0], 1, 0), 0, atol=2e-3)
+    assert_allclose(sigma[:, [0, -1]] @ model.coef_[0], 0, atol=2e-3)
+    assert_allclose(sigma[2], np.eye(5)[2], atol=1e-12)  # skill tells nothing
     assert_allclose(sigma[1], 0, atol=1e-12)
-    assert np.trace(sigma) == pytest.approx(2)
+    assert np.trace(sigma) == pytest.approx(3)
     assert list(metric.get_feature_names_out()) == list(people)
     with pytest.raises(ValueError, match="same order"):
         metric.transform(people[people.columns[::-1]])
@@ -97,7 +99,7 @@ def test_encoded_attribute_is_found_among_the_features(rng, container):
     names = np.array(["a", "b", "c"])[race]
     metric = ProtectedAttributeMetric().fit(container(X), sensitive_features=names)
     assert metric.protected_features_.tolist() == [5, 6, 7]
-    assert len(metric.components_) == 3 + 2
+    assert len(metric.components_) == 3 + 1  # the three means lie on a line
 
 
 def test_continuous_attribute_frees_one_proxy(rng):
