@@ -30,7 +30,8 @@ from .rows import (
     stack_rows,
     take_rows,
 )
-from .table import TableView, beyond_float32, raw_columns, time_columns
+from .scaling import Scaling
+from .table import TableView, beyond_float32, float32_error, raw_columns, time_columns
 from .variants import Variants, read_variants
 
 # The ``check_params`` of an estimator that takes sparse rows, and keeps float32.
@@ -79,6 +80,8 @@ class FitData:
         As it was passed, for a nested estimator's ``fit``.
     view : TableView
         What made ``X``, ``targets`` and ``variants`` of the raw rows, if anything.
+    scaling : Scaling
+        What rescaled them instead, if they are complete numbers.
     """
 
     X: Matrix
@@ -91,6 +94,7 @@ class FitData:
     raw: RawRows
     sensitive_features: Any
     view: TableView | None
+    scaling: Scaling | None = None
 
     @property
     def given(self) -> set[str]:
@@ -111,6 +115,18 @@ class FitData:
             "X_counterfactual": self.raw.variants,
             "sample_weight": self.sample_weight,
         }
+
+    def scaled(self, scaling: Scaling | None) -> Self:
+        """This data, which has no view, with all rows measured by ``scaling``."""
+        if scaling is None:
+            return self
+        return replace(
+            self,
+            scaling=scaling,
+            X=scaling.measure(self.X),
+            targets=tuple(map(scaling.measure, self.targets)),
+            variants=self.variants and self.variants.through(scaling.measure),
+        )
 
     def with_weight(self) -> Self:
         """This data without the rows of weight 0, which have no effect on a fit."""
@@ -262,6 +278,16 @@ def check_new_rows(
     table = check_table(X)
     validate_data(estimator, table, reset=False, skip_check_array=True)
     return view.encode(table) if expand else view.values(table)
+
+
+def check_float32(estimator: BaseEstimator, *tables: Matrix) -> None:
+    """Refuse validated rows that an estimator which computes in float32 cannot hold."""
+    names = getattr(estimator, "feature_names_in_", None)
+    for rows in tables:
+        if too_large := beyond_float32(rows):
+            raise float32_error(
+                f"x{too_large[0]}" if names is None else names[too_large[0]]
+            )
 
 
 @contextmanager

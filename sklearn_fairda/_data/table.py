@@ -31,19 +31,26 @@ from .rows import as_array, check_same_columns, column_names, is_frame
 
 UNSEEN = -1
 _FEW_VALUES = 32  # a column of no more values than this takes no others
+_FEW_ROWS, _MANY_LEVELS = 4, 200  # official statistics suppress cells under 5 too
 _HELD = {"f": "numbers", "M": "dates", "m": "durations"}  # by the kind of a dtype
 
 
 def is_identifier(counts: np.ndarray) -> bool:
-    """Whether levels that occur this often name rows, as ids and free texts do.
+    """Whether levels that occur this often name rows or people, as ids and texts do.
 
     A category is of use because new rows share its levels. The share of rows whose
     level occurs only once estimates the chance that a new row has an unseen one (Good,
     1953), and a column is an identifier if that is likelier than not. A few values are
     always categories, since in a tiny table every level is rare.
+
+    A person may have a few rows, and many rows may hold a placeholder such as "none".
+    So very many rare levels are judged together, and without the commonest level.
     """
-    n_single = np.count_nonzero(counts == 1)
-    return bool(len(counts) > _FEW_VALUES and 2 * n_single > counts.sum())
+    if len(counts) <= _FEW_VALUES:
+        return False
+    rare = counts[counts <= _FEW_ROWS]
+    are_people = len(rare) > _MANY_LEVELS and 2 * rare.sum() > sum(np.sort(counts)[:-1])
+    return bool(are_people or 2 * np.count_nonzero(counts == 1) > counts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -328,6 +335,14 @@ class TableView(Versioned):
         """This view, with all other columns unread."""
         return self.without(set(range(len(self.columns))).difference(positions))
 
+    def in_own_units(self) -> Self:
+        """This view, in which numbers are centred but not rescaled."""
+        columns = (
+            replace(column, scale=1.0) if isinstance(column, Numbers) else column
+            for column in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
     @property
     def identifiers(self) -> list[int]:
         """The positions of the columns that name rows."""
@@ -371,11 +386,7 @@ class TableView(Versioned):
     def check_float32(self, values: np.ndarray, name: str = "X") -> None:
         """Refuse ``values`` that a model which computes in float32 cannot hold."""
         if too_large := beyond_float32(values):
-            raise ValueError(
-                f"The column {self.columns[too_large[0]].name!r} of {name} holds a "
-                "value too large for float32, in which this model computes. Rescale or "
-                "clip it, or make it missing."
-            )
+            raise float32_error(self.columns[too_large[0]].name, f" of {name}")
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """The view of ``values``."""
@@ -440,10 +451,22 @@ def differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def beyond_float32(X: Any) -> list[int]:
     """The positions of the columns with a number that float32 makes infinite."""
-    values = X.tocsr() if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
+    values = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    values = values if values.dtype.kind == "f" else values.astype(np.float64)
     largest = float(np.finfo(np.float32).max)
-    beyond = (values > largest) + (values < -largest)
-    return np.unique(beyond.nonzero()[1]).tolist() if beyond.sum() else []
+    if sparse.issparse(values):
+        return np.unique(values.indices[np.abs(values.data) > largest]).tolist()
+    high = np.fmax.reduce(values, axis=0, initial=0)
+    low = np.fmin.reduce(values, axis=0, initial=0)
+    return np.flatnonzero((high > largest) | (low < -largest)).tolist()
+
+
+def float32_error(column: Any, place: str = "") -> ValueError:
+    """The error for a ``column`` that ``beyond_float32`` found."""
+    return ValueError(
+        f"The column {column!r}{place} holds a value too large for float32, in which "
+        "this model computes. Rescale or clip it."
+    )
 
 
 def time_columns(X: Any) -> list[Any]:

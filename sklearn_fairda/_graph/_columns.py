@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.cells import read_column
-from .._data.rows import column_names, columns_at, find_columns, join_rows
+from .._data.rows import column_names, find_columns, join_rows
 from .._data.side_data import FitData
-from .._data.table import Numbers, TableView, differs, needs_view
+from .._data.table import TableView, differs
 from .._data.used_columns import used_columns
-from ..distances import CounterfactualMetric, ExploreMetric, ProtectedAttributeMetric
-
-# Any other metric was given or fitted for all columns, which is the user's word.
-_LEARNED_FROM_ANY_COLUMNS = (
-    CounterfactualMetric,
-    ExploreMetric,
-    ProtectedAttributeMetric,
-)
+from ..distances._fitting import LEARNED_METRICS, in_units_of, standardizes
 
 
 def raw_parts(data: FitData) -> list[Any]:
@@ -27,13 +19,16 @@ def raw_parts(data: FitData) -> list[Any]:
     return [data.raw.X, *data.raw.targets, *variants]
 
 
-def in_graph_columns(data: FitData, model: Any, metric: Any) -> FitData:
+def in_graph_columns(
+    data: FitData, model: Any, metric: Any, standardize: bool
+) -> FitData:
     """``data``, which holds a table's values, in the features that the graph reads."""
     view = data.view
     if 0 < len(positions := _positions(data, model, metric)) < data.X.shape[1]:
-        view = _view_of(data, positions)
+        view = TableView.fit(data.raw.X, positions, sample_weight=data.sample_weight)
+        view = view if standardizes(metric, standardize) else view.in_own_units()
     if view is None:
-        return data
+        return in_units_of(metric, data, standardize)
     variants = data.raw.variants
     return replace(
         data,
@@ -47,7 +42,7 @@ def in_graph_columns(data: FitData, model: Any, metric: Any) -> FitData:
 def _positions(data: FitData, model: Any, metric: Any) -> list[int]:
     """The columns that the model uses, the metric names, or the variants change."""
     n_columns = data.X.shape[1]
-    is_learned = metric is None or isinstance(metric, _LEARNED_FROM_ANY_COLUMNS)
+    is_learned = metric is None or isinstance(metric, LEARNED_METRICS)
     if sparse.issparse(data.X) or not is_learned:
         return list(range(n_columns))
     positions = set(used_columns(model, join_rows(*raw_parts(data))))
@@ -58,18 +53,3 @@ def _positions(data: FitData, model: Any, metric: Any) -> list[int]:
         changed = differs(variants.values, data.X[variants.rows]).any(axis=0)
         positions.update(np.flatnonzero(changed).tolist())
     return sorted(positions)
-
-
-def _view_of(data: FitData, positions: list[int]) -> TableView:
-    """A view that measures these columns as if the table had no others."""
-    tables = data.raw.X, *data.raw.targets
-    view = TableView.fit(data.raw.X, positions)
-    if any(needs_view(columns_at(table, positions)) for table in tables):
-        return view
-    columns = list(view.columns)
-    for position in positions:  # complete numbers keep the user's units
-        cells = read_column(data.raw.X, position).astype(np.float64)
-        columns[position] = replace(
-            Numbers.fit(columns[position].name, cells), scale=1.0
-        )
-    return replace(view, columns=tuple(columns))

@@ -3,6 +3,10 @@
 GRAPH_PARAMETERS = """fair_metric : object from sklearn_fairda.distances, default=None
         The distance ``d`` that decides which rows are similar. It is cloned and fitted
         during the fit. ``None`` means the Euclidean distance.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels. So does a ``fair_metric`` that is given in your
+        units, and a frozen one measures as it was fitted.
     n_neighbors : int or None, default=10
         The number of nearest rows that each row is joined to. ``None`` joins all pairs
         of rows within ``radius``.

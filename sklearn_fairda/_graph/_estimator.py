@@ -22,6 +22,7 @@ class GraphEstimator(FairEstimator):
 
     penalty_weight: float | str = "auto"
     fair_metric: Any = None
+    standardize: bool = True
     n_neighbors: int | None = EdgeRule.n_neighbors
     radius: float | None = EdgeRule.radius
     graph_gamma: float | str = EdgeRule.graph_gamma
@@ -37,6 +38,7 @@ class GraphEstimator(FairEstimator):
         check_number("penalty_weight", self.penalty_weight, at_least=0, also=["auto"])
         self._edge_rule()
         check_choice("laplacian", self.laplacian, LAPLACIANS)
+        check_flag("standardize", self.standardize)
         check_flag("normalize_graph", self.normalize_graph)
         check_choice("neighbor_search", self.neighbor_search, SEARCHES)
         wants_index = self.neighbor_search == "approximate"

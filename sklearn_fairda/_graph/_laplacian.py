@@ -42,11 +42,13 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
         ``neighbor_search`` then uses the index only if both exceed 100,000.
     alpha : float, default=1e-4
         The strength of the L2 regularisation. It multiplies ``‖f‖²``, the squared norm
-        in the kernel's function space, which is ``‖coef_‖²`` for the linear kernel.
+        in the kernel's function space, which is for the linear kernel that of the
+        coefficients of the measured columns.
     kernel : str or callable, default="linear"
         The kernel: a name or a callable as in ``SVC``, or a kernel from
-        ``sklearn.gaussian_process.kernels``. With "precomputed", the graph uses the
-        distance that the kernel defines, and rows of weight 0 serve as unlabelled rows.
+        ``sklearn.gaussian_process.kernels``. Only a named kernel gets standardised
+        numbers. With "precomputed", the graph uses the distance that the kernel
+        defines, and rows of weight 0 serve as unlabelled rows.
     gamma : float, "scale" or "auto", default="scale"
         The coefficient of the kernel, as in ``SVC``.
     degree : int, default=3
@@ -56,14 +58,16 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
     n_components : int, default=None
         The number of landmark rows in a Nyström approximation of the kernel. ``None``
         uses the exact kernel.
-    fit_intercept : bool or "auto", default="auto"
+    fit_intercept : bool or "auto", default=True
         Whether to add an intercept, which ``alpha`` does not shrink. "auto" adds one
-        only for the linear kernel, so that other kernels have the form of
-        ``KernelRidge``.
+        only for the linear kernel, so that the others have the form of ``KernelRidge``.
     random_state : int, RandomState or None, default=None
         The seed for choosing the Nyström landmarks. The graph does not depend on it."""
 
-_ATTRIBUTES = f"""gamma_ : float
+_ATTRIBUTES = f"""scale_ : ndarray of shape (n_features,) or None
+        What ``x`` is divided by before a kernel other than the linear one gets it, as
+        ``X_fit_`` was. ``coef_`` is in the units of your columns.
+    gamma_ : float
         The value of the kernel's ``gamma`` that was used.
     fair_metric_ : object
         The fitted fair metric.

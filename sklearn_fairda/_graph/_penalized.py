@@ -1,5 +1,6 @@
 """The base of the Laplacian regressor and classifier, which differ in their loss."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,12 @@ from sklearn.base import is_classifier, is_regressor
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.side_data import FitData, check_fit_data, warn_missing, warn_unused
-from .._math.expansion import KernelModelMixin
+from .._math.expansion import Expansion, KernelModelMixin
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice, check_flag, check_number, resolve_auto
 from .._utils.randomness import own_generator
 from ..distances import MahalanobisMetric
-from ..distances._fitting import fit_fair_metric, side_data_used_by
+from ..distances._fitting import fit_fair_metric, in_units_of, side_data_used_by
 from ._auto_weight import auto_weight
 from ._estimator import GraphEstimator
 from ._features import NodeFeatures, make_features, require_room
@@ -35,7 +36,7 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
     degree: int = 3
     coef0: float = 0.0
     n_components: int | None = None
-    fit_intercept: bool | str = "auto"
+    fit_intercept: bool | str = True
     random_state: Any = None
 
     def _check_parameters(self) -> None:
@@ -100,6 +101,13 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         )
         joined = {"X_target", "X_counterfactual"}
         warn_unused(self, data, joined | side_data_used_by(self.fair_metric))
+        # The user's own kernel gets the numbers as they are.
+        if (
+            self.standardize
+            and isinstance(self.kernel, str)
+            and not self._is_precomputed
+        ):
+            data = in_units_of(self.fair_metric, data)
         self._fit_kernel(data)
         if self._is_precomputed and (
             data.given & joined or self.fair_metric is not None
@@ -111,10 +119,20 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
             )
         # A precomputed kernel has no other way to bring unlabelled rows.
         data = data if self._is_precomputed else data.with_weight()
+        self.scale_: np.ndarray | None = None
         self._fit_function(data)
         answers, fix = self._answers_as_new(data)
         warn_if_degenerate(self, data, answers, fix=fix)
+        if data.scaling and self._kernel_.is_named("linear"):
+            self.coef_ = self.coef_ / data.scaling.scale
+        elif data.scaling:
+            self.scale_ = data.scaling.scale
         return self
+
+    @property
+    def expansion_(self) -> Expansion:
+        """The fitted function: its kernel, basis, coefficients, intercept and scale."""
+        return replace(super().expansion_, scale=self.scale_)
 
     def _fit_function(self, data: FitData) -> None:
         """Solve for the subclass's loss, and store the expansion."""

@@ -11,7 +11,7 @@ from .._data.groups import check_length
 from .._data.side_data import NUMERIC_ROWS, check_fit_data
 from .._utils.models import log_probabilities
 from .._utils.params import check_flag
-from ..distances._fitting import side_data_used_by, view_for
+from ..distances._fitting import in_units_of, side_data_used_by, view_for
 from ._smoother import Smoother
 
 
@@ -23,6 +23,7 @@ def glif_smooth(
     sensitive_features: Any = None,
     penalty_weight: float | str = 1.0,
     fair_metric: Any = None,
+    standardize: bool = True,
     n_neighbors: int | None = Smoother.n_neighbors,
     radius: float | None = None,
     graph_gamma: float | str = Smoother.graph_gamma,
@@ -61,6 +62,9 @@ def glif_smooth(
     fair_metric : object from sklearn_fairda.distances, default=None
         The distance ``d`` that decides which rows are similar. It is cloned and fitted
         during the fit. ``None`` means the Euclidean distance.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
     n_neighbors : int or None, default=10
         The number of nearest rows that each row is joined to. ``None`` joins all pairs
         of rows within ``radius``.
@@ -102,6 +106,7 @@ def glif_smooth(
     smoother = Smoother(
         penalty_weight=penalty_weight,
         fair_metric=fair_metric,
+        standardize=standardize,
         n_neighbors=n_neighbors,
         radius=radius,
         graph_gamma=graph_gamma,
@@ -115,7 +120,7 @@ def glif_smooth(
     )
     smoother._check_parameters()
     check_flag("probabilities", probabilities)
-    view = view_for(fair_metric, X)
+    view = view_for(fair_metric, X, standardize=standardize)
     data = check_fit_data(
         smoother, X, sensitive_features=sensitive_features, view=view, **NUMERIC_ROWS
     )
@@ -130,6 +135,7 @@ def glif_smooth(
     check_length("outputs", len(given), data.X.shape[0])
     columns = given.reshape(len(given), -1)
     values = log_probabilities(_of_each_class(columns)) if probabilities else columns
+    data = in_units_of(fair_metric, data, standardize)
     smoothed = smoother._smooth(*smoother._fit_laplacian(data), values)[1]
     if probabilities:
         smoothed = softmax(smoothed, axis=1)[:, -columns.shape[1] :]

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.cells import check_table
 from .._data.degenerate import warn_if_degenerate
 from .._data.rows import Matrix, dense, is_frame, take_rows
+from .._data.scaling import measured
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
@@ -124,8 +125,10 @@ class GLIF(MetaEstimatorMixin, Smoother):
 
         parts = raw_parts(data)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
-        data = in_graph_columns(data, self.estimator_, self.fair_metric)
-        self._view = data.view
+        data = in_graph_columns(
+            data, self.estimator_, self.fair_metric, self.standardize
+        )
+        self._view, self._scaling = data.view, data.scaling
         self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
         graph = self._fit_laplacian(data.with_weight())
         values, kept = outputs.reshape(len(outputs), -1).copy(), has_weight(data)
@@ -146,7 +149,13 @@ class GLIF(MetaEstimatorMixin, Smoother):
         if y is not None or not self._is_frozen:
             labels = {"y": y, "multi_output": get_tags(self).target_tags.multi_output}
         is_raw = any(map(needs_view, target_domains(side_data["X_target"])))
-        view = view_for(self.fair_metric, X, always=is_raw)
+        view = view_for(
+            self.fair_metric,
+            X,
+            always=is_raw,
+            standardize=self.standardize,
+            sample_weight=side_data["sample_weight"],
+        )
         return check_fit_data(
             self, X, **labels, **side_data, view=view, expand=False, **NUMERIC_ROWS
         )
@@ -189,6 +198,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
             self, X, self._view, ensure_all_finite=finite, **NUMERIC_ROWS
         )
         given = rows if self._view is None and not is_frame(X) else check_table(X)
+        rows = measured(rows, self._scaling)
         if fills:  # as in a table's view, a missing number is measured as the mean
             rows = np.where(np.isnan(rows), self._means, rows)
         outputs = self._finite_outputs(given)

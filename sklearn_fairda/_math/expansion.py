@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.rows import Matrix, dense
-from .._data.side_data import FitData
+from .._data.scaling import Scaling
+from .._data.side_data import FitData, check_new_rows
 from .._utils.models import two_columns
 from .kernels import Kernel, resolve_kernel
 
@@ -28,16 +29,20 @@ class Expansion:
     """``f(x) = k(x, basis) @ coef + intercept``, or without a basis ``x @ coef + ...``.
 
     ``coef`` has a row for each row of ``basis`` (or each column of ``x``) and a column
-    for each output. It is 1-D for a regressor whose ``y`` was.
+    for each output. It is 1-D for a regressor whose ``y`` was. If there is a ``scale``,
+    ``x`` is first divided by it.
     """
 
     kernel: Kernel
     basis: Matrix | None
     coef: np.ndarray
     intercept: Any
+    scale: np.ndarray | None = None
 
     def __call__(self, X: Matrix) -> np.ndarray:
         """``f(X)``."""
+        if self.scale is not None:
+            X = Scaling(self.scale).measure(X)
         if self.basis is None:
             return X @ self.coef + self.intercept
         return self.kernel.apply(X, self.basis, self.coef) + self.intercept
@@ -84,9 +89,9 @@ class KernelModelMixin:
         coef = self.dual_coef_.T if self._dual_coef_by_output else self.dual_coef_
         return Expansion(kernel, getattr(self, "X_fit_", None), coef, self.intercept_)
 
-    def _scores(self, X: ArrayLike) -> np.ndarray:
+    def _scores(self: Any, X: ArrayLike) -> np.ndarray:
         return self.expansion_(
-            validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+            check_new_rows(self, X, None, accept_sparse="csr", dtype=np.float64)
         )
 
     def _answers_as_new(

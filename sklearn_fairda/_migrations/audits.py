@@ -30,4 +30,14 @@ def _publish_the_geometry(state: State) -> None:
         geometry = state.pop("_geometry")
         if sizes is None:  # 0.1.0 did not round its coordinates, and sizes of 0 do not
             sizes = np.zeros(geometry.n_features)
-        state.update(geometry_=geometry, view_=view, max_abs_=sizes)
+        state.update(geometry_=geometry, view_=view, max_abs_=sizes, scaling_=None)
+
+
+@upgrade(
+    "CounterfactualMetric",
+    "ExploreMetric",
+    "ProtectedAttributeMetric",
+    "SubspaceMetric",
+)
+def _standardised_only_raw_tables(state: State) -> None:
+    state["standardize"] = state.get("view_") is not None

@@ -26,10 +26,18 @@ def _exact_search_and_stated_weight(state: State) -> None:
 
 
 @upgrade("LaplacianModel")
-def _kernel_name(state: State) -> None:
+def _kernel_name_and_own_units(state: State) -> None:
     if "_kernel" in state:
         state["_kernel_"] = state.pop("_kernel")
+    state["standardize"] = False
+    if is_fitted(state):
+        state["scale_"] = None
 
 
-added("GLIF", _view=None, _means=None)
+@upgrade("GLIF")
+def _standardised_only_raw_tables(state: State) -> None:
+    state["standardize"] = state.get("_view") is not None
+
+
+added("GLIF", _view=None, _means=None, _scaling=None)
 added("GLIFClassifier", _cutoff=0.0)

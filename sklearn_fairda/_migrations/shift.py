@@ -1,6 +1,6 @@
 """The corrections and the diagnosis of a shift, as earlier releases stored them."""
 
-from .registry import State, added, moved, replaced
+from .registry import State, moved, replaced, upgrade
 
 moved("_adaptive._corrections", "_shift.corrections", "Corrected")
 moved(
@@ -12,7 +12,10 @@ moved(
 moved("_coral._estimators", "_shift.coral", "CORALClassifier", "CORALRegressor")
 moved("audit._shift", "_shift.diagnosis", "ShiftDiagnosis")
 
-added("_CORAL", _view=None)
+
+@upgrade("_CORAL")
+def _standardised_only_raw_tables(state: State) -> None:
+    state["standardize"] = state.setdefault("_view", None) is not None
 
 
 @replaced("model_selection._label_free:_ImportanceWeightedScorer")

@@ -1,6 +1,5 @@
 """From validated arrays to the batches of an epoch."""
 
-import mmap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,16 +11,11 @@ from torch import Tensor
 from torch.utils.data import Subset
 
 from .._data.rows import Matrix, dense
+from .._data.scaling import is_memory_mapped
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
 from ._schedule import Schedule
 
 _SMALL_BYTES = 32 * 2**20
-
-
-def _is_memory_mapped(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap.mmap)
 
 
 class DeviceRows:
@@ -40,7 +34,7 @@ class DeviceRows:
         self.dtype = dtype or (
             torch.float32 if values.dtype.kind == "f" else torch.int64
         )
-        if sparse.issparse(values) or _is_memory_mapped(values):
+        if sparse.issparse(values) or is_memory_mapped(values):
             return
         room = torch.cuda.mem_get_info(device)[0] / 3 if self.is_cuda else _SMALL_BYTES
         if self.dtype.itemsize * values.size < room:

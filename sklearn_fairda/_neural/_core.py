@@ -39,7 +39,7 @@ class AnyPenalty(NeuralEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The labelled rows, which should be standardised. A memory-mapped array is
+            The labelled rows. A memory-mapped array is
             read one batch at a time. With a ``module``, the rows may also be token ids,
             or have several axes as images do.
         y : array-like
@@ -127,6 +127,10 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
     hidden_layer_sizes : tuple of int, default=(100, 100)
         The widths of the hidden layers of the built-in network. ``()`` gives a linear
         model.
+    standardize : bool, default=True
+        Whether the built-in network and its penalty get each column centred and divided
+        by its standard deviation. A ``module`` gets the numbers as they are, and so
+        does a network whose ``fair_metric`` is given in your units.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. ``"auto"`` takes enough for 1,000 steps, but
         at least 10 and at most 200.

@@ -18,10 +18,12 @@ from skorch.dataset import Dataset
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.rows import take_rows
+from .._data.scaling import Scaling
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
     check_fit_data,
+    check_float32,
     check_new_rows,
     warn_unused,
 )
@@ -35,7 +37,7 @@ from . import _session as session
 from ._batches import Batches, BatchMaker
 from ._callbacks import Annealing, ProgressBar, ProgressCallback
 from ._capture import captured
-from ._inputs import flattened, flattened_side_data, row_shape_of
+from ._inputs import flattened, flattened_side_data, row_shape_of, scaling_for
 from ._model import (
     build_network,
     check_trainable,
@@ -93,6 +95,7 @@ class NeuralEstimator(
     _layer_parameters: ClassVar[str] = "module or hidden_layer_sizes"
     net_: Net
     penalty_: Any
+    _scaling: Scaling | None
     _seed: int
     _n_steps: int
     _layout: str
@@ -164,6 +167,7 @@ class NeuralEstimator(
 
     def _reset(self) -> None:
         forget_fit(self)
+        self._scaling = None
         self._seed = int(own_generator(self.random_state).randint(2**31))
         self._n_steps, self._layout = 0, self._describe_layers()
 
@@ -185,7 +189,12 @@ class NeuralEstimator(
                 shape = self.net_.module_.row_shape or (self.n_features_in_,)
             X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
         checks = NUMERIC_ROWS | self._label_checks
-        return check_fit_data(self, X, y, **side, reset=is_first, **checks)
+        data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
+        if is_first and self.standardize and self.module is None:
+            self._scaling = scaling_for(self._make_penalty(), data)
+        data = data.scaled(self._scaling)
+        check_float32(self, data.X, *data.targets)
+        return data
 
     def _row_shape(self, X: Any) -> tuple[int, ...]:
         return () if self.module is None else row_shape_of(X)
@@ -367,7 +376,9 @@ class NeuralEstimator(
             X = flattened(X, model.row_shape, "X")
         rows = check_new_rows(self, X, None, **NUMERIC_ROWS)
         device = device_for_prediction(self.device, float64=False)
-        return run_network(model, rows, device, self.batch_size_, encode=encode)
+        return run_network(
+            model, rows, self._scaling, device, self.batch_size_, encode=encode
+        )
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the learned features of each row, which are the encoder's output.
@@ -385,11 +396,11 @@ class NeuralEstimator(
         return self._run(X, encode=True)
 
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return dense_layers(self.net_.module_)
+        return dense_layers(self.net_.module_, self._scaling)
 
     @property
     def coefs_(self) -> list[np.ndarray]:
-        """The weights of the built-in network, as in ``MLPClassifier``."""
+        """The weights of the built-in network, in the units of ``X``."""
         return [weights for weights, _ in self._layers()]
 
     @property

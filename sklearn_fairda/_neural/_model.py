@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from .._data.rows import Matrix, dense
+from .._data.scaling import Scaling, measured
 from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
@@ -162,7 +163,13 @@ def check_trainable(context: FitContext, device: str) -> None:
 
 
 def run_network(
-    model: Network, X: Matrix, device: str, batch_size: int, *, encode: bool
+    model: Network,
+    X: Matrix,
+    scaling: Scaling | None,
+    device: str,
+    batch_size: int,
+    *,
+    encode: bool,
 ) -> np.ndarray:
     """The features or the outputs of ``X``, in blocks, as float64."""
     check_ids(model, X, "X")
@@ -180,7 +187,8 @@ def run_network(
     result = np.empty((X.shape[0], width))
     with torch.no_grad(), cpu_by_default():
         for block in blocks:
-            result[block] = part(model.inputs(X[block])).cpu().numpy()
+            rows = X[block] if scaling is None else X[block].astype(np.float64)
+            result[block] = part(model.inputs(measured(rows, scaling))).cpu().numpy()
     if not np.isfinite(result).all():
         raise ValueError(
             "The network overflows on X, so its outputs are not finite. Scale X in the "
@@ -189,7 +197,9 @@ def run_network(
     return result
 
 
-def dense_layers(model: Network) -> list[tuple[np.ndarray, np.ndarray]]:
+def dense_layers(
+    model: Network, scaling: Scaling | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """The built-in network's weights and biases; a ReLU stands between layers."""
     if not is_built_in(model):
         raise AttributeError("Only the built-in encoder has coefs_ and intercepts_.")
@@ -198,6 +208,10 @@ def dense_layers(model: Network) -> list[tuple[np.ndarray, np.ndarray]]:
         for part in model.modules()
         if isinstance(part, nn.Linear)
     ]
+    if scaling is not None:
+        weights, bias = layers[0][0] / scaling.scale[:, np.newaxis], layers[0][1]
+        shift = 0 if scaling.centre is None else scaling.centre @ weights
+        layers[0] = weights, bias - shift
     if any(isinstance(part, nn.ReLU) for part in model.modules()):
         return layers
     (inner, shift), (outer, bias) = layers

@@ -20,6 +20,7 @@ class NetworkParameters(FairEstimator):
     penalty_weight: float = 1.0
     module: Any = None
     hidden_layer_sizes: Any = DEFAULT_HIDDEN
+    standardize: bool = True
     max_epochs: int | str = "auto"
     batch_size: int | str = "auto"
     lr: float = 3e-3
@@ -79,7 +80,13 @@ class NetworkParameters(FairEstimator):
         check_number(
             "n_iter_no_change", self.n_iter_no_change, at_least=1, integer=True
         )
-        for name in ("anneal", "early_stopping", "warm_start", "cuda_graph"):
+        for name in (
+            "standardize",
+            "anneal",
+            "early_stopping",
+            "warm_start",
+            "cuda_graph",
+        ):
             check_flag(name, getattr(self, name))
         if not isinstance(self.compile, dict):
             check_flag("compile", self.compile)

@@ -22,6 +22,7 @@ from .._data.domains import (
     target_cells,
 )
 from .._data.rows import in_form_of, take_rows, with_columns_at
+from .._data.scaling import Scaling
 from .._data.side_data import (
     FitData,
     check_fit_data,
@@ -34,7 +35,7 @@ from .._data.table import TableView, needs_view
 from .._data.used_columns import used_columns
 from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
-from .._utils.params import check_number
+from .._utils.params import check_flag, check_number
 from .._utils.routing import fit_keyword, fit_keywords
 from .coral_moments import Moments
 from .coral_tables import has_numbers, numbers_of, only_columns, with_numbers
@@ -56,6 +57,7 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
     penalty_weight: float = 1.0
     align: str = "auto"
     within_class: bool = False
+    standardize: bool = True
 
     def _inner(self) -> Any:
         return self._default() if self.estimator is None else self.estimator
@@ -99,6 +101,7 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
         """
         check_number("ridge", self.ridge, at_least=0)
         check_number("penalty_weight", self.penalty_weight, at_least=0, at_most=1)
+        check_flag("standardize", self.standardize)
         self._check_inner(weighted=sample_weight is not None)
         forget_fit(self)
         view = TableView.fit(X) if needs_view(X) else None
@@ -168,8 +171,14 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
         self, data: FitData, keyword: str, classes: np.ndarray | None
     ) -> Moved:
         """All copies of the labelled rows, in the user's own form."""
-        copies = self._copies(numbers_of(data), keyword, classes)
-        rows, numbers = map(np.concatenate, zip(*copies, strict=True))
+        own = numbers_of(data)
+        scale = Scaling.fit(own.X, own.sample_weight).scale if self.standardize else 1
+        measured = replace(
+            own, X=own.X / scale, targets=tuple(t / scale for t in own.targets)
+        )
+        copies = self._copies(measured, keyword, classes)
+        rows, moved = map(np.concatenate, zip(*copies, strict=True))
+        numbers = own.X[rows] + (moved - measured.X[rows]) * scale
         return rows, in_form_of(data.raw.X, with_numbers(data, rows, numbers), "X")
 
     def _check_inner(self, *, weighted: bool) -> None:
@@ -282,6 +291,9 @@ class CORALClassifier(ClassifierMixin, _CORAL):
         ``"auto"`` uses the target if it is given, and otherwise the groups.
     within_class : bool, default=False
         Whether to align the groups separately within each class.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
 
     Attributes
     ----------
@@ -303,7 +315,7 @@ class CORALClassifier(ClassifierMixin, _CORAL):
     rows are moved only a part of the way.
 
     In a table with strings, categories or missing values, only the numeric columns that
-    have more than two values are transformed, each in units of its standard deviation.
+    have more than two values are transformed.
     The new values are kept valid: whole numbers stay whole, and every value stays
     within the range seen across the domains. The estimator receives the table with its
     original dtypes.

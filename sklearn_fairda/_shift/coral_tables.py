@@ -15,7 +15,7 @@ def _movable(view: TableView) -> dict[int, Numbers]:
     """The numeric columns, except for binary ones, which have no values in between."""
     return {
         position: column
-        for position, column in enumerate(view.columns)
+        for position, column in view.read.items()
         if isinstance(column, Numbers)
         and (len(column.support) > 2 or not column.is_discrete)
     }
@@ -43,7 +43,7 @@ def has_numbers(data: FitData) -> bool:
 
 
 def numbers_of(data: FitData) -> FitData:
-    """``data``, which holds a table's values, with only the standardised numbers.
+    """``data``, which holds a table's values, with only the numbers that move.
 
     A missing number counts as the mean of its own domain.
     """
@@ -54,14 +54,14 @@ def numbers_of(data: FitData) -> FitData:
             "CORAL aligns numeric columns, but every column of X is categorical or "
             "binary. Encode the columns as numbers first, in a FairPipeline."
         )
-    mean, scale = np.transpose([(c.mean, c.scale) for c in columns.values()])
+    means = np.array([column.mean for column in columns.values()])
 
-    def standardised(values: np.ndarray) -> np.ndarray:
-        numbers = np.ma.masked_invalid((values[:, list(columns)] - mean) / scale)
-        return np.where(numbers.mask, numbers.mean(axis=0).filled(0), numbers.data)
+    def filled(values: np.ndarray) -> np.ndarray:
+        numbers = np.ma.masked_invalid(values[:, list(columns)])
+        return np.where(numbers.mask, numbers.mean(axis=0).filled(means), numbers.data)
 
-    targets = tuple(map(standardised, data.targets))
-    return replace(data, X=standardised(data.X), targets=targets)
+    targets = tuple(map(filled, data.targets))
+    return replace(data, X=filled(data.X), targets=targets)
 
 
 def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
@@ -77,6 +77,6 @@ def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
         pooled = Numbers.fit(column.name, seen)
         if not pooled.is_discrete:  # it is not stored, so it may know the exact range
             pooled = replace(pooled, support=np.nanquantile(seen, [0, 1]))
-        valid = pooled.valid(moved * column.scale + column.mean)
+        valid = pooled.valid(moved)
         values[:, position] = np.where(np.isnan(start[:, position]), np.nan, valid)
     return data.view.rows(values, take_rows(data.raw.X, rows), start)

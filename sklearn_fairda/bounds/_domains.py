@@ -13,10 +13,10 @@ from .._graph.similarity.graph import EdgeRule, build_graph
 from .._graph.similarity.laplacian import Laplacian, roughness_operator
 from .._utils.models import last_step
 from .._utils.params import check_flag
-from ..distances._fitting import fit_fair_metric, geometry_of, view_for
+from ..distances._fitting import fit_fair_metric, geometry_of, in_units_of, view_for
 
 _EDGE_PARAMETERS = tuple(field.name for field in fields(EdgeRule))
-_PARAMETERS = ("fair_metric", *_EDGE_PARAMETERS, "normalize_graph")
+_PARAMETERS = ("fair_metric", "standardize", *_EDGE_PARAMETERS, "normalize_graph")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,7 @@ def domain_graph(
     settings = _own_settings(model) | given
     metric = settings.pop("fair_metric", None)
     check_flag("normalize_graph", normalize := settings.pop("normalize_graph", True))
+    standardize = settings.pop("standardize", True)
     rule = EdgeRule(**settings)
     if "fair_metric" not in given:
         targets = tuple(
@@ -75,10 +76,11 @@ def domain_graph(
         )
         X = seen
 
-    view = view_for(metric, X)
+    view = view_for(metric, X, standardize=standardize)
     data = check_fit_data(
         BaseEstimator(), X, X_target=targets, view=view, accept_sparse="csr"
     )
+    data = in_units_of(metric, data, standardize)
     n_source = data.X.shape[0]
     split = n_source if cross else None
     geometry = geometry_of(fit_fair_metric(metric, data))

@@ -22,6 +22,7 @@ from .._utils.versioned import Versioned
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,
+    in_units_of,
     view_for,
     with_sensitive_columns,
 )
@@ -149,7 +150,7 @@ class ProxySwap(Versioned, BaseEstimator):
             raise ValueError("Pass either proxies or fair_metric, and not both.")
         forget_fit(self)
         self._seed = own_generator(self.random_state).randint(2**31)
-        self._view = view_for(self.fair_metric, X) or TableView.fit(X)
+        self._view = view_for(self.fair_metric, X, always=True) or TableView.fit(X)
         data = check_fit_data(self, X, view=self._view, expand=False)
         table, values, names = data.raw.X, data.X, self._view.names
         if self.fair_metric is None:  # a metric's features follow the sorted levels
@@ -287,7 +288,7 @@ class ProxySwap(Versioned, BaseEstimator):
         )
         is_plain = view_for(metric, table, always=True) is None
         view = None if is_plain else self._view
-        data = check_fit_data(BaseEstimator(), table, view=view)
+        data = in_units_of(metric, check_fit_data(BaseEstimator(), table, view=view))
         features = self._view.expand(sample)
         protected = np.zeros(features.shape[1], dtype=bool)
         for position in positions:
@@ -299,9 +300,8 @@ class ProxySwap(Versioned, BaseEstimator):
                 "on this table, or pass it unfitted."
             )
         geometry = geometry_of(fit_fair_metric(metric, data))
-        return MetricMove.fit(
-            geometry, features, protected, np.array(units) if is_plain else None
-        )
+        own = np.array(units) / (data.scaling.scale if data.scaling else 1)
+        return MetricMove.fit(geometry, features, protected, own if is_plain else None)
 
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the variants of all rows, without the originals.

@@ -36,6 +36,9 @@ class CounterfactualMetric(LowRankMetric):
     shrinkage : float, default=0.01
         The regularisation of the soft metric. A smaller value discounts the variants'
         directions more strongly. It is not used if ``n_components`` is set.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
 
     Attributes
     ----------
@@ -63,10 +66,15 @@ class CounterfactualMetric(LowRankMetric):
     """
 
     def __init__(
-        self, n_components: int | None = None, *, shrinkage: float = 0.01
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: float = 0.01,
+        standardize: bool = True,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
+        self.standardize = standardize
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, *, X_counterfactual: Any = None) -> Self:

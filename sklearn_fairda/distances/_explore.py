@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data.groups import check_length, encode_labels
 from .._data.rows import Matrix, column_names, dense, stack_rows
+from .._data.scaling import measured
 from .._data.side_data import check_rows_like, warn_missing
 from .._math.geometry import Geometry
 from .._utils.estimator import all_or_nothing
@@ -41,6 +42,9 @@ class ExploreMetric(FairMetric):
         Training stops when a step improves the mean log-likelihood by less than this.
     random_state : int, RandomState or None, default=0
         Controls which pairs ``fit`` draws.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
 
     Attributes
     ----------
@@ -67,11 +71,13 @@ class ExploreMetric(FairMetric):
         max_iter: int = 500,
         tol: float = 1e-5,
         random_state: Any = 0,
+        standardize: bool = True,
     ) -> None:
         self.max_pairs = max_pairs
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.standardize = standardize
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, *, X_counterfactual: Any = None) -> Self:
@@ -141,6 +147,7 @@ class ExploreMetric(FairMetric):
         first = self._start_fit(X1).X
         if self.view_ is None:
             second = check_rows_like(first, column_names(X1), X2, "X2")
+            second = measured(second, self.scaling_)
         else:
             second = self.view_.encode(X2, "X2")
         check_length("X2", second.shape[0], first.shape[0], of="X1")
@@ -241,7 +248,7 @@ def maximise_likelihood(
             return matrix / scale, n_iter
     warn(
         f"ExploreMetric had not converged after max_iter={max_iter} steps. Raise "
-        "max_iter or tol, or standardise the features.",
+        "max_iter or tol.",
         ConvergenceWarning,
     )
     return matrix / scale, max_iter

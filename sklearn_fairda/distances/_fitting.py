@@ -5,16 +5,25 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_array
 
-from .._data.rows import check_same_columns, column_names, in_form_of
-from .._data.side_data import FitData
+from .._data.cells import check_table
+from .._data.rows import check_same_columns, column_names, count_rows, in_form_of
+from .._data.scaling import Scaling
+from .._data.side_data import FitData, check_sample_weight
 from .._data.table import TableView, needs_view
 from .._math.geometry import Geometry
+from .._utils.params import check_flag
 from .._utils.routing import takes_keyword
 from .._utils.warnings import warn
+from ._counterfactual import CounterfactualMetric
+from ._explore import ExploreMetric
 from ._given import MahalanobisMetric
 from ._metric import EncodedTable, FairMetric
 from ._protected import ProtectedAttributeMetric
+
+# Any other metric was given or fitted for all columns, which is the user's word.
+LEARNED_METRICS = (CounterfactualMetric, ExploreMetric, ProtectedAttributeMetric)
 
 
 def is_metric(thing: Any) -> bool:
@@ -53,16 +62,55 @@ def with_sensitive_columns(
     return clone(metric).set_params(columns=columns, sensitive_type=own_type)
 
 
-def view_for(metric: Any, X: Any, *, always: bool = False) -> TableView | None:
+def standardizes(metric: Any, standardize: bool = True) -> bool:
+    """Whether numbers count in standard deviations: unless either says otherwise.
+
+    A metric without that parameter is given in the user's units.
+    """
+    check_flag("standardize", standardize)
+    return standardize and getattr(metric, "standardize", metric is None)
+
+
+def view_for(
+    metric: Any,
+    X: Any,
+    *,
+    always: bool = False,
+    standardize: bool | None = None,
+    sample_weight: Any = None,
+) -> TableView | None:
     """The ``view`` in which ``check_fit_data`` must put ``X`` for this ``metric``.
 
     A metric that is frozen brings its own, or none if it was fitted on plain numbers.
     Otherwise it is learned from ``X``, unless that holds complete numbers and
-    ``always`` is not set. Keep the view, and pass it to ``check_new_rows``.
+    ``always`` is not set. Keep the view, and pass it to ``check_new_rows``. Without
+    one, ``in_units_of`` measures the numbers.
+
+    ``standardize`` is the estimator's parameter. If it has none, it standardises unless
+    a learned metric says otherwise, and a given metric is translated.
     """
     if isinstance(metric, FrozenEstimator):
         return getattr(metric, "view_", None)
-    return TableView.fit(X) if always or needs_view(X) else None
+    if not (always or needs_view(X)):
+        return None
+    weights = check_sample_weight(sample_weight, count_rows(check_table(X)))
+    view = TableView.fit(X, sample_weight=weights)
+    if standardize is None:
+        keeps_units = isinstance(metric, LEARNED_METRICS) and not metric.standardize
+    else:
+        keeps_units = not standardizes(metric, standardize)
+    return view.in_own_units() if keeps_units else view
+
+
+def in_units_of(metric: Any, data: FitData, standardize: bool = True) -> FitData:
+    """``data`` with its numbers as ``metric`` measures them, unless a view has."""
+    if data.view is not None:
+        return data
+    if isinstance(metric, FrozenEstimator):
+        return data.scaled(getattr(metric, "scaling_", None))
+    if not standardizes(metric, standardize):
+        return data
+    return data.scaled(Scaling.fit(data.X, data.sample_weight))
 
 
 def fit_fair_metric(metric: Any, data: FitData) -> Any:
@@ -78,11 +126,13 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
             f"such as ProtectedAttributeMetric(); got {metric!r}."
         )
     fitted, X, variants = clone(metric), data.raw.X, data.variants
-    if data.view is not None and isinstance(fitted, FairMetric):
-        X, variants = EncodedTable(X, data.view), data.raw.variants
-    elif data.view is not None or needs_view(X):
-        # A user's own metric, or an estimator that reads category codes as numbers.
-        X = data.X if data.view else in_form_of(X, data.X, "X")
+    if data.view is None and needs_view(X):  # category codes that are read as numbers
+        X = in_form_of(X, check_array(X, dtype=np.float64), "X")
+    if isinstance(fitted, FairMetric):
+        X = EncodedTable(X, data.view, data.scaling and Scaling(data.scaling.scale))
+        variants = data.raw.variants if data.view or data.scaling else variants
+    elif data.view or data.scaling:
+        X = data.X
     side_data = {
         "sensitive_features": data.sensitive_features,
         "X_counterfactual": variants,
@@ -90,6 +140,9 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
     taken = {keyword: side_data[keyword] for keyword in side_data_used_by(metric)}
     fitted = fitted.fit(X, data.y, **taken)
     check_same_features(fitted, data)
+    if getattr(fitted, "scaling_", None) and not data.scaling:
+        # The rows must stay as they are, so the frozen metric is put in their units.
+        return MahalanobisMetric(fitted.get_mahalanobis_matrix()).fit(data.raw.X)
     return fitted
 
 

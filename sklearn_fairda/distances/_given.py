@@ -42,7 +42,9 @@ def _directions_in(view: TableView, directions: np.ndarray) -> np.ndarray:
     """Directions in the user's columns and units, as directions in the view."""
     moved, axes = np.zeros((len(directions), view.spans[-1].stop)), []
     alone = np.count_nonzero(directions, axis=1) == 1
-    for column, steps, span in zip(view.columns, directions.T, view.spans, strict=True):
+    spans = view.spans
+    for j, column in view.read.items():
+        steps, span = directions[:, j], spans[j]
         if steps[alone].any():
             axes.append(np.eye(span.stop - span.start, moved.shape[1], span.start))
         if isinstance(column, Numbers):
@@ -58,7 +60,9 @@ def _matrix_in(view: TableView, matrix: np.ndarray) -> np.ndarray:
     """A matrix on the user's columns and units, as a matrix on the view."""
     units = np.zeros((len(matrix), view.spans[-1].stop))
     own = np.zeros(units.shape[1])  # the weights of features that mix with no other
-    for j, (column, span) in enumerate(zip(view.columns, view.spans, strict=True)):
+    spans = view.spans
+    for j, column in view.read.items():
+        span = spans[j]
         if isinstance(column, Numbers):
             units[j, span.start] = column.scale
             own[span.start + 1 : span.stop] = matrix[j, j] * column.scale**2
@@ -96,8 +100,7 @@ class MahalanobisMetric(FairMetric):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. The metric reads their columns. If the table has strings,
-            categories or missing values, it also learns how to encode and scale them.
+            The training rows. They may hold strings, categories and missing values.
         y : None
             Ignored. It is accepted so that the metric can be a pipeline step.
 
@@ -146,6 +149,9 @@ class SubspaceMetric(LowRankMetric):
         ignores all differences between that column's levels. A direction can combine a
         categorical column with other columns only if it has two levels. An entry of 1
         then means a change from the first level to the second, in sorted order.
+    standardize : bool, default=False
+        Whether the distance in the other directions counts each number in its column's
+        standard deviation. By default it is in your units, as the directions are.
 
     Attributes
     ----------
@@ -158,8 +164,11 @@ class SubspaceMetric(LowRankMetric):
     ``components_``.
     """
 
-    def __init__(self, directions: ArrayLike | None = None) -> None:
+    def __init__(
+        self, directions: ArrayLike | None = None, *, standardize: bool = False
+    ) -> None:
         self.directions = directions
+        self.standardize = standardize
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -168,8 +177,7 @@ class SubspaceMetric(LowRankMetric):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. The metric reads their columns. If the table has strings,
-            categories or missing values, it also learns how to encode and scale them.
+            The training rows. They may hold strings, categories and missing values.
         y : None
             Ignored. It is accepted so that the metric can be a pipeline step.
 
@@ -184,5 +192,7 @@ class SubspaceMetric(LowRankMetric):
             directions = _check_against(data, self.directions, "directions")
             if data.view is not None:
                 directions = _directions_in(data.view, directions)
+            elif data.scaling is not None:
+                directions = directions / data.scaling.scale
         self.geometry_ = Geometry.ignoring(directions)
         return self

@@ -11,22 +11,25 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.rows import dense
+from .._data.scaling import Scaling, measured
 from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_new_rows
 from .._data.table import TableView, needs_view
 from .._math.geometry import Geometry
 from .._utils.estimator import FairEstimator, forget_fit
 from .._utils.memory import require_memory
+from .._utils.params import check_flag
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedTable:
-    """A ``table`` for a metric's ``fit``, with the ``view`` in which to measure it.
+    """A ``table`` for a metric's ``fit``, with the way in which to measure it.
 
-    An estimator that holds a metric passes this as ``X``, so that both use one view.
+    An estimator that holds a metric passes this as ``X``, so that both measure alike.
     """
 
     table: Any
-    view: TableView
+    view: TableView | None
+    scaling: Scaling | None
 
 
 class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
@@ -35,10 +38,12 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
     Attributes
     ----------
     geometry_ : Geometry
-        ``Σ``, as the identity plus a term of low rank.
+        ``Σ`` on the measured features, as the identity plus a term of low rank.
     view_ : TableView or None
         What turns a raw table into the features that are measured. It is ``None`` if
-        the columns are measured as they are.
+        the columns are complete numbers.
+    scaling_ : Scaling or None
+        What such numbers are divided by, if they are standardised.
     max_abs_ : ndarray of shape (n_features,)
         Each feature's largest absolute value in ``fit``, which sets how finely
         ``transform`` rounds.
@@ -46,15 +51,21 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
 
     geometry_: Geometry
     view_: TableView | None
+    scaling_: Scaling | None
     max_abs_: np.ndarray
 
     def _start_fit(self, X: Any, **side_data: Any) -> FitData:
         forget_fit(self)
+        check_flag("standardize", standardize := getattr(self, "standardize", False))
+        view = scaling = None
         if isinstance(X, EncodedTable):
-            X, self.view_ = X.table, X.view
-        else:
-            self.view_ = TableView.fit(X) if needs_view(X) else None
-        data = check_fit_data(self, X, view=self.view_, **side_data, **NUMERIC_ROWS)
+            X, view, scaling, standardize = X.table, X.view, X.scaling, False
+        elif needs_view(X):
+            view = TableView.fit(X) if standardize else TableView.fit(X).in_own_units()
+        data = check_fit_data(self, X, view=view, **side_data, **NUMERIC_ROWS)
+        if standardize and view is None:
+            scaling = Scaling.fit(data.X)
+        self.view_, self.scaling_, data = view, scaling, data.scaled(scaling)
         extremes = [dense(each(axis=0)).ravel() for each in (data.X.min, data.X.max)]
         self.max_abs_ = np.abs(extremes, dtype=np.float64).max(axis=0)
         return data
@@ -68,7 +79,7 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
             "values",
             "Transform fewer rows at a time, or reduce the features first.",
         )
-        return self.geometry_.coordinates(rows, self.max_abs_)
+        return self.geometry_.coordinates(measured(rows, self.scaling_), self.max_abs_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the features that the metric measures.
@@ -98,8 +109,8 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map rows to coordinates in which the fair distance is the Euclidean one.
 
-        This removes the directions that the metric ignores. The result is ``X @ Σ^½``,
-        where ``Σ`` is the matrix of :meth:`get_mahalanobis_matrix`.
+        This removes the directions that the metric ignores. Standardised numbers stay
+        in their standard deviations.
 
         Parameters
         ----------
@@ -145,9 +156,9 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
         Returns
         -------
         ndarray of shape (n_features, n_features)
-            A symmetric, positive semi-definite matrix. For a table with strings,
-            categories or missing values, its rows and columns are the features that
-            :meth:`get_feature_names_out` names.
+            A symmetric, positive semi-definite matrix. For complete numbers it is in
+            the units of your columns. For a table with strings, categories or missing
+            values, it acts on the measured features of :meth:`get_feature_names_out`.
         """
         check_is_fitted(self)
         require_memory(
@@ -155,7 +166,8 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
             f"The matrix of {self.geometry_.n_features} features",
             "Use transform or components_, which do not need the full matrix.",
         )
-        return self.geometry_.matrix()
+        scale = 1.0 if self.scaling_ is None else self.scaling_.scale
+        return self.geometry_.matrix() / np.outer(scale, scale)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -172,4 +184,10 @@ class LowRankMetric(FairMetric):
     def components_(self) -> np.ndarray:
         """An orthonormal basis of the directions that are ignored or discounted."""
         check_is_fitted(self)
-        return self.geometry_.directions
+        if self.scaling_ is None:
+            return self.geometry_.directions
+        # In the user's units, as the matrix is.
+        basis, triangle = np.linalg.qr(
+            (self.geometry_.directions * self.scaling_.scale).T
+        )
+        return (basis * np.sign(triangle.diagonal())).T

@@ -47,6 +47,9 @@ class ProtectedAttributeMetric(LowRankMetric):
         type of some attributes, by name or position.
     C : float, default=1.0
         The inverse of the regularisation strength of the regressions.
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
 
     Attributes
     ----------
@@ -73,11 +76,17 @@ class ProtectedAttributeMetric(LowRankMetric):
     """
 
     def __init__(
-        self, columns: Any = None, *, sensitive_type: Any = "auto", C: float = 1.0
+        self,
+        columns: Any = None,
+        *,
+        sensitive_type: Any = "auto",
+        C: float = 1.0,
+        standardize: bool = True,
     ) -> None:
         self.columns = columns
         self.sensitive_type = sensitive_type
         self.C = C
+        self.standardize = standardize
 
     @all_or_nothing
     def fit(
@@ -88,9 +97,7 @@ class ProtectedAttributeMetric(LowRankMetric):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. A table with strings, categories or missing values is
-            encoded and standardised for you. Any other table is used as it is, so you
-            should standardise it first.
+            The training rows. They may hold strings, categories and missing values.
         y : None
             Ignored. It is accepted so that the metric can be a pipeline step.
         sensitive_features : array-like, default=None

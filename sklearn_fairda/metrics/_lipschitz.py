@@ -64,6 +64,7 @@ def lipschitz_ratio(
     *,
     fair_metric: Any = None,
     metric_input: str = "auto",
+    standardize: bool = True,
     sensitive_features: Any = None,
     response_method: str = "auto",
     max_pairs: int = 100_000,
@@ -92,6 +93,10 @@ def lipschitz_ratio(
     metric_input : {"auto", "X", "last_step"}, default="auto"
         Which columns ``fair_metric`` describes, as in
         :func:`~sklearn_fairda.audit.audit_individual_fairness`.
+    standardize : bool, default=True
+        Whether a metric that is fitted here measures each number in its column's
+        standard deviation. ``False`` keeps your units, as does a metric that is given
+        in them.
     sensitive_features : array-like, default=None
         The group of each row, if ``fair_metric`` needs them to be fitted.
     response_method : str, default="auto"
@@ -122,6 +127,7 @@ def lipschitz_ratio(
         stages,
         fair_metric,
         metric_input,
+        standardize=standardize,
         sensitive_features=sensitive_features,
         X_counterfactual=X_counterfactual,
     )

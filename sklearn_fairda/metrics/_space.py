@@ -10,13 +10,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
 from .._data.rows import Matrix, column_names, is_frame
+from .._data.scaling import measured
 from .._data.side_data import FitData, check_fit_data, check_rows_like
-from .._data.table import Categories, TableView, raw_columns
+from .._data.table import TableView, raw_columns
+from .._data.used_columns import used_columns
 from .._math.geometry import Geometry
-from .._utils.models import feature_names_after, transform_through
+from .._utils.models import feature_names_after, scores_of, transform_through
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,
+    in_units_of,
     side_data_used_by,
     unfrozen,
     view_for,
@@ -39,7 +42,8 @@ class MetricSpace:
     table : array, sparse matrix or frame
         The rows at that place, as the next step takes them.
     data : FitData
-        Its ``X`` holds them as the metric's features, through its ``view`` if any.
+        Its ``X`` holds them as the metric's features, through its ``view`` or its
+        ``scaling`` if any.
     metric : fair metric
         Fitted.
     used : set of str
@@ -65,6 +69,7 @@ class MetricSpace:
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         y: Any = None,
+        standardize: bool = True,
     ) -> Self:
         """Find the place, and fit ``metric`` on the rows there if it is not yet."""
         metric = unfrozen(metric)
@@ -83,7 +88,7 @@ class MetricSpace:
         if X_counterfactual is not None and "X_counterfactual" in used:
             variants = sample_to_score(X_counterfactual, X, y)
             variants = variants.through(partial(transform_through, before))
-        if (view := view_for(frozen, table)) is None:
+        if (view := view_for(frozen, table, standardize=standardize)) is None:
             _require_numbers(table)
         elif stage < stages.model_stage and not columns.fitted:
             _refuse_texts(view, stages)
@@ -95,6 +100,7 @@ class MetricSpace:
             view=view,
             accept_sparse="csr",
         )
+        data = in_units_of(frozen, data, standardize)
         if not (columns.fitted and columns.are_named_at(stages, stage)):
             metric = fit_fair_metric(frozen, data)  # of a frozen one, only the checks
         feature_names = (
@@ -110,22 +116,32 @@ class MetricSpace:
         """The metric, on the features of ``data.X``."""
         return geometry_of(self.metric)
 
+    @property
+    def scale(self) -> np.ndarray | None:
+        """A unit of each of the metric's features, if it standardises plain numbers."""
+        return None if self.data.scaling is None else self.data.scaling.scale
+
     def encode(self, table: Any, name: str) -> Matrix:
         """The metric's features of other rows that have passed through ``before``."""
         if self.data.view is not None:
             return self.data.view.encode(table, name)
-        return check_rows_like(self.data.X, column_names(self.table), table, name)
+        rows = check_rows_like(self.data.X, column_names(self.table), table, name)
+        return measured(rows, self.data.scaling)
 
 
 def _refuse_texts(view: TableView, stages: Stages) -> None:
-    """Point to the pipeline's features, if the table has a column of no distances."""
-    for column in view.columns:
-        if isinstance(column, Categories) and column.is_identifier:
-            raise ValueError(
-                f"fair_metric cannot measure the column {column.name!r} of X, which "
-                "holds identifiers or free text. Leave it out of X, or measure "
-                f"{stages.describe(stages.model_stage)} with metric_input='last_step'."
-            )
+    """Refuse a column that has no distances, if the model uses it."""
+
+    def scores(X: Any) -> np.ndarray:
+        return scores_of(stages.model, transform_through(stages.transformers, X))
+
+    used = used_columns(scores, stages.tables[0]) if view.identifiers else []
+    if texts := [view.columns[j].name for j in view.identifiers if j in used]:
+        raise ValueError(
+            f"fair_metric cannot measure the column {texts[0]!r} of X, which holds "
+            "identifiers or free text. Leave it out of X, or measure "
+            f"{stages.describe(stages.model_stage)} with metric_input='last_step'."
+        )
 
 
 def _require_numbers(table: Any) -> None:

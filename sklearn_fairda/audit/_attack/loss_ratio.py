@@ -14,7 +14,7 @@ from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from .._models.checks import predictor_stages
 from .._models.formulas import Formula, checked_formula
-from .._models.linearize import map_of_columns
+from .._models.linearize import map_of_features
 from .._models.perturbed import MovedRows, PerturbedModel
 from .._settings import check_settings
 from .attacks import GradientAttack, SearchAttack, has_free_moves
@@ -31,6 +31,7 @@ def audit_individual_fairness(
     *,
     fair_metric: Any,
     metric_input: str = "auto",
+    standardize: bool = True,
     sensitive_features: Any = None,
     X_counterfactual: Any = None,
     threshold: float = 1.25,
@@ -78,6 +79,10 @@ def audit_individual_fairness(
         by name. If two places match, as before and after a scaler, an error asks you to
         choose. An unfitted metric describes ``X``, or the last step's features if ``X``
         holds texts.
+    standardize : bool, default=True
+        Whether a metric that is fitted here measures each number in its column's
+        standard deviation. ``False`` keeps your units, as does a metric that is given
+        in them.
     sensitive_features, X_counterfactual : array-like, default=None
         The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
         to be fitted. If the model's ``predict`` takes ``sensitive_features``, it gets
@@ -95,7 +100,7 @@ def audit_individual_fairness(
         valid rows.
     distance_weight : float or "auto", default="auto"
         The weight of ``d²`` in the attack's objective. ``"auto"`` is 50 for
-        standardised features and for raw tables. For other features, 50 is divided by
+        standardised numbers and for raw tables. For other features, 50 is divided by
         the largest variance of any feature, rounded to a power of 10.
     attack_steps : int, default=200
         The number of gradient steps, or of random trials for each row. The product
@@ -128,6 +133,7 @@ def audit_individual_fairness(
         fair_metric,
         metric_input,
         y,
+        standardize=standardize,
         sensitive_features=sensitive_features,
         X_counterfactual=X_counterfactual,
     )
@@ -138,7 +144,7 @@ def audit_individual_fairness(
         attack = SearchAttack(weight, attack_steps, step, rng)
         width += 4 * len(getattr(stages.model, "classes_", ()))
     else:
-        to_input = map_of_columns(perturbed.table, perturbed.space.after)
+        to_input = map_of_features(perturbed)
         attack = GradientAttack(weight, attack_steps, step, formula, to_input)
         width = max(width, formula.width)
     # Blocks serve for all predictions, so a model that draws labels draws alike.
@@ -147,7 +153,6 @@ def audit_individual_fairness(
     found = [attack(part, loss.take(b)) for part, b in zip(parts, blocks, strict=True)]
     before, predictions = _answers(parts, [part.start for part in parts], loss)
     warn_if_constant("loss ratio", predictions)
-    original = start.features.copy()  # which may be the caller's own array
 
     def groups_of(rows: MovedRows) -> Any:
         return (
@@ -157,11 +162,11 @@ def audit_individual_fairness(
     def result_of(attacked: list[MovedRows], free: AuditResult | None) -> AuditResult:
         after, answers = _answers(parts, attacked, loss)
         rows, is_table = MovedRows.stack(attacked), perturbed.view is not None
-        moves = perturbed.space.geometry.transform(rows.features - original)
+        moves = perturbed.space.geometry.transform(rows.features - start.features)
         return AuditResult(
             ratios=after.clip(min=min_loss) / before.clip(min=min_loss),
-            X=original,
-            X_attacked=rows.features,
+            X=perturbed.numbers(start).copy(),
+            X_attacked=perturbed.numbers(rows),
             feature_names=perturbed.space.feature_names,
             predictions=predictions,
             attacked_predictions=answers,
@@ -201,7 +206,7 @@ def _resolve_steps(
     perturbed: PerturbedModel, weight: Any, step: Any
 ) -> tuple[float, float]:
     space = perturbed.space
-    if weight == "auto" and space.data.view is not None:
+    if weight == "auto" and (space.data.view or space.data.scaling):
         weight = _STANDARD_WEIGHT
     if weight == "auto":
         variances = perturbed.start.features.var(axis=0)

@@ -64,7 +64,7 @@ def certify_neighbourhood(
             found.put(block.start + left, rows)
 
     found = found.take(refuted)
-    examples, names = found.features, space.feature_names
+    examples, names = perturbed.take(refuted).numbers(found), space.feature_names
     if view is not None:
         examples = perturbed.take(refuted).table_of(found)
         names = [str(column.name) for column in view.columns]

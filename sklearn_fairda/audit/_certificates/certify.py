@@ -25,6 +25,7 @@ def certify_individual_fairness(
     changes: Any = None,
     fair_metric: Any = None,
     metric_input: str = "auto",
+    standardize: bool = True,
     eps: float | None = None,
     reach: float | None = None,
     max_move: float | None = None,
@@ -68,6 +69,10 @@ def certify_individual_fairness(
     metric_input : {"auto", "X", "last_step"}, default="auto"
         Which columns ``fair_metric`` describes, as in
         :func:`audit_individual_fairness`.
+    standardize : bool, default=True
+        Whether a metric that is fitted here measures each number in its column's
+        standard deviation. ``False`` keeps your units, as does a metric that is given
+        in them.
     eps : float, default=None
         The largest squared fair distance of a move.
     reach : float, default=None
@@ -98,6 +103,7 @@ def certify_individual_fairness(
         others = {"fair_metric": fair_metric, "eps": eps, "reach": reach}
         others |= {"max_move": max_move, **side_data}
         others["metric_input"] = None if metric_input == "auto" else metric_input
+        others["standardize"] = None if standardize else standardize
         if given := [name for name, value in others.items() if value is not None]:
             raise ValueError(
                 f"changes defines the whole neighbourhood, so {' and '.join(given)} "
@@ -111,7 +117,9 @@ def certify_individual_fairness(
             "{'sex': 'any', 'age': 5}, or pass fair_metric with both eps and reach."
         )
     check_settings(eps=eps, reach=reach, max_move=max_move)
-    perturbed = PerturbedModel.of(stages, fair_metric, metric_input, **side_data)
+    perturbed = PerturbedModel.of(
+        stages, fair_metric, metric_input, standardize=standardize, **side_data
+    )
     around = Neighbourhood(perturbed.space.geometry, eps, reach, max_move or math.inf)
     return _with_caution(certify_neighbourhood(stages, perturbed, around), labels)
 

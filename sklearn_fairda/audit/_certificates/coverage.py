@@ -78,8 +78,12 @@ def describe(
 def _in_the_metric(space: MetricSpace, around: Neighbourhood) -> str:
     place = f"the input of {type([*space.after, space.model][0]).__name__}"
     place = place if space.before else "X"
-    if space.data.view is not None:
-        place += ", with its numbers standardised and its categories one-hot"
+    if (view := space.data.view) is not None:
+        is_scaled = any(getattr(column, "scale", 1) != 1 for column in view.columns)
+        numbers = "its numbers standardised and " * is_scaled
+        place += f", with {numbers}its categories one-hot"
+    elif space.scale is not None:
+        place += ", with its numbers standardised"
     parts = [f"a move of squared fair distance up to {around.eps:g}"]
     if np.isfinite(around.max_move):
         parts[0] += f" (capped at a length of {around.max_move:g})"

@@ -15,7 +15,7 @@ from .checks import is_known_class, takes_ids
 from .linearize import as_numbers, map_of_columns, roundoff_of
 from .moves import BoxMoves, Moves
 from .network import ReluNetwork
-from .rbf import RbfMachine
+from .rbf import RbfMachine, ScaledRbf
 
 _ROWS_COMPARED = 200
 
@@ -93,7 +93,10 @@ def read_formula(model: Any) -> Formula | None:
             return _network(model, [coef], [expansion.intercept])
         if not kernel.is_named("rbf"):
             return None
-        return _rbf(model, expansion.basis, coef, expansion.intercept, kernel.gamma)
+        machine = _rbf(model, expansion.basis, coef, expansion.intercept, kernel.gamma)
+        return (
+            machine if expansion.scale is None else ScaledRbf(machine, expansion.scale)
+        )
     if hasattr(model, "coefs_") and getattr(model, "activation", "relu") == "relu":
         return _network(model, model.coefs_, model.intercepts_)
     if hasattr(model, "coef_") and hasattr(model, "intercept_"):

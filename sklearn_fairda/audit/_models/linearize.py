@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,7 +18,7 @@ from ..._utils.models import transform_through
 from ...distances._fitting import is_metric
 from .checks import is_known_class
 from .lineage import Lineage
-from .moves import LinearMap
+from .moves import LinearMap, Stretch
 from .perturbed import PerturbedModel, plain_view
 
 # A fair metric that is a step rounds its output to this share of the terms' sizes.
@@ -78,14 +79,19 @@ def map_of_columns(
     return _linear_map(table, steps, _slopes_of_columns(table, others, moving))
 
 
-def map_of_features(perturbed: PerturbedModel, extent: np.ndarray) -> LinearMap:
+def map_of_features(
+    perturbed: PerturbedModel, extent: np.ndarray | None = None
+) -> LinearMap:
     """The map of moves in the metric's features, each by at most its ``extent``."""
-    table, steps, matrix = perturbed.table, perturbed.space.after, None
-    others = _split_final_metrics(steps)[0]
-    if others or perturbed.space.data.view is not None:
-        view = perturbed.view or plain_view(table)
-        matrix = _slopes_of_features(table, others, view, moving_columns(view, extent))
-    return _linear_map(table, steps, matrix)
+    table, space = perturbed.table, perturbed.space
+    others = _split_final_metrics(space.after)[0]
+    if not others and space.data.view is None:
+        return _linear_map(table, space.after, None, space.scale)
+    view = perturbed.view or plain_view(table, space.scale)
+    moving = list(view.read) if extent is None else moving_columns(view, extent)
+    return _linear_map(
+        table, space.after, _slopes_of_features(table, others, view, moving)
+    )
 
 
 def moving_columns(view: TableView, extent: np.ndarray) -> list[int]:
@@ -111,18 +117,28 @@ def _split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _linear_map(
-    table: Any, steps: Sequence[Any], matrix: np.ndarray | None
+    table: Any,
+    steps: Sequence[Any],
+    matrix: np.ndarray | None,
+    scale: np.ndarray | None = None,
 ) -> LinearMap:
-    """The map of ``steps``, given the ``matrix`` of all but their final metrics."""
+    """The map of ``steps``, given the ``matrix`` of all but their final metrics.
+
+    Without a matrix, a move is multiplied by ``scale``, if there is one.
+    """
     made = transform_through(steps, take_rows(table, np.arange(1)))
     roundoff, grid = roundoff_of(*_dtypes(table), *_dtypes(made)), 0.0
     others, metrics = _split_final_metrics(steps)
     if any(map(is_metric, others)):
         roundoff += 16 * _METRIC_GRID
+    result = LinearMap(matrix, () if scale is None else (Stretch(scale),), roundoff)
     for metric in metrics:
+        if metric.scaling_ is not None:
+            result = result.divided_by(metric.scaling_.scale)
+        result = replace(result, parts=(*result.parts, metric.geometry_))
         n_free = np.sum(metric.geometry_.scales == 0)
         grid += 2 * _METRIC_GRID * n_free * np.linalg.norm(metric.max_abs_)
-    return LinearMap(matrix, tuple(m.geometry_ for m in metrics), roundoff, grid)
+    return replace(result, grid=grid)
 
 
 def _dtypes(table: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """The sets of moves that a certificate covers, as the model's last step sees them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,18 @@ from scipy import linalg
 
 from ..._math.geometry import Geometry
 from ..._math.neighbourhood import Neighbourhood
+from ..._utils.memory import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Multiplies each coordinate by its factor."""
+
+    factors: np.ndarray
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        """The stretched rows."""
+        return X * self.factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,26 +29,34 @@ class LinearMap:
     """What a move becomes in the steps before the model.
 
     It is multiplied by ``matrix``, if there is one, and then passes through the
-    ``metrics``: fair metrics that stand directly before the model. ``roundoff`` is
-    the relative error of one operation in these steps, and ``grid`` an absolute one.
+    ``parts``: changes of units, and fair metrics directly before the model.
+    ``roundoff`` is the relative error of one operation in these steps, and ``grid`` an
+    absolute one.
     """
 
     matrix: np.ndarray | None = None
-    metrics: tuple[Geometry, ...] = ()
+    parts: tuple[Geometry | Stretch, ...] = ()
     roundoff: float = 0.0
     grid: float = 0.0
+
+    def divided_by(self, scale: np.ndarray) -> Self:
+        """This map, followed by a division of each coordinate."""
+        parts, factors = self.parts, 1 / scale
+        if parts and isinstance(last := parts[-1], Stretch):
+            parts, factors = parts[:-1], last.factors / scale
+        return replace(self, parts=(*parts, Stretch(factors)))
 
     def push(self, moves: np.ndarray) -> np.ndarray:
         """The change in the model's input."""
         moves = moves if self.matrix is None else moves @ self.matrix
-        for geometry in self.metrics:
-            moves = geometry.transform(moves)
+        for part in self.parts:
+            moves = part.transform(moves)
         return moves
 
     def pull(self, slopes: np.ndarray) -> np.ndarray:
         """Linear functions of the model's input, as functions of the move."""
-        for geometry in reversed(self.metrics):
-            slopes = geometry.transform(slopes)
+        for part in reversed(self.parts):
+            slopes = part.transform(slopes)
         return slopes if self.matrix is None else slopes @ self.matrix.T
 
     def rounding(self, sizes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -45,9 +65,12 @@ class LinearMap:
         if self.matrix is not None:
             sizes = sizes @ np.abs(self.matrix)
             n_roundings += 8 + np.count_nonzero(self.matrix, axis=0).max(initial=0)
-        for geometry in self.metrics:
-            directions = np.abs(geometry.directions)
-            along = sizes @ directions.T * np.abs(geometry.scales - 1)
+        for part in self.parts:
+            if isinstance(part, Stretch):
+                sizes, n_roundings = part.transform(sizes), n_roundings + 4
+                continue
+            directions = np.abs(part.directions)
+            along = sizes @ directions.T * np.abs(part.scales - 1)
             sizes = sizes + along @ directions
             n_roundings += 2 + sum(directions.shape)
         # What the steps add or subtract is at most as large as these two together.
@@ -112,14 +135,20 @@ class MetricMoves(Moves):
 
     @cached_property
     def radius(self) -> float:
-        if self.map.matrix is None:
+        own, parts = self.neighbourhood.geometry, self.map.parts
+        is_even = all(not np.ptp(p.factors) for p in parts if isinstance(p, Stretch))
+        if self.map.matrix is None and is_even:
             # Outside the span of these directions, everything is a multiple of the
             # identity, so one more vector stands for all the rest.
-            own = self.neighbourhood.geometry
-            spanning = [geometry.directions for geometry in (own, *self.map.metrics)]
+            spanning = [g.directions for g in (own, *parts) if isinstance(g, Geometry)]
             vectors = np.vstack([*spanning, np.ones(own.n_features)])
         else:
-            vectors = self.map.push(np.eye(len(self.map.matrix)))
+            require_memory(
+                6 * 8 * own.n_features**2,
+                f"Bounding the moves of {own.n_features} features",
+                "Reduce the features, or set standardize=False.",
+            )
+            vectors = self.map.push(np.eye(own.n_features))
         free, budget = self.factors(linalg.qr(vectors.T, mode="economic")[0].T)
         a, b, cross = (
             linalg.svdvals(matrix).max() if matrix.size else 0.0

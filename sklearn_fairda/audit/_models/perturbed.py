@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import get_tags
 
 from ..._data.groups import is_missing
 from ..._data.rows import (
@@ -99,6 +100,7 @@ class PerturbedModel:
         fair_metric: Any,
         metric_input: str,
         y: Any = None,
+        standardize: bool = True,
         **side_data: Any,
     ) -> Self:
         """Validate the arguments, and fit ``fair_metric`` unless it is fitted."""
@@ -115,7 +117,9 @@ class PerturbedModel:
                     f"{type(model).__name__} needs groups to predict. Pass them as "
                     "sensitive_features."
                 )
-        space = MetricSpace.of(stages, fair_metric, metric_input, y=y, **side_data)
+        space = MetricSpace.of(
+            stages, fair_metric, metric_input, y=y, standardize=standardize, **side_data
+        )
         unused = {name for name, value in side_data.items() if value is not None}
         unused -= space.used | (set() if groups is None else {"sensitive_features"})
         if unused:
@@ -134,8 +138,11 @@ class PerturbedModel:
         columns = [] if groups is None else _group_columns(groups, table)
         view, values = space.data.view, np.empty((n_rows, 0))
         is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
-        if view is not None or columns or not is_input:
-            view = _with_known_codes(view or plain_view(table), space.after, table)
+        # For a model that takes missing cells, it must not matter whether there is one.
+        is_table = space.scale is not None and _takes_missing(model)
+        if view is not None or columns or is_table or not is_input:
+            view = view or plain_view(table, space.scale)
+            view = _with_known_codes(view, space.after, table)
             values = view.values(table)
         start = MovedRows(dense(space.data.X), values, np.arange(n_rows))
         perturbed = cls(space, table, start, view, groups, columns)
@@ -166,10 +173,18 @@ class PerturbedModel:
         values = self.view.nearest(features, previous.values)
         return MovedRows(self.view.expand(values), values, previous.groups)
 
+    def numbers(self, rows: MovedRows) -> np.ndarray:
+        """The features of ``rows``; plain numbers are in the user's own units."""
+        if (scale := self.space.scale) is None:
+            return rows.features
+        # A cell that has not moved keeps its exact value.
+        own = np.asarray(self.table, dtype=rows.features.dtype)
+        return own + ((rows.features - self.start.features) * scale).astype(own.dtype)
+
     def table_of(self, rows: MovedRows) -> Any:
         """``rows`` in the container, and if they are valid the dtypes, of ``table``."""
         if self.view is None:
-            return in_form_of(self.table, rows.features, "X")
+            return in_form_of(self.table, self.numbers(rows), "X")
         return self.view.rows(rows.values, self.table, self.start.values)
 
     def inputs(self, rows: MovedRows) -> Any:
@@ -202,12 +217,17 @@ class PerturbedModel:
         return scores.reshape(len(scores), -1)
 
 
-def plain_view(table: Any) -> TableView:
-    """The view of complete numbers in which they stay as they are."""
+def plain_view(table: Any, scale: np.ndarray | None = None) -> TableView:
+    """The view of complete numbers in which they are only divided by ``scale``."""
     names, cells = column_names(table), dense(table).astype(np.float64).T
     labels = names or [f"x{position}" for position in range(len(cells))]
-    columns = map(Numbers.fit, labels, cells)
-    return TableView(tuple(replace(c, mean=0.0, scale=1.0) for c in columns), names)
+    units = np.ones(len(cells)) if scale is None else scale
+    columns = zip(map(Numbers.fit, labels, cells), units, strict=True)
+    return TableView(tuple(replace(c, mean=0.0, scale=s) for c, s in columns), names)
+
+
+def _takes_missing(model: Any) -> bool:
+    return isinstance(model, BaseEstimator) and get_tags(model).input_tags.allow_nan
 
 
 def _with_known_codes(view: TableView, steps: Sequence[Any], table: Any) -> TableView:

@@ -1,8 +1,9 @@
 """Machines with the Gaussian kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -99,3 +100,41 @@ class RbfMachine:
                 damped = np.minimum(linear, linear * np.exp(-t / 2))
                 bounds[won, rival] = damped - remainder
         return bounds + self.intercept[winners, np.newaxis] - self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledRbf:
+    """The scores of a ``machine`` for ``x / scale``."""
+
+    machine: RbfMachine
+    scale: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a row takes."""
+        return self.machine.width
+
+    @property
+    def bound_width(self) -> int:
+        """About how many more it takes in ``lower_bounds``."""
+        return self.machine.bound_width
+
+    def _scaled(self, moves: Any) -> Moves:
+        return replace(moves, map=moves.map.divided_by(self.scale))
+
+    def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
+        """The scores, and the map from weights on them to the gradient in ``X``."""
+        scores, gradient = self.machine.forward(X / self.scale)
+        return scores, lambda slopes: gradient(slopes) / self.scale
+
+    def rounding(self, X: np.ndarray, error: np.ndarray, moves: Moves) -> np.ndarray:
+        """As the machine's, with the rounding of the division."""
+        X, moves = X / self.scale, self._scaled(moves)
+        error = error / self.scale + _ROUNDOFF * (np.abs(X) + moves.radius)
+        return self.machine.rounding(X, error, moves)
+
+    def lower_bounds(
+        self, X: np.ndarray, winners: np.ndarray, moves: Moves
+    ) -> np.ndarray:
+        """As the machine's."""
+        return self.machine.lower_bounds(X / self.scale, winners, self._scaled(moves))

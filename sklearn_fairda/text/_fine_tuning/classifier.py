@@ -126,6 +126,7 @@ random_state
     # Not parameters here: the encoder is given, and its batches vary in shape.
     module: ClassVar[None] = None  # type: ignore[misc]
     hidden_layer_sizes: ClassVar[None] = None  # type: ignore[misc]
+    standardize: ClassVar[bool] = False  # type: ignore[misc]
     cuda_graph: ClassVar[bool] = False  # type: ignore[misc]
     compile: ClassVar[bool] = False  # type: ignore[misc]
 
