@@ -375,6 +375,7 @@ class NeuralEstimator(
         if model.row_shape and row_shape_of(X):
             X = flattened(X, model.row_shape, "X")
         rows = check_new_rows(self, X, None, **NUMERIC_ROWS)
+        check_float32(self, rows)
         device = device_for_prediction(self.device, float64=False)
         return run_network(
             model, rows, self._scaling, device, self.batch_size_, encode=encode

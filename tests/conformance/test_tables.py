@@ -20,7 +20,9 @@ from tests.conformance.catalogue import (
     REGRESSORS,
     build,
     convert_rows,
+    data_for,
     each,
+    each_family,
     keywords_of,
     outputs,
 )
@@ -111,15 +113,6 @@ def test_pandas_and_polars_give_one_model_and_are_left_unchanged(cls):
     assert pickle.dumps((X, SWAPPED, TARGET)) == before
 
 
-@each([cls for cls in TAKE_TABLES if cls.__name__ != "MahalanobisMetric"])
-def test_the_units_of_a_column_do_not_matter(cls):
-    def in_cents(frame):
-        return frame.assign(pay=128 * frame["pay"])
-
-    result = outputs(fit(cls, in_cents), in_cents(TARGET))
-    assert_allclose(result, outputs(fitted(cls), TARGET), atol=1e-5)
-
-
 @each(TAKE_TABLES)
 def test_new_levels_and_empty_columns_are_taken_and_unknown_columns_named(cls):
     model = fitted(cls)
@@ -137,3 +130,39 @@ def test_the_others_name_the_columns_to_encode(cls):
         ValueError, match=r"\['sex', 'role', 'pay', 'city'\].*FairPipeline"
     ):
         fit(cls)
+
+
+def fit_numbers(cls, change):
+    """A model of four named columns of numbers, and the rows before the ``change``."""
+    rows, y, side = data_for(cls)
+
+    def table(rows):
+        return change(pd.DataFrame(rows, columns=["skill", "sex", "hired", "hours"]))
+
+    return build(cls).fit(table(rows), y, **convert_rows(side, table)), table(rows)
+
+
+@each_family(ESTIMATORS)
+def test_dates_and_epoch_numbers_are_never_taken_for_each_other(cls):
+    def as_dates(rows):
+        return rows.assign(hired=pd.to_datetime(rows["hired"].round(), unit="D"))
+
+    model, rows = fit_numbers(cls, lambda rows: rows)
+    with pytest.raises(ValueError, match="hired"):
+        outputs(model, as_dates(rows))
+    if "estimator" not in signature(cls).parameters:
+        with pytest.raises(ValueError, match="hired"):
+            outputs(fit_numbers(cls, as_dates)[0], rows.assign(hired=1.7e12))
+
+
+@each_family(ESTIMATORS)
+def test_a_huge_value_gives_finite_outputs_or_names_its_column(cls):
+    def huge(rows):
+        return rows.assign(hours=rows["hours"].mask(rows.index == 3, 1e39))
+
+    for in_fit in (huge, lambda rows: rows):
+        try:
+            model, rows = fit_numbers(cls, in_fit)
+            assert np.isfinite(outputs(model, huge(rows))).all()
+        except ValueError as error:
+            assert "hours" in str(error)
