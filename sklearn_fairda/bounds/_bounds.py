@@ -60,9 +60,9 @@ def transductive_bound(
         about half the mean squared difference of ``f₀`` between neighbouring rows.
     **graph
         Settings of the similarity graph, which override the estimator's own or the
-        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma`` and
-        ``normalize_graph``. For a pipeline, the graph is built on the input of the last
-        step. If you pass a ``fair_metric``, it is built on ``X`` itself.
+        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma``,
+        ``standardize`` and ``normalize_graph``. For a pipeline, the graph is built on
+        the last step's input, or on ``X`` itself if you pass a ``fair_metric``.
 
     Returns
     -------
@@ -163,9 +163,9 @@ def inductive_bound(
         are neighbours.
     **graph
         Settings of the similarity graph, which override the estimator's own or the
-        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma`` and
-        ``normalize_graph``. For a pipeline, the graph is built on the input of the last
-        step. If you pass a ``fair_metric``, it is built on ``X`` itself.
+        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma``,
+        ``standardize`` and ``normalize_graph``. For a pipeline, the graph is built on
+        the last step's input, or on ``X`` itself if you pass a ``fair_metric``.
 
     Returns
     -------

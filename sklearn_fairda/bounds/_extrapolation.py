@@ -116,8 +116,8 @@ def extrapolation_map(X: ArrayLike, X_target: Any, **graph: Any) -> np.ndarray:
         The target rows. A ``ValueError`` is raised if one of them has no path to a
         source row.
     **graph
-        Settings of the graph: ``fair_metric``, ``n_neighbors``, ``radius`` and
-        ``graph_gamma``, as in :class:`~sklearn_fairda.LaplacianFairRegressor`.
+        Settings of the graph: ``fair_metric``, ``standardize``, ``n_neighbors``,
+        ``radius`` and ``graph_gamma``, as in the graph models.
 
     Returns
     -------

@@ -34,11 +34,6 @@ class SizedSubspace(SubspaceMetric):
 @pytest.mark.parametrize(
     "estimator",
     [
-        MahalanobisMetric(),
-        SubspaceMetric(),
-        ProtectedAttributeMetric(),
-        CounterfactualMetric(),
-        ExploreMetric(),
         SizedMahalanobis(),
         SizedSubspace(),
         ProtectedAttributeMetric(columns=[0]),

@@ -66,7 +66,7 @@ def test_pairs_judged_at_random_free_no_direction():
     first, second = rng.normal(size=(2, 200, 6))
     with pytest.warns(UserWarning, match="no evidence"):
         metric = ExploreMetric().fit_pairs(first, second, rng.integers(2, size=200))
-    assert_allclose(metric.get_mahalanobis_matrix(), np.eye(6))
+    assert_allclose(metric.get_mahalanobis_matrix(), np.diag(1 / first.var(axis=0)))
     with warnings.catch_warnings(action="error"):
         metric.fit_pairs(first, second, abs(first - second)[:, 0] < 1)
     assert metric.get_mahalanobis_matrix().diagonal().argmax() == 0

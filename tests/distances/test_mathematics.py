@@ -80,7 +80,7 @@ def test_bad_parameters_are_named_and_leave_nothing_fitted(people, metric, messa
 
 def test_protected_metric_frees_the_axis_and_its_regression(people, rng):
     people["size"] = people["sex"] + rng.normal(size=300)
-    metric = ProtectedAttributeMetric(["sex"]).fit(people)
+    metric = ProtectedAttributeMetric(["sex"], standardize=False).fit(people)
     model = LogisticRegression(tol=1e-10).fit(people[["height", "size"]], people["sex"])
     sigma = metric.get_mahalanobis_matrix()
     assert_allclose(sigma[:, [0, -1]] @ model.coef_[0], 0, atol=2e-3)
@@ -124,7 +124,7 @@ def test_face_matches_the_projector_and_infairness(rng):
 
     b, X = rng.normal(size=5), rng.normal(size=(20, 5))
     variants = X[:, None] + rng.normal(size=(20, 3, 1)) * b
-    metric = CounterfactualMetric(1).fit(X, X_counterfactual=variants)
+    metric = CounterfactualMetric(1, standardize=False).fit(X, X_counterfactual=variants)
     sigma = metric.get_mahalanobis_matrix()
     assert_allclose(sigma, np.eye(5) - np.outer(b, b) / (b @ b), atol=1e-10)
 
@@ -150,7 +150,7 @@ def test_soft_metric_inverts_the_covariance_of_the_sets(rng, container):
     centred = np.vstack([rows - rows.mean(axis=0) for rows in sets])
     C = centred.T @ centred / len(centred)
     expected = np.linalg.inv(np.eye(4) + C / (0.05 * np.linalg.eigvalsh(C)[-1]))
-    metric = CounterfactualMetric(shrinkage=0.05)
+    metric = CounterfactualMetric(shrinkage=0.05, standardize=False)
     metric.fit(container(X), X_counterfactual=variants)
     assert_allclose(metric.get_mahalanobis_matrix(), expected, atol=1e-10)
 
@@ -206,5 +206,5 @@ def test_explore_makes_the_swapped_column_cheap(people):
 )
 def test_missing_side_data_warns_and_is_euclidean(people, metric, keyword):
     with pytest.warns(MissingSideDataWarning, match=keyword):
-        metric.fit(people)
+        metric.set_params(standardize=False).fit(people)
     assert_allclose(metric.transform(people), people)

@@ -31,7 +31,7 @@ from .reference import shifted
 X, y, X_target = shifted()
 NODES = np.vstack([X, X_target])
 RIDGE = Ridge().fit(X, y)
-PAPER = {"n_neighbors": None, "graph_gamma": 0.3, "normalize_graph": False}
+PAPER = {"n_neighbors": None, "graph_gamma": 0.3, "normalize_graph": False, "standardize": False}
 ONES = PAPER | {"graph_gamma": 0}
 ON_A_GRAPH = [transductive_bound, inductive_bound]
 
@@ -52,7 +52,7 @@ def mse(model, function, rows):
 def test_extrapolation_map_is_the_harmonic_extension(n_neighbors):
     graph = {"graph_gamma": 0.3, "n_neighbors": n_neighbors}
     L = reference.laplacian(reference.weights(NODES, **graph))
-    H = extrapolation_map(X, X_target, **graph)
+    H = extrapolation_map(X, X_target, **graph, standardize=False)
     assert_allclose(H, -np.linalg.inv(L[20:, 20:]) @ L[20:, :20], atol=1e-12)
     assert H.min() >= 0
     assert_allclose(H.sum(axis=1), 1)

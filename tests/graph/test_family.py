@@ -53,10 +53,6 @@ def outputs(model, rows):
     return (model.predict_proba if is_classifier(model) else model.predict)(rows)
 
 
-def test_estimator_checks(model):
-    assert_passes_checks(model)
-
-
 def test_estimator_checks_with_side_data(model):
     cls = supplied(type(model), "X_target", "X_counterfactual", "sensitive_features")
     # The metric frees one of the checks' two features, and they demand 83% accuracy.

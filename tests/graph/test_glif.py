@@ -32,7 +32,7 @@ from .reference import GRAPHS, KINDS, shifted
 X, y, X_new = shifted(30)
 OUTPUTS = np.column_stack([y, 1e-6 * X[:, 1], np.zeros(30)])
 PROBABILITIES = softmax(X, axis=1)
-PAPER = {"graph_gamma": 0.3, "normalize_graph": False}
+PAPER = {"graph_gamma": 0.3, "normalize_graph": False, "standardize": False}
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
@@ -45,7 +45,7 @@ def test_smoothing_solves_the_dense_system(graph, kind, solver, normalize):
         L *= 30 / reference.off_diagonal_sum(L)
     expected = np.linalg.solve(np.eye(30) + 4 * L, OUTPUTS)
     options = {"laplacian": kind, "solver": solver, "normalize_graph": normalize}
-    options |= {"graph_gamma": 0.3, **graph}
+    options |= {"graph_gamma": 0.3, "standardize": False, **graph}
     smoothed = glif_smooth(OUTPUTS, X, penalty_weight=4, **options)
     assert_allclose((smoothed - expected) / [1, 1e-6, 1], 0, atol=1e-6)
     assert_array_equal(glif_smooth(OUTPUTS, X, penalty_weight=0, **options), OUTPUTS)
@@ -89,7 +89,7 @@ def test_equals_infairness(probabilities):
 @pytest.mark.parametrize("solver", ["cg", "direct"])
 def test_means_are_kept_and_a_large_weight_leaves_only_those_of_components(solver):
     apart = X + 100 * (np.arange(30) >= 10)[:, None]
-    options = {"n_neighbors": None, "radius": 20, "solver": solver}
+    options = {"n_neighbors": None, "radius": 20, "solver": solver, "standardize": False}
     assert glif_smooth(y, apart, **options).mean() == pytest.approx(y.mean())
     means = np.repeat([y[:10].mean(), y[10:].mean()], [10, 20])
     assert_allclose(glif_smooth(y, apart, penalty_weight=1e8, **options), means, 1e-6)
@@ -251,7 +251,7 @@ def test_the_estimator_gets_the_side_data_that_it_names():
 def test_the_metric_learns_from_sensitive_features():
     metric = ProtectedAttributeMetric().fit(X, sensitive_features=X[:, 0] > 0)
     smoothed = glif_smooth(y, X, fair_metric=metric, sensitive_features=X[:, 0] > 0)
-    assert_allclose(smoothed, glif_smooth(y, metric.transform(X)), atol=1e-7)
+    assert_allclose(smoothed, glif_smooth(y, metric.transform(X), standardize=False), atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -262,7 +262,7 @@ def test_the_metric_learns_from_sensitive_features():
         ({"probabilities": True}, r"must lie in \[0, 1\]"),
         ({"sensitive_features": y > 3}, "needs a fair_metric"),
         ({"solver": "lu"}, "solver must be one of"),
-        ({"X": X * 1e200}, "Scale the features"),
+        ({"X": X * 1e200, "standardize": False}, "Scale the features"),
     ],
 )
 def test_bad_arguments_of_glif_smooth(arguments, message):

@@ -64,7 +64,7 @@ def encoded():
 
 @pytest.mark.parametrize("frame", [FRAME, POLARS])
 def test_a_frame_is_measured_one_hot_and_standardised(frame):
-    expected = glif_smooth(Y, encoded())
+    expected = glif_smooth(Y, encoded(), standardize=False)
     assert_allclose(glif_smooth(Y, frame), expected, atol=1e-7)
     model = GLIFRegressor(Reader()).fit(frame, Y)
     assert_allclose(model.transduction_, expected, atol=1e-7)
@@ -109,7 +109,7 @@ def test_an_array_may_have_missing_values_anywhere(where):
 def test_unseen_levels_and_columns_without_values():
     frame = FRAME.astype({"job": str}).assign(empty=np.nan)
     model = GLIFRegressor(Reader()).fit(frame, Y)
-    assert_allclose(model.transduction_, glif_smooth(Y, encoded()), atol=1e-7)
+    assert_allclose(model.transduction_, glif_smooth(Y, encoded(), standardize=False), atol=1e-7)
     assert model.score(frame.assign(job="new", income=np.nan), Y) > 0.9
     with pytest.raises(ValueError, match="pet"):
         model.predict(frame.assign(pet=1))
@@ -120,7 +120,7 @@ def test_unseen_levels_and_columns_without_values():
 
 
 def test_the_graph_of_the_bounds_takes_a_frame_too():
-    expected = extrapolation_map(encoded(), encoded()[:20])
+    expected = extrapolation_map(encoded(), encoded()[:20], standardize=False)
     assert_allclose(extrapolation_map(FRAME, FRAME[:20]), expected, atol=1e-6)
 
 

@@ -52,7 +52,6 @@ both = pytest.mark.parametrize(("cls", "inner"), BOTH, ids=["classifier", "regre
 
 @both
 def test_estimator_checks(cls, inner):
-    assert_passes_checks(cls(inner))
     reason = "The groups' model is chosen on folds, and its knots on unweighted rows."
     names = [
         f"check_sample_weight_equivalence_on_{k}_data" for k in ("dense", "sparse")

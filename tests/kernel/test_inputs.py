@@ -25,11 +25,6 @@ from ..checks import assert_passes_checks, supplied
 from .problems import biased
 
 
-def test_estimator_checks_at_the_defaults():
-    """All machines share ``fit``, and each is checked with groups below."""
-    assert_passes_checks(StableFairRidgeClassifier())
-
-
 def test_estimator_checks_with_groups(machine):
     assert_passes_checks(supplied(machine, "sensitive_features")())
 

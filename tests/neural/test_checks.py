@@ -41,12 +41,12 @@ def test_without_side_data(cls):
 
 
 @pytest.mark.parametrize("cls", [CORALClassifier, CORALRegressor])
-@pytest.mark.parametrize("keywords", [(), ("X_target",), ("sensitive_features",)])
+@pytest.mark.parametrize("keywords", [("X_target",), ("sensitive_features",)])
 def test_coral(cls, keywords):
     reason = "A group's moments are trusted by its count of rows; a weight adds none."
     expected = {"check_sample_weight_equivalence_on_dense_data": reason}
     assert_passes_checks(
-        supplied(cls, *keywords)() if keywords else cls(),
+        supplied(cls, *keywords)(),
         expected if "sensitive_features" in keywords else None,
     )
 

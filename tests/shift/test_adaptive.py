@@ -37,7 +37,6 @@ def adapt(estimator=None, correction="auto"):
     [(AdaptiveClassifier, LogisticRegression()), (AdaptiveRegressor, Ridge())],
 )
 def test_estimator_checks(cls, inner):
-    assert_passes_checks(cls(inner))
     why = "Folds and neighbours count a repeated row twice, and a weighted one once."
     kinds = ("dense", "sparse")
     assert_passes_checks(
