@@ -89,7 +89,11 @@ def warn_if_degenerate(
     regression = not is_classifier(estimator)
     fault = degeneracy(truth, answers, regression=regression)
     causes = []
-    if scale_matters and not (data.view or data.scaling) and (names := _unscaled(data, rows)):
+    if (
+        scale_matters
+        and not (data.view or data.scaling)
+        and (names := _unscaled(data, rows))
+    ):
         if fault is None and _lacks_skill(data.X[rows], truth, answers, regression):
             fault = "does far worse than it could"
         causes.append(

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import check_array, check_consistent_length, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -31,7 +31,14 @@ from .rows import (
     take_rows,
 )
 from .scaling import Scaling
-from .table import TableView, beyond_float32, float32_error, raw_columns, time_columns
+from .table import (
+    TableView,
+    beyond_float32,
+    check_same_times,
+    float32_error,
+    holds_times,
+    raw_columns,
+)
 from .variants import Variants, read_variants
 
 # The ``check_params`` of an estimator that takes sparse rows, and keeps float32.
@@ -203,6 +210,8 @@ def check_fit_data(
         if count_rows(raw):  # scikit-learn cannot count the columns of an empty list
             validate_data(estimator, raw, skip_check_array=True)
     n_rows, names = count_rows(rows), column_names(X)
+    if isinstance(estimator, MetaEstimatorMixin):
+        estimator._holds_times = holds_times(X)
 
     def read(given: Any, name: str) -> tuple[Matrix, Any]:
         """Other rows, in the forms of ``rows`` and of ``raw``."""
@@ -272,12 +281,19 @@ def check_new_rows(
     **check_params: Any,
 ) -> Matrix:
     """Validate rows for a fitted estimator, and measure them as its ``fit`` did."""
+    check_wrapped_rows(estimator, X)
     if view is None:
         with _naming_raw_columns(estimator, X):
             return validate_data(estimator, X, reset=False, **check_params)
     table = check_table(X)
     validate_data(estimator, table, reset=False, skip_check_array=True)
     return view.encode(table) if expand else view.values(table)
+
+
+def check_wrapped_rows(wrapper: BaseEstimator, X: Any) -> None:
+    """Refuse a change between times and numbers, which a wrapped model may misread."""
+    if held := getattr(wrapper, "_holds_times", None):
+        check_same_times(X, held)
 
 
 def check_float32(estimator: BaseEstimator, *tables: Matrix) -> None:
@@ -301,7 +317,9 @@ def _naming_raw_columns(estimator: BaseEstimator, X: Any) -> Iterator[None]:
             "numbers. Encode or impute those columns first, in a FairPipeline."
         )
 
-    if time_columns(X):  # scikit-learn would count them in a unit of their own
+    if any(
+        holds_times(X).values()
+    ):  # scikit-learn would count them in a unit of their own
         raise refusal("X holds times", raw_columns(X))
     try:
         yield

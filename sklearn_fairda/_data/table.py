@@ -469,12 +469,23 @@ def float32_error(column: Any, place: str = "") -> ValueError:
     )
 
 
-def time_columns(X: Any) -> list[Any]:
-    """The columns of a frame whose dtype is one of dates or durations."""
+def holds_times(X: Any) -> dict[Any, bool]:
+    """For each column of a frame that has numbers or times, whether they are times."""
     if nw.dependencies.is_pandas_dataframe(X):  # many times faster than below
-        return [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+        kinds = {name: dtype.kind for name, dtype in X.dtypes.items()}
+        return {name: kind in "mM" for name, kind in kinds.items() if kind in "iufmM"}
     schema = nw.from_native(X).schema.items() if is_frame(X) else ()
-    return [name for name, dtype in schema if dtype.is_temporal()]
+    return {n: t.is_temporal() for n, t in schema if t.is_temporal() or t.is_numeric()}
+
+
+def check_same_times(X: Any, held: dict[Any, bool]) -> None:
+    """Refuse numbers where ``holds_times`` found times in ``fit``, and the reverse."""
+    for name, is_time in holds_times(X).items():
+        if held.get(name, is_time) != is_time:
+            cells = read_column(X, (column_names(X) or []).index(name))
+            if not np.isnan(cells).all():  # an empty column may have any type
+                words = ["numbers", "times"]
+                raise _other_type(name, words[not is_time], words[is_time], "X")
 
 
 def raw_columns(X: Any) -> list[Any]:

@@ -26,6 +26,7 @@ from .._data.side_data import (
     FitData,
     any_rows,
     check_fit_data,
+    check_wrapped_rows,
     used_elsewhere,
     warn_missing,
     warn_unused,
@@ -272,6 +273,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     def _new_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         self._check_new_columns(X)
+        check_wrapped_rows(self, X)
         return self._finite_outputs(self.estimator_, X)
 
     def _check_new_columns(self, X: Any) -> None:

@@ -22,7 +22,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._data.cells import check_table
 from .._data.degenerate import warn_if_degenerate
 from .._data.rows import count_rows, is_text, join_rows, take_rows
-from .._data.side_data import FitData, encode_classes, labeled_rows, warn_missing
+from .._data.side_data import (
+    FitData,
+    check_wrapped_rows,
+    encode_classes,
+    labeled_rows,
+    warn_missing,
+)
 from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice
 from .._utils.randomness import own_generator
@@ -225,6 +231,7 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
             rows = validate_data(self, X, reset=False, accept_sparse="csr")
             return rows if self._corrected_.columns is None else rows.toarray()
         rows = check_table(X)
+        check_wrapped_rows(self, rows)
         validate_data(self, rows, reset=False, skip_check_array=True)
         return rows
 

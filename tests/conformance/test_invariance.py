@@ -27,6 +27,7 @@ from tests.conformance.catalogue import (
     REGRESSORS,
     build,
     each,
+    each_family,
     keywords_of,
     outputs,
     takes,
@@ -173,10 +174,10 @@ def test_a_column_in_other_units(cls):
         assert_allclose(result(cls, rescaled), expected, atol=1e-4)
 
 
-@each([c for c in ESTIMATORS if getattr(build(c), "standardize", False)])
+@each_family([c for c in ESTIMATORS if getattr(build(c), "standardize", False)])
 def test_without_standardize_the_units_count(cls):
     problem, standardised = reference(cls, takes_tables(cls))
-    rescaled = problem.with_tables(lambda X: X.assign(pay=30 * X["pay"]))
+    rescaled = problem.with_tables(lambda X: X.assign(skill=30 * X["skill"]))
     assert np.abs(result(cls, rescaled, standardize=False) - standardised).max() > 1e-3
     with pytest.raises(ValueError, match="standardize"):
         result(cls, problem, standardize="yes")
@@ -233,10 +234,12 @@ def test_neither_units_nor_a_missing_cell_change_an_audit(sex_effect):
     metric, scores = ProtectedAttributeMetric(["sex"]), []
     for table in (X, X.assign(pay=1000 * X["pay"]), with_gap):
         trees = HistGradientBoostingClassifier(max_iter=20, max_depth=2)
-        model = GLIFClassifier(trees, fair_metric=metric).fit(table[:600], y[:600])
+        model = GLIFClassifier(trees, fair_metric=metric, penalty_weight=0.5).fit(
+            table[:600], y[:600]
+        )
         scores.append(model.score(table[600:], y[600:]))
         audit = audit_individual_fairness(
-            model, table[600:], y[600:], fair_metric=model.fair_metric_, attack_steps=20
+            model, table[600:], y[600:], fair_metric=model.fair_metric_, attack_steps=60
         )
         assert audit.free.rejected == bool(sex_effect)
     assert np.ptp(scores) < 0.01

@@ -13,6 +13,8 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from tests.conformance.catalogue import (
@@ -132,6 +134,11 @@ def test_the_others_name_the_columns_to_encode(cls):
         fit(cls)
 
 
+def as_floats(rows):
+    """What a careless pipeline does, which takes dates and numbers alike."""
+    return np.tanh(rows.apply(pd.to_numeric).to_numpy(float))
+
+
 def fit_numbers(cls, change):
     """A model of four named columns of numbers, and the rows before the ``change``."""
     rows, y, side = data_for(cls)
@@ -139,7 +146,10 @@ def fit_numbers(cls, change):
     def table(rows):
         return change(pd.DataFrame(rows, columns=["skill", "sex", "hired", "hours"]))
 
-    return build(cls).fit(table(rows), y, **convert_rows(side, table)), table(rows)
+    model = build(cls)
+    if "estimator" in signature(cls).parameters:
+        model.estimator = make_pipeline(FunctionTransformer(as_floats), model.estimator)
+    return model.fit(table(rows), y, **convert_rows(side, table)), table(rows)
 
 
 @each_family(ESTIMATORS)
@@ -150,9 +160,8 @@ def test_dates_and_epoch_numbers_are_never_taken_for_each_other(cls):
     model, rows = fit_numbers(cls, lambda rows: rows)
     with pytest.raises(ValueError, match="hired"):
         outputs(model, as_dates(rows))
-    if "estimator" not in signature(cls).parameters:
-        with pytest.raises(ValueError, match="hired"):
-            outputs(fit_numbers(cls, as_dates)[0], rows.assign(hired=1.7e12))
+    with pytest.raises(ValueError, match="hired"):
+        outputs(fit_numbers(cls, as_dates)[0], rows.assign(hired=1.7e12))
 
 
 @each_family(ESTIMATORS)

@@ -124,7 +124,9 @@ def test_face_matches_the_projector_and_infairness(rng):
 
     b, X = rng.normal(size=5), rng.normal(size=(20, 5))
     variants = X[:, None] + rng.normal(size=(20, 3, 1)) * b
-    metric = CounterfactualMetric(1, standardize=False).fit(X, X_counterfactual=variants)
+    metric = CounterfactualMetric(1, standardize=False).fit(
+        X, X_counterfactual=variants
+    )
     sigma = metric.get_mahalanobis_matrix()
     assert_allclose(sigma, np.eye(5) - np.outer(b, b) / (b @ b), atol=1e-10)
 

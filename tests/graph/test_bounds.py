@@ -31,7 +31,12 @@ from .reference import shifted
 X, y, X_target = shifted()
 NODES = np.vstack([X, X_target])
 RIDGE = Ridge().fit(X, y)
-PAPER = {"n_neighbors": None, "graph_gamma": 0.3, "normalize_graph": False, "standardize": False}
+PAPER = {
+    "n_neighbors": None,
+    "graph_gamma": 0.3,
+    "normalize_graph": False,
+    "standardize": False,
+}
 ONES = PAPER | {"graph_gamma": 0}
 ON_A_GRAPH = [transductive_bound, inductive_bound]
 

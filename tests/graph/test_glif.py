@@ -89,7 +89,12 @@ def test_equals_infairness(probabilities):
 @pytest.mark.parametrize("solver", ["cg", "direct"])
 def test_means_are_kept_and_a_large_weight_leaves_only_those_of_components(solver):
     apart = X + 100 * (np.arange(30) >= 10)[:, None]
-    options = {"n_neighbors": None, "radius": 20, "solver": solver, "standardize": False}
+    options = {
+        "n_neighbors": None,
+        "radius": 20,
+        "solver": solver,
+        "standardize": False,
+    }
     assert glif_smooth(y, apart, **options).mean() == pytest.approx(y.mean())
     means = np.repeat([y[:10].mean(), y[10:].mean()], [10, 20])
     assert_allclose(glif_smooth(y, apart, penalty_weight=1e8, **options), means, 1e-6)
@@ -251,7 +256,9 @@ def test_the_estimator_gets_the_side_data_that_it_names():
 def test_the_metric_learns_from_sensitive_features():
     metric = ProtectedAttributeMetric().fit(X, sensitive_features=X[:, 0] > 0)
     smoothed = glif_smooth(y, X, fair_metric=metric, sensitive_features=X[:, 0] > 0)
-    assert_allclose(smoothed, glif_smooth(y, metric.transform(X), standardize=False), atol=1e-7)
+    assert_allclose(
+        smoothed, glif_smooth(y, metric.transform(X), standardize=False), atol=1e-7
+    )
 
 
 @pytest.mark.parametrize(

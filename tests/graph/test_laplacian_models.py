@@ -139,7 +139,11 @@ def test_other_forms_of_one_kernel_agree(change, fit_intercept, kind):
     X, y, X_target = shifted()
     y = np.column_stack([y, X[:, 0]])
     model = LaplacianFairRegressor(
-        kernel="rbf", gamma=0.5, fit_intercept=fit_intercept, laplacian=kind, standardize=False
+        kernel="rbf",
+        gamma=0.5,
+        fit_intercept=fit_intercept,
+        laplacian=kind,
+        standardize=False,
     )
     expected = model.fit(X, y, X_target=X_target).predict(X + 0.1)
     model.set_params(**change).fit(X, y, X_target=X_target)

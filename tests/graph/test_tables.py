@@ -109,7 +109,9 @@ def test_an_array_may_have_missing_values_anywhere(where):
 def test_unseen_levels_and_columns_without_values():
     frame = FRAME.astype({"job": str}).assign(empty=np.nan)
     model = GLIFRegressor(Reader()).fit(frame, Y)
-    assert_allclose(model.transduction_, glif_smooth(Y, encoded(), standardize=False), atol=1e-7)
+    assert_allclose(
+        model.transduction_, glif_smooth(Y, encoded(), standardize=False), atol=1e-7
+    )
     assert model.score(frame.assign(job="new", income=np.nan), Y) > 0.9
     with pytest.raises(ValueError, match="pet"):
         model.predict(frame.assign(pet=1))

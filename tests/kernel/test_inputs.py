@@ -16,7 +16,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn_fairda import (
     LaplacianFairClassifier,
     StableFairLogisticRegression,
-    StableFairRidgeClassifier,
     StableFairSVC,
 )
 from sklearn_fairda.exceptions import DegenerateModelWarning, MissingSideDataWarning

@@ -14,6 +14,7 @@ from .space import spaced_rows
 
 MOST_TREE_FEATURES = 6  # beyond, a tree visits so many nodes that a scan is faster
 _FEW_NODES = 500  # too few to repay loading the compiled scan
+_MOST_TIED = 256  # among more nodes at one distance, the tree chooses
 _QUERIES_AT_ONCE = 2048  # Ctrl-C acts between the calls
 _BYTES_PER_EDGE = 80  # the peak, while a sparse graph is made symmetric
 _DENSE_SHARE = 8 / _BYTES_PER_EDGE
@@ -40,11 +41,28 @@ def nearest(
         return scan(queries, nodes, k)
     tree = KDTree(nodes)
     found = [
-        tree.query(queries[block], range(1, k + 1))
+        _by_tree(tree, queries[block], k, k + 1)
         for block in gen_batches(len(queries), _QUERIES_AT_ONCE)
     ]
     distances, positions = map(np.concatenate, zip(*found, strict=True))
     return distances**2, positions
+
+
+def _by_tree(
+    tree: KDTree, queries: np.ndarray, k: int, n_found: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Settle ties by position, as the scan does, and not by the order of the features.
+
+    It looks further for a query whose tie for the last place may go on.
+    """
+    distances, positions = tree.query(queries, range(1, n_found + 1))
+    order = np.lexsort((positions, distances))[:, :k]
+    is_open = distances[:, k - 1] == distances[:, -1]
+    distances, positions = distances[:, :k], np.take_along_axis(positions, order, 1)
+    if is_open.any() and n_found - k < _MOST_TIED:
+        further = _by_tree(tree, queries[is_open], k, k + 4 * (n_found - k))
+        positions[is_open] = further[1]
+    return distances, positions
 
 
 def list_length(queries: np.ndarray, nodes: np.ndarray, n_neighbors: int) -> int:
