@@ -40,4 +40,5 @@ def _publish_the_geometry(state: State) -> None:
     "SubspaceMetric",
 )
 def _standardised_only_raw_tables(state: State) -> None:
-    state["standardize"] = state.get("view_") is not None
+    """An unfitted metric leaves it to the estimator that holds it."""
+    state["standardize"] = state.get("view_", True) is not None

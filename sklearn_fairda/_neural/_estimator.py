@@ -378,7 +378,7 @@ class NeuralEstimator(
         check_float32(self, rows)
         device = device_for_prediction(self.device, float64=False)
         return run_network(
-            model, rows, self._scaling, device, self.batch_size_, encode=encode
+            model, rows, device, self.batch_size_, encode=encode, scaling=self._scaling
         )
 
     def transform(self, X: ArrayLike) -> np.ndarray:

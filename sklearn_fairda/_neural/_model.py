@@ -165,11 +165,11 @@ def check_trainable(context: FitContext, device: str) -> None:
 def run_network(
     model: Network,
     X: Matrix,
-    scaling: Scaling | None,
     device: str,
     batch_size: int,
     *,
     encode: bool,
+    scaling: Scaling | None = None,
 ) -> np.ndarray:
     """The features or the outputs of ``X``, in blocks, as float64."""
     check_ids(model, X, "X")

@@ -341,7 +341,11 @@ def make_group_true_negative_rate_scorer(
 
 
 def make_lipschitz_ratio_scorer(
-    fair_metric: Any = None, *, quantile: float = 0.99, metric_input: str = "auto"
+    fair_metric: Any = None,
+    *,
+    quantile: float = 0.99,
+    metric_input: str = "auto",
+    standardize: bool = True,
 ) -> Scorer:
     """Make a scorer that negates a quantile of :func:`lipschitz_ratio`.
 
@@ -357,6 +361,8 @@ def make_lipschitz_ratio_scorer(
     metric_input : {"auto", "X", "last_step"}, default="auto"
         The rows of a pipeline that ``fair_metric`` describes, as in
         :func:`lipschitz_ratio`.
+    standardize : bool, default=True
+        Whether numbers count in standard deviations, as in :func:`lipschitz_ratio`.
 
     Returns
     -------
@@ -368,6 +374,7 @@ def make_lipschitz_ratio_scorer(
         "fair_metric": fair_metric,
         "quantile": quantile,
         "metric_input": metric_input,
+        "standardize": standardize,
     }
     return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)
 

@@ -33,7 +33,9 @@ def metric_of_kind(kind, X, seed=0):
     directions = rng.normal(size=(2, X.shape[1]))
     if kind == "soft":
         moves = 0.4 * rng.normal(size=(len(X), 2)) @ directions
-        return CounterfactualMetric().fit(X, X_counterfactual=X + moves)
+        return CounterfactualMetric(standardize=False).fit(
+            X, X_counterfactual=X + moves
+        )
     root = rng.normal(size=(X.shape[1], X.shape[1] - 1))
     return {
         "subspace": SubspaceMetric(directions),

@@ -96,7 +96,7 @@ def test_a_metric_of_the_raw_frame_is_about_its_columns(name, order):
 
     ratio = lipschitz_ratio(model, X, other, **stated)
     assert ratio.n_twins == ratio.n_twins_differing == len(X)
-    free = audit(model, X, y, attack_steps=8, **stated).free
+    free = audit(model, X, y, attack_steps=8, distance_weight=0.5, **stated).free
     assert free.rejected
     assert free.attacked_table[["age", "k"]].equals(X[["age", "k"]])
 
@@ -110,7 +110,7 @@ def test_where_two_places_match_the_user_is_asked_and_obeyed(name, raw):
     other = X.assign(male=1 - X["male"])
     rows, variants = (each[:200] for each in (X, other))
     prepare = pd.DataFrame.to_numpy if raw else model[0].transform
-    metric = CounterfactualMetric(1).fit(
+    metric = CounterfactualMetric(1, standardize=False).fit(
         prepare(rows), X_counterfactual=prepare(variants)
     )
     settings = {"fair_metric": metric, "eps": 0, "reach": 0.5}

@@ -56,7 +56,7 @@ def test_a_module_of_ones_own_is_audited_by_autograd_and_not_certified():
     model = fairda.RegularizedClassifier(module=torch.nn.Sequential(*layers), **NETWORK)
     model, codes = fit_quietly(model, X, y), np.searchsorted(["a", "b"], y)
     with torch.no_grad():
-        result = audit(model, X, y, fair_metric=None, attack_steps=1)
+        result = audit(model, X, y, fair_metric=None, attack_steps=1, standardize=False)
 
     def loss(rows):
         return -np.log(model.predict_proba(rows)[np.arange(len(y)), codes])
@@ -168,6 +168,7 @@ def test_on_adult_the_plain_network_is_rejected_and_sensei_is_not(real_data):
     X_train, X, y_train, y = real_data.adult()
     X, y, metric = X[:600], y[:600], ProtectedAttributeMetric(["sex", "race"])
     small = {"hidden_layer_sizes": (32, 32), "max_epochs": 5, "random_state": 0}
+    small["standardize"] = False  # inFairness gets the bare module
     plain = fairda.RegularizedClassifier(**small).fit(X_train, y_train)
     sensei = fairda.SenSeIClassifier(fair_metric=metric, **small).fit(X_train, y_train)
     metric = sensei.fair_metric_

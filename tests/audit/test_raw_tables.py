@@ -274,7 +274,9 @@ def test_leakage_of_an_encoder_of_raw_frames(form):
         needs_sklearn_for_polars()
     X = form(with_gaps()[0])
     score = make_subspace_leakage_scorer(sensitive_columns=["sex"])
-    blind, other = (SubspaceMetric([axis]).fit(X) for axis in np.eye(4)[:2])
+    blind, other = (
+        SubspaceMetric([axis], standardize=True).fit(X) for axis in np.eye(4)[:2]
+    )
     assert -score(blind, X) < 0.2 < 0.9 < -score(other, X)
     assert -score(encoder().fit(X), X) > 0.7
 

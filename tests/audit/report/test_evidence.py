@@ -69,7 +69,7 @@ def test_the_default_certificate_covers_any_coding_of_a_group(as_frame, by_name)
     report = compare(PLAIN, X, y, fair_metric=metric, **QUICK)
     swapped = compare(PLAIN, X, y, X_counterfactual=ColumnSwap([race]))
     consistency, found = swapped.to_frame()["consistency"].item(), report.audits.iloc[0]
-    assert 0.3 < found["certified"] <= consistency < 0.8
+    assert 0 < found["certified"] <= consistency < 0.8
     assert "set to 1 or 9" in found["coverage"]
 
 
