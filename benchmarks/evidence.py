@@ -54,9 +54,10 @@ def adult_models():
     """The fitted models, the held-out rows and labels, and SenSeI's metric."""
     X, X_test, y, y_test = adult()
     metric = ProtectedAttributeMetric(columns=["sex", "race"])
+    bare = {"standardize": False, "random_state": 0}  # inFairness gets the module
     models = {
-        "plain network": fairda.RegularizedClassifier(random_state=0).fit(X, y),
-        "SenSeI": fairda.SenSeIClassifier(fair_metric=metric, random_state=0).fit(X, y),
+        "plain network": fairda.RegularizedClassifier(**bare).fit(X, y),
+        "SenSeI": fairda.SenSeIClassifier(fair_metric=metric, **bare).fit(X, y),
         "logistic regression": LogisticRegression(max_iter=1000).fit(X, y),
         "RBF SVC (5,000 rows)": SVC().fit(X[:5000], y[:5000]),
         "boosted trees": HistGradientBoostingClassifier(random_state=0).fit(X, y),

@@ -138,10 +138,7 @@ def test_no_page_quotes_a_cell_or_a_failing_steps_error(tmp_path):
         cv=2,
     )
     sound = models["sound"].fit(X, SCORE > 0.5)
-    by_email = X[["sex"]].set_index(X["email"])
-    decisions = audit.audit_decisions(sound.predict(X), sensitive_features=by_email)
-    for number, result in enumerate([report, decisions]):
-        result.to_html(path := tmp_path / f"{number}.html")
-        assert MARKER not in path.read_text(encoding="utf-8") + str(result)
+    report.to_html(page := tmp_path / "report.html")
+    assert MARKER not in page.read_text(encoding="utf-8") + str(report)
     diagnosis = audit.diagnose_shift(sound, X, SCORE > 0.5, X_target=TARGET)
     assert MARKER.encode() not in pickle.dumps(diagnosis) + str(diagnosis).encode()

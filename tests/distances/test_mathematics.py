@@ -81,9 +81,11 @@ def test_bad_parameters_are_named_and_leave_nothing_fitted(people, metric, messa
 def test_protected_metric_frees_the_axis_and_its_regression(people, rng):
     people["size"] = people["sex"] + rng.normal(size=300)
     metric = ProtectedAttributeMetric(["sex"], standardize=False).fit(people)
-    model = LogisticRegression(tol=1e-10).fit(people[["height", "size"]], people["sex"])
+    model = LogisticRegression(tol=1e-10).fit(
+        people[["height", "hours", "size"]], people["sex"]
+    )
     sigma = metric.get_mahalanobis_matrix()
-    assert_allclose(sigma[:, [0, -1]] @ model.coef_[0], 0, atol=2e-3)
+    assert_allclose(sigma[:, [0, 3, 4]] @ model.coef_[0], 0, atol=2e-3)
     assert_allclose(sigma[2], np.eye(5)[2], atol=1e-12)  # skill tells nothing
     assert_allclose(sigma[1], 0, atol=1e-12)
     assert np.trace(sigma) == pytest.approx(3)

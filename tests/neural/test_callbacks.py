@@ -89,7 +89,7 @@ def test_parameters_are_set_frozen_and_thawed():
         callbacks.Freezer("encoder.*"),
         callbacks.Unfreezer("encoder.*.bias", at=2),
     ]
-    model = fit(*given)
+    model = fit(*given, standardize=False)
     assert (model.coefs_[0] == 1).all() and (model.intercepts_[0] != 1).all()
 
 

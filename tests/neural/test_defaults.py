@@ -94,7 +94,7 @@ def test_the_regressor_closes_the_gap_on_law_school_grades(real_data):
 
 def test_weight_decay_keeps_a_small_table_from_being_overfitted(real_data):
     task = shifts.load_task("heart", "cleveland", "hungarian")
-    model = RegularizedClassifier(random_state=0)
+    model = RegularizedClassifier(random_state=0, standardize=False)
     decayed = model.fit(task.X, task.y).score(task.X_target, task.y_target)
     assert model.weight_decay_ == pytest.approx(0.03, rel=0.02)
     model.set_params(optimizer__weight_decay=0).fit(task.X, task.y)
@@ -115,7 +115,7 @@ def test_weight_decay_does_not_flatten_the_network(scale, n_classes, hidden):
 
 @pytest.mark.parametrize("case", TYPICAL, ids=name_of)
 def test_a_timestamp_column_is_named(case):
-    model, X, y, side = problem(case, max_epochs=1)
+    model, X, y, side = problem(case, max_epochs=1, standardize=False)
     for rows in (X, *(v for k, v in side.items() if k.startswith("X_"))):
         rows[:, 3] = 3e4 + np.arange(len(rows))
     with pytest.warns(DegenerateModelWarning, match="x3.*StandardScaler"):

@@ -200,7 +200,8 @@ def test_each_penalty_gets_its_own_draws():
             return super().forward(model, batch, features, logits)
 
     parts = [("first", penalties.DANNPenalty()), ("second", AlsoByClass())]
-    fitted(PenaltySum(parts), **GROUPS)
+    model = RegularizedClassifier(**SMALL, penalty=PenaltySum(parts), standardize=False)
+    model.fit(X, Y, **GROUPS)
     by_group, by_class = seen[-1]
     assert by_group[:, 0].tolist() == [0] * 128 + [1] * 128
     codes = np.digitize(by_class[:, 0] + by_class[:, 1], [0, 1])

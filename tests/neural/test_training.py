@@ -83,7 +83,7 @@ def test_one_seed_gives_one_result_and_leaves_global_state_alone(case):
 def test_divergence_names_the_term_and_the_epoch(case, fault):
     model, X, y, side = problem(case, **({"lr": 1e6} if fault == "lr" else {}))
     if fault == "feature":
-        X[3, 2] = 1e30
+        X[3, 2], model.standardize = 1e30, False
     with pytest.raises(ValueError, match=r"diverged in epoch \d+: the term '\w+'"):
         model.fit(X, y, **side)
     assert not hasattr(model, "n_features_in_")

@@ -54,6 +54,7 @@ def test_it_follows_the_rotated_moons():
 
     def score(**params):
         model = DeepJDOTClassifier(max_epochs=60, random_state=0, **params)
+        model.standardize = False  # a rotation has one unit for both axes
         model.fit(data.X, data.y, X_target=data.X_target)
         return model.score(data.X_target, data.y_target)
 
