@@ -148,8 +148,9 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
         you set ``optimizer__weight_decay``, Adam trains the built-in ReLU network with
         a weight decay that depends on the numbers of rows and columns.
     callbacks : list of skorch callbacks, default=None
-        Callbacks for the training loop. They see ``y`` as class indices or, in a
-        regressor, as standardised values. If one reads a validation score,
+        Callbacks for the training loop. They see the rows as the network does, and
+        ``y`` as class indices or, in a regressor, as standardised values. If one reads
+        a validation score,
         ``validation_fraction`` of the rows are held out for it.
     class_weight : dict or "balanced", default=None
         The weight of each class in the label loss.

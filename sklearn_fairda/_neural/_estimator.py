@@ -281,6 +281,7 @@ class NeuralEstimator(
         valid = self._make_batches(maker, dataset, schedule, data, training=False)
         callbacks = self._make_callbacks(train)
         net = self._make_net(context, objective, plans.values(), callbacks, device)
+        net.scaling = self._scaling
         if start.optimizer is not None:
             session.carry_over(start.optimizer, net.optimizer_)
             net.history.extend(self.net_.history)

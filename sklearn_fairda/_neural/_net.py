@@ -12,6 +12,7 @@ from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
+from .._data.scaling import Scaling
 from .._utils.locks import TRAINING_LOCK
 from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
@@ -49,6 +50,7 @@ class Net(Versioned, NeuralNet):
 
     # skorch owns the constructor, and may build the optimiser again at any time.
     _settings: Mapping[Tensor, dict[str, Any]] = {}
+    scaling: Scaling | None = None  # so that a checkpoint takes the user's own rows
 
     def __getstate__(self) -> dict[str, Any]:
         """A callback may pickle the net while it refers to the training rows."""
@@ -74,7 +76,9 @@ class Net(Versioned, NeuralNet):
         return super().get_iterator(dataset, training)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
-        """The outputs for rows of any numeric type."""
+        """The outputs for rows of any numeric type; in training they are measured."""
+        if self.scaling is not None and not hasattr(self, "_context"):
+            x = self.scaling.measure(torch.as_tensor(x).cpu().double().numpy())
         dtype = torch.int64 if self.module_.takes_ids else torch.float32
         return self.module_(torch.as_tensor(x).to(self.device, dtype))
 

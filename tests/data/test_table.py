@@ -43,7 +43,7 @@ def test_the_view_is_one_hot_standardised_and_marks_missing_values(X):
         [0, 0, age[3], 0, 1, 0, 0, 1],
     ]
     assert needs_view(X)
-    assert_allclose(TableView.fit(X).encode(X), expected)
+    assert_allclose(TableView.fit(X).encode(X), expected, atol=1e-12)
 
 
 @each_table

@@ -175,7 +175,11 @@ def test_each_step_draws_one_of_each_rows_own_variants():
             return super().forward(model, batch, features, logits)
 
     model = CASES[0][0](
-        penalty=Look(), hidden_layer_sizes=(), max_epochs=30, standardize=False, random_state=0
+        penalty=Look(),
+        hidden_layer_sizes=(),
+        max_epochs=30,
+        standardize=False,
+        random_state=0,
     )
     model.fit([[1], [2], [3]], [0, 1, 0], X_counterfactual=[[[10], [11]], [], [[30]]])
     assert seen == {(1, 10), (1, 11), (2, 2), (3, 30)}

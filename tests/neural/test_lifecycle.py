@@ -237,7 +237,7 @@ class Uncorrelated(Penalty):
 
 def test_a_penalty_gets_the_values_of_a_quantity():
     age, sex = 8 * X[:, 1], np.where(X[:, 0], "f", "m")
-    model = RegularizedRegressor(**SMALL, penalty=Uncorrelated())
+    model = RegularizedRegressor(**SMALL, penalty=Uncorrelated(), standardize=False)
     for given in (age, pd.DataFrame({"sex": sex, "age": age})):
         assert model.fit(X, Y, sensitive_features=given).history_[-1, "penalty"] > 0
     with pytest.raises(

@@ -67,7 +67,12 @@ def test_moved_features_are_not_taken_for_other_shares(target):
 def test_allowing_for_the_shares_lowers_the_loss_on_the_target(method):
     def loss(target_shares):
         model = getattr(fairda, f"{method}Classifier")(**SMALL, lr=0.02, batch_size=64)
-        model.set_params(max_epochs=12, penalty_weight=5, target_shares=target_shares, standardize=False)
+        model.set_params(
+            max_epochs=12,
+            penalty_weight=5,
+            target_shares=target_shares,
+            standardize=False,
+        )
         model.fit(X, Y, X_target=SKEWED)
         return log_loss(TRUTH, model.predict_proba(SKEWED), labels=range(3))
 
