@@ -19,6 +19,7 @@ from ..distances import SubspaceMetric
 from ..distances._fitting import (
     fit_fair_metric,
     geometry_of,
+    in_units_of,
     side_data_used_by,
     view_for,
     with_sensitive_columns,
@@ -128,6 +129,7 @@ class GraphPenalty(FairEstimator):
             X_counterfactual=data.raw.variants,
             view=view_for(metric, data.raw.X, always=True),
         )
+        measured = in_units_of(metric, measured)
         self.fair_metric_ = fit_fair_metric(metric, replace(measured, y=data.y))
         rows = np.vstack([measured.X, *measured.targets])
         nodes, edges = build_graph(
