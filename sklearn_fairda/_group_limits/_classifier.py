@@ -103,7 +103,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         With ``by_group`` and two classes, each group's threshold on the probability
         or decision value of ``pos_label_``, or else of ``classes_[1]``.
     promised_ : bool
-        Whether the rule passed the test that ``confidence`` asks for.
+        Whether the rule passed the test of ``confidence``, and is not constant.
     n_features_in_, feature_names_in_ : int and ndarray
         The number of columns of ``X`` and their names, if it has any.
 
@@ -291,10 +291,10 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             confidence,
         )
         if passed:
-            self.promised_ = True
             # With a selection rate, a rule could gain by straying from it.
             choice = passed if self.selection_rate is None else passed[-1:]
             best = max(rules[choice], key=lambda rule: rows.value(decisions(rule)))
+            self.promised_ = bool(np.ptp(decisions(best)))  # a constant proves nothing
             self._keep(best, rows, features, testing)
             return
         # A ratio is undefined if nobody is selected.
@@ -328,7 +328,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         if data.groups is not None:
             forecast = rows.forecast(decisions, data.groups)
             self.gap_range_, self.ratio_range_ = forecast.ranges()
-            if self.margin and not self.promised_:
+            if self.margin and self.confidence is None:
                 forecast.warn_if_unsafe()
         warn_if_useless(self, rows, decisions, data)
 
