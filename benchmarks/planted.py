@@ -145,24 +145,31 @@ def _attribute(name: str, n_rows: int, rng: Rng) -> tuple[np.ndarray, ...]:
 
 
 def planted_table(
-    kind: str, n_rows: int = 4000, seed: int = 0, *, bias: float = 1.0
+    kind: str,
+    n_rows: int = 4000,
+    seed: int = 0,
+    *,
+    bias: float = 1.0,
+    merit: float = 0.0,
 ) -> Planted:
     """A table of this ``kind`` of ``TWINS``, with a standard normal column ``skill``.
 
     The response is ``skill + bias · 2 (sex - ½)`` plus noise of standard deviation 0.5.
+    The sexes' mean skills are ``merit`` apart, which gives a legitimate gap.
     """
     rng = np.random.default_rng(seed)
-    skill = rng.normal(size=n_rows)
-    response = fair_response = skill + rng.normal(0, 0.5, n_rows)
-    tables = [{"skill": skill}, {"skill": skill}]
+    skill, noise = rng.normal(size=n_rows), rng.normal(0, 0.5, n_rows)
+    effects = np.zeros(n_rows)
+    tables: list[Columns] = [{}, {}]
     for name, proxies in TWINS[kind].items():
         *groups, effect = _attribute(name, n_rows, rng)
-        response = response + bias * effect
+        skill += merit / 2 * effect
+        effects += bias * effect
         luck = rng.integers(2**31)  # a twin's columns come from the same draws
         for table, group in zip(tables, groups, strict=True):
             table |= {name: group, **proxies(group, np.random.default_rng(luck))}
-    X, twins = map(pd.DataFrame, tables)
-    return Planted(X, twins, list(TWINS[kind]), response, fair_response)
+    X, twins = (pd.DataFrame({"skill": skill, **table}) for table in tables)
+    return Planted(X, twins, list(TWINS[kind]), skill + noise + effects, skill + noise)
 
 
 def dose_table(n_rows: int = 4000, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:

@@ -127,7 +127,7 @@ class GraphPenalty(FairEstimator):
             X_target=data.raw.targets or None,
             sensitive_features=data.sensitive_features if learns else None,
             X_counterfactual=data.raw.variants,
-            view=view_for(metric, data.raw.X, always=True),
+            view=view_for(self.fair_metric, data.raw.X, always=True),
         )
         measured = in_units_of(metric, measured)
         self.fair_metric_ = fit_fair_metric(metric, replace(measured, y=data.y))

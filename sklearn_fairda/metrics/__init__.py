@@ -5,6 +5,7 @@ from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
 from ._leakage import subspace_leakage
 from ._lipschitz import LipschitzRatio, lipschitz_ratio
+from ._proxy_effect import ProxyEffect, proxy_effect
 from ._scorers import (
     make_consistency_scorer,
     make_counterfactual_gap_scorer,
@@ -18,6 +19,7 @@ from ._scorers import (
 
 __all__ = [
     "LipschitzRatio",
+    "ProxyEffect",
     "counterfactual_gap",
     "group_gap",
     "group_ratio",
@@ -32,6 +34,7 @@ __all__ = [
     "make_subspace_leakage_scorer",
     "make_worst_group_accuracy_scorer",
     "prediction_consistency",
+    "proxy_effect",
     "subspace_leakage",
     "worst_group_accuracy",
 ]

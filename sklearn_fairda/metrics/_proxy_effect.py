@@ -1,0 +1,279 @@
+"""How much of a model's gap between groups comes from proxies of any form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import logit
+from sklearn.utils import check_array, column_or_1d
+
+from .._data.attributes import (
+    Attribute,
+    AttributeColumn,
+    attribute_columns,
+    check_attributes,
+)
+from .._data.cells import check_table, read_column
+from .._data.groups import check_length
+from .._data.rows import as_array, take_rows
+from .._data.table import TableView
+from .._data.used_columns import used_columns
+from .._utils.models import response_method_of, scores_of
+from .._utils.out_of_fold import out_of_fold, shuffled_folds
+from .._utils.params import check_number
+from .._utils.versioned import Versioned
+from ..counterfactuals._joint import Clues, attribute_terms, group_auc
+from ..counterfactuals._proxy_search import group_codes
+from ._controlled import Outcome, calibrated, controlled_trees
+
+_MOST_ROWS = 50_000
+_MOST_GROUPS = 100
+_LEAST_ROWS = 30  # of a group, for a normal interval
+_N_FOLDS = 3
+# The correction divides by the share of the groups' variance that the columns leave.
+# Where they leave less, the data cannot tell the two apart, and the offsets decide.
+_LEAST_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class ProxyEffect(Versioned):
+    """The result of :func:`proxy_effect`.
+
+    Attributes
+    ----------
+    effect : float
+        ``gap - controlled_gap``. It is positive if proxies widen the model's gap.
+    interval : tuple of float
+        The confidence interval of ``effect``.
+    gap : float
+        The mean calibrated score of the first of ``groups``, minus that of the second.
+    controlled_gap : float
+        The same for a model that controls for the groups.
+    group_auc : float
+        The cross-validated AUC with which all other columns predict ``attribute``.
+    attribute : str or int
+        The name or position of the attribute.
+    groups : tuple
+        The two groups that are compared. The first has the higher mean score.
+    label : object
+        The class whose probability is the score, or ``None`` for a regressor.
+    """
+
+    effect: float
+    interval: tuple[float, float]
+    gap: float
+    controlled_gap: float
+    group_auc: float
+    attribute: Any
+    groups: tuple[Any, Any]
+    label: Any
+
+
+def proxy_effect(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any,
+    confidence: float = 0.95,
+) -> ProxyEffect:
+    """Measure how much of a model's gap between groups comes from proxies.
+
+    The effect is the model's gap in mean score, minus that of a reference model which
+    gains nothing from proxies [1]_. The reference is a set of boosted trees on the
+    columns that the model uses. It is cross-fitted with an offset for each group, and
+    predicts without the offsets. So no list of proxies is needed, and a proxy may be
+    any combination of columns. A protected column that the model reads counts too.
+
+    The model's scores are calibrated first, so that confidence alone is no effect.
+    With several attributes, groups or classes, the result is that of the clearest
+    effect, and the interval allows for this choice. Groups of fewer than 30 rows are
+    not compared.
+
+    Parameters
+    ----------
+    estimator : fitted classifier or regressor
+        Any model or pipeline that takes ``X``.
+    X : array-like or frame of shape (n_samples, n_features)
+        Rows of a table that the model was not trained on. At most 50,000 are used. A
+        column with the name or the values of an attribute is that attribute.
+    y : array-like of shape (n_samples,)
+        Their labels or responses.
+    sensitive_features : array-like of shape (n_samples,) or (n_samples, n_attributes)
+        The groups. Numbers with more than 10 values are a quantity, whose quartiles are
+        compared. Rows with a missing value are left out.
+    confidence : float, default=0.95
+        The level of the interval.
+
+    Returns
+    -------
+    ProxyEffect
+        The effect with its interval, in probability or in the units of ``y``, and how
+        well all other columns together predict the group.
+
+    References
+    ----------
+    .. [1] Pope and Sydnor (2011). Implementing anti-discrimination policies in
+       statistical profiling models.
+    """
+    check_number("confidence", confidence, above=0, below=1)
+    table, y = check_table(X), column_or_1d(as_array(y))
+    check_length("y", len(y), table.shape[0])
+    columns = attribute_columns(sensitive_features)
+    check_length("sensitive_features", len(columns[0].cells), len(y))
+    attributes = check_attributes(columns)
+    known = np.flatnonzero(~np.isnan([each.values for each in attributes]).any(axis=0))
+    rows = np.sort(np.random.default_rng(0).permutation(known)[:_MOST_ROWS])
+    attributes = [replace(each, values=each.values[rows]) for each in attributes]
+    columns = [replace(each, cells=each.cells[rows]) for each in columns]
+    groups = list(map(_Groups.of, attributes, columns))
+
+    table = take_rows(table, rows)
+    scored = list(_scored_outcomes(estimator, table, y[rows]))
+    view = TableView.fit(table)
+    values = view.values(table)
+    others = [j for j in view.read if not _is_attribute(view, table, j, columns)]
+    used = sorted(set(others).intersection(used_columns(estimator, table)))
+    clues, terms = Clues.of(view, values, used), attribute_terms(attributes)
+    weights = [each.weights for each in groups]
+    corrections = _correction_weights(clues, terms, weights)
+
+    contrasts = []
+    for label, scores, outcome, has_scale in scored:
+        own = calibrated(scores, terms, outcome, has_scale=has_scale)
+        reference, expected = out_of_fold(
+            partial(controlled_trees, clues.ranks, terms, outcome),
+            shuffled_folds(len(rows), _N_FOLDS, 0),
+        ).T
+        for each, correction in zip(groups, corrections, strict=True):
+            errors = correction * (outcome.y - expected)[:, np.newaxis]
+            contrasts += each.contrasts(own, own - reference, errors, label)
+    z = stats.norm.isf((1 - confidence) / 2 / len(contrasts))
+    best = max(contrasts, key=lambda c: abs(c.effect) - z * c.error)
+    return ProxyEffect(
+        best.effect,
+        (float(best.effect - z * best.error), float(best.effect + z * best.error)),
+        best.gap,
+        best.gap - best.effect,
+        group_auc(view, values, others, best.attribute, effort=4),
+        best.attribute.name,
+        best.groups,
+        best.label,
+    )
+
+
+class _Contrast(NamedTuple):
+    effect: float
+    error: float
+    gap: float
+    attribute: Attribute
+    groups: tuple[Any, Any]
+    label: Any
+
+
+class _Groups(NamedTuple):
+    """The groups that are large enough, and for each the weights that give its mean."""
+
+    attribute: Attribute
+    names: list[Any]
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, attribute: Attribute, column: AttributeColumn) -> "_Groups":
+        codes = group_codes(attribute)
+        _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
+        large = np.flatnonzero(sizes >= _LEAST_ROWS)
+        if len(large) < 2 or len(sizes) > _MOST_GROUPS:
+            raise ValueError(
+                f"The attribute {attribute.name!r} of sensitive_features has "
+                f"{len(sizes)} group(s), {len(large)} of them with {_LEAST_ROWS} rows "
+                f"or more. proxy_effect needs two such groups, and at most "
+                f"{_MOST_GROUPS} in all. Pass more rows, or merge groups."
+            )
+        names = column.cells[first[large]].tolist()
+        if attribute.is_quantity:
+            names = [f"quartile {code + 1}" for code in large]
+        return cls(attribute, names, (codes[:, np.newaxis] == large) / sizes[large])
+
+    def contrasts(
+        self, scores: np.ndarray, excess: np.ndarray, errors: np.ndarray, label: Any
+    ) -> Iterator[_Contrast]:
+        """For each pair, the gap in ``excess``, corrected by the sums of ``errors``."""
+        means, excesses = scores @ self.weights, excess @ self.weights
+        effects = excesses - errors.sum(axis=0)
+        influence = self.weights * (excess[:, np.newaxis] - excesses) - errors
+        covariance = influence.T @ influence
+        for a, b in combinations(np.argsort(-means, kind="stable"), 2):
+            variance = covariance[a, a] + covariance[b, b] - 2 * covariance[a, b]
+            yield _Contrast(
+                float(effects[a] - effects[b]),
+                float(np.sqrt(max(variance, 0))),
+                float(means[a] - means[b]),
+                self.attribute,
+                (self.names[a], self.names[b]),
+                label,
+            )
+
+
+def _correction_weights(
+    clues: Clues, terms: np.ndarray, weights: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Weights of the residuals that give the reference's error in each group's mean.
+
+    Shrunken trees leave part of a legitimate effect to the offsets. Regressing the
+    residuals on what the columns cannot predict of the groups finds that part, as in
+    double machine learning (Chernozhukov et al., 2018).
+    """
+    basis, sizes, _ = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False)
+    basis = basis[:, sizes > 1e-8 * sizes[0]] * np.sqrt(len(terms))
+    surprise = basis - clues.predict(basis, _N_FOLDS, n_trees=32)
+    overlaps, axes = np.linalg.eigh(surprise.T @ surprise / len(terms))
+    inverse = (axes / overlaps.clip(min=_LEAST_OVERLAP)) @ axes.T / len(terms)
+    return [each - surprise @ (inverse @ (basis.T @ each)) for each in weights]
+
+
+def _scored_outcomes(
+    estimator: Any, X: Any, y: np.ndarray
+) -> Iterator[tuple[Any, np.ndarray, Outcome, bool]]:
+    """Each class with its scores and outcomes, and whether the scores have a scale."""
+    method = response_method_of(estimator, needed_by="proxy_effect")
+    scores = scores_of(estimator, X, method).reshape(len(y), -1)
+    classes = getattr(estimator, "classes_", None)
+    if classes is None and method == "predict" and scores.shape[1] == 1:
+        responses = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        yield None, scores[:, 0], Outcome(responses, is_binary=False), True
+        return
+    if classes is None:
+        raise ValueError(
+            "proxy_effect needs a regressor with one response, or a classifier with "
+            f"classes_; {type(estimator).__name__} is neither."
+        )
+    labels = np.asarray(classes).tolist()
+    if unknown := set(y.tolist()).difference(labels):
+        raise ValueError(
+            f"y holds {next(iter(unknown))!r}, but the model's classes are {labels}. "
+            "Pass the labels as they were in fit."
+        )
+    has_scale = method == "predict_proba"
+    if has_scale:  # these rows cannot show that anything is surer than one in n
+        scores = logit(scores.clip(1 / len(y), 1 - 1 / len(y)))
+    if len(labels) == 2:
+        labels, scores = labels[1:], scores[:, -1:]
+    for label, column in zip(labels, scores.T, strict=True):
+        outcome = Outcome((y == label).astype(np.float64), is_binary=True)
+        yield label, column, outcome, has_scale
+
+
+def _is_attribute(
+    view: TableView, table: Any, position: int, columns: list[AttributeColumn]
+) -> bool:
+    name, cells = view.columns[position].name, read_column(table, position)
+    return any(
+        (isinstance(each.name, str) and each.name == name)
+        or np.array_equal(each.cells, cells)
+        for each in columns
+    )
