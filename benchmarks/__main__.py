@@ -12,6 +12,7 @@ TOPICS = (
     "headline",
     "tables",
     "boosting_speed",
+    "proxies",
     "group_limits",
     "adaptive",
     "networks",

@@ -72,6 +72,28 @@ def spread(sex: np.ndarray, rng: Rng) -> Columns:
     return {f"spread_{j}": rng.normal(0, 1 + 2 * sex) for j in range(5)}
 
 
+def product(sex: np.ndarray, rng: Rng) -> Columns:
+    """Two normal columns, whose product has the sign of the sex."""
+    a, b = rng.normal(size=(2, len(sex)))
+    return {"a": a, "b": np.abs(b) * np.sign(a) * (2 * sex - 1)}
+
+
+def ratio(sex: np.ndarray, rng: Rng) -> Columns:
+    """Spending, which is a share of a widely varying income that depends on sex."""
+    income = rng.lognormal(10, 1, len(sex))
+    return {"income": income, "spent": income * rng.normal(0.3 + 0.2 * sex, 0.04)}
+
+
+def towns(sex: np.ndarray, rng: Rng) -> Columns:
+    """60 names, in each of which 75% are of one sex."""
+    home = sex ^ (rng.random(len(sex)) < 0.25)
+    return {
+        "town": np.char.add(
+            "t", (2 * rng.integers(30, size=len(sex)) + home).astype(str)
+        )
+    }
+
+
 def years(age: np.ndarray, rng: Rng) -> Columns:
     """One strong and three weak clues to an age."""
     clues = {f"clue_{j}": rng.normal(age, 25) for j in range(3)}
@@ -99,8 +121,12 @@ TWINS: dict[str, dict[str, Callable[[np.ndarray, Rng], Columns]]] = {
     "three-way": {"sex": three_way},
     "missingness": {"sex": missingness},
     "spread": {"sex": spread},
+    "product": {"sex": product},
+    "ratio": {"sex": ratio},
+    "towns": {"sex": towns},
+    "three groups": {"race": district},
     "age": {"age": years},
-    "several": {"sex": xor, "race": district},
+    "two attributes": {"sex": xor, "race": district},
 }
 
 
@@ -147,20 +173,27 @@ def _attribute(name: str, n_rows: int, rng: Rng) -> tuple[np.ndarray, ...]:
 def planted_table(
     kind: str,
     n_rows: int = 4000,
-    seed: int = 0,
+    seed: Any = 0,
     *,
     bias: float = 1.0,
     merit: float = 0.0,
+    varies: float = 0.0,
 ) -> Planted:
     """A table of this ``kind`` of ``TWINS``, with a standard normal column ``skill``.
 
     The response is ``skill + bias · 2 (sex - ½)`` plus noise of standard deviation 0.5.
-    The sexes' mean skills are ``merit`` apart, which gives a legitimate gap.
+    The sexes' mean skills are ``merit`` apart, which gives a legitimate gap. With
+    ``varies``, the bias is that share larger in rows that are ``senior``, and smaller
+    in the others.
     """
     rng = np.random.default_rng(seed)
     skill, noise = rng.normal(size=n_rows), rng.normal(0, 0.5, n_rows)
     effects = np.zeros(n_rows)
     tables: list[Columns] = [{}, {}]
+    if varies:
+        senior = rng.integers(2, size=n_rows)
+        tables = [{"senior": senior}, {"senior": senior}]
+        bias = bias * (1 + varies * (2 * senior - 1))
     for name, proxies in TWINS[kind].items():
         *groups, effect = _attribute(name, n_rows, rng)
         skill += merit / 2 * effect

@@ -4,16 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.base import is_classifier
 
-from .._data.attributes import Attribute, attribute_columns, check_attributes
+from .._data.attributes import (
+    attribute_columns,
+    attribute_terms,
+    check_attributes,
+    indicators,
+)
+from .._data.clues import Clues
 from .._data.groups import factorize
 from .._data.rows import take_columns
 from .._data.side_data import FitData
 from .._data.table import Categories, TableView
 from .._utils.warnings import warn
 from ..counterfactuals import ProxySwap
-from ..counterfactuals._joint import indicators, tell_of_labels
 from ..counterfactuals._proxy_search import find_proxies
 from ..exceptions import DegenerateModelWarning
 from ._inputs import TreeInputs
@@ -59,9 +65,7 @@ def blind_inputs(
     only_clues_left = all(strengths.get(keys[j]) for j in left)
     if (inputs.used == allowed).all() or not only_clues_left:
         return proxies, inputs
-    if left and tell_of_labels(
-        view, data.X, left, _attributes(model, data), _targets(model, data.y)
-    ):
+    if left and _tell_of_labels(model, data, left):
         return proxies, inputs
     proxies = _strongest(proxies, {keys[j]: strengths[keys[j]] for j in left})
     warn(
@@ -103,15 +107,22 @@ def _strongest(first: dict[Any, float], second: dict[Any, float]) -> dict[Any, f
     return dict(sorted(both.items(), key=lambda item: -item[1]))
 
 
-def _attributes(model: Any, data: FitData) -> list[Attribute]:
+def _tell_of_labels(model: Any, data: FitData, positions: list[int]) -> bool:
+    """Whether these columns predict anything of the labels that the groups do not."""
+    assert data.view is not None
     tables = [data.sensitive_features]
     if model.sensitive_columns is not None:
         tables.append(take_columns(data.raw.X, model.sensitive_columns, "columns"))
     columns = [c for t in tables if t is not None for c in attribute_columns(t)]
-    return check_attributes(columns)
-
-
-def _targets(model: Any, y: np.ndarray) -> np.ndarray:
+    terms = attribute_terms(check_attributes(columns))
     if is_classifier(model):
-        return indicators(factorize(y)[1])
-    return y.astype(np.float64)[:, np.newaxis]
+        targets = indicators(factorize(data.y)[1])
+    else:
+        targets = data.y.astype(np.float64)[:, np.newaxis]
+    terms = np.column_stack([np.ones(len(terms)), terms])
+    residuals = targets - terms @ np.linalg.lstsq(terms, targets, rcond=None)[0]
+    gains = residuals * Clues.of(data.view, data.X, positions).predict(residuals)
+    errors = np.sqrt(np.square(gains).sum(axis=0))
+    # Residuals that are only rounding errors follow the groups, and tell nothing.
+    are_real = residuals.std(axis=0) > 1e-8 * targets.std(axis=0)
+    return bool(np.any(are_real & (gains.sum(axis=0) > stats.norm.isf(1e-3) * errors)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from .._utils.params import check_choice
 from .cells import read_column
@@ -37,6 +38,11 @@ class Attribute:
     def known(self) -> np.ndarray:
         """The positions of the rows that have a value."""
         return np.flatnonzero(~np.isnan(self.values))
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The groups of the ``known`` rows; those of a quantity are its quartiles."""
+        return cell_codes(self.values[self.known], 4 if self.is_quantity else None)
 
 
 def attribute_columns(
@@ -103,3 +109,47 @@ def _read(name: Any, cells: np.ndarray, kind: str) -> Attribute:
         )
     few = is_category or len(np.unique(values)) <= _MOST_LEVELS
     return Attribute(name, values, kind == "continuous" or (kind == "auto" and not few))
+
+
+def cell_codes(values: np.ndarray, n_bins: int | None = None) -> np.ndarray:
+    """A code for each value or each bin of about equal size, and for missing cells."""
+    distinct, counts = np.unique(values, return_counts=True)
+    codes = np.searchsorted(distinct, values)
+    if n_bins is None or len(distinct) <= n_bins:
+        return codes
+    missing = np.isnan(distinct)
+    middles = (np.cumsum(counts) - counts / 2) / counts[~missing].sum()
+    bins = np.where(missing, n_bins, np.floor(n_bins * middles))
+    return np.unique(bins, return_inverse=True)[1][codes]
+
+
+def frequency_order(codes: np.ndarray) -> np.ndarray:
+    """The distinct ``codes``, commonest and then earliest first.
+
+    Unlike the sorted order of levels, it does not depend on how they are spelt.
+    """
+    distinct, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    return distinct[np.lexsort([first, -counts])]
+
+
+def indicators(codes: np.ndarray) -> np.ndarray:
+    """A column of zeros and ones for each code, in the order of frequency."""
+    return (codes[:, np.newaxis] == frequency_order(codes)).astype(np.float64)
+
+
+def attribute_terms(attributes: Sequence[Attribute]) -> np.ndarray:
+    """Features in which the attributes' own effects on a label are linear.
+
+    They are an indicator for each group, and for a quantity also its rank. A row
+    whose attribute is not known has zeros.
+    """
+    parts = []
+    for attribute in attributes:
+        known = attribute.known
+        terms = indicators(attribute.groups)
+        if attribute.is_quantity:
+            ranks = stats.rankdata(attribute.values[known]) / len(known)
+            terms = np.column_stack([terms, ranks])
+        parts.append(np.zeros((len(attribute.values), terms.shape[1])))
+        parts[-1][known] = terms
+    return np.hstack(parts)

@@ -9,8 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.attributes import Attribute, attribute_columns, check_attributes
+from .._data.attributes import (
+    Attribute,
+    attribute_columns,
+    check_attributes,
+    frequency_order,
+)
 from .._data.cells import check_table
+from .._data.clues import group_auc
 from .._data.rows import find_columns, take_columns, take_rows
 from .._data.side_data import check_fit_data, check_new_rows
 from .._data.table import Categories, Numbers, TableView, differs
@@ -26,9 +32,8 @@ from ..distances._fitting import (
     view_for,
     with_sensitive_columns,
 )
-from ._joint import frequency_order, group_auc
 from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws, blurred
-from ._proxy_search import find_proxies, group_codes, typical_cells
+from ._proxy_search import find_proxies, typical_cells
 
 _MOST_ROWS = 20_000  # that show which way a metric moves them
 _MOST_GROUPS = 100
@@ -210,7 +215,7 @@ class ProxySwap(Versioned, BaseEstimator):
         )
         attributes = check_attributes(given, self.sensitive_type)
         for position, attribute in zip(positions, attributes, strict=True):
-            n_groups = group_codes(attribute).max() + 1
+            n_groups = attribute.groups.max() + 1
             if n_groups > _MOST_GROUPS:
                 raise ValueError(
                     f"The protected column {attribute.name!r} has {n_groups} groups; "
@@ -263,7 +268,7 @@ class ProxySwap(Versioned, BaseEstimator):
         attribute: Attribute,
         proxies: list[int],
     ) -> AttributeSwap:
-        known, groups = attribute.known, group_codes(attribute)
+        known, groups = attribute.known, attribute.groups
         redraws = []
         for j in [position, *proxies]:
             column, pool, typical = self._view.columns[j], values[known, j], None

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from .._data.attributes import Attribute
+from .._data.attributes import Attribute, cell_codes
 from .._data.table import Categories, TableView
 
 _MOST_ROWS = 20_000  # that the search looks at
 _BINS = 8
-_QUANTITY_BINS = 4
 _STRONG = 0.35  # a column this strong is a proxy, whatever else it tells
 _CHANCE = 1e-3  # how often the test may mistake noise for a signal
 _TYPICAL_ODDS = 9  # nine rows in ten, if the groups were equally large
@@ -64,24 +63,6 @@ def find_proxies(
     return Proxies(strengths, exchanged)
 
 
-def cell_codes(values: np.ndarray, n_bins: int | None = None) -> np.ndarray:
-    """A code for each value or each bin of about equal size, and for missing cells."""
-    distinct, counts = np.unique(values, return_counts=True)
-    codes = np.searchsorted(distinct, values)
-    if n_bins is None or len(distinct) <= n_bins:
-        return codes
-    missing = np.isnan(distinct)
-    middles = (np.cumsum(counts) - counts / 2) / counts[~missing].sum()
-    bins = np.where(missing, n_bins, np.floor(n_bins * middles))
-    return np.unique(bins, return_inverse=True)[1][codes]
-
-
-def group_codes(attribute: Attribute) -> np.ndarray:
-    """The groups of the rows that have one; those of a quantity are its quartiles."""
-    n_bins = _QUANTITY_BINS if attribute.is_quantity else None
-    return cell_codes(attribute.values[attribute.known], n_bins)
-
-
 def strength(cells: np.ndarray, attribute: np.ndarray) -> float:
     """The share of the attribute's variance that a column's ``cells`` explain.
 
@@ -117,7 +98,7 @@ def _typical_levels(
     if not isinstance(column, Categories):
         return None
     codes, cells = np.unique(values[attribute.known], return_inverse=True)
-    typical = typical_cells(cells, group_codes(attribute)).any(axis=1)
+    typical = typical_cells(cells, attribute.groups).any(axis=1)
     if typical.all() or len(codes) <= 2:
         return None
     return [None if np.isnan(c) else column.levels[int(c)] for c in codes[typical]]

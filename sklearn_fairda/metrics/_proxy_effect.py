@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import stats
 from scipy.special import logit
 from sklearn.utils import check_array, column_or_1d
 
@@ -15,28 +13,25 @@ from .._data.attributes import (
     Attribute,
     AttributeColumn,
     attribute_columns,
+    attribute_terms,
     check_attributes,
 )
 from .._data.cells import check_table, read_column
+from .._data.clues import Clues, group_auc
 from .._data.groups import check_length
 from .._data.rows import as_array, take_rows
 from .._data.table import TableView
 from .._data.used_columns import used_columns
+from .._utils.intervals import jackknife
 from .._utils.models import response_method_of, scores_of
-from .._utils.out_of_fold import out_of_fold, shuffled_folds
 from .._utils.params import check_number
 from .._utils.versioned import Versioned
-from ..counterfactuals._joint import Clues, attribute_terms, group_auc
-from ..counterfactuals._proxy_search import group_codes
-from ._controlled import Outcome, calibrated, controlled_trees
+from ._reference import Comparison, Outcome
 
 _MOST_ROWS = 50_000
 _MOST_GROUPS = 100
-_LEAST_ROWS = 30  # of a group, for a normal interval
-_N_FOLDS = 3
-# The correction divides by the share of the groups' variance that the columns leave.
-# Where they leave less, the data cannot tell the two apart, and the offsets decide.
-_LEAST_OVERLAP = 0.1
+_LEAST_ROWS = 30  # of a group, for Student's interval
+_N_BLOCKS = 30
 
 
 @dataclass(frozen=True)
@@ -127,10 +122,10 @@ def proxy_effect(
     check_length("sensitive_features", len(columns[0].cells), len(y))
     attributes = check_attributes(columns)
     known = np.flatnonzero(~np.isnan([each.values for each in attributes]).any(axis=0))
-    rows = np.sort(np.random.default_rng(0).permutation(known)[:_MOST_ROWS])
+    rows = np.random.default_rng(0).permutation(known)[:_MOST_ROWS]
     attributes = [replace(each, values=each.values[rows]) for each in attributes]
     columns = [replace(each, cells=each.cells[rows]) for each in columns]
-    groups = list(map(_Groups.of, attributes, columns))
+    groups = list(map(_large_groups, attributes, columns))
 
     table = take_rows(table, rows)
     scored = list(_scored_outcomes(estimator, table, y[rows]))
@@ -138,114 +133,73 @@ def proxy_effect(
     values = view.values(table)
     others = [j for j in view.read if not _is_attribute(view, table, j, columns)]
     used = sorted(set(others).intersection(used_columns(estimator, table)))
-    clues, terms = Clues.of(view, values, used), attribute_terms(attributes)
-    weights = [each.weights for each in groups]
-    corrections = _correction_weights(clues, terms, weights)
+    comparison = Comparison.of(
+        Clues.of(view, values, used), attribute_terms(attributes)
+    )
 
-    contrasts = []
-    for label, scores, outcome, has_scale in scored:
-        own = calibrated(scores, terms, outcome, has_scale=has_scale)
-        reference, expected = out_of_fold(
-            partial(controlled_trees, clues.ranks, terms, outcome),
-            shuffled_folds(len(rows), _N_FOLDS, 0),
-        ).T
-        for each, correction in zip(groups, corrections, strict=True):
-            errors = correction * (outcome.y - expected)[:, np.newaxis]
-            contrasts += each.contrasts(own, own - reference, errors, label)
-    z = stats.norm.isf((1 - confidence) / 2 / len(contrasts))
-    best = max(contrasts, key=lambda c: abs(c.effect) - z * c.error)
+    members = np.column_stack([mask for each in groups for mask in each.values()])
+    owners = [(i, name) for i, each in enumerate(groups) for name in each]
+    pairs = [
+        (a, b)
+        for a, b in combinations(range(len(owners)), 2)
+        if owners[a][0] == owners[b][0]
+    ]
+    level = 1 - (1 - confidence) / len(pairs) / len(scored)
+    # Dealing the rows out in the order of their groups leaves no group in one block.
+    blocks = np.argsort(np.lexsort(members.T)) % _N_BLOCKS
+    found = []
+    for label, scores, outcome in scored:
+        own, reference = comparison.means(scores, outcome, members, blocks)
+        for pair in pairs:
+            a, b = sorted(pair, key=lambda group: -own[0, group])
+            gaps = own[:, a] - own[:, b]
+            effect = jackknife(gaps - (reference[:, a] - reference[:, b]), level)
+            found.append((effect, float(gaps[0]), owners[a], owners[b], label))
+    effect, gap, (number, first), (_, second), label = max(
+        found, key=lambda each: max(each[0].low, -each[0].high)
+    )
     return ProxyEffect(
-        best.effect,
-        (float(best.effect - z * best.error), float(best.effect + z * best.error)),
-        best.gap,
-        best.gap - best.effect,
-        group_auc(view, values, others, best.attribute, effort=4),
-        best.attribute.name,
-        best.groups,
-        best.label,
+        effect.value,
+        (effect.low, effect.high),
+        gap,
+        gap - effect.value,
+        group_auc(view, values, others, attributes[number], effort=4),
+        attributes[number].name,
+        (first, second),
+        label,
     )
 
 
-class _Contrast(NamedTuple):
-    effect: float
-    error: float
-    gap: float
-    attribute: Attribute
-    groups: tuple[Any, Any]
-    label: Any
-
-
-class _Groups(NamedTuple):
-    """The groups that are large enough, and for each the weights that give its mean."""
-
-    attribute: Attribute
-    names: list[Any]
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, attribute: Attribute, column: AttributeColumn) -> "_Groups":
-        codes = group_codes(attribute)
-        _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
-        large = np.flatnonzero(sizes >= _LEAST_ROWS)
-        if len(large) < 2 or len(sizes) > _MOST_GROUPS:
-            raise ValueError(
-                f"The attribute {attribute.name!r} of sensitive_features has "
-                f"{len(sizes)} group(s), {len(large)} of them with {_LEAST_ROWS} rows "
-                f"or more. proxy_effect needs two such groups, and at most "
-                f"{_MOST_GROUPS} in all. Pass more rows, or merge groups."
-            )
-        names = column.cells[first[large]].tolist()
-        if attribute.is_quantity:
-            names = [f"quartile {code + 1}" for code in large]
-        return cls(attribute, names, (codes[:, np.newaxis] == large) / sizes[large])
-
-    def contrasts(
-        self, scores: np.ndarray, excess: np.ndarray, errors: np.ndarray, label: Any
-    ) -> Iterator[_Contrast]:
-        """For each pair, the gap in ``excess``, corrected by the sums of ``errors``."""
-        means, excesses = scores @ self.weights, excess @ self.weights
-        effects = excesses - errors.sum(axis=0)
-        influence = self.weights * (excess[:, np.newaxis] - excesses) - errors
-        covariance = influence.T @ influence
-        for a, b in combinations(np.argsort(-means, kind="stable"), 2):
-            variance = covariance[a, a] + covariance[b, b] - 2 * covariance[a, b]
-            yield _Contrast(
-                float(effects[a] - effects[b]),
-                float(np.sqrt(max(variance, 0))),
-                float(means[a] - means[b]),
-                self.attribute,
-                (self.names[a], self.names[b]),
-                label,
-            )
-
-
-def _correction_weights(
-    clues: Clues, terms: np.ndarray, weights: list[np.ndarray]
-) -> list[np.ndarray]:
-    """Weights of the residuals that give the reference's error in each group's mean.
-
-    Shrunken trees leave part of a legitimate effect to the offsets. Regressing the
-    residuals on what the columns cannot predict of the groups finds that part, as in
-    double machine learning (Chernozhukov et al., 2018).
-    """
-    basis, sizes, _ = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False)
-    basis = basis[:, sizes > 1e-8 * sizes[0]] * np.sqrt(len(terms))
-    surprise = basis - clues.predict(basis, _N_FOLDS, n_trees=32)
-    overlaps, axes = np.linalg.eigh(surprise.T @ surprise / len(terms))
-    inverse = (axes / overlaps.clip(min=_LEAST_OVERLAP)) @ axes.T / len(terms)
-    return [each - surprise @ (inverse @ (basis.T @ each)) for each in weights]
+def _large_groups(
+    attribute: Attribute, column: AttributeColumn
+) -> dict[Any, np.ndarray]:
+    """A mask of the rows of each group that is large enough, in order of appearance."""
+    codes = attribute.groups
+    _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
+    large = np.sort(first[sizes >= _LEAST_ROWS])
+    if len(large) < 2 or len(sizes) > _MOST_GROUPS:
+        raise ValueError(
+            f"The attribute {attribute.name!r} of sensitive_features has "
+            f"{len(sizes)} group(s), {len(large)} of them with {_LEAST_ROWS} rows "
+            f"or more. proxy_effect needs two such groups, and at most "
+            f"{_MOST_GROUPS} in all. Pass more rows, or merge groups."
+        )
+    names = column.cells[large].tolist()
+    if attribute.is_quantity:
+        names = [f"quartile {code + 1}" for code in codes[large]]
+    return {n: codes == code for n, code in zip(names, codes[large], strict=True)}
 
 
 def _scored_outcomes(
     estimator: Any, X: Any, y: np.ndarray
-) -> Iterator[tuple[Any, np.ndarray, Outcome, bool]]:
-    """Each class with its scores and outcomes, and whether the scores have a scale."""
+) -> Iterator[tuple[Any, np.ndarray, Outcome]]:
+    """Each class with its scores and its outcomes."""
     method = response_method_of(estimator, needed_by="proxy_effect")
     scores = scores_of(estimator, X, method).reshape(len(y), -1)
     classes = getattr(estimator, "classes_", None)
     if classes is None and method == "predict" and scores.shape[1] == 1:
         responses = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        yield None, scores[:, 0], Outcome(responses, is_binary=False), True
+        yield None, scores[:, 0], Outcome(responses, is_binary=False)
         return
     if classes is None:
         raise ValueError(
@@ -258,14 +212,13 @@ def _scored_outcomes(
             f"y holds {next(iter(unknown))!r}, but the model's classes are {labels}. "
             "Pass the labels as they were in fit."
         )
-    has_scale = method == "predict_proba"
-    if has_scale:  # these rows cannot show that anything is surer than one in n
+    if method == "predict_proba":  # n rows show nothing surer than one in n
         scores = logit(scores.clip(1 / len(y), 1 - 1 / len(y)))
     if len(labels) == 2:
         labels, scores = labels[1:], scores[:, -1:]
     for label, column in zip(labels, scores.T, strict=True):
         outcome = Outcome((y == label).astype(np.float64), is_binary=True)
-        yield label, column, outcome, has_scale
+        yield label, column, outcome
 
 
 def _is_attribute(

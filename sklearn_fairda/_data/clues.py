@@ -9,28 +9,14 @@ from scipy import optimize, stats
 from sklearn.linear_model import ridge_regression
 from sklearn.tree import ExtraTreeRegressor
 
-from .._data.attributes import Attribute
-from .._data.table import Categories, TableView
 from .._utils.out_of_fold import out_of_fold, shuffled_folds
-from ._proxy_search import cell_codes, group_codes
+from .attributes import Attribute, cell_codes, frequency_order, indicators
+from .table import Categories, TableView
 
 _AUC_ROWS = 2000  # give an AUC a standard error of about 0.01
 _LEAST_ROWS = 10  # of a group that is predicted, and of a level that gets a coefficient
+_MOST_LEVELS = 256  # of one column that get a coefficient
 _SPLIT_CANDIDATES = 32
-
-
-def frequency_order(codes: np.ndarray) -> np.ndarray:
-    """The distinct ``codes``, commonest and then earliest first.
-
-    Unlike the sorted order of levels, it does not depend on how they are spelt.
-    """
-    distinct, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    return distinct[np.lexsort([first, -counts])]
-
-
-def indicators(codes: np.ndarray) -> np.ndarray:
-    """A column of zeros and ones for each code, in the order of frequency."""
-    return (codes[:, np.newaxis] == frequency_order(codes)).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +40,7 @@ class Clues:
             if isinstance(view.columns[position], Categories):
                 codes = np.argsort(frequency_order(codes))[codes]
                 common = np.flatnonzero(np.bincount(codes) >= _LEAST_ROWS)
-                linear += [codes == code for code in common]
+                linear += [codes == code for code in common[:_MOST_LEVELS]]
             elif codes.any():
                 missing = np.isnan(column)
                 centred = np.where(missing, 0, column - np.nanmean(column))
@@ -129,38 +115,3 @@ def group_auc(
     sizes = members.sum(axis=0)
     mean_ranks = np.sum(ranks * members, axis=0) / sizes
     return float(np.mean((mean_ranks - (sizes + 1) / 2) / (len(rows) - sizes)))
-
-
-def attribute_terms(attributes: Sequence[Attribute]) -> np.ndarray:
-    """Features in which the attributes' own effects on a label are linear.
-
-    They are an indicator for each group, and for a quantity also its rank. A row
-    whose attribute is not known has zeros.
-    """
-    parts = []
-    for attribute in attributes:
-        known = attribute.known
-        terms = indicators(group_codes(attribute))
-        if attribute.is_quantity:
-            ranks = stats.rankdata(attribute.values[known]) / len(known)
-            terms = np.column_stack([terms, ranks])
-        parts.append(np.zeros((len(attribute.values), terms.shape[1])))
-        parts[-1][known] = terms
-    return np.hstack(parts)
-
-
-def tell_of_labels(
-    view: TableView,
-    values: np.ndarray,
-    positions: Sequence[int],
-    attributes: Sequence[Attribute],
-    targets: np.ndarray,
-) -> bool:
-    """Whether these columns predict anything of ``targets`` that the groups do not."""
-    terms = np.column_stack([np.ones(len(targets)), attribute_terms(attributes)])
-    residuals = targets - terms @ np.linalg.lstsq(terms, targets, rcond=None)[0]
-    gains = residuals * Clues.of(view, values, positions).predict(residuals)
-    errors = np.sqrt(np.square(gains).sum(axis=0))
-    # Residuals that are only rounding errors follow the groups, and tell nothing.
-    are_real = residuals.std(axis=0) > 1e-8 * targets.std(axis=0)
-    return bool(np.any(are_real & (gains.sum(axis=0) > stats.norm.isf(1e-3) * errors)))
