@@ -14,6 +14,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import ridge_regression
 from sklearn.tree import ExtraTreeRegressor
@@ -146,13 +147,14 @@ class Comparison:
             max_depth=5, min_samples_leaf=20, max_features=None, random_state=rng
         )
         ranks, terms, known = self.clues.ranks, self.terms[train], outcome.take(train)
-        control = Control([np.eye(terms.shape[1]) / 100], 1, np.asarray)
-        control.offsets[0][:, 0] = known.regress(terms)
+        prior = np.eye(terms.shape[1]) / 100  # all but flat
+        control = Control(sparse.csr_array(terms), prior, 1, np.asarray)
+        control.offsets[:, 0] = known.regress(terms)
         scores = np.zeros(len(ranks))
         for _ in range(_ROUNDS):
-            total = scores[train] + control.of_rows([terms])[:, 0]
+            total = scores[train] + terms @ control.offsets[:, 0]
             slope, curvature = known.derivatives(total)
-            control.absorb([terms], slope[:, np.newaxis], curvature[:, np.newaxis])
+            control.absorb(slope[:, np.newaxis], curvature[:, np.newaxis])
             rows = rng.permutation(len(train))[:_TREE_ROWS]
             steps = -slope[rows] / curvature[rows]
             # A gain is a chi-squared statistic, once it is divided by the noise.
