@@ -1,11 +1,48 @@
 """Planted proxies, judged by true twins and not by the model's own variants."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from benchmarks.planted import dose_table, planted_table
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
 from sklearn_fairda.exceptions import DegenerateModelWarning
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *["xor", "difference", "zip codes", "40 weak", "role"],
+        *["product", "ratio", "age", "two attributes"],
+    ],
+)
+def test_twins_agree_at_the_defaults(kind):
+    train, test = planted_table(kind), planted_table(kind, seed=1)
+    model = FairBoostingClassifier(train.protected).fit(train.X, train.y)
+    consistency, accuracy = test.judge(model)
+    assert consistency >= 0.95 and accuracy >= 0.82
+
+
+@pytest.mark.parametrize("kind", ["spread", "missingness"])
+def test_no_group_gains_on_its_twins_where_the_decision_is_close(kind):
+    train, test = planted_table(kind), planted_table(kind, seed=1)
+    close, gains = test.X["skill"].abs() < 0.3, []
+    for weight in (0, "auto"):
+        model = FairBoostingClassifier(["sex"], penalty_weight=weight)
+        score = model.fit(train.X, train.y).decision_function
+        gain = (score(test.X) - score(test.twins)) * (2 * test.X["sex"] - 1)
+        gains.append(gain[close].mean())
+    assert abs(gains[1]) < 0.15 * gains[0]
+
+
+def test_a_regressor_and_many_classes_agree_on_twins_too():
+    train, test = planted_table("ratio", merit=0.8), planted_table("ratio", seed=1)
+    model = FairBoostingRegressor(["sex"]).fit(train.X, train.response)
+    assert np.abs(model.predict(test.X) - model.predict(test.twins)).mean() < 0.05
+    grades = np.digitize(train.response, [-1, 0, 1])
+    model = FairBoostingClassifier(["sex"]).fit(train.X, grades)
+    assert test.judge(model)[0] > 0.9
 
 
 @pytest.mark.parametrize("kind", ["role", "height"])
@@ -46,3 +83,11 @@ def test_a_weak_column_that_is_of_use_is_something_left():
 def test_a_column_that_matters_only_beside_another_is_kept():
     model = FairBoostingClassifier(["sex"]).fit(*dose_table())
     assert not model.proxies_ and model.score(*dose_table(seed=1)) > 0.97
+
+
+def test_a_withheld_proxy_and_an_identifier_leave_no_trace():
+    table = planted_table("height", 900)
+    X = table.X.assign(mail=[f"person{i}@example.org" for i in range(900)])
+    stored = pickle.dumps(FairBoostingClassifier(["sex"], n_estimators=5).fit(X, table.y))
+    assert b"example.org" not in stored and b"sklearn." not in stored
+    assert not any(height.tobytes() in stored for height in X["height"].to_numpy())
