@@ -94,13 +94,9 @@ class ProxySwap(Versioned, BaseEstimator):
     -----
     A column's *strength* is the share of a protected column's variance that it
     explains, in the rows where that is known. A column with a strength of at least 0.35
-    is a proxy. Weaker columns and combinations of columns are not changed, so read
-    ``remaining_auc_``, and measure their effect on a model with
-    :func:`~sklearn_fairda.metrics.proxy_effect`.
-
-    A categorical proxy may also carry legitimate information, so only the categories
-    that are typical of a group are exchanged. For example, "husband" becomes "wife",
-    but "unmarried" stays as it is.
+    is a proxy. Of its categories, only those that are typical of a group are exchanged:
+    "husband" becomes "wife", but "unmarried" stays. Weaker columns and combinations of
+    columns are left to :func:`~sklearn_fairda.metrics.proxy_effect`.
 
     A number that fewer than five rows hold is neither stored nor given to a variant.
     The mean of five neighbouring values stands in for it.

@@ -76,6 +76,9 @@ def prediction_consistency(
 
     A model that always gives the same prediction scores 1, and raises a
     ``DegenerateModelWarning``. So always report accuracy together with this metric.
+    Under a ``ProxySwap``, also report its ``remaining_auc_``: the better the unchanged
+    columns predict the group, the less consistency proves. :func:`proxy_effect` covers
+    those columns too.
 
     Parameters
     ----------

@@ -155,6 +155,8 @@ def make_consistency_scorer(
 ) -> Scorer:
     """Make a scorer that computes :func:`prediction_consistency`.
 
+    Under a ``ProxySwap``, report its ``remaining_auc_`` beside the score.
+
     Parameters
     ----------
     counterfactuals : generator, default=None

@@ -135,8 +135,8 @@ def test_a_stored_search_scores_and_chooses_as_it_did(path):
     assert search.refit(search.cv_results_) == search.best_index_
     assert search.score(X, y) == pytest.approx(stored["scores"][search.refit])
     for name, score in stored["scores"].items():
-        # The weights come from a model of the domains that is fitted at each call.
-        allowed = 0.1 if name == "weighted" else 1e-5
+        # These fit a model of the domains, or a ProxySwap, anew at each call.
+        allowed = {"weighted": 0.1, "variants": 1e-3}.get(name, 1e-5)
         again = search.scorer_[name](search.best_estimator_, X, y)
         assert again == pytest.approx(score, abs=allowed), name
 
