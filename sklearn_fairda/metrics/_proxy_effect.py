@@ -127,6 +127,11 @@ def proxy_effect(
     columns = [replace(each, cells=each.cells[rows]) for each in columns]
     groups = list(map(_large_groups, attributes, columns))
 
+    if len(set(y[rows].tolist())) < 2:
+        raise ValueError(
+            "y holds one value, from which no reference model can learn. Pass rows with "
+            "different labels."
+        )
     table = take_rows(table, rows)
     scored = list(_scored_outcomes(estimator, table, y[rows]))
     view = TableView.fit(table)
@@ -185,6 +190,7 @@ def _large_groups(
             f"{_MOST_GROUPS} in all. Pass more rows, or merge groups."
         )
     names = column.cells[large].tolist()
+    names = [int(n) if isinstance(n, float) and n.is_integer() else n for n in names]
     if attribute.is_quantity:
         names = [f"quartile {code + 1}" for code in codes[large]]
     return {n: codes == code for n, code in zip(names, codes[large], strict=True)}
@@ -217,8 +223,8 @@ def _scored_outcomes(
     if len(labels) == 2:
         labels, scores = labels[1:], scores[:, -1:]
     for label, column in zip(labels, scores.T, strict=True):
-        outcome = Outcome((y == label).astype(np.float64), is_binary=True)
-        yield label, column, outcome
+        if (has_label := y == label).any():
+            yield label, column, Outcome(has_label.astype(np.float64), is_binary=True)
 
 
 def _is_attribute(

@@ -99,6 +99,7 @@ def test_containers_and_spelling_change_nothing():
         ({"y": TABLE.y + 1}, "the model's classes are"),
         ({"sensitive_features": TABLE.X["sex"][1:]}, "sensitive_features has 999"),
         ({"sensitive_features": np.arange(1000) < 20}, "needs two such groups"),
+        ({"y": TABLE.y * 0}, "y holds one value"),
         ({"confidence": 95}, "confidence"),
     ],
 )
