@@ -37,6 +37,7 @@ _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spar
 # move little enough for its gradient to hold.
 _LIMIT_STEP = 0.2
 _GROWING = 4.0  # the sum of learning rates after which logits have about their size
+_TRIAL_SHARE = 0.1
 _STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
 
 
@@ -98,7 +99,8 @@ class _Pruning:
     A split of noise gains a chi-squared multiple of the noise's variance, and the best
     of ``n`` gains about ``2 ln n``. But an interaction without main effects starts with
     such a split. So where pruned trees find nothing, a free one is tried at ever longer
-    intervals, and more follow while they gain far more than noise.
+    intervals, and more follow while they gain far more than noise. The trial is mostly
+    noise, so it takes only a ``share`` of the usual step.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -107,16 +109,17 @@ class _Pruning:
         self.least /= 2 if settings.loss == SOFTMAX else 1  # its Hessian is doubled
         self.n_trees = settings.n_outputs
         self.n_splits = 2 ** (min(settings.params["max_depth"], 6) - 1)
-        self.is_free, self.n_barren = False, 0
+        self.is_free, self.n_barren, self.share = False, 0, 1.0
 
     def after(self, gain: float, variance: float) -> float:
         """XGBoost's ``gamma`` for the round after one that had this ``gain``."""
-        least = self.least * variance
+        least, gain, self.share = self.least * variance, gain / self.share, 1.0
         if self.is_free:
             self.is_free = gain > least * self.n_splits * self.n_trees
         elif gain < least * self.n_trees:
             self.n_barren += 1
             self.is_free = self.n_barren.bit_count() == 1
+            self.share = _TRIAL_SHARE if self.is_free else 1.0
         return 0.0 if self.is_free else float(f"{least:.2g}")
 
 
@@ -140,7 +143,7 @@ class _Learner:
             self.ties = TiePenalty.of(nodes.edges, params["learning_rate"])
         if settings.prunes:
             self.pruning = _Pruning(settings)
-        self.gain, self.gamma = np.inf, 0.0
+        self.gain, self.gamma = np.inf, (0.0, 0.0)
         self.limited: Derivatives | None = None
         if not settings.is_plain:
             self.scores = self.predict(nodes, self.matrix)
@@ -194,9 +197,11 @@ class _Learner:
             if loss == SQUARED:
                 squares = np.vdot(gradient, gradient / np.maximum(hessian, 1e-30))
                 variance = self.reduce(np.array([squares]))[0] / self.weight
-            if (gamma := self.pruning.after(self.gain, variance)) != self.gamma:
-                self.booster.set_param("gamma", gamma)
-                self.gamma = gamma
+            gamma = self.pruning.after(self.gain, variance)
+            rate = self.settings.params["learning_rate"] * self.pruning.share
+            if (gamma, rate) != self.gamma:
+                self.booster.set_param({"gamma": gamma, "learning_rate": rate})
+                self.gamma = gamma, rate
         if self.limited is not None:
             gradient += self.limited[0]
             hessian += self.limited[1]

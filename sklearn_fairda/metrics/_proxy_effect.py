@@ -129,8 +129,8 @@ def proxy_effect(
 
     if len(set(y[rows].tolist())) < 2:
         raise ValueError(
-            "y holds one value, from which no reference model can learn. Pass rows with "
-            "different labels."
+            "y holds one value, from which no reference model can learn. Pass rows "
+            "with different labels."
         )
     table = take_rows(table, rows)
     scored = list(_scored_outcomes(estimator, table, y[rows]))

@@ -3,8 +3,8 @@
 The reference is fitted in two stages. First, boosted trees are cross-fitted beside an
 offset for each group. They are shrunk, which leaves part of every legitimate effect to
 the offsets. So a regression, again with offsets, then corrects their scores by the
-columns and by what these predict of the groups. A gap between groups depends on an error
-of the scores only through that prediction, so this removes the trees' bias, as in
+columns and by what these predict of the groups. A gap between groups depends on an
+error of the scores only through that prediction, so this removes the trees' bias, as in
 targeted learning (van der Laan and Rubin, 2006). The jackknife repeats this stage.
 """
 

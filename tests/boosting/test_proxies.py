@@ -88,6 +88,8 @@ def test_a_column_that_matters_only_beside_another_is_kept():
 def test_a_withheld_proxy_and_an_identifier_leave_no_trace():
     table = planted_table("height", 900)
     X = table.X.assign(mail=[f"person{i}@example.org" for i in range(900)])
-    stored = pickle.dumps(FairBoostingClassifier(["sex"], n_estimators=5).fit(X, table.y))
+    stored = pickle.dumps(
+        FairBoostingClassifier(["sex"], n_estimators=5).fit(X, table.y)
+    )
     assert b"example.org" not in stored and b"sklearn." not in stored
     assert not any(height.tobytes() in stored for height in X["height"].to_numpy())
