@@ -30,8 +30,9 @@ def measure(model, table, y=None):
 @pytest.mark.parametrize("bias", [0, 1])
 @pytest.mark.parametrize("kind", ["difference", "product"])
 def test_the_interval_holds_the_planted_effect(kind, bias):
-    train, test = (planted_table(kind, 3000, s, bias=bias, merit=0.5) for s in (0, 1))
-    trees = without_sex(HistGradientBoostingClassifier(max_depth=4, max_iter=80))
+    train = planted_table(kind, 20_000, bias=bias, merit=0.5)
+    test = planted_table(kind, 3000, 1, bias=bias, merit=0.5)
+    trees = without_sex(HistGradientBoostingClassifier(max_depth=5, random_state=0))
     model = trees.fit(train.X, train.y) if kind == "product" else linear(kind, bias)
     found, truth = measure(model, test), true_effect(model, test)
     low, high = found.interval
