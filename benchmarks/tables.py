@@ -1,6 +1,6 @@
 """Fair boosting at its defaults, beside XGBoost without the protected columns.
 
-``python -m benchmarks.tables [adult planted biased_labels speed on_dask]``
+``python -m benchmarks.tables [adult speed on_dask]``
 """
 
 import sys
@@ -15,10 +15,9 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.data import adult_raw
 from benchmarks.harness import measure, print_table, run_parts, timed
-from benchmarks.planted import PLANTS, biased, load, plant
-from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
+from sklearn_fairda import FairBoostingClassifier
 from sklearn_fairda.counterfactuals import ColumnSwap
-from sklearn_fairda.metrics import counterfactual_gap, prediction_consistency
+from sklearn_fairda.metrics import prediction_consistency
 
 SEEDS = range(5)
 PROTECTED = ["sex", "race"]
@@ -90,78 +89,6 @@ def adult() -> None:
     print_table("Adult: mean (lowest) of 5 seeds", header, rows)
 
 
-def _planted_scores(name: str, seed: int) -> np.ndarray:
-    """For each plant, the scores of three models, and the fairness of two."""
-    X, y, group = load(name)
-    rng = np.random.default_rng(seed)
-    y, train = biased(y, group, rng), rng.random(len(y)) < 0.7
-    is_regression = y.dtype.kind == "f"
-    ours = FairBoostingRegressor if is_regression else FairBoostingClassifier
-    fairness = counterfactual_gap if is_regression else prediction_consistency
-    removed = Dropping(["sex"]).fit(X[train], y[train]).score(X[~train], y[~train])
-    scores = []
-    for plants in PLANTS.values():
-        table, swapped = (plant(X, g, plants, rng) for g in (group, ~group))
-        models = [Dropping(["sex"]), ours(["sex"], random_state=seed)]
-        models = [model.fit(table[train], y[train]) for model in models]
-        scores.append(
-            [
-                removed,
-                *(model.score(table[~train], y[~train]) for model in models),
-                *(fairness(model, table[~train], swapped[~train]) for model in models),
-            ]
-        )
-    return np.array(scores)
-
-
-def planted() -> None:
-    for name in ("COMPAS", "census", "law school", "law grades"):
-        means = np.mean([_planted_scores(name, seed) for seed in SEEDS], axis=0)
-        score, fairness = (
-            ("R²", "gap") if name == "law grades" else ("accuracy", "consistency")
-        )
-        header = [f"{score}, {model}" for model in ("removed", "dropped", "ours")]
-        header = ["planted", *header, f"{fairness}, dropped", f"{fairness}, ours"]
-        rows = [
-            [k, *(f"{v:.3f}" for v in row)]
-            for k, row in zip(PLANTS, means, strict=True)
-        ]
-        print_table(f"{name}: mean of 5 seeds", header, rows)
-
-
-def biased_labels() -> None:
-    """Train on labels biased against women, and score on the real ones."""
-    rows = []
-    for name, plants in [
-        ("Adult", "none"),
-        ("census", "none"),
-        ("census", "all five"),
-        ("COMPAS", "all five"),
-    ]:
-        X, y, group = load(name)
-        scores = []
-        for seed in SEEDS:
-            rng = np.random.default_rng(seed)
-            table, train = (
-                plant(X, group, PLANTS[plants], rng),
-                rng.random(len(y)) < 0.7,
-            )
-            labels = biased(y, group, rng, share=0.5)
-            scores.append(
-                [
-                    model.fit(table[train], labels[train]).score(
-                        table[~train], y[~train]
-                    )
-                    for model in (Dropping(["sex"]), FairBoostingClassifier(["sex"]))
-                ]
-            )
-        dropped, ours = 100 * np.transpose(scores)
-        means = [f"{each.mean():.1f}" for each in (dropped, ours)]
-        rows.append([name, plants, *means, spread(ours - dropped, 1)])
-    header = ["table", "planted", "sex dropped", "fair boosting", "gain (least)"]
-    print_table("Accuracy on unbiased labels, in %", header, rows)
-
-
 def _fit(is_ours: bool, copies: int) -> tuple[float, float]:
     """The median CPU seconds of the fit, and the GiB that were in use before it."""
     X, y = adult_raw()
@@ -218,7 +145,7 @@ def on_dask() -> None:
 
 
 def main(names: list[str] | None = None) -> None:
-    run_parts([adult, planted, biased_labels, speed, on_dask], names or [])
+    run_parts([adult, speed, on_dask], names or [])
 
 
 if __name__ == "__main__":
