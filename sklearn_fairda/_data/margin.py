@@ -244,11 +244,12 @@ def leave_margin(
 
     ``solve`` gives the rule for a share of the limit, and ``skill`` a rule's lead over
     a constant one. Tied scores may leave only useless rules within a tighter limit, so
-    half of the margin is tried if all of it costs half of the skill, or a tenth where
-    no margin would be enough.
+    half of the margin is tried if all of it costs half of the skill. Less is paid
+    where the rows are too few for any margin to be enough.
     """
     found = forecast(rule)
-    least = skill(rule) - (0.1 if found.is_hopeless else 0.5) * abs(skill(rule))
+    price = 0.1 if found.is_hopeless else 0.25 if found.within(0).risk > RISK else 0.5
+    least = skill(rule) - price * abs(skill(rule))
     reached, refused = 1.0, None
     for _ in range(_MOST_REFITS):
         if found.is_safe or found.least_share >= reached:
