@@ -338,7 +338,7 @@ def blind(model):
     return make_pipeline(drop, model)
 
 
-def audits(n_runs=60):
+def audits(n_runs=40):
     line = LogisticRegression()
     cases = {
         "logistic, never sees sex": (blind(line), 0),
@@ -423,7 +423,7 @@ def target_bound_holds(bound, rng):
     return error <= min(value, known.value), value < np.inf
 
 
-def bounds(n_runs=100):
+def bounds(n_runs=40):
     cases = {"risk of StableFairSVC, at 95%": partial(risk_bound_holds, 20_000)}
     cases["β of StableFairSVC"] = beta_holds
     for bound in (generalization_bound, inductive_bound, transductive_bound):

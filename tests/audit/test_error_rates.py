@@ -87,3 +87,9 @@ def test_bounds_on_the_target_hold_with_noisy_labels(bound, rng):
 def test_the_bounds_of_a_stable_machine_hold(rng):
     assert simulated.beta_holds(rng) == (True, True)
     assert all(simulated.risk_bound_holds(2000, rng)[0] for _ in range(3))
+
+
+def test_the_audit_does_not_condemn_a_model_that_never_sees_sex(rng):
+    blind = simulated.blind(LogisticRegression())
+    assert not np.any([simulated.audit_alarms(blind, 200, rng) for _ in range(2)])
+    assert all(simulated.audit_alarms(LogisticRegression(), 200, rng, bias=3))

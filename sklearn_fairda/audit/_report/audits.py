@@ -53,6 +53,7 @@ _SUPPLIED = (
     "X",
     "y",
     "fair_metric",
+    "standardize",  # the metric's own parameter decides
     "sensitive_features",
     "X_counterfactual",
 )
