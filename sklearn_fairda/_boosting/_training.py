@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from .._data.margin import Forecast
 from .._math.control import Control, Reduce
@@ -22,6 +23,7 @@ from ._calibration import Calibration
 from ._limit import LimitPenalty
 from ._nodes import N_FOLDS, VALIDATION, Nodes, TreeColumns
 from ._objective import (
+    LOGISTIC,
     SOFTMAX,
     SQUARED,
     Derivatives,
@@ -145,8 +147,12 @@ class _Learner:
             self.pruning = _Pruning(settings)
         self.gain, self.gamma = np.inf, (0.0, 0.0)
         self.limited: Derivatives | None = None
-        if not settings.is_plain:
-            self.scores = self.predict(nodes, self.matrix)
+        if not settings.is_plain:  # XGBoost 3.5 does not predict before a first tree
+            base = np.float32(params["base_score"])
+            base = logit(base) if settings.loss == LOGISTIC else base
+            self.scores = np.full((len(nodes.positions), settings.n_outputs), base)
+            if nodes.start is not None:
+                self.scores = self.scores + nodes.start
 
     @property
     def labelled(self) -> np.ndarray:

@@ -25,6 +25,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_fairda import LaplacianFairClassifier
+from sklearn_fairda._utils.logistic import logistic_regression
 from sklearn_fairda.audit import audit_individual_fairness as audit
 from sklearn_fairda.audit import certify_individual_fairness as certify
 from sklearn_fairda.counterfactuals import ColumnSwap
@@ -61,7 +62,7 @@ WRAPPERS = {
     "frames": lambda X, y: make_pipeline(male_last("pandas"), LogisticRegression()),
     "nested": lambda X, y: make_pipeline(
         make_pipeline(male_last(), "passthrough"),
-        make_pipeline(pre.MinMaxScaler(), LogisticRegression(C=100)),
+        make_pipeline(pre.MinMaxScaler(), logistic_regression(100)),
     ),
     "frozen": lambda X, y: make_pipeline(
         FrozenEstimator(male_last().fit(X)), LogisticRegression()
