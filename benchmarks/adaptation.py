@@ -84,6 +84,7 @@ def census(seed):
 
 
 def network(method, data, seed, **params):
+    params = {"standardize": False} | params  # pixels, or the axes of a plane
     model = getattr(fairda, f"{method}Classifier")(random_state=seed, **params)
     side = {} if method == "Regularized" else {"X_target": data.X_target}
     return model.fit(data.X, data.y, **side)
@@ -106,7 +107,7 @@ def linear(method, data, ridge=1.0):
     model = LogisticRegression(max_iter=1000)
     if method == "logistic":
         return model.fit(data.X, data.y)
-    return fairda.CORALClassifier(model, ridge=ridge).fit(
+    return fairda.CORALClassifier(model, ridge=ridge, standardize=False).fit(
         data.X, data.y, X_target=data.X_target
     )
 

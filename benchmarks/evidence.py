@@ -246,7 +246,10 @@ def shift_tasks(seed):
     numeric = ["AGEP", "SCHL", "WKHP"]
     yield "Colorado to Nebraska", svc, _tables(acs, y, is_target, numeric, rng)
     moons = make_rotated_moons(random_state=seed)
-    dann = fairda.DANNClassifier(random_state=seed), {"penalty_weight": [0, 0.1, 1, 10]}
+    dann = (
+        fairda.DANNClassifier(standardize=False, random_state=seed),
+        {"penalty_weight": [0, 0.1, 1, 10]},
+    )
     yield "rotated moons", dann, (moons.X, moons.y, moons.X_target, moons.y_target)
 
 

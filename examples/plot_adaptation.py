@@ -16,10 +16,11 @@ from sklearn_fairda import DANNClassifier, DeepCORALClassifier
 from sklearn_fairda.datasets import make_rotated_moons
 
 data = make_rotated_moons(random_state=0)
+settings = {"standardize": False, "random_state": 0}  # both axes share one unit
 models = {
-    "plain": DANNClassifier(penalty_weight=0, random_state=0),
-    "DANN": DANNClassifier(random_state=0),
-    "Deep CORAL": DeepCORALClassifier(random_state=0),
+    "plain": DANNClassifier(penalty_weight=0, **settings),
+    "DANN": DANNClassifier(**settings),
+    "Deep CORAL": DeepCORALClassifier(**settings),
 }
 
 fig, axes = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True, layout="constrained")

@@ -18,6 +18,8 @@ _FACTORIES = {
 
 
 def _make(factory: str, state: State) -> Any:
+    if factory == "make_lipschitz_ratio_scorer":  # numbers counted in their own units
+        state = {"standardize": False, **state}
     return resolve_name(f"{PACKAGE}.metrics:{factory}")(**state)
 
 

@@ -49,4 +49,4 @@ def test_unscaled_columns_are_named_even_if_the_model_is_not_constant(real_data)
     table, y = real_data.adult_raw()
     X = pd.get_dummies(table[:3000]).astype(float)
     with pytest.warns(DegenerateModelWarning, match="capital-gain.*StandardScaler"):
-        LaplacianFairClassifier().fit(X, y[:3000])
+        LaplacianFairClassifier(standardize=False).fit(X, y[:3000])

@@ -32,7 +32,7 @@ def quick_start(weight, seed):
 def moons(weight, seed):
     data = datasets.make_rotated_moons(random_state=seed)
     model = fairda.DeepCORALClassifier(
-        penalty_weight=weight, max_epochs=50, random_state=seed
+        penalty_weight=weight, max_epochs=50, standardize=False, random_state=seed
     )
     model.fit(data.X, data.y, X_target=data.X_target)
     return model.score(data.X_target, data.y_target)

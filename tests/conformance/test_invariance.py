@@ -208,6 +208,8 @@ def test_a_weight_is_a_repeated_row(cls):
     repeated = replace(problem, y=problem.y[rows], **parts)
     # A learned metric tests its directions, for which a weight is no evidence.
     params = {"fair_metric": None} if "fair_metric" in signature(cls).parameters else {}
+    if cls.__name__.startswith("FairBoosting"):
+        params["penalty_weight"] = 0  # its graph makes a node of each repeated row
     weighted = result(cls, replace(problem, weights=counts), **params)
     assert_allclose(weighted, result(cls, repeated, **params), atol=1e-4)
 

@@ -44,7 +44,11 @@ def test_the_map_is_the_papers_with_the_means_added():
     r = X.var(axis=0).mean() * np.eye(3)
     matrix = power(covariance(X) + r, -0.5) @ power(covariance(TARGET) + r, 0.5)
     frame = pd.DataFrame(X, columns=list("abc"))
-    moved = CORALRegressor(Keep()).fit(frame, Y, X_target=TARGET).estimator_.rows_
+    moved = (
+        CORALRegressor(Keep(), standardize=False)
+        .fit(frame, Y, X_target=TARGET)
+        .estimator_.rows_
+    )
     assert_allclose(moved, (X - X.mean(axis=0)) @ matrix + TARGET.mean(axis=0))
     assert list(moved) == list("abc")
 
