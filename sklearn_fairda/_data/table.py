@@ -451,7 +451,7 @@ def differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def beyond_float32(X: Any) -> list[int]:
     """The positions of the columns with a number that float32 makes infinite."""
-    values = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    values: Any = X.tocsr() if sparse.issparse(X) else np.asarray(X)
     values = values if values.dtype.kind == "f" else values.astype(np.float64)
     largest = float(np.finfo(np.float32).max)
     if sparse.issparse(values):

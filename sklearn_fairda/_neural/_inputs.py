@@ -64,7 +64,7 @@ def scaling_for(penalty: Penalty | None, data: FitData) -> Scaling | None:
     """The units of the built-in network, which its fair metrics must share."""
     own = Scaling.fit(data.X, data.sample_weight, centred=True)
     parts = penalty.modules() if isinstance(penalty, Penalty) else ()
-    scales = []
+    scales: list[Any] = []
     for metric in (getattr(part, "fair_metric", None) for part in parts):
         if isinstance(metric, FrozenEstimator):
             scales.append(getattr(getattr(metric, "scaling_", None), "scale", None))

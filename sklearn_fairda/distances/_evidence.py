@@ -69,7 +69,7 @@ class Evidence:
         if _roots(rest)[0][-1] > chance[1]:  # too many weak features to name them
             chosen, rest = np.ones_like(chosen), 0 * rest
         roots, vectors = _roots(joint - rest)
-        rank = max(np.count_nonzero(roots > chance[1]), 1)
+        rank = max(int(np.count_nonzero(roots > chance[1])), 1)
         contrasts = vectors[:, -rank:].T
         if attribute.dtype.kind != "f":
             contrasts = contrasts * terms.sum(axis=1)
