@@ -2,18 +2,18 @@
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from importlib.resources import files
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from io import BytesIO
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ..._utils.extras import import_extra
-from ...plotting._canvas import printable
-from .results import ModelNotes, Results, Score
+from .._page.formats import FORMATS, ScoreFormat, listed
+from .._page.render import render
+from .results import ModelNotes, Results
 
 _HEADLINES = (
     "accuracy",
@@ -32,104 +32,21 @@ _ACROSS = (
     "accuracy",
     "mean_absolute_error",
 )
-_COMPARED = {
-    "demographic_parity": "selection rate",
-    "equal_opportunity": "true positive rate",
-    "equalized_odds": "true and false positive rates",
-    "error_rate": "error rate",
-    "false_positive_rate": "false positive rate",
-    "false_negative_rate": "false negative rate",
-    "mean_prediction": "mean prediction",
-}
 
 
-@dataclass(frozen=True)
-class ScoreFormat:
-    """A metric's title and direction, and how its values are printed."""
-
-    title: str
-    unit: Literal["share", "score", "quantity"] = "share"
-    lower_is_better: bool = False
-
-    @property
-    def in_sentence(self) -> str:
-        """The title, as it stands within a sentence."""
-        is_name = self.title.startswith(("AUC", "Brier", "R²"))
-        return self.title if is_name else self.title[0].lower() + self.title[1:]
-
-    def number(self, value: float, sign: str = "") -> str:
-        """``value`` as text, without its unit; ``sign="+"`` is for a difference."""
-        if self.unit == "share":
-            text = f"{100 * value:{sign}.1f}"
-        elif self.unit == "score":
-            text = f"{value:{sign}.3f}"
-        else:
-            text = format(value, sign + (",.0f" if 1e3 <= abs(value) < 1e12 else ".4g"))
-        return text.replace("-", "−").replace("inf", "∞")
-
-    def value(self, score: Score) -> str:
-        """The score's value as text, with its unit."""
-        if np.isnan(score.value):
-            return "undefined"
-        text = self.number(score.value, _sign(score))
-        if self.unit != "share":
-            return text
-        if score.kind == "difference":
-            return f"{text} points"
-        return ">99.9%" if text == "100.0" and score.value < 1 else f"{text}%"
-
-    def interval(self, score: Score) -> str:
-        """The score's interval as text, or nothing if it is undefined."""
-        low, high = score.low, score.high
-        if not low < high:
-            return "no spread" if low == high else ""
-        if self.unit != "quantity":  # the ends are rounded outwards
-            low = np.floor(1e3 * low + 1e-6) / 1e3
-            high = np.ceil(1e3 * high - 1e-6) / 1e3
-        sign = _sign(score)
-        return f"{self.number(low, sign)} to {self.number(high + 0.0, sign)}"
-
-
-def _sign(score: Score) -> str:
-    return "+" if score.kind == "difference" else ""
-
-
-def format_of(results: Results, metric: str) -> ScoreFormat:
+def format_of(results: Results, metric: str, signed: bool = False) -> ScoreFormat:
     """How an overall score is printed; a user's scorer has its name as the title."""
     if metric in results.custom:
-        return ScoreFormat(metric, "quantity")
-    return _own_format(results, metric)
+        return ScoreFormat(metric, "quantity", signed=signed)
+    return replace(_own_format(results, metric), signed=signed)
 
 
 def _own_format(results: Results, metric: str) -> ScoreFormat:
-    found = _FORMATS[metric.removeprefix("target_")]
+    found = FORMATS[metric.removeprefix("target_")]
     if metric.startswith("target_"):
         return replace(found, title=f"Target {found.in_sentence}")
     in_units_of_y = results.classes is None and metric.endswith("_gap")
     return replace(found, unit="quantity") if in_units_of_y else found
-
-
-_loss = partial(ScoreFormat, lower_is_better=True)
-_FORMATS = {
-    "accuracy": ScoreFormat("Accuracy"),
-    "balanced_accuracy": ScoreFormat("Balanced accuracy"),
-    "r2": ScoreFormat("R²", "score"),
-    "mean_absolute_error": _loss("Mean absolute error", "quantity"),
-    "root_mean_squared_error": _loss("Root mean squared error", "quantity"),
-    "roc_auc": ScoreFormat("AUC", "score"),
-    "brier_score": _loss("Brier score", "score"),
-    "calibration_error": _loss("Calibration error", "score"),
-    "consistency": ScoreFormat("Consistency"),
-    "counterfactual_gap": _loss("Counterfactual gap", "score"),
-    "worst_group_accuracy": ScoreFormat("Worst-group accuracy"),
-    "group_ratio": ScoreFormat("Ratio between groups", "score"),
-    "group_gap": _loss("Gap between groups", "score"),
-    "selection_rate": ScoreFormat("Selection rate"),
-    "true_positive_rate": ScoreFormat("True positive rate"),
-    "false_positive_rate": ScoreFormat("False positive rate"),
-    "mean_prediction": ScoreFormat("Mean prediction", "quantity"),
-    "mean_error": ScoreFormat("Mean of prediction minus target", "quantity"),
-}
 
 
 def headlines(results: Results) -> list[str]:
@@ -182,14 +99,14 @@ def findings(results: Results) -> Iterator[str]:
         named = [f"“{column}”" for column in results.proxies]
         if len(named) > 3:
             named[3:] = [f"{len(named) - 3} more"]
-        yield f"The protected columns have proxies: {_listed(named)}."
+        yield f"The protected columns have proxies: {listed(named)}."
     if aucs := [
         f"“{column}” with an AUC of {auc:.2f}"
         for column, auc in results.remaining_auc.items()
         if not np.isnan(auc)
     ]:
         yield (
-            f"The columns that the variants leave unchanged predict {_listed(aucs)}, "
+            f"The columns that the variants leave unchanged predict {listed(aucs)}, "
             "where 0.5 would mean that they reveal nothing. Consistency does not show "
             "whether a model tells the groups apart by those columns."
         )
@@ -203,7 +120,7 @@ def _on_limits(results: Results, name: str) -> str | None:
     if verdict == "undecided" and results.models[name].degenerate:
         return "does not pass the limits, because it is nearly or wholly constant."
     attributes = results.scores.where(model=name, verdict=verdict).distinct("attribute")
-    where = _listed(f"for {attribute}" for attribute in attributes)
+    where = listed(f"for {attribute}" for attribute in attributes)
     if verdict == "fail":
         return f"fails a limit {where}."
     return f"is not shown either to meet or to break a limit {where}."
@@ -230,16 +147,17 @@ def _on_differences(results: Results, name: str) -> str | None:
     sides: dict[str, list[str]] = {"better": [], "worse": []}
     titles = []
     for metric in headlines(results):
-        form, score = format_of(results, metric), differences.first(metric=metric)
+        form = format_of(results, metric, signed=True)
+        score = differences.first(metric=metric)
         titles.append(form.in_sentence)
         if score.excludes_zero:
             side = "better" if (score.value > 0) != form.lower_is_better else "worse"
             sides[side].append(f"{form.in_sentence} ({form.value(score)})")
     baseline = f"“{results.baseline}”"
-    clear = [f"{side} in {_listed(found)}" for side, found in sides.items() if found]
+    clear = [f"{side} in {listed(found)}" for side, found in sides.items() if found]
     if clear:
         return f"is {', and '.join(clear)}, compared with {baseline}."
-    return f"is not shown to differ from {baseline} in {_listed(titles, 'or')}."
+    return f"is not shown to differ from {baseline} in {listed(titles, 'or')}."
 
 
 def cautions(results: Results) -> Iterator[str]:
@@ -314,16 +232,12 @@ def _other_warnings(results: Results, name: str) -> list[str]:
     return raised
 
 
-def _listed(items: Iterable[Any], joint: str = "and") -> str:
-    *most, last = map(str, items)
-    return f"{', '.join(most)} {joint} {last}" if most else last
-
-
-def render_page(results: Results, plot: Callable, title: str, standalone: bool) -> str:
-    """The page, or without ``standalone`` the part for a notebook."""
-    return _template().render(
-        title=title,
-        standalone=standalone,
+def render_page(results: Results, plot: Callable, title: str, **how: Any) -> str:
+    """The page; ``how`` goes to ``render``."""
+    return render(
+        "_report/page.html",
+        title,
+        **how,
         results=results,
         headlines=headlines(results),
         favourable_outcome=favourable_outcome(results),
@@ -333,25 +247,7 @@ def render_page(results: Results, plot: Callable, title: str, standalone: bool) 
         draw=lambda: [_picture(partial(plot, *pair)) for pair in trade_offs(results)],
         format_of=partial(format_of, results),
         own_format=partial(_own_format, results),
-        compared=_COMPARED,
     )
-
-
-@cache
-def _template() -> Any:
-    jinja2 = import_extra("jinja2", extra="report", needed_by="The report page")
-    from markupsafe import Markup
-
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        # A user's object with __html__ would otherwise pass as markup.
-        finalize=lambda value: value if type(value) is Markup else printable(value),
-    )
-    source = files(__package__).joinpath("page.html").read_text("utf-8")
-    return environment.from_string(source)
 
 
 def _picture(plot: Callable) -> tuple[str, Any]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import astuple, fields
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -255,10 +254,7 @@ class ComparisonReport(Versioned):
         """
         check_flag("quote_messages", quote_messages)
         results = self._results.with_full_texts() if quote_messages else self._results
-        page = render_page(results, self.plot, title, standalone=True)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
+        return render_page(results, self.plot, title, path=path)
 
     def _repr_html_(self) -> str:
         return render_page(

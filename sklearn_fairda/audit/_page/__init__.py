@@ -1,0 +1,1 @@
+"""What all pages share: the frame, its styles and macros, and the formats."""
