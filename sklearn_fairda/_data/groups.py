@@ -1,5 +1,6 @@
-"""``sensitive_features``: the group of each row."""
+"""``sensitive_features`` and ``sensitive_proba``: each row's group, as it is known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -22,7 +23,7 @@ class Groups:
     Attributes
     ----------
     codes : ndarray of shape (n_samples,)
-        Each row's position in ``labels``.
+        Each row's position in ``labels``, or -1 if its group is not known.
     labels : list
         The groups that occur, sorted; tuples when several attributes are crossed.
     attribute_codes : ndarray of shape (n_samples, n_attributes)
@@ -31,6 +32,11 @@ class Groups:
         What the user calls each attribute.
     quantities : tuple of str
         A description of each attribute whose numbers measure something.
+    proba : ndarray of shape (n_samples, n_groups) or None
+        The probabilities that were given, also for rows whose group is known. A row
+        that has none is all 0.
+    parts : tuple of Groups
+        The attributes that are crossed, if there are several.
     """
 
     codes: np.ndarray
@@ -38,6 +44,8 @@ class Groups:
     attribute_codes: np.ndarray
     names: tuple[str, ...] = ("group",)
     quantities: tuple[str, ...] = ()
+    proba: np.ndarray | None = None
+    parts: tuple["Groups", ...] = ()
 
     def discrete(self, name: str = "sensitive_features") -> Self:
         """These groups, unless the argument ``name`` holds a quantity instead."""
@@ -57,30 +65,52 @@ class Groups:
         """The name of the attribute, or of the crossing."""
         return " × ".join(self.names)
 
+    @property
+    def known(self) -> np.ndarray:
+        """A mask of the rows whose group is known."""
+        return self.codes >= 0
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether every row's group is known."""
+        return bool(self.known.all())
+
+    @property
+    def has_proba(self) -> np.ndarray:
+        """A mask of the rows that have probabilities."""
+        if self.proba is None:
+            return np.zeros(len(self.codes), bool)
+        return self.proba.any(axis=1)
+
+    @property
+    def n_unknown(self) -> int:
+        """The number of rows that have neither a group nor probabilities."""
+        return int(np.count_nonzero(~self.known & ~self.has_proba))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each row's part in each group: its group, else its probabilities, else 0."""
+        own = self.codes[:, np.newaxis] == np.arange(len(self.labels))
+        others = 0.0 if self.proba is None else self.proba
+        return np.where(self.known[:, np.newaxis], own, others)
+
     def by_attribute(self) -> dict[str, "Groups"]:
         """Each attribute on its own and then, if there are several, their crossing."""
-        if len(self.names) == 1:
-            return {self.name: self}
-        alone = {}
-        for position, name in enumerate(self.names):
-            _, first, codes = np.unique(
-                self.attribute_codes[:, position],
-                return_index=True,
-                return_inverse=True,
-            )
-            labels = [self.labels[cell][position] for cell in self.codes[first]]
-            alone[name] = Groups(codes, labels, codes[:, np.newaxis], (name,))
-        return alone | {self.name: self}
+        return {each.name: each for each in (*self.parts, self)}
 
     def take(self, rows: np.ndarray) -> Self:
         """These rows, with all of the ``labels``, even those that they lack."""
         return replace(
-            self, codes=self.codes[rows], attribute_codes=self.attribute_codes[rows]
+            self,
+            codes=self.codes[rows],
+            attribute_codes=self.attribute_codes[rows],
+            proba=None if self.proba is None else self.proba[rows],
+            parts=tuple(part.take(rows) for part in self.parts),
         )
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sum in each group."""
-        return np.bincount(self.codes, values, len(self.labels))
+        """The sum in each group, over the rows that are known to be in it."""
+        return np.bincount(self.codes + 1, values, len(self.labels) + 1)[1:]
 
     def means(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted mean in each group; NaN for a group without weight."""
@@ -177,34 +207,192 @@ def check_groups(
 
 
 def encode_labels(
-    values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
+    values: Any,
+    n_rows: int,
+    *,
+    name: str = "sensitive_features",
+    of: str = "X",
+    allow_missing: bool = False,
 ) -> Groups:
     """Encode labels of any type and number; several columns are crossed."""
-    levels, columns = [], []
-    for column in _columns(values, n_rows, name, of):
-        labels, codes = factorize(column)
-        missing = np.array([is_missing(label) for label in labels], bool)[codes]
-        if missing.any():
+    groups = _crossed(_attributes(values, n_rows, name, of))
+    if not (allow_missing or groups.is_certain):
+        missing = ~groups.known
+        raise ValueError(
+            f"{name} has missing values (NaN or None) in {missing.sum()} row(s), "
+            f"first at position {missing.argmax()}. Drop those rows, or give them "
+            "a group of their own such as 'unknown'."
+        )
+    return groups
+
+
+def read_groups(
+    sensitive_features: Any,
+    sensitive_proba: Any,
+    n_rows: int,
+    *,
+    name: str = "sensitive_features",
+    of: str = "X",
+) -> Groups:
+    """Read groups that are known for all rows, for some, or only as probabilities.
+
+    The probabilities belong to the attribute whose labels name their columns. If there
+    is no such attribute, they are one of their own.
+    """
+    if sensitive_features is None and sensitive_proba is None:
+        raise ValueError(f"There are no groups. Pass {name}, sensitive_proba or both.")
+    parts = []
+    if sensitive_features is not None:
+        parts = _attributes(sensitive_features, n_rows, name, of)
+        parts = [part.discrete(name) for part in parts]
+    if sensitive_proba is not None:
+        labels, proba = check_proba(sensitive_proba, n_rows, of)
+        described = [part.labels for part in parts]
+        at = described_attribute(described, labels, is_frame(sensitive_proba))
+        codes, names = np.full(n_rows, -1), ("sensitive_proba" if parts else "group",)
+        if at < len(parts):
+            codes = np.array([*map(labels.index, described[at]), -1])[parts[at].codes]
+            names = parts[at].names
+        parts[at : at + 1] = [Groups(codes, labels, np.c_[codes], names, proba=proba)]
+    if empty := [part.name for part in parts if not part.labels]:
+        raise ValueError(
+            f"{name} has only missing values for {empty[0]!r}. Leave it out, or pass "
+            "sensitive_proba."
+        )
+    return _crossed(parts)
+
+
+def check_proba(
+    values: Any, n_rows: int, of: str = "X"
+) -> tuple[list[Any], np.ndarray]:
+    """The sorted groups of ``sensitive_proba``, and its rows; a missing one is 0."""
+    try:
+        proba = check_array(
+            values, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sensitive_proba must be a table of numbers; got {values!r:.60}. Pass the "
+            "names of known groups as sensitive_features."
+        ) from error
+    if proba.ndim != 2 or proba.shape[1] < 2:
+        raise ValueError(
+            "sensitive_proba needs a column for each of two or more groups; got shape "
+            f"{proba.shape}. For one probability p, pass the columns 1 - p and p."
+        )
+    check_length("sensitive_proba", len(proba), n_rows, of)
+    has_none, sums = np.isnan(proba).all(axis=1), proba.sum(axis=1)
+    in_range = ((proba >= -1e-6) & (proba <= 1 + 1e-6)).all(axis=1)
+    rounding = min(0.005 * proba.shape[1], 0.03) + 1e-6  # to two decimals
+    faults = {
+        "must lie between 0 and 1": in_range,
+        "must sum to 1 in each row": np.abs(sums - 1) <= rounding,
+    }
+    for rule, holds in faults.items():
+        if len(rows := np.flatnonzero(~holds & ~has_none)):
             raise ValueError(
-                f"{name} has missing values (NaN or None) in {missing.sum()} row(s), "
-                f"first at position {missing.argmax()}. Drop those rows, or give them "
-                "a group of their own such as 'unknown'."
+                f"The probabilities in sensitive_proba {rule}, but do not in "
+                f"{len(rows)} row(s), at the positions {rows[:10].tolist()}"
+                f"{' ...' * (len(rows) > 10)}. The first is {proba[rows[0]].tolist()}. "
+                "Give every group a column, divide percentages by 100, and fill a row "
+                "that has no probabilities with NaN."
             )
-        levels.append(labels)
-        columns.append(codes)
-    by_attribute = np.column_stack(columns)
+    if has_none.all():
+        raise ValueError("sensitive_proba has only missing values. Leave it out.")
+    names = column_names(values) or range(proba.shape[1])
+    labels, codes = factorize(np.fromiter(names, object))
+    proba = np.nan_to_num(proba.clip(0) / sums[:, np.newaxis])
+    return labels, proba[:, codes.argsort()]
+
+
+def described_attribute(
+    attributes: Sequence[list[Any]], labels: list[Any], is_named: bool
+) -> int:
+    """Which of the attributes, given by their groups, has probabilities' ``labels``.
+
+    It is one past the last if none has.
+    """
+    within = [j for j, own in enumerate(attributes) if set(own) <= set(labels)]
+    if len(within) == 1:
+        return within[0]
+    spelt = {str(label).casefold() for label in labels}
+    for own in attributes:
+        n_alike = sum(str(label).casefold() in spelt for label in own)
+        if 2 * n_alike >= len(own) or not is_named:
+            raise ValueError(
+                f"It is not clear whether sensitive_proba, with the columns "
+                f"{labels!s:.200}, describes the groups {own!s:.200}. Pass a frame "
+                "whose columns are named exactly as the groups of one attribute, or "
+                "unlike those of any."
+            )
+    return len(attributes)
+
+
+def _attributes(values: Any, n_rows: int, name: str, of: str) -> list[Groups]:
+    """Each column on its own; a missing value is an unknown group."""
+    columns, parts = _columns(values, n_rows, name, of), []
     names = _attribute_names(values, len(columns))
-    quantities = tuple(
-        f"{'it' if len(names) == 1 else repr(names[position])} holds {len(own)} "
-        "different numbers"
-        for position, own in enumerate(levels)
-        if _is_quantity(own, n_rows) and not _is_categorical(values, position)
+    for position, column in enumerate(columns):
+        known = ~_missing(column)
+        codes = np.full(n_rows, -1, np.intp)
+        labels, codes[known] = factorize(column[known])
+        quantities: tuple[str, ...] = ()
+        if _is_quantity(labels, known.sum()) and not _is_categorical(values, position):
+            subject = "it" if len(names) == 1 else repr(names[position])
+            quantities = (f"{subject} holds {len(labels)} different numbers",)
+        parts.append(
+            Groups(codes, labels, np.c_[codes], (names[position],), quantities)
+        )
+    return parts
+
+
+def _missing(column: np.ndarray) -> np.ndarray:
+    if column.dtype != object:
+        return column != column
+    missing = {value for value in set(column) if is_missing(value)}
+    return np.fromiter(map(missing.__contains__, column), bool, len(column))
+
+
+def _crossed(parts: list[Groups]) -> Groups:
+    """The combinations that occur or may; a row lacks one if it lacks any part."""
+    if len(parts) == 1:
+        return parts[0]
+    by_attribute = np.column_stack([part.codes for part in parts])
+    known, codes = (by_attribute >= 0).all(axis=1), np.full(len(by_attribute), -1)
+    cells, codes[known] = _distinct_rows(by_attribute[known])
+    proba = None
+    for at, part in enumerate(parts):
+        if part.proba is not None:
+            # Each combination of the other attributes goes with each of these groups.
+            others = np.delete(by_attribute, at, axis=1)
+            rows, size = np.flatnonzero((others >= 0).all(axis=1)), len(part.labels)
+            blocks, own = _distinct_rows(others[rows])
+            groups = np.tile(np.arange(size), len(blocks))
+            every = np.insert(blocks.repeat(size, axis=0), at, groups, axis=1)
+            cells, places = _distinct_rows(every)
+            places = places.reshape(-1, size)[own]
+            proba = np.zeros((len(codes), len(cells)))
+            proba[rows[:, np.newaxis], places] = part.proba[rows]
+            codes[known] = places[known[rows], part.codes[known]]
+    levels = [part.labels for part in parts]
+    return Groups(
+        codes,
+        [tuple(map(list.__getitem__, levels, cell)) for cell in cells],
+        by_attribute,
+        tuple(part.name for part in parts),
+        tuple(each for part in parts for each in part.quantities),
+        proba,
+        tuple(parts),
     )
-    if len(columns) == 1:
-        return Groups(columns[0], levels[0], by_attribute, names, quantities)
-    cells, crossed = np.unique(by_attribute, axis=0, return_inverse=True)
-    labels = [tuple(map(list.__getitem__, levels, cell)) for cell in cells]
-    return Groups(crossed.ravel(), labels, by_attribute, names, quantities)
+
+
+def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As ``np.unique`` over rows, which is ten times slower."""
+    keys, first = np.zeros(len(codes), np.intp), np.zeros(0, np.intp)
+    for column in codes.T:
+        keys = keys * (column.max(initial=0) + 1) + column
+        _, first, keys = np.unique(keys, return_index=True, return_inverse=True)
+    return codes[first], keys
 
 
 def check_continuous(

@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from .._utils.warnings import warn
 from ..exceptions import MissingSideDataWarning
 from .cells import check_table
-from .groups import Groups, check_continuous, check_length, encode_labels
+from .groups import Groups, check_continuous, check_length, encode_labels, read_groups
 from .rows import (
     Matrix,
     as_array,
@@ -75,7 +75,7 @@ class FitData:
     targets : tuple of ndarray
         One entry for each target domain, empty without ``X_target``.
     groups : Groups
-        ``sensitive_features`` as groups.
+        ``sensitive_features`` and ``sensitive_proba`` as groups.
     attributes : ndarray of shape (n_samples, n_attributes)
         ``sensitive_features`` as numbers, when they are continuous.
     variants : Variants
@@ -83,8 +83,8 @@ class FitData:
     sample_weight : ndarray of shape (n_samples,)
     raw : RawRows
         ``X``, ``targets`` and ``variants`` with their column names and own values.
-    sensitive_features : array-like
-        As it was passed, for a nested estimator's ``fit``.
+    sensitive_features, sensitive_proba : array-like
+        As they were passed, for a nested estimator's ``fit``.
     view : TableView
         What made ``X``, ``targets`` and ``variants`` of the raw rows, if anything.
     scaling : Scaling
@@ -102,6 +102,7 @@ class FitData:
     sensitive_features: Any
     view: TableView | None
     scaling: Scaling | None = None
+    sensitive_proba: Any = None
 
     @property
     def given(self) -> set[str]:
@@ -109,6 +110,7 @@ class FitData:
         present = {
             "X_target": bool(self.targets),
             "sensitive_features": self.sensitive_features is not None,
+            "sensitive_proba": self.sensitive_proba is not None,
             "X_counterfactual": self.variants is not None,
         }
         return {keyword for keyword, is_present in present.items() if is_present}
@@ -119,6 +121,7 @@ class FitData:
         return {
             "X_target": self.raw.targets or None,
             "sensitive_features": self.sensitive_features,
+            "sensitive_proba": self.sensitive_proba,
             "X_counterfactual": self.raw.variants,
             "sample_weight": self.sample_weight,
         }
@@ -152,16 +155,22 @@ class FitData:
             return None if kept is None or kept.is_empty else kept
 
         raw, sensitive = self.raw, cut(self.sensitive_features)
+        groups = self.groups
+        if groups is not None and groups.is_certain and groups.proba is None:
+            groups = encode_labels(sensitive, len(rows))  # without those that are gone
+        elif groups is not None:
+            groups = groups.take(rows)
         return replace(
             self,
             X=cut(self.X),
             y=cut(self.y),
-            groups=self.groups and encode_labels(sensitive, len(rows)),
+            groups=groups,
             attributes=cut(self.attributes),
             variants=cut_variants(self.variants),
             sample_weight=cut(self.sample_weight),
             raw=RawRows(cut(raw.X), raw.targets, cut_variants(raw.variants)),
             sensitive_features=sensitive,
+            sensitive_proba=cut(self.sensitive_proba),
         )
 
 
@@ -172,9 +181,11 @@ def check_fit_data(
     *,
     X_target: Any = None,
     sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     X_counterfactual: Any = None,
     sample_weight: Any = None,
     continuous: bool = False,
+    uncertain_groups: bool = False,
     view: TableView | None = None,
     expand: bool = True,
     read_rows: RowReader | None = None,
@@ -193,7 +204,8 @@ def check_fit_data(
       texts, and are returned as it returns them. A wrapper passes :func:`any_rows`.
 
     With ``draws_variants``, for a fit that draws them batch by batch, ``variants`` has
-    one of each row, and ``raw.variants`` stands for all.
+    one of each row, and ``raw.variants`` stands for all. A fit that can use
+    ``sensitive_proba`` and missing groups says so with ``uncertain_groups``.
     """
     if view is not None:
         X = check_table(X)
@@ -224,7 +236,11 @@ def check_fit_data(
         return read_rows(given, name), given
 
     groups = attributes = variants = raw_variants = None
-    if sensitive_features is not None and continuous:
+    if sensitive_proba is not None or (
+        uncertain_groups and sensitive_features is not None
+    ):
+        groups = read_groups(sensitive_features, sensitive_proba, n_rows)
+    elif sensitive_features is not None and continuous:
         attributes = check_continuous(sensitive_features, n_rows)
     elif sensitive_features is not None:
         groups = encode_labels(sensitive_features, n_rows)
@@ -247,6 +263,7 @@ def check_fit_data(
         raw=RawRows(raw, tuple(own for _, own in domains), raw_variants),
         sensitive_features=sensitive_features,
         view=view,
+        sensitive_proba=sensitive_proba,
     )
 
 

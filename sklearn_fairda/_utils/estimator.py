@@ -12,7 +12,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .versioned import Versioned
 
 ROW_KEYWORDS = ("X_target", "labeled_target", "X_counterfactual")
-SIDE_KEYWORDS = (*ROW_KEYWORDS, "sensitive_features", "sample_weight")
+GROUP_KEYWORDS = ("sensitive_features", "sensitive_proba")
+SIDE_KEYWORDS = (*ROW_KEYWORDS, *GROUP_KEYWORDS, "sample_weight")
 
 _Class = TypeVar("_Class", bound=type)
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .estimator import ROW_KEYWORDS
+from .estimator import GROUP_KEYWORDS, ROW_KEYWORDS
 
 # The parameter with which a FairPipeline makes each kind of side data itself.
 MADE_BY = {
@@ -108,7 +108,7 @@ def fit_keywords(estimator: Any, **side_data: Any) -> dict[str, Any]:
 
 def forwarding(keywords: dict[str, Any]) -> Any:
     """A context in which a wrapper such as bagging passes our side data on."""
-    has_side_data = keywords.keys() & {*ROW_KEYWORDS, "sensitive_features"}
+    has_side_data = keywords.keys() & {*ROW_KEYWORDS, *GROUP_KEYWORDS}
     if not has_side_data or get_config()["enable_metadata_routing"]:
         return nullcontext()
     return explicit_requests(enable_metadata_routing=True)

@@ -16,7 +16,7 @@ from .._data.groups import check_length, encode_labels
 from .._data.rows import column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
-from .._utils.estimator import restored_on_failure
+from .._utils.estimator import GROUP_KEYWORDS, restored_on_failure
 from .._utils.models import feature_names_after
 from .._utils.routing import MADE_BY, forwarding, steps_taking
 from .._utils.versioned import Versioned
@@ -106,9 +106,9 @@ class FairPipeline(Versioned, Pipeline):
             The weight of each row. The last step gets it, and an earlier step gets it
             only if it requests it.
         **params : dict
-            The side data: ``X_target``, ``labeled_target``, ``X_counterfactual`` and
-            ``sensitive_features``. Pass rows before any preprocessing, like ``X``.
-            Other keywords are treated as in ``Pipeline.fit``.
+            The side data: ``X_target``, ``labeled_target``, ``X_counterfactual``,
+            ``sensitive_features`` and ``sensitive_proba``. Pass rows before any
+            preprocessing. Other keywords are treated as in ``Pipeline.fit``.
 
         Returns
         -------
@@ -240,16 +240,18 @@ def _sensitive_columns(estimator: Any) -> set[Any]:
 
 def _are_same_groups(given: Any, columns: Any) -> bool:
     """Whether both divide the rows alike, whatever they call the groups."""
-    first, second = (encode_labels(g, count_rows(columns)) for g in (given, columns))
-    pairs = np.unique(first.codes * len(second.labels) + second.codes)
-    return len(pairs) == len(first.labels) == len(second.labels)
+    read = partial(encode_labels, n_rows=count_rows(columns), allow_missing=True)
+    codes = [read(each).attribute_codes for each in (given, columns)]
+    return (
+        len({len(np.unique(each, axis=0)) for each in (*codes, np.hstack(codes))}) == 1
+    )
 
 
 def _check_group_lengths(routed: dict[str, dict[str, Any]], X: Any) -> None:
     for keywords in routed.values():
-        groups = keywords.get("sensitive_features")
-        if groups is not None and not isinstance(groups, str):
-            check_length("sensitive_features", count_rows(groups), count_rows(X))
+        for keyword in keywords.keys() & GROUP_KEYWORDS:
+            if not isinstance(groups := keywords[keyword], str):
+                check_length(keyword, count_rows(groups), count_rows(X))
 
 
 def _check_frozen_metrics(step: Any, earlier: list[Any], names: Any) -> None:
