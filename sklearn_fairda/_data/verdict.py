@@ -3,7 +3,8 @@
 A model passes only if every pair of groups is shown to be within the limit, which needs
 no correction for multiple testing. It fails if any one pair is shown to be beyond the
 limit, so for that verdict the error rate is divided among the pairs. An interval holds
-the limits at which the model would neither pass nor fail.
+the limits at which the model would neither pass nor fail. With a ``reference``, the
+position of a group, only the pairs that hold it are compared, in both directions.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from .._utils.intervals import UNDEFINED, Estimate, Means, around
+from .._utils.intervals import UNDEFINED, Estimate, Rates, around
 from .degenerate import degeneracy
 from .limit import _OF_ERRORS, GroupLimit
 
@@ -36,29 +37,52 @@ class Disparity(NamedTuple):
         return self._replace(verdict="undecided") if self.verdict == "pass" else self
 
 
-def p_within(limit: GroupLimit, rates: Sequence[Means]) -> float:
+def _pairs(rate: Rates, reference: int | None) -> np.ndarray:
+    """A mask of the ordered pairs of groups that are compared."""
+    groups = np.arange(len(rate.sizes))
+    sides = groups if reference is None else groups == reference
+    return sides[:, np.newaxis] != sides
+
+
+def _paired_values(rates: Sequence[Rates], reference: int | None) -> np.ndarray:
+    return np.vstack([r.values[np.argwhere(_pairs(r, reference))] for r in rates])
+
+
+def p_within(
+    limit: GroupLimit, rates: Sequence[Rates], reference: int | None = None
+) -> float:
     """A p-value that is small if all of the population's ``rates`` meet ``limit``."""
     if not all(rate.sizes.all() for rate in rates):
         return 1.0  # nothing is shown for a group without rows
     return max(
-        float(rate.p_values(slope, slack).max())
+        float(rate.p_values(slope, slack)[_pairs(rate, reference)].max())
         for rate in rates
         for slope, slack in limit.lines
     )
 
 
-def p_beyond(limit: GroupLimit, rates: Sequence[Means]) -> float:
+def p_beyond(
+    limit: GroupLimit, rates: Sequence[Rates], reference: int | None = None
+) -> float:
     """A p-value that is small if any of them breaks it; it is not capped at 1."""
     tests = []
     for slope, slack in limit.lines:
         # A breach is ``top > (low + slack) / slope``.
         inverse = 1 / max(slope, _NEARLY_ZERO)
-        tests += [rate.p_values(inverse, -slack * inverse) for rate in rates]
+        tests += [
+            rate.p_values(inverse, -slack * inverse)[_pairs(rate, reference)]
+            for rate in rates
+        ]
     by_pair = np.concatenate(tests)
     return float(by_pair.min() * len(by_pair))
 
 
-def verdict(limit: GroupLimit, rates: Sequence[Means], confidence: float) -> str | None:
+def verdict(
+    limit: GroupLimit,
+    rates: Sequence[Rates],
+    confidence: float,
+    reference: int | None = None,
+) -> str | None:
     """``"pass"``, ``"fail"`` or ``"undecided"``; ``None`` if no limit is set.
 
     A wrong pass and a wrong fail each have a chance of at most half of
@@ -69,9 +93,9 @@ def verdict(limit: GroupLimit, rates: Sequence[Means], confidence: float) -> str
     if len(rates[0].values) < 2:
         return "undecided"
     tail = (1 - confidence) / 2
-    if p_within(limit, rates) <= tail:
+    if p_within(limit, rates, reference) <= tail:
         return "pass"
-    return "fail" if p_beyond(limit, rates) <= tail else "undecided"
+    return "fail" if p_beyond(limit, rates, reference) <= tail else "undecided"
 
 
 def overall(verdicts: Collection[str | None]) -> str | None:
@@ -80,16 +104,19 @@ def overall(verdicts: Collection[str | None]) -> str | None:
 
 
 def disparities(
-    limit: GroupLimit, rates: Sequence[Means], confidence: float
+    limit: GroupLimit,
+    rates: Sequence[Rates],
+    confidence: float,
+    reference: int | None = None,
 ) -> list[Disparity]:
     """The ratio, unless in a regression, and the gap, each with its own verdict."""
     found = []
     if limit.classes:
-        ratio = ratio_interval(limit, rates, confidence)
-        ruling = verdict(replace(limit, max_gap=None), rates, confidence)
+        ratio = ratio_interval(limit, rates, confidence, reference)
+        ruling = verdict(replace(limit, max_gap=None), rates, confidence, reference)
         found.append(Disparity("ratio", *ratio, limit.min_ratio, ruling))
-    gap = gap_interval(limit, rates, confidence)
-    ruling = verdict(replace(limit, min_ratio=None), rates, confidence)
+    gap = gap_interval(limit, rates, confidence, reference)
+    ruling = verdict(replace(limit, min_ratio=None), rates, confidence, reference)
     return [*found, Disparity("gap", *gap, limit.max_gap, ruling)]
 
 
@@ -109,7 +136,7 @@ def of_all_fits(pooled: Disparity, fits: Sequence[Disparity]) -> Disparity:
 
 
 def can_pass(
-    limit: GroupLimit, measure: str, y_true: np.ndarray, y_pred: np.ndarray
+    limit: GroupLimit, measure: str, y_true: np.ndarray | None, y_pred: np.ndarray
 ) -> bool:
     """False if the predictions are within the limit only by being (nearly) constant."""
     is_known = limit.pos_label is not None
@@ -120,35 +147,64 @@ def can_pass(
     of_selections = is_known and limit.constraint not in _OF_ERRORS
     if measure == "ratio" and of_selections and decisions.mean() < 0.5:
         return True
+    if y_true is None:  # nothing says how many selections to expect
+        return True
     outcomes = y_true == limit.pos_label if is_known else y_true
     return degeneracy(outcomes, decisions, regression=not limit.classes) is None
 
 
 def gap_interval(
-    limit: GroupLimit, rates: Sequence[Means], confidence: float
+    limit: GroupLimit,
+    rates: Sequence[Rates],
+    confidence: float,
+    reference: int | None = None,
 ) -> Estimate:
     """The largest difference between two groups in any of the ``rates``."""
-    value = limit.gap(np.array([rate.values for rate in rates]))
+    value = limit.gap(_paired_values(rates, reference))
     if np.isnan(value):
         return UNDEFINED
     tail = (1 - confidence) / 2
-    low = _edge(lambda g: p_beyond(GroupLimit(max_gap=g), rates), tail, 0, value)
+    low = _edge(
+        lambda g: p_beyond(GroupLimit(max_gap=g), rates, reference), tail, 0, value
+    )
     widest = max(rate.widest_gap(tail) for rate in rates)
-    high = _edge(lambda g: p_within(GroupLimit(max_gap=g), rates), tail, widest, value)
+    high = _edge(
+        lambda g: p_within(GroupLimit(max_gap=g), rates, reference), tail, widest, value
+    )
     return around(value, low, high)
 
 
 def ratio_interval(
-    limit: GroupLimit, rates: Sequence[Means], confidence: float
+    limit: GroupLimit,
+    rates: Sequence[Rates],
+    confidence: float,
+    reference: int | None = None,
 ) -> Estimate:
     """The least ratio between two groups in any of the ``rates``."""
-    value = limit.ratio(np.array([rate.values for rate in rates]))
+    value = limit.ratio(_paired_values(rates, reference))
     if np.isnan(value):
         return UNDEFINED
     tail = (1 - confidence) / 2
-    low = _edge(lambda r: p_within(GroupLimit(min_ratio=r), rates), tail, 0, value)
-    high = _edge(lambda r: p_beyond(GroupLimit(min_ratio=r), rates), tail, 1, value)
+    low = _edge(
+        lambda r: p_within(GroupLimit(min_ratio=r), rates, reference), tail, 0, value
+    )
+    high = _edge(
+        lambda r: p_beyond(GroupLimit(min_ratio=r), rates, reference), tail, 1, value
+    )
     return around(value, low, high)
+
+
+def impact_ratio(rate: Rates, group: int, other: int, confidence: float) -> Estimate:
+    """One group's share over another's, with an interval from the verdict's test."""
+    pair, tail = rate.take(np.array([group, other])), (1 - confidence) / 2
+    own, base = pair.values
+    if np.isnan(own) or not base > 0:
+        return UNDEFINED
+    low = _edge(lambda r: pair.p_values(r, 0)[1, 0], tail, 0, own / base)
+    # The inverse ratio may have no bound, so it is searched as the odds of a number.
+    top = base / (base + max(own, 1e-6 * base))
+    edge = _edge(lambda x: pair.p_values(x / (1 - x), 0)[0, 1], tail, 0, top)
+    return around(own / base, low, 1 / edge - 1 if edge else np.inf)
 
 
 def _edge(
@@ -160,7 +216,7 @@ def _edge(
         # On the normal scale it is nearly a straight line, which takes few steps.
         return ndtri(np.clip(p_value(limit), _NEARLY_ZERO, 0.999)) - ndtri(level)
 
-    if np.isinf(start) or excess(start) > 0:
+    if np.isinf(start) or start == stop or excess(start) > 0:
         return start
     if excess(stop) <= 0:
         return stop

@@ -8,7 +8,7 @@ tests of ``Means.p_values``, which ``_data.verdict`` turns into intervals.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -109,15 +109,17 @@ class Means:
         if values.dtype == bool and units is None:
             return found
 
-        means, units = found.values, np.arange(len(codes)) if units is None else units
-        cells, at = np.unique(units * n_groups + codes, return_inverse=True)
-        residuals = np.bincount(at, weights * (values - means[codes]))
-        n_units = np.bincount(cells % n_groups, minlength=n_groups)
-        squares = np.bincount(cells % n_groups, residuals**2, n_groups)
+        means = found.values
+        residuals = weights * (values - means[codes])
+        if units is not None:
+            cells, at = np.unique(units * n_groups + codes, return_inverse=True)
+            residuals, codes = np.bincount(at, residuals), cells % n_groups
+        n_units = np.bincount(codes, minlength=n_groups)
+        squares = np.bincount(codes, residuals**2, n_groups)
         with np.errstate(divide="ignore", invalid="ignore"):
             variances = squares / sizes**2 * n_units / (n_units - 1)
             worth = np.minimum(means * (1 - means) / variances, sizes)
-            cubes = np.bincount(cells % n_groups, residuals**3, n_groups)
+            cubes = np.bincount(codes, residuals**2 * residuals, n_groups)
             skews = np.where(squares > 0, cubes / squares**1.5, 0)
             # A small group may lack a tail that the other groups show.
             common = skews @ n_units**1.5 / n_units.sum() / np.sqrt(n_units)
@@ -128,6 +130,16 @@ class Means:
         tail = (1 - confidence) / 2
         worth *= (stats.norm.isf(tail) / stats.t.isf(tail, n_units - 1)) ** 2
         return cls(means, sizes, np.where(worth > 0, worth, n_units))
+
+    def take(self, groups: np.ndarray) -> Self:
+        """The means of these groups."""
+        fields = self.values, self.sizes, self.effective, self.errors, self.skews
+        return type(self)(*(each[groups] if np.ndim(each) else each for each in fields))
+
+    def moved(self, offsets: np.ndarray) -> Self:
+        """The means plus ``offsets``, as uncertain as before."""
+        means = self.values + offsets
+        return replace(self, values=means.clip(0, 1) if self.errors is None else means)
 
     @property
     def variances(self) -> np.ndarray:
@@ -151,8 +163,7 @@ class Means:
 
     def estimates(self, confidence: float) -> list[Estimate]:
         """Each group's mean with its interval."""
-        ends = self.bounds((1 - confidence) / 2)
-        return [around(*three) for three in zip(self.values, *ends, strict=True)]
+        return list(map(around, self.values, *self.bounds((1 - confidence) / 2)))
 
     def widest_gap(self, tail: float) -> float:
         """A difference that no two groups exceed, but with probability ``tail``."""
@@ -162,20 +173,18 @@ class Means:
         return float(high.max() - low.min()) if self.sizes.all() else np.inf
 
     def p_values(self, slope: float, slack: float) -> np.ndarray:
-        """Test ``mean[b] < slope * mean[a] - slack`` for each ordered pair of groups.
+        """Test ``mean[b] < slope * mean[a] - slack`` for each row a and column b.
 
         Quantities get Welch's test, with an allowance for skew. For shares, the exact
         (Clopper–Pearson) upper limits of a are melded with the lower limits of b, as in
         Fay, Proschan and Brittain (2015). Adding their margins in quadrature would be
         simpler, but errs up to 1.7 times too often when one group is much smaller.
         """
-        if self.errors is None:
-            hits, grid, upper_mass = self._upper_limits
-            lower = np.maximum(hits, _NEARLY_ZERO), self.effective - hits + 1
-            by_pair = upper_mass.T @ betainc(*lower, (slope * grid - slack).clip(0, 1))
-        else:
-            by_pair = self._welch(self.errors, slope, slack)
-        return by_pair[~np.eye(len(by_pair), dtype=bool)]
+        if self.errors is not None:
+            return self._welch(self.errors, slope, slack)
+        hits, grid, upper_mass = self._upper_limits
+        lower = np.maximum(hits, _NEARLY_ZERO), self.effective - hits + 1
+        return upper_mass.T @ betainc(*lower, (slope * grid - slack).clip(0, 1))
 
     @cached_property
     def _upper_limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -203,6 +212,96 @@ class Means:
             by_pair = stdtr(variance**2 / spread, np.maximum(t, _unskewed(t, skew)))
         # Constant values leave no doubt, and fewer than two rows show nothing.
         return np.where(variance == 0, shortfall > 0, np.nan_to_num(by_pair, nan=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Brackets:
+    """Several estimates of a mean in each group, between which the truth lies.
+
+    It serves in place of ``Means``. An interval covers those of all the estimates, and
+    a test must hold for all of them. The first estimate is the value.
+
+    Attributes
+    ----------
+    ends : ndarray of shape (n_estimates, n_groups)
+    covariance : ndarray of shape (n_estimates, n_groups, n_estimates, n_groups)
+    steps : ndarray of shape (n_estimates, n_groups)
+        For shares, the change that one unit can make. The normal law is too narrow for
+        a rare event, so each share is moved by a step, and its variance is raised by
+        four squared steps. That is about the exact Poisson limit of any count.
+    sizes : ndarray of shape (n_groups,)
+        The expected numbers of rows.
+    n_units : int
+        The number of independent rows or clusters.
+    """
+
+    ends: np.ndarray
+    covariance: np.ndarray
+    steps: np.ndarray
+    sizes: np.ndarray
+    n_units: int
+    are_shares: bool
+
+    def _possible(self, means: np.ndarray) -> np.ndarray:
+        return means.clip(0, 1) if self.are_shares else means
+
+    @property
+    def values(self) -> np.ndarray:
+        """The first estimate."""
+        return self._possible(self.ends[0])
+
+    @property
+    def _variances(self) -> np.ndarray:
+        return np.einsum("iaia->ia", self.covariance).clip(0) + 4 * self.steps**2
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The sampling variance of each value."""
+        return self._variances[0]
+
+    def take(self, groups: np.ndarray) -> Self:
+        """The means of these groups."""
+        return replace(
+            self,
+            ends=self.ends[:, groups],
+            covariance=self.covariance[:, groups][..., groups],
+            steps=self.steps[:, groups],
+            sizes=self.sizes[groups],
+        )
+
+    def moved(self, offsets: np.ndarray) -> Self:
+        """The means plus ``offsets``, as uncertain as before."""
+        return replace(self, ends=self.ends + offsets)
+
+    def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds, each wrong with probability ``tail``."""
+        quantile = stats.t.isf(tail, self.n_units - 1)
+        margins = quantile * np.sqrt(self._variances) + self.steps
+        low = np.where(np.isnan(margins), -np.inf, self.ends - margins).min(axis=0)
+        high = np.where(np.isnan(margins), np.inf, self.ends + margins).max(axis=0)
+        return self._possible(low), self._possible(high)
+
+    def estimates(self, confidence: float) -> list[Estimate]:
+        """Each group's mean with its interval."""
+        return list(map(around, self.values, *self.bounds((1 - confidence) / 2)))
+
+    def widest_gap(self, tail: float) -> float:
+        """A difference that no two groups exceed, but with probability ``tail``."""
+        low, high = self.bounds(tail / 2)
+        return 1.0 if self.are_shares else float(high.max() - low.min())
+
+    def p_values(self, slope: float, slack: float) -> np.ndarray:
+        """Test ``mean[b] < slope * mean[a] - slack`` for each row a and column b."""
+        of_a = np.s_[:, :, np.newaxis, np.newaxis]
+        shortfall = slope * self.ends[of_a] - slack - self.ends
+        shortfall += np.hypot(slope * self.steps[of_a], self.steps)
+        variance = slope**2 * self._variances[of_a] + self._variances
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = shortfall / np.sqrt(variance - 2 * slope * self.covariance)
+        return np.nan_to_num(stdtr(self.n_units - 1, t.max(axis=(0, 2))), nan=1)
+
+
+Rates = Means | Brackets
 
 
 def mean_of_least(shares: Sequence[Means], confidence: float) -> Estimate:

@@ -1,0 +1,121 @@
+"""Means by group, where the groups are known only as probabilities ``b``, or in part.
+
+With probabilities alone there are two estimates of a gap. The *weighted* one counts a
+row towards each group by its probability. It misses by ``-E[Cov(Y, B | b)] / Var(B)``,
+for outcomes ``Y`` and true groups ``B``. The *linear* one regresses ``Y`` on ``b``, and
+misses by ``E[Cov(Y, b | B)] / Var(b)``. If the two covariances share a sign, the truth
+lies between them (Chen et al. 2019; Elzayn et al. 2023).
+
+If the group is known for a random subset, the *corrected* estimate uses ``b`` on all
+rows, and subtracts the error that ``b`` makes on the subset. It needs nothing of ``b``.
+
+Throughout, ``codes`` are -1 for an unknown group, and ``proba`` has a column for each
+group and NaN in a row without probabilities.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.intervals import Brackets
+
+
+def _memberships(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
+    """The probabilities, corrected by the known groups if there are any."""
+    b, known = np.nan_to_num(proba), np.flatnonzero(codes >= 0)
+    if not len(known):
+        return b
+    truth = codes[known, np.newaxis] == np.arange(b.shape[1])
+    # The slope of the truth on b is 1 if b is calibrated, and 0 if it is of no use.
+    centred = b[known] - b[known].mean(axis=0)
+    spread = np.square(centred).sum(axis=0)
+    b *= np.clip((centred * truth).sum(axis=0) / np.maximum(spread, 1e-12), 0, 1)
+    b[known] += (truth - b[known]) * len(codes) / len(known)
+    return b
+
+
+def _inverse(gram: np.ndarray) -> np.ndarray:
+    """The inverse, with NaN columns for groups that ``b`` cannot tell from others."""
+    inverse = np.linalg.pinv(gram, 1e-10, hermitian=True)
+    return np.where(np.abs(np.diag(inverse @ gram) - 1) < 1e-4, inverse, np.nan)
+
+
+def row_weights(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
+    """Each row's weight in each group's mean, up to scale; some may be negative.
+
+    They give the corrected estimate if any group is known, or else the linear one.
+    """
+    b = _memberships(codes, proba)
+    return b if (codes >= 0).any() else b @ _inverse(b.T @ b)
+
+
+def group_means(
+    values: np.ndarray, weights: np.ndarray, codes: np.ndarray, proba: np.ndarray
+) -> np.ndarray:
+    """The estimate of each group's weighted mean; NaN where there is none."""
+    shares = row_weights(codes, proba)
+    sizes = (weights * np.ones(len(codes))) @ shares
+    means = (values * weights) @ shares / np.where(sizes > 0, sizes, np.nan)
+    return means.clip(0, 1) if values.dtype == bool else means
+
+
+def group_brackets(
+    values: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    proba: np.ndarray,
+    units: np.ndarray | None = None,
+) -> Brackets:
+    """Estimates between which each group's mean lies; ``group_means`` is the first.
+
+    ``weights`` are 0 for rows outside the mean, and ``units`` are the codes of clusters
+    of rows that are not independent.
+    """
+    b, n_groups = _memberships(codes, proba), proba.shape[1]
+    weighted = b * weights[:, np.newaxis]
+    totals, sizes = values @ weighted, weighted.sum(axis=0)
+    # Each estimate weights the rows by ``b @ column``, for a column of a small matrix.
+    maps = [np.eye(n_groups)]
+    if (codes < 0).all():
+        gram = weighted.T @ b
+        with np.errstate(divide="ignore", invalid="ignore"):
+            mean = sizes / sizes.sum()
+            slope = (1 - mean) / (np.diag(gram) / sizes.sum() - mean**2)
+        # Before the weighted estimate come the linear one from all rows, which is right
+        # if the clue tells nothing but the group, and the linear one from these rows.
+        # After it comes that of each group against the rest, the bracket's other end.
+        against_rest = np.diag(slope) + 1 - slope * mean
+        maps = [_inverse(b.T @ b), _inverse(gram), *maps, against_rest]
+    columns = np.hstack(maps)
+    with np.errstate(invalid="ignore"):
+        columns = columns / np.where(sizes @ columns > 0, sizes @ columns, np.nan)
+    estimates = totals @ columns
+
+    centre = np.average(values, weights=weights) if weights.any() else 0.0
+    terms = np.hstack([weighted * (values - centre)[:, np.newaxis], weighted])
+    n_units = np.count_nonzero(weights)
+    if units is not None:
+        n_units = len(np.unique(units[weights > 0]))
+        rows = np.arange(len(units))
+        terms = sparse.csr_array((np.ones(len(rows)), (units, rows))) @ terms
+    moments = terms.T @ terms
+    influence = np.vstack([columns, -columns * (estimates - centre)])
+    # The change that one unit can make to a share is the sum of the squared weights.
+    steps = np.einsum("ij,ik,kj->j", columns, moments[n_groups:, n_groups:], columns)
+    shape = len(maps), n_groups
+    return Brackets(
+        estimates.reshape(shape),
+        (influence.T @ moments @ influence).reshape(*shape, *shape),
+        steps.reshape(shape) * (values.dtype == bool),
+        expected_counts(codes, proba, weights),
+        n_units,
+        are_shares=values.dtype == bool,
+    )
+
+
+def expected_counts(
+    codes: np.ndarray, proba: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The weight of each group's known rows, plus its probability in the others."""
+    known = codes >= 0
+    counts = np.bincount(codes[known], weights[known], proba.shape[1])
+    return counts + (weights * ~known) @ np.nan_to_num(proba)
