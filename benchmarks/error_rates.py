@@ -40,7 +40,7 @@ from sklearn_fairda.audit import (
     certify_individual_fairness,
     compare_models,
 )
-from sklearn_fairda.audit._report.scores import Predictions
+from sklearn_fairda.audit._decisions.predictions import Predictions
 from sklearn_fairda.bounds import (
     generalization_bound,
     inductive_bound,

@@ -10,7 +10,7 @@ If the group is known for a random subset, the *corrected* estimate uses ``b`` o
 rows, and subtracts the error that ``b`` makes on the subset. It needs nothing of ``b``.
 
 Throughout, ``codes`` are -1 for an unknown group, and ``proba`` has a column for each
-group and NaN in a row without probabilities.
+group and zeros in a row without probabilities.
 """
 
 import numpy as np
@@ -21,14 +21,14 @@ from .._utils.intervals import Brackets
 
 def _memberships(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
     """The probabilities, corrected by the known groups if there are any."""
-    b, known = np.nan_to_num(proba), np.flatnonzero(codes >= 0)
+    b, known = proba, np.flatnonzero(codes >= 0)
     if not len(known):
         return b
     truth = codes[known, np.newaxis] == np.arange(b.shape[1])
     # The slope of the truth on b is 1 if b is calibrated, and 0 if it is of no use.
     centred = b[known] - b[known].mean(axis=0)
     spread = np.square(centred).sum(axis=0)
-    b *= np.clip((centred * truth).sum(axis=0) / np.maximum(spread, 1e-12), 0, 1)
+    b = b * np.clip((centred * truth).sum(axis=0) / np.maximum(spread, 1e-12), 0, 1)
     b[known] += (truth - b[known]) * len(codes) / len(known)
     return b
 
@@ -58,6 +58,7 @@ def group_means(
     return means.clip(0, 1) if values.dtype == bool else means
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def group_brackets(
     values: np.ndarray,
     weights: np.ndarray,
@@ -77,17 +78,15 @@ def group_brackets(
     maps = [np.eye(n_groups)]
     if (codes < 0).all():
         gram = weighted.T @ b
-        with np.errstate(divide="ignore", invalid="ignore"):
-            mean = sizes / sizes.sum()
-            slope = (1 - mean) / (np.diag(gram) / sizes.sum() - mean**2)
+        mean = sizes / sizes.sum()
+        slope = (1 - mean) / (np.diag(gram) / sizes.sum() - mean**2)
         # Before the weighted estimate come the linear one from all rows, which is right
         # if the clue tells nothing but the group, and the linear one from these rows.
         # After it comes that of each group against the rest, the bracket's other end.
         against_rest = np.diag(slope) + 1 - slope * mean
         maps = [_inverse(b.T @ b), _inverse(gram), *maps, against_rest]
     columns = np.hstack(maps)
-    with np.errstate(invalid="ignore"):
-        columns = columns / np.where(sizes @ columns > 0, sizes @ columns, np.nan)
+    columns = columns / np.where(sizes @ columns > 0, sizes @ columns, np.nan)
     estimates = totals @ columns
 
     centre = np.average(values, weights=weights) if weights.any() else 0.0
@@ -118,4 +117,4 @@ def expected_counts(
     """The weight of each group's known rows, plus its probability in the others."""
     known = codes >= 0
     counts = np.bincount(codes[known], weights[known], proba.shape[1])
-    return counts + (weights * ~known) @ np.nan_to_num(proba)
+    return counts + (weights * ~known) @ proba

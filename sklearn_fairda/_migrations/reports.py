@@ -27,7 +27,8 @@ OLD_CLASSES[f"{PACKAGE}.audit._report"]["ModelResult"] = lambda: _ModelResult
 
 
 def _today(name: str) -> Any:
-    return resolve_name(f"{PACKAGE}.audit._report.results:{name}")
+    module = "_decisions.table" if name.startswith("Score") else "_report.results"
+    return resolve_name(f"{PACKAGE}.audit.{module}:{name}")
 
 
 @upgrade("ComparisonReport")

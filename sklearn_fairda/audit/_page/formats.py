@@ -88,6 +88,16 @@ FORMATS = {
     "selection_rate": ScoreFormat("Selection rate"),
     "true_positive_rate": ScoreFormat("True positive rate"),
     "false_positive_rate": ScoreFormat("False positive rate"),
+    "false_negative_rate": _loss("False negative rate"),
+    "error_rate": _loss("Error rate"),
+    "impact_ratio": ScoreFormat("Impact ratio", "score"),
+    "ratio_to_highest": ScoreFormat("Ratio to the highest", "score"),
+    "odds_ratio": ScoreFormat("Odds ratio", "score"),
+    "mean_score": ScoreFormat("Mean score", "quantity"),
+    "standardized_mean_difference": ScoreFormat(
+        "Standardised mean difference", "score", signed=True
+    ),
+    "calibration_gap": ScoreFormat("Mean score minus outcome", signed=True),
     "mean_prediction": ScoreFormat("Mean prediction", "quantity"),
     "mean_error": ScoreFormat("Mean of prediction minus target", "quantity"),
 }

@@ -20,18 +20,19 @@ from ..._data.verdict import can_pass
 from ..._utils.intervals import Estimate, PairedEstimate
 from ..._utils.warnings import warn
 from ...exceptions import DegenerateModelWarning
+from .._decisions.groups import GroupSettings, group_scores
+from .._decisions.predictions import Predictions
+from .._decisions.table import Score, ScoreTable
 from .audits import AuditSettings
 from .data import ComparisonData
 from .fits import Fits
 from .flips import variant_effects
 from .folds import FittedFold, fitted_parts, frozen_parts, predict_takes
 from .messages import Message
-from .results import ModelNotes, Score, ScoreTable
+from .results import ModelNotes
 from .scorers import pool_scores, score_fold
 from .scores import (
-    Predictions,
     accuracies,
-    group_scores,
     regression_errors,
     worst_recall,
 )
@@ -235,7 +236,12 @@ def score_table(
         by_group = ScoreTable(
             []
             if data.groups is None
-            else group_scores(name, tested, data.groups, data.limits, fits)
+            else group_scores(
+                name,
+                tested,
+                GroupSettings.check(data.groups, data.limits, None, 0),
+                fits,
+            )
         )
         overall[name] = _overall(own, tested, by_group, data)
         for metric, scorer in data.scorers.items():

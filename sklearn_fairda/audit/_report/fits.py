@@ -11,15 +11,15 @@ its differences there. They are looked for in each fold's test rows too.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
-from ..._utils.intervals import Means
-from .scores import Predictions
+from ..._utils.intervals import Rates
+from .._decisions.predictions import Predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,13 @@ class Fits:
         return pairs if self.refitted is None else [*pairs, (self.y, self.refitted)]
 
     def rates(
-        self, limit: GroupLimit, groups: Groups, pooled: list[Means]
-    ) -> list[list[Means]]:
+        self, limit: GroupLimit, groups: Groups, pooled: list[Rates]
+    ) -> list[list[Rates]]:
         """The rates of each fit, the refit first; none if all equal the ``pooled``."""
         offsets = self._offsets(limit, groups, len(pooled))
-        fits = [list(map(_moved, pooled, own)) for own in offsets]
+        fits = [
+            [r.moved(by) for r, by in zip(pooled, own, strict=True)] for own in offsets
+        ]
         by_fold = [fold.rates(limit, groups) for fold in self.tested]
         level = (1 - self.tested[0].confidence) / len(pooled)
         for k, rate in enumerate(pooled):
@@ -80,12 +82,7 @@ class Fits:
         return np.array([0 * mixture, *differences]) - mixture
 
 
-def _moved(rate: Means, offsets: np.ndarray) -> Means:
-    values = rate.values + offsets
-    return replace(rate, values=values.clip(0, 1) if rate.errors is None else values)
-
-
-def _p_alike(pooled: Means, folds: Sequence[Means], offsets: np.ndarray) -> float:
+def _p_alike(pooled: Rates, folds: Sequence[Rates], offsets: np.ndarray) -> float:
     """Cochran's test that, but for ``offsets``, groups differ alike in all folds."""
     variances = pooled.variances
     sizes = np.array([fold.sizes for fold in folds])

@@ -1,18 +1,17 @@
 """The result of ``compare_models``, as frames, a plot and a page."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, fields
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from ..._utils.extras import import_extra
 from ..._utils.params import check_choice, check_flag
 from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
 from ...plotting._canvas import printable
 from ...plotting._proxy import show_remaining_auc
+from .._decisions.table import ESTIMATE, make_frame
 from .page import (
     cautions,
     favourable_outcome,
@@ -21,9 +20,7 @@ from .page import (
     render_page,
     trade_offs,
 )
-from .results import Flip, Results, ScoreTable
-
-_ESTIMATE = ("value", "low", "high")
+from .results import Flip, Results
 
 
 class ComparisonReport(Versioned):
@@ -78,13 +75,13 @@ class ComparisonReport(Versioned):
             seconds = results.scores.first(kind="time", model=name).value
             rows.append([name, *values, seconds])
         columns = [metric + suffix for metric in results.metrics for suffix in ends]
-        return _frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
+        return make_frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
 
     @property
     def differences(self) -> Any:
         """A frame of each model's scores minus the baseline's, with intervals."""
         scores = self._results.scores.where(kind="difference")
-        return _view(scores, "model", "baseline", "metric", *_ESTIMATE)
+        return scores.to_frame("model", "baseline", "metric", *ESTIMATE)
 
     @property
     def group_rates(self) -> Any:
@@ -95,22 +92,17 @@ class ComparisonReport(Versioned):
         scores = self._results.scores.where(
             kind="rate", attribute=self._results.crossed
         )
-        return _view(scores, "model", "group", "metric", *_ESTIMATE, "n_rows")
+        return scores.to_frame("model", "group", "metric", *ESTIMATE, "n_rows")
 
     @property
     def attribute_rates(self) -> Any:
         """Like ``group_rates``, for each attribute alone and then for all combined."""
-        what = ("model", "attribute", "group", "metric")
-        scores = self._results.scores.where(kind="rate")
-        return _view(scores, *what, *_ESTIMATE, "n_rows")
+        return self._results.scores.attribute_rates()
 
     @property
     def disparities(self) -> Any:
         """A frame of the ratios and gaps between groups, with limits and verdicts."""
-        what = ("model", "attribute", "constraint", "metric")
-        scores = self._results.scores.where(kind="disparity")
-        frame = _view(scores, *what, *_ESTIMATE, "limit", "verdict")
-        return frame.rename(columns={"metric": "measure"})
+        return self._results.scores.disparities()
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -123,7 +115,7 @@ class ComparisonReport(Versioned):
         found = self._results.audits
         columns = list(dict.fromkeys(key for audit in found.values() for key in audit))
         rows = [[name, *map(audit.get, columns)] for name, audit in found.items()]
-        return _frame(rows, ["model", *columns]).set_index("model")
+        return make_frame(rows, ["model", *columns]).set_index("model")
 
     @property
     def proxies(self) -> dict[Any, float] | None:
@@ -151,7 +143,7 @@ class ComparisonReport(Versioned):
             for name, notes in self._results.models.items()
             for flip in notes.flips
         ]
-        return _frame(rows, ["model", *(field.name for field in fields(Flip))])
+        return make_frame(rows, ["model", *(field.name for field in fields(Flip))])
 
     @property
     def flipped_rows(self) -> dict[str, np.ndarray]:
@@ -270,16 +262,3 @@ class ComparisonReport(Versioned):
             *cautions(results),
         ]
         return printable("\n".join(filter(None, lines)))
-
-
-def _view(scores: ScoreTable, *columns: str) -> Any:
-    return _frame([[getattr(s, column) for column in columns] for s in scores], columns)
-
-
-def _frame(rows: list[list[Any]], columns: Sequence[str]) -> Any:
-    pandas = import_extra("pandas", extra="report", needed_by="ComparisonReport")
-    try:
-        return pandas.DataFrame(rows, columns=list(columns))
-    except UnicodeEncodeError:  # Arrow's strings cannot hold half of a surrogate pair
-        with pandas.option_context("mode.string_storage", "python"):
-            return pandas.DataFrame(rows, columns=list(columns))

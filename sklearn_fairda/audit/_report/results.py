@@ -1,6 +1,5 @@
 """What a report stores: one long table of scores, and what is needed to read it."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -8,81 +7,7 @@ import numpy as np
 
 from ..._data.verdict import overall
 from ..._utils.versioned import Versioned
-
-
-@dataclass(frozen=True)
-class Score(Versioned):
-    """One row of the table: a ``value``, and the ends of its confidence interval.
-
-    Attributes
-    ----------
-    kind : str
-        ``"overall"`` is a model's score on all rows, ``"difference"`` is that minus
-        the ``baseline`` model's, and ``"time"`` is that of one fit. A ``"rate"`` is a
-        mean over ``n_rows`` rows of one ``group`` of an ``attribute``. A
-        ``"disparity"`` is the ratio or the gap, in the rates of a ``constraint``,
-        between the groups of an ``attribute``; with a ``limit`` it has a ``verdict``.
-    metric : str
-        What was measured, such as ``"accuracy"``, ``"selection_rate"`` or ``"gap"``.
-    is_of_refit : bool
-        Whether a disparity is that of the fit on all rows, since the folds' cancel.
-    """
-
-    kind: Literal["overall", "difference", "time", "rate", "disparity"]
-    model: str
-    metric: str
-    value: float
-    low: float = np.nan
-    high: float = np.nan
-    limit: float | None = None
-    verdict: str | None = None
-    baseline: str | None = None
-    attribute: str | None = None
-    group: Any = None
-    n_rows: int | None = None
-    constraint: str | None = None
-    is_of_refit: bool = False
-
-    @property
-    def excludes_zero(self) -> bool:
-        """Whether the whole interval lies on one side of 0."""
-        return self.low > 0 or self.high < 0
-
-
-class ScoreTable(Versioned):
-    """Scores in the order of their measuring, which every selection keeps."""
-
-    def __init__(self, scores: Iterable[Score]) -> None:
-        self.scores = list(scores)
-
-    def __iter__(self) -> Iterator[Score]:
-        return iter(self.scores)
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def where(self, **fields: Any) -> "ScoreTable":
-        """The scores whose fields have these values."""
-        return ScoreTable(
-            score
-            for score in self
-            if all(getattr(score, name) == value for name, value in fields.items())
-        )
-
-    def first(self, **fields: Any) -> Score:
-        """The first score whose fields have these values."""
-        return self.where(**fields).scores[0]
-
-    def by(self, field: str) -> dict[Any, "ScoreTable"]:
-        """The scores for each value of a field."""
-        parts: dict[Any, list[Score]] = {}
-        for score in self:
-            parts.setdefault(getattr(score, field), []).append(score)
-        return {value: ScoreTable(scores) for value, scores in parts.items()}
-
-    def distinct(self, field: str) -> list[Any]:
-        """The values of a field, other than ``None``."""
-        return [value for value in self.by(field) if value is not None]
+from .._decisions.table import ScoreTable
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from sklearn.model_selection import KFold
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._data.verdict import gap_interval
+from sklearn_fairda.audit._decisions.groups import GroupSettings, group_scores
+from sklearn_fairda.audit._decisions.predictions import Predictions
+from sklearn_fairda.audit._decisions.table import ScoreTable
 from sklearn_fairda.audit._report.data import ComparisonData
 from sklearn_fairda.audit._report.folds import FittedFold
-from sklearn_fairda.audit._report.results import ScoreTable
 from sklearn_fairda.audit._report.scorers import OWN_SCORERS, pool_scores, score_fold
 from sklearn_fairda.audit._report.scores import (
-    Predictions,
     accuracies,
-    group_scores,
     regression_errors,
     worst_recall,
 )
@@ -43,7 +43,11 @@ def test_decisions_alone_give_rates_disparities_and_verdicts():
     hired = 1 * (np.arange(2000) % 10 < np.where(sex == "f", 3, 5))
     decisions = Predictions.of(hired, [np.arange(2000)], [hired], 0.95)
     limit = GroupLimit(min_ratio=0.8, max_gap=0.3)
-    table = ScoreTable(group_scores("", decisions, check_groups(sex, 2000), [limit]))
+    table = ScoreTable(
+        group_scores(
+            "", decisions, GroupSettings.check(check_groups(sex, 2000), [limit])
+        )
+    )
     rates = [(s.group, s.value, s.n_rows) for s in table.where(metric="selection_rate")]
     assert rates == [("f", 0.3, 1000), ("m", 0.5, 1000)]
     found = [(s.metric, s.value, s.verdict) for s in table.where(kind="disparity")]

@@ -1,0 +1,1 @@
+"""How groups fare under any decisions: the figures, and ``audit_decisions``."""

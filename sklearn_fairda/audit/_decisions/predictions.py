@@ -1,0 +1,119 @@
+"""Predictions for rows that may repeat or form clusters, and their means by group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..._data.groups import Groups
+from ..._data.limit import GroupLimit
+from ..._data.membership import expected_counts, group_brackets
+from ..._utils.intervals import Means, PairedEstimate, Rates, cut_into_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Predictions for some ``rows``; a row that occurs twice counts half each time.
+
+    ``units`` are independent of each other: they are the rows, or if ``clustered``
+    their clusters. Each set of rows but the last stops at one of the ``ends``.
+    ``y_true`` is ``None`` if there are no labels.
+    """
+
+    rows: np.ndarray
+    weights: np.ndarray
+    y_true: Any
+    y_pred: np.ndarray
+    units: np.ndarray
+    ends: np.ndarray
+    clustered: bool
+    confidence: float
+
+    @classmethod
+    def of(
+        cls,
+        y: np.ndarray | None,
+        rows: Sequence[np.ndarray],
+        y_pred: Sequence[np.ndarray],
+        confidence: float,
+        clusters: np.ndarray | None = None,
+    ) -> Self:
+        """Join the predictions for one or several sets of ``rows`` of ``y``."""
+        joined = np.concatenate(rows)
+        return cls(
+            rows=joined,
+            weights=1 / np.bincount(joined)[joined],
+            y_true=None if y is None else y[joined],
+            y_pred=np.concatenate(y_pred),
+            units=joined if clusters is None else clusters[joined],
+            ends=np.cumsum([len(part) for part in rows])[:-1],
+            clustered=clusters is not None,
+            confidence=confidence,
+        )
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """The jackknife leaves out one of these at a time."""
+        return np.concatenate(cut_into_blocks(np.split(self.units, self.ends)))
+
+    @property
+    def dependent_units(self) -> np.ndarray | None:
+        """The ``units``, unless every entry is one of its own."""
+        return self.units if self.clustered or self.weights.min() < 1 else None
+
+    def sizes(self, groups: Groups) -> np.ndarray:
+        """The number of rows in each group; with probabilities, the expected number."""
+        codes = groups.codes[self.rows]
+        if groups.proba is None:
+            return np.bincount(codes + 1, self.weights, len(groups.labels) + 1)[1:]
+        return expected_counts(codes, groups.proba[self.rows], self.weights)
+
+    def replicates(self, values: np.ndarray, among: Any = True) -> np.ndarray:
+        """The mean ``among`` some rows, and that mean without each block."""
+        totals, sizes = (
+            np.bincount(self.blocks, self.weights * np.where(among, column, 0))
+            for column in (values, 1)
+        )
+        totals, sizes = (v.sum() - np.append(0, v) for v in (totals, sizes))
+        return totals / np.where(sizes > 0, sizes, np.nan)
+
+    def means(
+        self, values: np.ndarray, among: Any, groups: Groups | None = None
+    ) -> Means:
+        """The mean ``among`` some rows, by known group; booleans give shares."""
+        kept = np.broadcast_to(among, len(self.rows))
+        if groups is not None:
+            kept = kept & groups.known[self.rows]
+        units = self.dependent_units
+        rows = self.rows[kept]
+        are_counts = values.dtype == bool and not self.clustered
+        return Means.of_rows(
+            values[kept],
+            self.weights[kept],
+            codes=np.zeros_like(rows) if groups is None else groups.codes[rows],
+            n_groups=1 if groups is None else len(groups.labels),
+            units=None if are_counts or units is None else units[kept],
+            confidence=self.confidence,
+        )
+
+    def by_group(self, values: np.ndarray, among: Any, groups: Groups) -> Rates:
+        """Like ``means``, but with the groups' probabilities where they are needed."""
+        if groups.proba is None or groups.is_certain:
+            return self.means(values, among, groups)
+        own = groups.codes[self.rows], groups.proba[self.rows]
+        return group_brackets(values, self.weights * among, *own, self.dependent_units)
+
+    def rates(self, limit: GroupLimit, groups: Groups) -> list[Rates]:
+        """The rates that ``limit`` compares between the ``groups``."""
+        y_true = self.y_pred if self.y_true is None else self.y_true  # for its length
+        compared = limit.compared(y_true, self.y_pred)
+        return [self.by_group(*rate, groups) for rate in compared]
+
+    def share(self, events: np.ndarray, among: Any = True) -> PairedEstimate:
+        """The share of ``events`` ``among`` some rows."""
+        found = self.means(events, among)
+        (estimate,) = found.estimates(self.confidence)
+        step = 1 / max(found.effective[0], 1)
+        return PairedEstimate(estimate, self.replicates(events, among), step)
