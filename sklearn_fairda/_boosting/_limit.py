@@ -23,7 +23,7 @@ from ._control import one_hot
 from ._objective import Derivatives
 from ._rates import LimitDesign, Rates, forecasts
 
-_BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
+from ._rates import K
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
 # The loss pulls on a row with at most about 1. A limit that needs ten times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
@@ -57,27 +57,25 @@ class _Multipliers:
     def pushes(
         self,
         measured: Rates,
-        rates: np.ndarray,
         lines: np.ndarray,
         mobility: float,
         memory: float,
     ) -> np.ndarray:
         """Take a step, and return the gradient for a weight of 1 by column and bin.
 
-        The ``rates`` are to be limited, and ``measured`` tells where the rows lie.
         ``lines`` holds each attribute's slopes and slacks. Until the next step, a
         gradient of 1 moves a score by ``mobility``, and the loss takes back the share
         ``memory`` of a change.
         """
         slopes, slacks = lines[self.attributes].T[:, :, np.newaxis]
-        bins = measured.bins
+        rates, bins = measured.rates, measured.bins
         breaches = slopes * rates[:, self.top] - slacks - rates[:, self.low]
         kernels = np.ones((1, 1))
         if measured.spreads is None:
-            width = _BANDWIDTH * bins.deviation
+            width = measured.bandwidth
             middles = bins.edges[1:] - bins.width / 2
             distances = (middles - measured.cutoffs[:, np.newaxis]) / width
-            kernels = np.exp(-np.minimum(distances**2, 100) / 2)
+            kernels = np.exp(-np.minimum(distances**2, 100) / 2) if not K['lap'] else np.exp(-np.abs(distances)*.8)
             mobility /= np.sqrt(2 * np.pi) * width
 
         # Trees that could tell the groups apart would remove the breaches in one step,
@@ -136,29 +134,37 @@ class LimitPenalty:
         self.shares = np.ones(len(design.columns))  # of the limit, after the margin
         self.n_steps = 0
 
-    def measure(self, scores: Sequence[np.ndarray]) -> None:
-        """Set ``measured`` from the calibrated ``scores`` of the held-out rows."""
-        parts = list(map(self._rates, self.held_out, scores))
-        self.measured = self._pooled(parts, self.parts)
+    def measure(
+        self, scores: Sequence[np.ndarray], held_scores: Sequence[np.ndarray]
+    ) -> None:
+        """Measure the learners' calibrated ``scores`` of their own rows and of others.
+
+        ``expected`` then holds each learner's rates by class, as new rows will have
+        them: its own, plus what the rates change by from own rows to held-out ones.
+        """
+        own = list(map(self._rates, self.members, scores))
+        held_out = list(map(self._rates, self.held_out, held_scores))
+        # Each half trains on the rows that the other holds out.
+        seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
+        changes = self._pooled(held_out, self.parts) - seen
+        self.expected = [
+            [replace(one, rates=one.rates + c * (K["c"] if not j and len(own) > 1 else 1)) for one, c in zip(mine, changes, strict=True)]
+            for j, mine in enumerate(own)
+        ]
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
         leads = (self.design.leads(scores, k) for k in self.design.outputs)
         return [Rates.of(self.design, members, each, self.reduce) for each in leads]
 
     @staticmethod
-    def _pooled(parts: Sequence[list[Rates]], shares: np.ndarray) -> list[Rates]:
+    def _pooled(parts: Sequence[list[Rates]], shares: np.ndarray) -> np.ndarray:
         """Each class's rates over all ``parts``, which have cut-offs of their own."""
-        return [
-            replace(
-                own[0],
-                rates=np.einsum("pc,pjc->jc", shares, [each.rates for each in own]),
-            )
-            for own in zip(*parts, strict=True)
-        ]
+        rates = [[each.rates for each in part] for part in parts]
+        return np.einsum("pc,pkjc->kjc", shares, rates)
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
         """What new rows will make of each attribute's measured rates."""
-        return forecasts(self.design, self.measured, self.worths, n_draws)
+        return forecasts(self.design, self.expected[0], self.worths, n_draws)
 
     @property
     def is_nearly_safe(self) -> bool:
@@ -176,28 +182,25 @@ class LimitPenalty:
         The learners' ``scores`` of their own rows have been calibrated by ``slope``.
         """
         self.n_steps += 1
-        if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
+        if self.n_steps < K['start']: return [None]*3
+        if self.n_steps - K['start'] in (2, 8, 32, 128):  # the margin changes ever more slowly
             safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
-        own = list(map(self._rates, self.members, scores))
-        # Each half trains on the rows that the other holds out.
-        seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
         steps = []
         for learner, calibrated in enumerate(scores):
             gradient, hessian = np.zeros_like(calibrated), np.zeros_like(calibrated)
-            for j, measured in enumerate(own[learner]):
-                rates = measured.rates + self.measured[j].rates - seen[j].rates
+            for j, measured in enumerate(self.expected[learner]):
                 multipliers = self.multipliers[learner][j]
-                table = multipliers.pushes(measured, rates, lines, mobility, memory)
+                table = multipliers.pushes(measured, lines, mobility, memory)
                 if not table.any():
                     continue
                 push = _by_row(self.members[learner], table, measured.places)
                 push = push * self._direction(calibrated, self.design.outputs[j])
                 gradient += push
                 if not self.design.of_means:  # no leaf may leap the smoothed step
-                    width = _BANDWIDTH * measured.bins.deviation / slope
-                    hessian += np.abs(push) * (_DAMPING / width)
+                    width = measured.bandwidth / slope
+                    hessian += np.abs(push) * (K["damp"] / width)
             steps.append((gradient, hessian))
         return steps
 

@@ -21,6 +21,7 @@ from .._data.margin import Forecast
 from .._math.control import Reduce, by_entry
 from ._control import one_hot
 
+K=dict(c=1,damp=.25,start=0,h=0,lap=0)
 _N_BINS = 512
 _REACH = 6.0  # standard deviations of the scores that the bins cover, to each side
 _SHARE_STEP = 0.025  # between the cut-offs that stand for a range
@@ -201,6 +202,16 @@ class Rates:
     density: np.ndarray
     places: np.ndarray
 
+    @cached_property
+    def bandwidth(self) -> float:
+        """The distance from a cut-off within which a row counts as near it."""
+        if not K["h"]: return .25*self.bins.deviation
+        below = np.r_[0, self.density[-1].cumsum()]
+        above = 1 - np.interp(self.cutoffs, self.bins.edges, below)
+        ends = (self.bins.cutoffs(self.density[-1], above + side * K["h"]) for side in (1, -1))
+        width = np.median(np.diff(list(ends), axis=0)) / 2
+        return float(np.clip(width / self.bins.deviation, 0.04, 0.25) * self.bins.deviation)
+
     @classmethod
     def of(
         cls,
@@ -242,6 +253,7 @@ def forecasts(
         # By class and set, cut-off, and group.
         pairs = zip(measured, columns, strict=True)
         rates = np.array([one.rates[:, own] for one, sets in pairs for own in sets])
+        rates = rates if design.of_means else rates.clip(0, 1)
         sizes = worths[columns].reshape(-1, 1, len(labels)) + np.zeros_like(rates)
         noise = rng.standard_normal((n_draws, *rates.shape))
         # The rows above one cut-off are above the next, so errors form a Markov chain.

@@ -267,7 +267,8 @@ class _Limited:
             steepest=self.steepest,
             n_steps=n_steps,
         )
-        self.penalty.measure(list(map(self.calibration, scores)))
+        self.own = [self.calibration(learner.labelled) for learner in self.learners]
+        self.penalty.measure(self.own, list(map(self.calibration, scores)))
 
     def step(self) -> None:
         """Give each learner the penalty's derivatives for the next rounds."""
@@ -279,8 +280,7 @@ class _Limited:
         slope = self.calibration.slope
         mobility = progress * slope / curvature
         mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
-        own = [self.calibration(learner.labelled) for learner in self.learners]
-        steps = self.penalty.step(own, slope, mobility, min(progress, _LIMIT_STEP))
+        steps = self.penalty.step(self.own, slope, mobility, min(progress, _LIMIT_STEP))
         for learner, derivatives in zip(self.learners, steps, strict=True):
             learner.limited = derivatives
 
@@ -317,11 +317,11 @@ def train(
             continue
         if (loss := model.loss_of(validation, matrix)) < least:
             best, least = done, loss
-            kept = limited and (limited.calibration, limited.penalty.measured)
+            kept = limited and (limited.calibration, limited.penalty.expected)
         elif done - best >= (settings.patience or 0):
             break
     if limited and kept:
-        limited.calibration, limited.penalty.measured = kept
+        limited.calibration, limited.penalty.expected = kept
     if best < done:
         model.booster = model.booster[:best]
     return _finished(model, limited, done)
