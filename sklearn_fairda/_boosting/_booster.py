@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data.degenerate import warn_if_degenerate
 from .._data.groups import encode_labels
 from .._data.limit import GroupLimit
-from .._data.margin import joint_risk
+from .._data.margin import RISK, joint_risk
 from .._data.rows import find_columns, take_rows
 from .._data.side_data import FitData, check_fit_data, target_domains, warn_unused
 from .._data.table import TableView
@@ -402,12 +402,15 @@ class FairBoosting(FittedTrees, GraphPenalty):
             if limit.min_ratio is not None:
                 reached += f" and a ratio of {self.ratio_:.3g}"
             warn(
-                f"The limit was not met: held-out rows have {reached}, and the worst "
+                f"The limit was not met: new rows will have {reached}, and the worst "
                 f"attribute is {list(self.group_rates_)[worst]!r}. Raise n_estimators, "
                 "merge small groups, or loosen the limit.",
                 ConvergenceWarning,
             )
-        forecasts[worst].warn_if_too_few()
+        if self.limit_met_ and self.limit_risk_ > 2 * RISK:
+            forecasts[worst].warn_if_unsafe()
+        else:
+            forecasts[worst].warn_if_too_few()
 
     def _protected_columns(self) -> list[int]:
         if self.sensitive_columns is None:

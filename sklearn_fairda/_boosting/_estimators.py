@@ -51,9 +51,10 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     max_gap : float, default=None
         The largest difference between the rates of two groups of any one attribute.
     init : estimator, default=None
-        A model whose scores the trees start from. It gets ``X`` as it is, with any
-        protected columns. A fitted one is kept, and an unfitted one is cloned and
-        fitted. ``FrozenEstimator`` keeps it fitted through cross-validation too.
+        A model whose scores the trees start from. It gets the columns of ``X`` that it
+        was fitted on, even protected ones. A fitted one is kept, and an unfitted one is
+        cloned and fitted; ``FrozenEstimator`` keeps it fitted through cross-validation
+        too. A limit can be trusted only on rows that a fitted ``init`` has not seen.
     n_estimators : int, default=300
         The number of boosting rounds. Early stopping may end the fit sooner.
     learning_rate : float, default=0.05
@@ -138,16 +139,16 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     init_weight_ : float
         The factor on its scores, which the calibration after a limit may put below 1.
     limit_met_ : bool
-        Whether held-out rows meet the limit. This attribute and those below exist only
-        with a limit.
+        Whether the model meets the limit, as measured with held-out rows. This
+        attribute and those below exist only with a limit.
     limit_risk_ : float
         The chance that as many new rows break it.
     gap_ : float
-        The largest gap on held-out rows, over all attributes and cut-offs.
+        The largest gap so measured, over all attributes and cut-offs.
     ratio_ : float
-        The least ratio on them.
+        The least ratio.
     group_rates_ : dict
-        Their rates, by attribute and group. Each array runs over the classes, then the
+        The rates, by attribute and group. Each array runs over the classes, then the
         compared sets of rows, and then the cut-offs from the least share selected.
     pos_label_ : label or None
         The favourable label.

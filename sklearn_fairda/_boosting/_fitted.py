@@ -176,7 +176,8 @@ class FittedClassifier(ClassifierMixin, FittedTrees):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, the log-odds of ``classes_[1]``.
+            For two classes, the log-odds of ``classes_[1]``. With ``selection_rate``,
+            ``predict`` cuts at ``threshold_``, which need not be at log-odds of 0.
         """
         return self._margins(X)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from .._data.rows import take_rows
+from .._data.rows import column_names, take_columns, take_rows
 from .._data.side_data import FitData
 from .._utils.models import is_fitted, logits_of, scores_of
 from .._utils.out_of_fold import out_of_fold, shuffled_folds
@@ -59,6 +59,9 @@ def fit_init(
 
 def init_scores(init: Any, classes: np.ndarray | None, X: Any) -> np.ndarray:
     """Responses or log-odds in one column, or logits in one for each class."""
+    wanted, names = list(getattr(init, "feature_names_in_", ())), column_names(X)
+    if wanted and names and wanted != names and set(wanted) <= set(names):
+        X = take_columns(X, wanted, "init")  # it may never have seen the groups
     if classes is None:
         scores = scores_of(init, X, "predict")
         scores = scores.reshape(len(scores), -1)

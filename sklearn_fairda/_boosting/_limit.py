@@ -23,7 +23,7 @@ from ._control import one_hot
 from ._objective import Derivatives
 from ._rates import LimitDesign, Rates, forecasts
 
-from ._rates import K
+_BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
 # The loss pulls on a row with at most about 1. A limit that needs ten times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
@@ -72,10 +72,10 @@ class _Multipliers:
         breaches = slopes * rates[:, self.top] - slacks - rates[:, self.low]
         kernels = np.ones((1, 1))
         if measured.spreads is None:
-            width = measured.bandwidth
+            width = _BANDWIDTH * bins.deviation
             middles = bins.edges[1:] - bins.width / 2
             distances = (middles - measured.cutoffs[:, np.newaxis]) / width
-            kernels = np.exp(-np.minimum(distances**2, 100) / 2) if not K['lap'] else np.exp(-np.abs(distances)*.8)
+            kernels = np.exp(-np.minimum(distances**2, 100) / 2)
             mobility /= np.sqrt(2 * np.pi) * width
 
         # Trees that could tell the groups apart would remove the breaches in one step,
@@ -148,8 +148,11 @@ class LimitPenalty:
         seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
         changes = self._pooled(held_out, self.parts) - seen
         self.expected = [
-            [replace(one, rates=one.rates + c * (K["c"] if not j and len(own) > 1 else 1)) for one, c in zip(mine, changes, strict=True)]
-            for j, mine in enumerate(own)
+            [
+                replace(one, rates=one.rates + c)
+                for one, c in zip(mine, changes, strict=True)
+            ]
+            for mine in own
         ]
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
@@ -182,8 +185,7 @@ class LimitPenalty:
         The learners' ``scores`` of their own rows have been calibrated by ``slope``.
         """
         self.n_steps += 1
-        if self.n_steps < K['start']: return [None]*3
-        if self.n_steps - K['start'] in (2, 8, 32, 128):  # the margin changes ever more slowly
+        if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
             safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
@@ -199,8 +201,8 @@ class LimitPenalty:
                 push = push * self._direction(calibrated, self.design.outputs[j])
                 gradient += push
                 if not self.design.of_means:  # no leaf may leap the smoothed step
-                    width = measured.bandwidth / slope
-                    hessian += np.abs(push) * (K["damp"] / width)
+                    width = _BANDWIDTH * measured.bins.deviation / slope
+                    hessian += np.abs(push) * (_DAMPING / width)
             steps.append((gradient, hessian))
         return steps
 

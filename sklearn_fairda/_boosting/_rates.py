@@ -21,7 +21,6 @@ from .._data.margin import Forecast
 from .._math.control import Reduce, by_entry
 from ._control import one_hot
 
-K=dict(c=1,damp=.25,start=0,h=0,lap=0)
 _N_BINS = 512
 _REACH = 6.0  # standard deviations of the scores that the bins cover, to each side
 _SHARE_STEP = 0.025  # between the cut-offs that stand for a range
@@ -201,16 +200,6 @@ class Rates:
     cutoffs: np.ndarray
     density: np.ndarray
     places: np.ndarray
-
-    @cached_property
-    def bandwidth(self) -> float:
-        """The distance from a cut-off within which a row counts as near it."""
-        if not K["h"]: return .25*self.bins.deviation
-        below = np.r_[0, self.density[-1].cumsum()]
-        above = 1 - np.interp(self.cutoffs, self.bins.edges, below)
-        ends = (self.bins.cutoffs(self.density[-1], above + side * K["h"]) for side in (1, -1))
-        width = np.median(np.diff(list(ends), axis=0)) / 2
-        return float(np.clip(width / self.bins.deviation, 0.04, 0.25) * self.bins.deviation)
 
     @classmethod
     def of(

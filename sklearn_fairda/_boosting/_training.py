@@ -38,9 +38,8 @@ _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spar
 # The sum of learning rates between two measurements of a limit, in which the scores
 # move little enough for its gradient to hold.
 _LIMIT_STEP = 0.2
-_GROWING = 4.0  # the sum of learning rates after which logits have about their size
-_TRIAL_SHARE = 0.1
 _STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
+_TRIAL_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,8 +194,7 @@ class _Learner:
         gradient, hessian = weighted_derivatives(loss, scores, labels, self.weights)
         if self.control is not None:
             self.control.absorb(gradient, hessian)
-            progress = self.control.n_steps * self.settings.params["learning_rate"]
-            if loss != SQUARED and progress <= _GROWING:
+            if loss != SQUARED:
                 self.control.level(gradient, hessian, self.labelled)
         if self.pruning is not None:
             variance = 1.0

@@ -1,6 +1,7 @@
 """Offsets that take the groups' effects on the labels away from a boosted model."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +10,8 @@ from scipy import sparse
 Reduce = Callable[[np.ndarray], np.ndarray]
 
 _LONGEST_STEP = 2.0  # Newton's method overshoots where a group has one class
-_N_BINS, _REACH = 16, 2.0  # of scores, to this many standard deviations
-_SHRINKAGE = 4.0  # the curvature at which a cell's step in a bin counts by half
+_N_BINS, _REACH = 16, 3.0  # of scores, to this many standard deviations
+_SHRINKAGE = 1.0  # the curvature at which a cell's step in a bin counts by half
 
 
 def by_entry(matrix: sparse.csr_array, values: np.ndarray) -> np.ndarray:
@@ -36,7 +37,7 @@ class Control:
         self.cells, self.by_cell = cells, cells.T
         self.precision, self.reduce = precision, reduce
         self.offsets = np.zeros((len(precision), n_outputs), np.float32)
-        self.n_steps, self.refresh_at = 0, 0
+        self.n_steps = self.refresh_at = self.rebin_at = 0
 
     def absorb(self, gradient: np.ndarray, hessian: np.ndarray) -> None:
         """Take a Newton step, and take what it explains off the ``gradient``.
@@ -63,24 +64,33 @@ class Control:
         While logits are still too small, the offsets are too small at middling scores
         and too large at extreme ones. Trees would mend that with proxies.
         """
-        cells, shape = self.cells, (self.cells.shape[1], _N_BINS)
-        for slope, curvature, own in zip(gradient.T, hessian.T, scores.T, strict=True):
-            sums = np.array([len(own), own.sum(), own @ own], np.float64)
-            mean, square = (sums := self.reduce(sums))[1:] / sums[0]
-            deviation = np.sqrt(max(square - mean**2, 1e-8))
-            places = own - float(mean - _REACH * deviation)
-            places *= float(_N_BINS / (2 * _REACH * deviation))
-            bins = places.clip(0, _N_BINS - 1, out=places).astype(np.int32)
-            columns = cells.indices * _N_BINS
-            columns += by_entry(cells, bins)
-            binned = sparse.csr_array(
-                (cells.data, columns, cells.indptr), (len(own), np.prod(shape))
-            )
-            by_cell = binned.T
+        # The order of the scores changes ever more slowly.
+        if self.n_steps >= self.rebin_at:
+            self.binned = list(map(self._binned, scores.T, hessian.T))
+            self.rebin_at = self.n_steps + 1 + self.n_steps // 8
+        for slope, curvature, (binned, by_cell) in zip(
+            gradient.T, hessian.T, self.binned, strict=True
+        ):
             sums = np.array([by_cell @ slope, by_cell @ curvature])
-            g, h = self.reduce(sums).reshape(2, *shape)
+            g, h = self.reduce(sums).reshape(2, -1, _N_BINS)
             step = (h * g.sum(axis=0) / (h.sum(axis=0) + 1e-12) - g) / (h + _SHRINKAGE)
-            slope += curvature * (binned @ step.astype(np.float32).ravel())
+            change = binned @ step.astype(np.float32).ravel()
+            change *= curvature
+            slope += change
+
+    def _binned(self, scores: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
+        """The rows' shares in each bin of each cell, and their transpose."""
+        weighted = np.multiply(weights, scores, dtype=np.float64)
+        sums = [weights.sum(dtype=np.float64), weighted.sum(), weighted @ scores]
+        size, total, square = self.reduce(np.array(sums)) + np.array([1e-12, 0, 0])
+        deviation = np.sqrt(max(square / size - (total / size) ** 2, 1e-8))
+        places = (scores - float(total / size)) / float(2 * _REACH * deviation) + 0.5
+        bins = (places * _N_BINS).clip(0, _N_BINS - 1).astype(np.int32)
+        cells = self.cells
+        columns = cells.indices * _N_BINS + by_entry(cells, bins)
+        shape = len(scores), cells.shape[1] * _N_BINS
+        binned = sparse.csr_array((cells.data, columns, cells.indptr), shape)
+        return binned, binned.T
 
     def _inverse(self, hessian: np.ndarray) -> np.ndarray:
         cells = self.cells

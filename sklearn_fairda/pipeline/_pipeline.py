@@ -107,7 +107,8 @@ class FairPipeline(Versioned, Pipeline):
             only if it requests it.
         **params : dict
             The side data: ``X_target``, ``labeled_target``, ``X_counterfactual``,
-            ``sensitive_features`` and ``sensitive_proba``. Pass rows before any
+            ``sensitive_features`` and ``sensitive_proba``; and ``X_val``, ``y_val`` and
+            ``groups`` for a step that holds out rows. Pass rows before any
             preprocessing. Other keywords are treated as in ``Pipeline.fit``.
 
         Returns

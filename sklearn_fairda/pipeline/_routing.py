@@ -8,6 +8,8 @@ from sklearn.utils.metadata_routing import process_routing
 from .._utils.estimator import SIDE_KEYWORDS
 from .._utils.routing import explicit_requests, steps_taking
 
+_HELD_OUT = ("X_val", "y_val", "groups")
+
 
 def active_steps(pipeline: Any) -> dict[str, Any]:
     """The steps that do something, by name."""
@@ -35,7 +37,7 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     others = {}
     for key, value in params.items():
         name, _, keyword = key.partition("__")
-        if key in SIDE_KEYWORDS:
+        if key in SIDE_KEYWORDS or (key in _HELD_OUT and not routing_is_on):
             if not (names := steps_taking(pipeline, key)):
                 raise ValueError(
                     f"FairPipeline got {key}, but none of its steps {list(routed)} "

@@ -45,6 +45,8 @@ class Delivery:
         try:
             if self.keyword == "X_target":
                 self.value = tuple(map(transform, self.value))
+            elif self.keyword == "X_val":
+                self.value = transform(self.value)
             elif self.keyword == "labeled_target":
                 rows, labels = self.value
                 self.value = transform(rows), labels
@@ -67,7 +69,7 @@ def plan_deliveries(
     """
     deliveries: dict[tuple[str, int, bool], Delivery] = {}
     for name, keywords in routed.items():
-        for keyword in keywords.keys() & ROW_KEYWORDS:
+        for keyword in keywords.keys() & {*ROW_KEYWORDS, "X_val"}:
             given = keywords[keyword]
             draws = keyword == "X_counterfactual" and getattr(
                 steps[name], "_draws_variants", False
@@ -84,6 +86,8 @@ def _start(keyword: str, given: Any, X: Any, y: Any, *, draws: bool) -> Delivery
         # A tuple, which a search among the steps will not slice.
         domains = tuple(in_form_of(X, rows, keyword) for rows in target_domains(given))
         return Delivery(keyword, domains, steps=[])
+    if keyword == "X_val":
+        return Delivery(keyword, in_form_of(X, given, keyword), steps=[])
     if keyword == "labeled_target":
         rows, labels = labeled_rows(given)
         return Delivery(keyword, (in_form_of(X, rows, keyword), labels), steps=[])

@@ -30,6 +30,7 @@ def coarse(table):
 X, SCORE, SWAPPED = make_table(2600)
 TEST, TEST_SCORE, TEST_SWAPPED = make_table(1000, seed=1)
 X, SWAPPED, TEST, TEST_SWAPPED = map(coarse, (X, SWAPPED, TEST, TEST_SWAPPED))
+TEST_SWAPPED["shop"] = TEST["shop"]
 Y = np.where(SCORE > 0, "yes", "no")
 WEIGHTS = np.random.default_rng(0).integers(4, size=len(X)) * (np.arange(len(X)) >= 650)
 
@@ -88,6 +89,17 @@ def test_it_is_the_model_of_one_machine(client, cls, y):
     assert 0 == gaps[0] < gaps[1] < 0.3 * gaps[2]
 
 
+def test_groups_beside_the_frame_and_a_limit(client):
+    table, sex = X.drop(columns=["sex", "role", "height"]), X["sex"]
+    assert_same_model(FairBoostingClassifier(**QUICK), table, Y, sensitive_features=sex)
+    params = QUICK | {"n_estimators": 30, "learning_rate": 0.2, "penalty_weight": 0}
+    model = FairBoostingRegressor(["sex"], max_gap=0.3, **params)
+    placed = on_two_workers(client, X.assign(y=SCORE, id=np.arange(len(X)) // 2), 1000)
+    model.fit(placed[list(X)], placed["y"], groups=placed["id"])
+    gap = np.ptp(pd.Series(scores(model)).groupby(TEST["sex"].to_numpy()).mean())
+    assert model.limit_met_ and gap < 0.4 and model.score(TEST, TEST_SCORE) > 0.4
+
+
 def on_two_workers(client, frame, n_first):
     """A frame whose first rows are on one worker, and the rest on the other."""
     halves = [
@@ -104,7 +116,7 @@ def test_both_workers_train_on_their_own_rows(client):
     model = FairBoostingClassifier(["sex"], penalty_weight=1, **QUICK)
     with distributed.get_task_stream(client) as stream:
         there = clone(model).fit(placed.drop(columns="y"), placed["y"])
-    trainers = {task["worker"] for task in stream.data if "fn-" in str(task["key"])}
+    trainers = {t["worker"] for t in stream.data if "fair-boosting" in str(t["key"])}
     assert trainers == set(client.nthreads())
     assert_allclose(scores(there), scores(model.fit(X, Y)), atol=1e-3)
 
@@ -190,7 +202,7 @@ def test_answers_are_lazy_and_keep_the_index(client):
         ({"sample_weight": spread(SCORE)}, "negative"),
         ({"X_counterfactual": SWAPPED}, "X_counterfactual must be a Dask DataFrame"),
         ({"X_target": TEST}, "X_target cannot be used with a Dask frame"),
-        ({"X": spread(X.assign(id=np.arange(len(X)).astype(str)))}, "'id'.* levels"),
+        ({"X": spread(X.assign(id=(np.arange(len(X)) // 2).astype(str)))}, "levels"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_model(client, monkeypatch, change, message):

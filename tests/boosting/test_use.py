@@ -61,7 +61,7 @@ def test_treeshap_explains_the_users_own_columns():
         )
     assert model.booster_.feature_names == list(X)
     unused = X.columns[~shap[:, :-1].any(axis=0)]
-    assert {"sex", "shop", "height"} <= set(unused) and "pay" not in unused
+    assert {"sex", "height"} <= set(unused) and "pay" not in unused
     assert list(X.columns[model.feature_importances_ == 0]) == list(unused)
 
 
@@ -165,8 +165,11 @@ def test_what_has_no_effect_is_named_in_a_warning():
     model = FairBoostingClassifier(["sex"], **QUICK)
     with pytest.warns(UserWarning, match="no effect"):
         model.fit(X, Y, X_counterfactual=ColumnSwap(["sex"]))
+    fit_plain = FairBoostingClassifier(penalty_weight=0, **QUICK).fit
     with pytest.warns(UserWarning, match="got sensitive_features"):
-        model.fit(X, Y, sensitive_features=X["sex"])
+        fit_plain(X, Y, sensitive_features=X["sex"])
+    with pytest.warns(UserWarning, match="got groups"):
+        model.fit(X, Y, groups=X["age"])
     with pytest.warns(DegenerateModelWarning, match="penalty_weight"):
         fit(penalty_weight=1e4)
 
