@@ -147,12 +147,15 @@ class LimitPenalty:
         # Each half trains on the rows that the other holds out.
         seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
         changes = self._pooled(held_out, self.parts) - seen
+        # Overfitting falls at least with the root of the rows, and the model has twice
+        # those of a half.
+        factors = [1.0] if len(own) == 1 else [np.sqrt(0.5), 1.0, 1.0]
         self.expected = [
             [
-                replace(one, rates=one.rates + c)
-                for one, c in zip(mine, changes, strict=True)
+                replace(one, rates=one.rates + factor * change)
+                for one, change in zip(mine, changes, strict=True)
             ]
-            for mine in own
+            for mine, factor in zip(own, factors, strict=True)
         ]
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:

@@ -3,8 +3,7 @@
 Trees overfit the groups of their own rows, so a limit must be measured on other rows.
 Beside the model, two more grow on halves of its rows, and each scores the other half.
 Each is steered by its own rates, plus the amount by which the halves' rates are worse
-on other rows than on their own. The model overfits less than they do, so that errs on
-the safe side.
+on other rows than on their own.
 
 A table so large that a fifth of it measures every group well needs no such pair: its
 model just leaves that fifth out.
@@ -39,7 +38,7 @@ _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spar
 # move little enough for its gradient to hold.
 _LIMIT_STEP = 0.2
 _STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
-_TRIAL_SHARE = 0.1
+_TRIAL_SHARE = 0.1  # of a step, for an unpruned tree that is mostly noise
 
 
 @dataclass(frozen=True, eq=False)

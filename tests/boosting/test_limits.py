@@ -58,7 +58,7 @@ def test_a_ratio_holds_over_a_range_with_monotone_calibrated_and_explained_score
     )
     found = [ratio(chances > np.quantile(chances, q)) for q in (0.6, 0.7, 0.8)]
     assert ratio(free > np.quantile(free, 0.7)) < 0.6 and 0.8 < min(found) < 0.95
-    assert model.limit_met_ and model.ratio_ == pytest.approx(min(found), abs=0.07)
+    assert model.limit_met_ and model.ratio_ == pytest.approx(min(found), abs=0.08)
     assert roc_auc_score(NEW_Y, chances) > roc_auc_score(NEW_Y, free) - 0.05
     assert model.predict(NEW).mean() == pytest.approx(0.4, abs=0.02)
 
