@@ -25,6 +25,8 @@ from ._rates import LimitDesign, Rates, forecasts
 
 _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
+# The share of a step that a multiplier keeps. Up to 1 is stable for any trees.
+_MEMORY = 0.6
 # The loss pulls on a row with at most about 1. A limit that needs ten times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
 _STRONGEST = 10.0
@@ -59,13 +61,11 @@ class _Multipliers:
         measured: Rates,
         lines: np.ndarray,
         mobility: float,
-        memory: float,
     ) -> np.ndarray:
         """Take a step, and return the gradient for a weight of 1 by column and bin.
 
         ``lines`` holds each attribute's slopes and slacks. Until the next step, a
-        gradient of 1 moves a score by ``mobility``, and the loss takes back the share
-        ``memory`` of a change.
+        gradient of 1 moves a score by ``mobility``.
         """
         slopes, slacks = lines[self.attributes].T[:, :, np.newaxis]
         rates, bins = measured.rates, measured.bins
@@ -86,7 +86,7 @@ class _Multipliers:
         response = load[:, self.low] * self.parts[0] + load[:, self.top] * self.parts[1]
         response = np.maximum(response, overlaps.diagonal()[:, np.newaxis] + 1e-3)
         step = breaches / (mobility * response)
-        self.settled = np.clip(self.settled + memory * step, 0, _STRONGEST)
+        self.settled = np.clip(self.settled + _MEMORY * step, 0, _STRONGEST)
         now = np.clip(self.settled + step, 0, _STRONGEST)
 
         by_column = self._by_column(-now.sum(axis=0), (now * slopes).sum(axis=0))
@@ -181,7 +181,7 @@ class LimitPenalty:
         )
 
     def step(
-        self, scores: Sequence[np.ndarray], slope: float, mobility: float, memory: float
+        self, scores: Sequence[np.ndarray], slope: float, mobility: float
     ) -> list[Derivatives]:
         """Move the multipliers, and return each learner's derivatives.
 
@@ -197,7 +197,7 @@ class LimitPenalty:
             gradient, hessian = np.zeros_like(calibrated), np.zeros_like(calibrated)
             for j, measured in enumerate(self.expected[learner]):
                 multipliers = self.multipliers[learner][j]
-                table = multipliers.pushes(measured, lines, mobility, memory)
+                table = multipliers.pushes(measured, lines, mobility)
                 if not table.any():
                     continue
                 push = _by_row(self.members[learner], table, measured.places)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.table import TableView
+from .._data.table import Categories, TableView
 from ._inputs import TreeInputs
 from ._xgboost import as_codes, feature_types, xgboost
 
@@ -28,6 +28,16 @@ class TreeColumns:
     def positions(self) -> np.ndarray:
         """The places of XGBoost's features in the table."""
         return np.flatnonzero(self.inputs.used if self.inputs.used.any() else [True])
+
+    @property
+    def n_varying(self) -> int:
+        """The number of used columns that are not constant."""
+        columns = (self.view.columns[j] for j in np.flatnonzero(self.inputs.used))
+        return sum(
+            len(c.levels if isinstance(c, Categories) else c.support) + c.has_missing
+            > 1
+            for c in columns
+        )
 
     def data(self, values: np.ndarray) -> dict[str, Any]:
         """A table's ``values``, as the keywords of a matrix."""

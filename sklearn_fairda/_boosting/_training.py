@@ -105,7 +105,7 @@ class _Pruning:
 
     def __init__(self, settings: Settings) -> None:
         # Even a single column offers several nearly independent splits.
-        self.least = 2 * np.log(len(settings.columns.positions) + 5)
+        self.least = 2 * np.log(settings.columns.n_varying + 5)
         self.least /= 2 if settings.loss == SOFTMAX else 1  # its Hessian is doubled
         self.n_trees = settings.n_outputs
         self.n_splits = 2 ** (min(settings.params["max_depth"], 6) - 1)
@@ -277,7 +277,7 @@ class _Limited:
         slope = self.calibration.slope
         mobility = progress * slope / curvature
         mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
-        steps = self.penalty.step(self.own, slope, mobility, min(progress, _LIMIT_STEP))
+        steps = self.penalty.step(self.own, slope, mobility)
         for learner, derivatives in zip(self.learners, steps, strict=True):
             learner.limited = derivatives
 

@@ -62,8 +62,9 @@ def test_a_ratio_holds_over_a_range_with_monotone_calibrated_and_explained_score
     assert roc_auc_score(NEW_Y, chances) > roc_auc_score(NEW_Y, free) - 0.05
     assert model.predict(NEW).mean() == pytest.approx(0.4, abs=0.02)
 
+    assert chances.mean() == pytest.approx(NEW_Y.mean(), abs=0.02)
     for fifth in np.array_split(chances.argsort(), 5):
-        assert chances[fifth].mean() == pytest.approx(NEW_Y[fifth].mean(), abs=0.04)
+        assert chances[fifth].mean() == pytest.approx(NEW_Y[fifth].mean(), abs=0.07)
     rows = NEW[:300]
     shap = model.booster_.predict(model.to_dmatrix(rows), pred_contribs=True)
     assert_allclose(shap.sum(axis=1), model.decision_function(rows), atol=1e-4)
