@@ -26,7 +26,7 @@ from ._rates import LimitDesign, Rates, forecasts
 _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
 # The share of a step that a multiplier keeps. Up to 1 is stable for any trees.
-_MEMORY = 0.6
+_MEMORY = 0.4
 # The loss pulls on a row with at most about 1. A limit that needs ten times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
 _STRONGEST = 10.0
@@ -189,7 +189,7 @@ class LimitPenalty:
         """
         self.n_steps += 1
         if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
-            safe = [forecast.safe_share() for forecast in self.forecasts(1000)]
+            safe = [_at_the_limit(each).safe_share() for each in self.forecasts(1000)]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
         steps = []
@@ -215,6 +215,17 @@ class LimitPenalty:
             return 1 if output or self.design.of_means else -1
         is_own = np.arange(scores.shape[1]) == output
         return is_own - softmax(np.where(is_own, -np.inf, scores), axis=1)
+
+
+def _at_the_limit(forecast: Forecast) -> Forecast:
+    """With rates that use all of the limit, as they would if the penalty let go."""
+    rates = forecast.rates
+    with np.errstate(divide="ignore", invalid="ignore"):
+        usage = float(forecast.limit.usage(rates))
+    if not 0 < usage < 1:
+        return forecast
+    pooled = np.average(rates, axis=1, weights=forecast.sizes, keepdims=True)
+    return replace(forecast, rates=pooled + (rates - pooled) / usage)
 
 
 def _by_row(members: sparse.csr_array, table: np.ndarray, places: Any) -> np.ndarray:
