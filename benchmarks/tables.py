@@ -1,6 +1,6 @@
 """Fair boosting at its defaults, beside XGBoost without the protected columns.
 
-``python -m benchmarks.tables [adult speed on_dask]``
+``python -m benchmarks.tables [adult on_dask]``
 """
 
 import sys
@@ -8,13 +8,12 @@ import time
 
 import numpy as np
 import pandas as pd
-import psutil
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.data import adult_raw
-from benchmarks.harness import measure, print_table, run_parts, timed
+from benchmarks.harness import print_table, run_parts
 from sklearn_fairda import FairBoostingClassifier
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.metrics import prediction_consistency
@@ -89,33 +88,6 @@ def adult() -> None:
     print_table("Adult: mean (lowest) of 5 seeds", header, rows)
 
 
-def _fit(is_ours: bool, copies: int) -> tuple[float, float]:
-    """The median CPU seconds of the fit, and the GiB that were in use before it."""
-    X, y = adult_raw()
-    rows = np.random.default_rng(0).integers(len(y), size=36_000 * copies)
-    X, y = X.iloc[rows], y[rows]
-    model = FairBoostingClassifier(PROTECTED) if is_ours else Dropping(PROTECTED)
-    before = psutil.Process().memory_info().rss / 2**30
-    times = [timed(model.fit, X, y)[0] for _ in range(3)]
-    return float(np.median(times)), before
-
-
-def speed() -> None:
-    rows = []
-    for copies in (1, 10):
-        peer, ours = (measure(_fit, is_ours, copies) for is_ours in (False, True))
-        rows.append(
-            [
-                f"{36_000 * copies:,}",
-                *(f"{each.seconds:.2f}" for each in (peer, ours)),
-                f"{ours.seconds / peer.seconds:.2f}",
-                *(f"{each.peak_gib - each.result:.3f}" for each in (peer, ours)),
-            ]
-        )
-    header = ["rows", "XGBoost, s", "ours, s", "ratio", "XGBoost, GiB", "ours, GiB"]
-    print_table("The whole fit on rows drawn from Adult", header, rows)
-
-
 def on_dask() -> None:
     """Times are by the clock, since the work is spread over processes."""
     import dask.dataframe as dd
@@ -145,7 +117,7 @@ def on_dask() -> None:
 
 
 def main(names: list[str] | None = None) -> None:
-    run_parts([adult, speed, on_dask], names or [])
+    run_parts([adult, on_dask], names or [])
 
 
 if __name__ == "__main__":

@@ -27,9 +27,11 @@ _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
 # The share of a step that a multiplier keeps. Up to 1 is stable for any trees.
 _MEMORY = 0.4
-# The loss pulls on a row with at most about 1. A limit that needs ten times as much is
+_FIRST_STEPS = 15  # in which the loss still opens gaps as fast as they are closed
+_MOST_GAIN = 20.0
+# The loss pulls on a row with at most about 1. A limit that needs five times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
-_STRONGEST = 10.0
+_STRONGEST = 5.0
 # Where noise would take more of the limit than this leaves, no margin is safe anyway.
 _LEAST_SHARE = 1 / 3
 
@@ -54,6 +56,8 @@ class _Multipliers:
         self.parts = part, 1 - part
         self.sides = one_hot(self.low, len(sizes)), one_hot(self.top, len(sizes))
         self.sizes = sizes
+        self.gains, self.worst = np.ones(len(pairs)), np.full(len(pairs), np.inf)
+        self.n_steps = 0
         self.settled: np.ndarray | float = 0.0
 
     def pushes(
@@ -85,15 +89,29 @@ class _Multipliers:
         load = overlaps @ self._by_column(is_active, is_active)
         response = load[:, self.low] * self.parts[0] + load[:, self.top] * self.parts[1]
         response = np.maximum(response, overlaps.diagonal()[:, np.newaxis] + 1e-3)
-        step = breaches / (mobility * response)
-        self.settled = np.clip(self.settled + _MEMORY * step, 0, _STRONGEST)
-        now = np.clip(self.settled + step, 0, _STRONGEST)
+        step = self._gains(breaches.max(axis=(0, 1))) * breaches / (mobility * response)
+        self.settled = np.maximum(self.settled + _MEMORY * step, 0)
+        now = np.maximum(self.settled + step, 0)
 
         by_column = self._by_column(-now.sum(axis=0), (now * slopes).sum(axis=0))
         # A cut-off moves with the scores, by its share or by their calibration.
         near = kernels @ measured.density.T * self.sizes
         by_column[:, -1] = -(by_column * near).sum(axis=1) / (near[:, -1] + 1e-12)
-        return by_column.T @ kernels
+        table = by_column.T @ kernels
+        excess = max(np.abs(table).max() / _STRONGEST, 1)
+        self.settled = self.settled / excess
+        return table / excess
+
+    def _gains(self, worst: np.ndarray) -> np.ndarray:
+        """Longer steps for each pair whose ``worst`` breach hardly shrinks.
+
+        Where the columns say little of the groups, a step achieves little of its aim.
+        """
+        self.n_steps += 1
+        is_stuck = (worst > 0.9 * self.worst) & (self.n_steps > _FIRST_STEPS)
+        self.gains *= np.where(worst <= 0, 0.5, np.where(is_stuck, 1.2, 1))
+        self.gains, self.worst = self.gains.clip(1, _MOST_GAIN), worst
+        return self.gains
 
     def _by_column(self, low: np.ndarray, top: np.ndarray) -> np.ndarray:
         """Sum what the pairs give to their ``low`` and their ``top`` column."""

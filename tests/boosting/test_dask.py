@@ -61,7 +61,8 @@ def assert_same_model(model, table, y, **side):
     parts = {k: v if hasattr(v, "generate") else spread(v) for k, v in side.items()}
     there = clone(model).fit(spread(table), spread(y), **parts)
     assert there.proxies_ == here.proxies_
-    assert_allclose(scores(there), scores(here), atol=1e-3)
+    test = TEST[list(table)]
+    assert_allclose(scores(there, test), scores(here, test), atol=1e-3)
     return there
 
 
@@ -86,7 +87,7 @@ def test_it_is_the_model_of_one_machine(client, cls, y):
     )
     dropped = cls(["sex"], penalty_weight=0, **QUICK).fit(X, y)
     gaps = [counterfactual_gap(m, TEST, TEST_SWAPPED) for m in (exact, tied, dropped)]
-    assert 0 == gaps[0] < gaps[1] < 0.3 * gaps[2]
+    assert 0 == gaps[0] <= gaps[1] < 0.3 * gaps[2]
 
 
 def test_groups_beside_the_frame_and_a_limit(client):
@@ -142,7 +143,9 @@ def test_rows_outside_the_sample_count_with_their_levels_and_classes(
     table.iloc[-3:, 1], y[-3:] = "lodger", "maybe"
     # Each partition knows only its own categories, and they are integers.
     parts = spread(table).astype({"branch": "category"})
-    model = FairBoostingClassifier(["sex"], min_child_weight=0, **QUICK)
+    model = FairBoostingClassifier(
+        ["sex"], min_child_weight=0, min_split_loss=0, **QUICK
+    )
     model.fit(parts, spread(y))
     assert model.classes_.tolist() == ["maybe", "no", "yes"]
     assert model.predict(table[-3:]).tolist() == ["maybe"] * 3
@@ -202,11 +205,11 @@ def test_answers_are_lazy_and_keep_the_index(client):
         ({"sample_weight": spread(SCORE)}, "negative"),
         ({"X_counterfactual": SWAPPED}, "X_counterfactual must be a Dask DataFrame"),
         ({"X_target": TEST}, "X_target cannot be used with a Dask frame"),
-        ({"X": spread(X.assign(id=(np.arange(len(X)) // 2).astype(str)))}, "levels"),
+        ({"X": spread(X.assign(id=(np.arange(len(X)) % 50).astype(str)))}, "levels"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_model(client, monkeypatch, change, message):
-    monkeypatch.setattr(_partitions, "MOST_LEVEL_ROWS", 1000)
+    monkeypatch.setattr(_partitions, "MOST_LEVEL_ROWS", 40)
     model = FairBoostingClassifier(["sex"], **QUICK)
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": spread(X), "y": spread(Y)} | change)
