@@ -132,7 +132,7 @@ class Nodes:
         has_labels = len(self.positions) == len(self.labels)
         is_weighted = has_labels and like is None and (self.weights != 1).any()
 
-        class Batches(xgb.DataIter):  # type: ignore[misc,name-defined]
+        class Batches(xgb.DataIter):  # type: ignore[name-defined]
             done = 0
 
             def reset(self) -> None:
