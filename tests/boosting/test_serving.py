@@ -10,6 +10,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
+from tests.test_manual import BLOCK, ROOT
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -102,6 +103,46 @@ def test_a_booster_that_stopped_early_reads_the_users_frame():
     model = fit(early_stopping=True, n_estimators=200, n_iter_no_change=3)
     assert model.n_iter_ < 200
     assert_allclose(exported(model).predict(own_frame(X)), model.predict(X), atol=1e-5)
+
+
+def test_on_adult_the_saved_booster_decides_alike_after_early_stopping(real_data):
+    table, y = real_data.adult_raw()
+    settings = QUICK | {"n_estimators": 200, "n_iter_no_change": 3}
+    model = FairBoostingClassifier(["sex", "race"], early_stopping=True, **settings)
+    assert model.fit(table[:4000], y[:4000]).n_iter_ < 200
+    selected = exported(model).predict(own_frame(table[:4000])) > 0.5
+    assert_array_equal(selected, model.predict(table[:4000]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "params"),
+    [
+        (FairBoostingClassifier, SCORE > 0, {"min_ratio": 0.5, "early_stopping": True}),
+        (FairBoostingClassifier, np.digitize(SCORE, [-1, 1]), {}),
+        (FairBoostingRegressor, SCORE, {"max_gap": 1.0}),
+    ],
+)
+def test_the_manuals_onnx_recipe_and_treeshap_give_the_predictions(kind, y, params):
+    table = X.assign(town=np.array(list("АБВГ"))[TOWN], owner=SCORE > 1)
+    model = kind(["sex"], **QUICK | params).fit(table, y)
+    new = table.drop(columns="sex").replace({"town": {"А": "elsewhere", "Б": None}})
+    answers = getattr(model, "predict_proba", model.predict)(new).reshape(N, -1)
+    recipe = BLOCK.findall((ROOT / "docs/serving.md").read_text("utf-8"))[-1]
+    given = {"np": np, "model": model, "booster": exported(model), "applicants": new}
+    exec(recipe, given | {"probabilities": answers})
+
+    shap = exported(model).predict(model.to_dmatrix(new), pred_contribs=True)
+    scores = getattr(model, "decision_function", model.predict)(new)
+    assert_allclose(shap.sum(axis=-1), scores, atol=1e-5)
+
+
+def test_with_init_the_scores_are_the_boosters_plus_a_multiple_of_the_first_models():
+    first = FairBoostingClassifier(["sex"], **QUICK).fit(X[::2], SCORE[::2] > 0)
+    model = FairBoostingClassifier(["sex"], init=first, max_gap=0.2, **QUICK)
+    model.fit(X[1::2], SCORE[1::2] > 0)
+    own = exported(model).predict(own_frame(X), output_margin=True)
+    expected = own + model.init_weight_ * first.decision_function(X)
+    assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
 
 def test_numbers_beyond_float32_are_named(model):
