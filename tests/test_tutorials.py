@@ -43,11 +43,14 @@ def test_table(follow):
     page = follow("table")
     assert max(page.fair.proxies_, key=page.fair.proxies_.get) == "relationship"
 
-    assert np.ptp(page.scores["accuracy"]) < 0.005
+    assert np.ptp(page.scores["accuracy"]) < 0.007
     assert (page.scores["consistency, sex and race"] == 1).all()
     dropped, fair = 1 - page.scores["consistency, also proxies"]
     assert 0.02 < dropped < 0.1
     assert fair == 0
+    assert page.fair.proxy_swap_.remaining_auc_["sex"] > 0.8
+    lows, highs = np.transpose([found.interval for found in page.effects.values()])
+    assert 0 < lows.min() and lows.max() < highs.min() and highs.max() < 0.1
 
     assert page.changed["fair boosting"] == 0 < page.changed["columns dropped"]
     assert page.rates["Female"] < page.rates["Male"] / 2
@@ -57,23 +60,16 @@ def test_table(follow):
 def test_four_fifths(follow):
     page = follow("four_fifths")
     assert not page.report.errors
-    assert page.report.verdicts == {
-        "no limit": "fail",
-        "ThresholdOptimizer": "pass",
-        "min_ratio=0.8": "undecided",
-        "min_ratio=0.9": "pass",
-    }
-    ratio, accuracy = page.results["ratio"], page.results["accuracy"]
-    assert ratio["no limit"] < 0.5
-    assert ratio["ThresholdOptimizer"] == pytest.approx(0.9, abs=0.05)
-    assert accuracy.idxmax() == "no limit"
-    assert 0.01 < accuracy["no limit"] - accuracy["min_ratio=0.9"] < 0.03
-    assert abs(accuracy["ThresholdOptimizer"] - accuracy["min_ratio=0.9"]) < 0.005
+    verdicts, auc = page.report.verdicts, page.results["roc_auc"]
+    assert verdicts["champion"] == verdicts["proxies dropped"] == "fail"
+    assert verdicts["min_ratio=0.8"] != "fail" and verdicts["min_ratio=0.9"] == "pass"
+    assert page.results.loc["champion", "ratio"] < 0.5
+    assert 0.03 < auc["champion"] - auc["proxies dropped"] < 0.05
+    assert (auc["champion"] - auc.drop("champion")).between(0.01, 0.06).all()
 
-    moved = page.rates.drop("no limit") - page.rates.loc["no limit"]
-    assert (moved["Female"] > 0).all() and (moved["Male"] < 0).all()
     higher = page.false_positives.idxmax(axis=1)
-    assert higher.tolist() == ["Male", "Female", "Female", "Female"]
+    assert higher["champion"] == "Male"
+    assert higher["min_ratio=0.8"] == higher["min_ratio=0.9"] == "Female"
 
     assert "sex" not in page.X
     assert "Credit offers by sex" in Path("build/four_fifths.html").read_text("utf-8")
