@@ -11,6 +11,7 @@ from benchmarks.harness import hardware
 TOPICS = (
     "headline",
     "tables",
+    "boosting_limits",
     "boosting_speed",
     "proxies",
     "group_limits",
