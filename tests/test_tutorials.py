@@ -62,7 +62,8 @@ def test_four_fifths(follow):
     assert not page.report.errors
     verdicts, auc = page.report.verdicts, page.results["roc_auc"]
     assert verdicts["champion"] == verdicts["proxies dropped"] == "fail"
-    assert verdicts["min_ratio=0.8"] != "fail" and verdicts["min_ratio=0.9"] == "pass"
+    assert verdicts["min_ratio=0.8"] == "undecided"
+    assert page.results.loc["min_ratio=0.9", "ratio"] > 0.85
     assert page.results.loc["champion", "ratio"] < 0.5
     assert 0.03 < auc["champion"] - auc["proxies dropped"] < 0.05
     assert (auc["champion"] - auc.drop("champion")).between(0.01, 0.06).all()

@@ -104,7 +104,7 @@ plt.show()
 # - The corrected models close most of the gap, for a few points of AUC and of accuracy.
 #   Whether that price is too high is the business's argument to make.
 # - A model that aims at the limit lands near it, where the rows cannot prove that it is
-#   met. To get a "pass", aim above it.
+#   met. A "pass" needs a higher aim or more rows.
 #
 # Write the report, and fit your choice
 # -------------------------------------
