@@ -50,7 +50,7 @@ def test_table(follow):
     assert fair == 0
     assert page.fair.proxy_swap_.remaining_auc_["sex"] > 0.8
     lows, highs = np.transpose([found.interval for found in page.effects.values()])
-    assert 0 < lows.min() and lows.max() < highs.min() and highs.max() < 0.1
+    assert lows.min() > 0 and lows.max() < highs.min() and highs.max() < 0.1
 
     assert page.changed["fair boosting"] == 0 < page.changed["columns dropped"]
     assert page.rates["Female"] < page.rates["Male"] / 2
