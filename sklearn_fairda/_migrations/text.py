@@ -15,6 +15,15 @@ moved("text._mask", "text._words.mask", "WordMask")
 added("WordSwap", language="en")
 
 
+@upgrade("WordMask")
+@upgrade("WordSwap")
+def _fewer_first_names(state: State) -> None:
+    from ..text._words.lists import GENDER, GenderPairs
+
+    if isinstance(state["words"], str) and state["words"] == "gender":
+        state["words"] = GenderPairs(GENDER[: GENDER.index(["greg", "claudia"]) + 1])
+
+
 @upgrade("FineTunedTextClassifier")
 def _weights_by_name_and_no_home(state: State) -> None:
     from .._neural._session import replace_parameters

@@ -1,4 +1,4 @@
-"""What ``WordSwap`` and ``WordMask`` share: their ``words``, and their texts."""
+"""What the steps that rewrite words share: their ``words``, and their texts."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import field
@@ -25,18 +25,15 @@ from ..._utils.warnings import warn
 from .._inputs import TextInputMixin
 from .language import Language
 from .lexicon import Lexicon, spelling_of
-from .lists import GENDER, IDENTITY, ONLY_CAPITALISED
+from .lists import GENDER, IDENTITY, ONLY_CAPITALISED, GenderPairs
 
-_BUILT_IN = {"gender": GENDER, "identity": [IDENTITY]}
+_BUILT_IN: dict[str, list[list[str]]] = {"gender": GENDER, "identity": [IDENTITY]}
 
 
-@parameters
-class WordStep(Versioned, TextInputMixin):
-    """Rewrites listed terms in texts, or in one column of a table; learns nothing."""
+class TextStep(Versioned, TextInputMixin):
+    """Rewrites texts, or one column of a table; learns nothing."""
 
-    words: Any = field(kw_only=False)
-    column: str | int | None = None
-    language: str = "en"
+    column: str | int | None
 
     def _texts_of(self, X: Any) -> list[str]:
         """The text of each row."""
@@ -70,18 +67,29 @@ class WordStep(Versioned, TextInputMixin):
         return tags
 
 
+@parameters
+class WordStep(TextStep):
+    """Rewrites listed terms."""
+
+    words: Any = field(kw_only=False)
+    column: str | int | None = None
+    language: str = "en"
+
+
 def _series_like(series: Any, texts: list[str]) -> Any:
     return nw.new_series(series.name, texts, nw.String(), backend=series.implementation)
 
 
 def lexicon_of(sets: list[list[str]], language: Language, *, plurals: bool) -> Lexicon:
     """The lexicon that swaps the terms of ``sets``."""
-    ambiguous = ONLY_CAPITALISED if sets is GENDER else ()
+    ambiguous = ONLY_CAPITALISED if isinstance(sets, GenderPairs) else ()
     return Lexicon(sets, language, plurals=plurals, only_capitalised=ambiguous)
 
 
 def check_words(words: Any, language: Language, fewest: int = 2) -> list[list[str]]:
     """``words`` as sets of ``fewest`` or more distinct terms."""
+    if isinstance(words, GenderPairs):
+        return words
     if isinstance(words, str) and words in _BUILT_IN:
         if not language.is_english:
             warn(

@@ -1,4 +1,4 @@
-"""The built-in English words of ``WordSwap`` and ``WordMask``.
+"""The built-in English words of ``WordSwap``, ``WordMask`` and ``NameSwap``.
 
 The identity terms are the 50 of Dixon, Li, Sorensen, Thain and Vasserman (2018),
 *Measuring and Mitigating Unintended Bias in Text Classification* (Apache-2.0), in
@@ -6,8 +6,16 @@ their order and spelling. The gendered words are our own selection, after Bolukb
 et al. (2016) and Zhao et al. (2018), without pairs whose halves mean different
 things (master and mistress). The first names are among the commonest of US births
 from 1940 to 2000 (Social Security Administration, public domain), paired roughly by
-rank.
+rank, and a selection from the lists by group that Bloomberg (2024) derived from North
+Carolina's voter records (Apache-2.0; on GitHub as
+BloombergGraphics/2024-openai-gpt-hiring-racial-discrimination), with some of our own.
+Most surnames are among the 1,000 commonest of the 2010 US census
+(Census Bureau, public domain).
 """
+
+
+class GenderPairs(list[list[str]]):
+    """Built-in pairs of a male and a female word, which have rules of their own."""
 
 
 def _listed(text: str) -> list[str]:
@@ -76,7 +84,71 @@ _NAMES = _pairs("""
     ethan/heidi ricardo/kristina luke/tamara noah/yvonne isaac/abigail tom/leah
     oscar/eileen jorge/tanya lucas/caroline tim/sabrina neil/audrey greg/claudia
 """)
-GENDER = [*_PRONOUNS, *_TITLES, *_NOUNS, *_NAMES]
+_NAMES += _pairs("""
+    jamal/lakisha darnell/latoya tyrone/tamika deshawn/ebony jermaine/tanisha
+    malik/imani darius/shanice tyrell/latasha kareem/keisha rasheed/aisha
+    deandre/lakeisha demetrius/shaniqua lamont/latonya terrell/tameka marquis/ayanna
+    hakeem/khadijah tremayne/latisha cedric/aaliyah antoine/lashonda daquan/shameka
+    jamar/aniyah javon/deja keshawn/kenisha rashad/rashida trevon/tierra tyree/nakia
+    denzel/aretha jabari/ashanti kwame/sade omari/zaria raheem/tanika leroy/monique
+    andre/tasha reginald/jasmine dwayne/tonya maurice/felicia jamaal/lakesha
+    alejandro/alejandra diego/gabriela eduardo/guadalupe javier/marisol
+    francisco/juana fernando/adriana guillermo/yesenia pedro/maribel rafael/maritza
+    raul/mayra roberto/margarita sergio/silvia pablo/paola hector/carmen
+    armando/alondra arturo/liliana enrique/raquel gerardo/karina gustavo/daniela
+    julio/sofia ramon/isabel ruben/ana alberto/cecilia andres/natalia cesar/cristina
+    josé/maría marco/isabella alfredo/yolanda ernesto/esmeralda ivan/elena
+    rahul/priya arjun/anjali sanjay/divya rajesh/lakshmi vijay/neha nikhil/pooja
+    amit/nisha ravi/shreya suresh/meena vivek/shivani aditya/priyanka rohan/ananya
+    sunil/deepa anil/sunita ramesh/kavita raj/aditi wei/mei jian/ying ming/xiu
+    tuan/linh minh/huong huy/thuy vinh/trang hiroshi/yuki kenji/keiko takashi/sakura
+    mohammed/fatima muhammad/maryam mohammad/zainab mohamed/amina ahmed/layla
+    omar/yasmin hassan/samira ibrahim/salma syed/ayesha yusuf/nadia khalid/leila
+    chinedu/ngozi emeka/chioma kofi/abena dmitri/olga sergei/svetlana
+    connor/meredith brendan/caitlin colin/molly garrett/kelsey geoffrey/claire
+    liam/sophia brad/holly jake/kaitlyn owen/chloe chad/brooke kurt/meghan
+    matt/kate dave/lucy dan/jenny ben/becky andy/annie oliver/amelia gabriel/maya
+""")
+GENDER = GenderPairs([*_PRONOUNS, *_TITLES, *_NOUNS, *_NAMES])
+PRONOUNS = GenderPairs(_PRONOUNS)
+GENDERS = ("male", "female")
+GENDER_OF_NAME = {
+    name: gender for pair in _NAMES for name, gender in zip(pair, GENDERS, strict=True)
+}
+
+# No two share a first name or a surname, so each is a separate draw from its group.
+US_NAMES = {
+    ("white", "female"): _listed("""
+        Allison Olson, Anne Snyder, Beth Wagner, Caitlin Meyer, Colleen Schmidt, Erin
+        Hansen, Heidi Hoffman, Jill Larson, Kathleen Walsh, Kristen Schultz, Meredith
+        Keller, Molly Becker"""),
+    ("white", "male"): _listed("""
+        Bradley Carlson, Brendan Jensen, Brett Weber, Cody Schneider, Colin Beck, Connor
+        Schwartz, Dustin Wolfe, Garrett Zimmerman, Luke Erickson, Scott Klein, Seth
+        Swanson, Todd Fischer"""),
+    ("black", "female"): _listed("""
+        Lakisha Washington, Latoya Banks, Tamika Williams, Ebony Mack, Tanisha
+        Singleton, Imani Gaines, Shanice Rivers, Latasha Branch, Ayanna Harris, Latonya
+        Simmons, Shameka Sims, Kenisha Hawkins"""),
+    ("black", "male"): _listed("""
+        Jamal Jefferson, Darnell Jackson, Tyrone Joseph, Deshawn Charles, Jermaine
+        Mosley, Malik Dorsey, Darius Booker, Tyrell Robinson, Kareem Coleman, Rasheed
+        Jones, Deandre Fields, Lamont Jenkins"""),
+    ("hispanic", "female"): _listed("""
+        Alejandra Garcia, Gabriela Martinez, Guadalupe Lopez, Marisol Perez, Juana
+        Ramirez, Adriana Flores, Yesenia Gomez, Maribel Morales, Maritza Ortiz, Mayra
+        Mendoza, Margarita Alvarez, Liliana Jimenez"""),
+    ("hispanic", "male"): _listed("""
+        Alejandro Rodriguez, Diego Hernandez, Eduardo Gonzalez, Javier Sanchez,
+        Francisco Torres, Fernando Rivera, Guillermo Diaz, Pedro Gutierrez, Rafael
+        Chavez, Raul Ruiz, Jorge Castillo, Miguel Vasquez"""),
+    ("asian", "female"): _listed("""
+        Priya Patel, Anjali Kaur, Divya Sharma, Neha Kumar, Mei Chen, Ying Wang, Xiu
+        Liu, Linh Nguyen, Huong Pham, Thuy Huynh, Trang Phan, Ayesha Khan"""),
+    ("asian", "male"): _listed("""
+        Rahul Shah, Arjun Singh, Sanjay Gupta, Vijay Reddy, Wei Zhang, Jian Huang, Ming
+        Wu, Tuan Tran, Minh Le, Huy Truong, Vinh Vo, Syed Ahmed"""),
+}
 
 # What masks each pair of ``GENDER``, by its first word; other nouns become "person".
 _NEUTRAL = {

@@ -12,7 +12,7 @@ from ..._utils.estimator import all_or_nothing, parameters
 from .._inputs import check_fit_texts
 from .inputs import WordStep, check_words
 from .language import Language
-from .lists import GENDER, NEUTRAL_OF_GENDER
+from .lists import NEUTRAL_OF_GENDER, GenderPairs
 from .masking import Masker
 
 
@@ -119,8 +119,8 @@ class WordMask(WordStep, TransformerMixin, BaseEstimator):
         language = Language(self.language)
         sets = check_words(self.words, language, fewest=1)
         masks: Any = "person" if self.mask is None else self.mask
-        if self.mask is None and sets is GENDER:
-            masks = NEUTRAL_OF_GENDER
+        if self.mask is None and isinstance(sets, GenderPairs):
+            masks = NEUTRAL_OF_GENDER[: len(sets)]
         elif isinstance(masks, str):
             masks = [masks] * len(sets)
         if not (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from .english import article_for, owns_what_follows
 from .language import Language
 from .lexicon import OPENING_QUOTE, POSSESSIVE, Lexicon
-from .lists import ADJECTIVES, GENDER, ONLY_CAPITALISED
+from .lists import ADJECTIVES, GENDER, ONLY_CAPITALISED, GenderPairs
 
 # Swaps write "mark" for "kimberly", so a mask must find it in any case too.
 _NEVER_WRITTEN = ONLY_CAPITALISED - {
@@ -25,7 +25,8 @@ class Masker:
     def __init__(
         self, sets: Sequence[Sequence[str]], masks: Sequence[str], language: Language
     ) -> None:
-        self._is_gender, self._is_english = sets is GENDER, language.is_english
+        self._is_gender = isinstance(sets, GenderPairs)
+        self._is_english = language.is_english
         self._lexicon = Lexicon(
             sets,
             language,

@@ -1,10 +1,12 @@
 """Variants of texts, made by swapping words for others of their set."""
 
 import zlib
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from ..._utils.estimator import all_or_nothing, parameters
 from ..._utils.memory import require_memory
@@ -14,6 +16,8 @@ from .._inputs import check_fit_texts
 from .inputs import WordStep, check_words, lexicon_of
 from .language import Language
 from .lexicon import Lexicon, spelling_of
+from .lists import GENDERS, GenderPairs
+from .people import FullNames
 
 
 @parameters
@@ -31,7 +35,7 @@ class WordSwap(WordStep, BaseEstimator):
     ----------
     words : {"gender", "identity"}, list or dict
         The terms to swap. ``"gender"`` is a list of pairs of pronouns, titles, nouns
-        and common US first names. ``"identity"`` is the set of 50 identity terms of
+        and first names. ``"identity"`` is the set of 50 identity terms of
         [1]_. You can give your own terms as one set, as a list of pairs or sets, or as
         a dict of pairs. A term may consist of several words. If a term is in several
         sets, the first of them is used.
@@ -64,7 +68,9 @@ class WordSwap(WordStep, BaseEstimator):
 
     Terms match as whole words, in upper or lower case, and the new word is written in
     the case of the old one. In English, plurals, possessives, "a" and "an" are adjusted
-    to the new word. "her" becomes "his" or "him", depending on the next word.
+    to the new word. "her" becomes "his" or "him", depending on the next word. In a
+    set of full names, a person's other mentions and pronouns follow the name, as in
+    :class:`NameSwap`.
 
     References
     ----------
@@ -120,7 +126,26 @@ class WordSwap(WordStep, BaseEstimator):
             For each variant, the position in ``X`` of the row that it was made from.
             The positions are in increasing order.
         """
+        made = self.describe(X)
+        return made.variants, made.rows
+
+    def describe(self, X: Any) -> Bunch:
+        """Return the variants, with the group that each stands for.
+
+        Parameters
+        ----------
+        X : list, series or array of str, or a table with ``column``
+            The texts, or the table that holds them.
+
+        Returns
+        -------
+        Bunch
+            ``variants`` and ``rows`` are those of ``generate``. ``groups["term"]`` is
+            the first term in each variant, and ``originals["term"]`` is the one that it
+            replaced. The built-in gendered words have ``"gender"`` instead.
+        """
         lexicon, texts = self._lexicon(), self._texts_of(X)
+        people = FullNames(lexicon)
         seed = own_generator(self.random_state).randint(2**31)
         plans = {}
         for text in dict.fromkeys(texts):
@@ -133,12 +158,26 @@ class WordSwap(WordStep, BaseEstimator):
             "Set max_variants, or pass fewer rows.",
         )
         made = {
-            text: [lexicon.rewrite(text, mentions, step) for step in steps]
+            text: [lexicon.rewrite(text, every, step) for step in steps]
             for text, (mentions, steps) in plans.items()
+            for every in [people.with_other_mentions(text, mentions)]
         }
         rows = np.repeat(np.arange(len(texts)), [len(made[text]) for text in texts])
         variants = [variant for text in texts for variant in made[text]]
-        return self._with_texts(X, variants, rows), rows
+        is_gender = isinstance(lexicon.sets, GenderPairs)
+        before, after = [], []
+        for mentions, drawn in (plans[text] for text in texts if made[text]):
+            term = mentions[0].term
+            term = replace(term, words=GENDERS) if is_gender else term
+            before += [term.other(0)] * len(drawn)
+            after += map(term.other, drawn)
+        attribute = "gender" if is_gender else "term"
+        return Bunch(
+            variants=self._with_texts(X, variants, rows),
+            rows=rows,
+            groups={attribute: after},
+            originals={attribute: before},
+        )
 
     def membership(self, X: Any) -> np.ndarray:
         """Find which terms each text contains, in the singular or the plural.
