@@ -23,6 +23,7 @@ TOPICS = (
     "evidence",
     "report",
     "error_rates",
+    "names",
     "fine_tuning",
     "gpu",
 )

@@ -40,7 +40,7 @@ numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": ["tutorials", "../examples"],
     "gallery_dirs": ["gallery/tutorials", "gallery"],
-    "ignore_pattern": r"demo\.py",
+    "ignore_pattern": r"(demo|screen_resumes)\.py",
     # Without the data, the example that needs Adult is shown but not run.
     "filename_pattern": r"\.py$"
     if "FAIRDA_DATA" in os.environ

@@ -15,8 +15,7 @@ moved("text._mask", "text._words.mask", "WordMask")
 added("WordSwap", language="en")
 
 
-@upgrade("WordMask")
-@upgrade("WordSwap")
+@upgrade("WordMask", "WordSwap")
 def _fewer_first_names(state: State) -> None:
     from ..text._words.lists import GENDER, GenderPairs
 

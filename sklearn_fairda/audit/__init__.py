@@ -5,6 +5,7 @@ from ._attack.loss_ratio import audit_individual_fairness
 from ._attack.result import AuditResult
 from ._certificates.certify import certify_individual_fairness
 from ._certificates.result import Certificate
+from ._counterfactuals.audit import CounterfactualAudit, audit_counterfactuals
 from ._report.compare import compare_models
 from ._report.report import ComparisonReport
 
@@ -12,7 +13,9 @@ __all__ = [
     "AuditResult",
     "Certificate",
     "ComparisonReport",
+    "CounterfactualAudit",
     "ShiftDiagnosis",
+    "audit_counterfactuals",
     "audit_individual_fairness",
     "certify_individual_fairness",
     "compare_models",

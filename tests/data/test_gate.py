@@ -38,7 +38,7 @@ def unfitted_with_data(cls, tmp_path):
         return cls([0]), [[0, 1], [1, 2]] * 5, labels, {}
     if name in ("WordSwap", "WordMask"):
         return cls(["he", "she"]), TEXTS, labels, {}
-    if name == "SentenceEncoder":
+    if name in ("NameSwap", "SentenceEncoder"):
         return cls(), TEXTS, labels, {}
     assert name == "FineTunedTextClassifier", f"Give {name} some data here."
     tiny = import_module("tests.text.tiny").save_tiny_encoder(tmp_path)

@@ -177,7 +177,7 @@ class NameSwap(TextStep, BaseEstimator):
         own_generator(self.random_state)
         if fill is not None and not (isinstance(fill, str) and fill.strip()):
             raise ValueError(
-                f"placeholder must be None or a string such as '{{name}}'; got {fill!r}."
+                f"placeholder must be None or a text such as '{{name}}'; got {fill!r}."
             )
         if isinstance(given, str) and given == "us":
             keys = [key for key, names in US_NAMES.items() for _ in names]
@@ -187,7 +187,9 @@ class NameSwap(TextStep, BaseEstimator):
                 "group": [" ".join(key) for key in keys],
             }
         if not (
-            isinstance(given, Mapping) and given and all(map(_are_names, given.values()))
+            isinstance(given, Mapping)
+            and given
+            and all(map(_are_names, given.values()))
         ):
             raise ValueError(
                 "names must be 'us', or a dict with a list of names for each group, "

@@ -92,7 +92,9 @@ def _is_same(person: Person, other: Person) -> bool:
     """Whether nothing tells them apart; a title may not fit a first name's gender."""
     pairs = [(a.lower(), b.lower()) for a, b in zip(person, other, strict=True)]
     agree = [a == b for a, b in pairs[:2] if a and b]
-    return all(agree) and any(agree) and (len(agree) == 2 or _fits(person, other.gender))
+    return (
+        all(agree) and any(agree) and (len(agree) == 2 or _fits(person, other.gender))
+    )
 
 
 def _fits(person: Person, gender: str) -> bool:
@@ -221,7 +223,9 @@ class FullNames:
         if not self._people:
             return mentions
         found = list(mentions)
-        for key, at in dict.fromkeys((id(m.term.words), m.term.position) for m in found):
+        for key, at in dict.fromkeys(
+            (id(m.term.words), m.term.position) for m in found
+        ):
             if people := self._people.get(key):
                 others = people[at + 1 :] + people[:at]
                 found += mentions_of(text, people[at], others, {})

@@ -1,0 +1,1 @@
+"""Signed effects of swapped names, words and columns on any scorer."""
