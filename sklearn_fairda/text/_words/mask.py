@@ -24,6 +24,7 @@ class WordMask(WordStep, TransformerMixin, BaseEstimator):
     with the same ``words``. Any model after this step therefore gives them the same
     prediction. The model loses all information in the terms, including their
     capitalisation and whether they were plural. Adjacent terms become a single word.
+    The exception is a list of full names, whose other mentions are not masked.
 
     Nothing is learned from the data, so ``transform`` works without ``fit``.
 
