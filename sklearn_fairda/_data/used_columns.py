@@ -136,7 +136,7 @@ def _shuffled(
         position: _opposites(table, position) if opposite else rng.permutation(n_rows)
         for position in columns.tolist()
     }
-    return _gathered(table, np.arange(n_rows), donors)
+    return take_cells(table, np.arange(n_rows), donors)
 
 
 def _opposites(table: Any, position: int) -> np.ndarray:
@@ -166,7 +166,7 @@ def _spliced(own: Any, other: Any, columns: np.ndarray, cuts: np.ndarray) -> Any
         position: np.where(position < cuts, rows + len(rows), rows)
         for position in columns.tolist()
     }
-    return _gathered(stack_rows([own, other]), rows, donors)
+    return take_cells(stack_rows([own, other]), rows, donors)
 
 
 def _is_before_cut(rows: Any, columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
@@ -175,7 +175,7 @@ def _is_before_cut(rows: Any, columns: np.ndarray, cuts: np.ndarray) -> np.ndarr
     return np.isin(rows.indices, columns) & (rows.indices < cut_of_cell)
 
 
-def _gathered(table: Any, rows: np.ndarray, donors: dict[int, np.ndarray]) -> Any:
+def take_cells(table: Any, rows: np.ndarray, donors: dict[int, np.ndarray]) -> Any:
     """These ``rows``, in which some columns take their cells from ``donors``."""
     if nw.dependencies.is_pandas_dataframe(table):  # many times faster than below
         taken = {}

@@ -157,7 +157,9 @@ def test_of_more_classes_each_is_limited_unless_one_is_named(name):
 
 
 def test_equal_opportunity_for_the_wrong_label_is_no_pass():
-    X, approved, group = applicants(6000)
+    # The true gap for "reject" is about 0.037, and a pass must hold for every fit. With
+    # 6,000 rows one fold's model truly has 0.047, which is too near the limit to tell.
+    X, approved, group = applicants(20_000)
     y = coded("approve", "reject", approved)
     limit = {"constraint": "equal_opportunity", "max_gap": 0.05}
     run = partial(compared, X, y, sensitive_features=group, **limit)

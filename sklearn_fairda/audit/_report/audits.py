@@ -15,11 +15,9 @@ from ..._data.cells import read_column
 from ..._data.degenerate import is_constant
 from ..._data.groups import factorize, is_missing
 from ..._data.rows import (
-    as_array,
     as_table,
     column_names,
     find_columns,
-    is_frame,
     is_series,
     take_columns,
     take_rows,
@@ -38,7 +36,7 @@ from .._certificates.changes import any_value
 from .._certificates.result import Certificate
 from .._models.levels import KnownLevels
 from .._settings import check_settings
-from .data import MOST_GROUPS, ComparisonData
+from .data import MOST_GROUPS, ComparisonData, is_table
 from .folds import FittedFold, frozen_parts
 from .messages import Message, quotes_no_data
 
@@ -115,7 +113,7 @@ class AuditSettings:
         side_data = {key: given[key] for key in needed if given[key] is not None}
         keywords = {"fair_metric": fair_metric}
         # Texts have no columns: there the metric measures each model's features.
-        if not is_fitted(fair_metric) and _is_table(data.X):
+        if not is_fitted(fair_metric) and is_table(data.X):
             fair_metric = clone(fair_metric).fit(data.X, data.y, **side_data)
             keywords, side_data = {"fair_metric": fair_metric, "metric_input": "X"}, {}
         protected = {}
@@ -185,7 +183,7 @@ def find_proxies(data: ComparisonData, fair_metric: Any) -> dict[Any, float] | N
     """How strongly columns stand in for the protected ones, if the user named these."""
     if data.variants is not None and hasattr(data.variants.generator, "proxies_"):
         return data.variants.generator.proxies_
-    if fair_metric is None or not _is_table(data.X) or sparse.issparse(data.X):
+    if fair_metric is None or not is_table(data.X) or sparse.issparse(data.X):
         return None
     columns = getattr(fair_metric, "columns", None)
     columns = data.sensitive_columns if columns is None else columns
@@ -202,7 +200,7 @@ def remaining_auc(data: ComparisonData) -> dict[Any, float]:
 
 def _protected_changes(data: ComparisonData, metric: Any) -> dict[Any, Any]:
     """Every change of the columns of ``X`` that the arguments mark as protected."""
-    if not _is_table(data.X):
+    if not is_table(data.X):
         return {}
     X, groups = as_table(data.X, "X"), data.sensitive_features
     names = column_names(X)
@@ -248,10 +246,6 @@ def _ignored_columns(metric: Any, names: list[Any] | None) -> list[Any]:
 
 def _listed(columns: Any) -> list[Any]:
     return [] if columns is None else np.atleast_1d(np.array(columns, object)).tolist()
-
-
-def _is_table(X: Any) -> bool:
-    return is_frame(X) or len((X if hasattr(X, "shape") else as_array(X)).shape) == 2
 
 
 def _check_keywords(name: str, given: Any, function: Callable) -> None:

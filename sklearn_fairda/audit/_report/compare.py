@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._data.limit import check_pos_label
 from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
+from .._page.formats import listed
 from .audits import AuditSettings, find_proxies, remaining_auc
 from .data import (
     ComparisonData,
@@ -23,10 +25,11 @@ from .data import (
     check_splits,
     check_target,
     check_task,
+    check_threshold,
     given_groups,
 )
 from .evaluation import (
-    FoldResult,
+    Evaluation,
     evaluate_folds,
     report_problems,
     score_table,
@@ -45,20 +48,25 @@ def compare_models(
     y: ArrayLike,
     *,
     sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     sensitive_columns: Any = None,
     X_counterfactual: Any = None,
     X_target: Any = None,
     y_target: ArrayLike | None = None,
     scoring: Any = None,
     baseline: str | None = None,
+    threshold: float | str | None = None,
     pos_label: Any = None,
     constraint: str | list[str] = "demographic_parity",
     min_ratio: float | None = None,
     max_gap: float | None = None,
+    reference_group: Any = None,
+    min_group_size: int = 30,
     fair_metric: Any = None,
     audit: Mapping[str, Any] | None = None,
     certify: Mapping[str, Any] | None = None,
     max_audited: int = 1000,
+    max_shuffled: int = 5000,
     params: Mapping[str, Mapping[str, Any]] | None = None,
     cv: Any = 5,
     groups: ArrayLike | None = None,
@@ -74,27 +82,26 @@ def compare_models(
     as one HTML page for a reviewer. If a model fails on a fold, the report lists its
     error and keeps the other models.
 
-    Pass the groups once. A model whose ``fit`` takes or requests ``sensitive_features``
-    gets those of its training rows, also inside a pipeline or a search, unless it names
-    its own protected columns or has groups in ``params``. The variants and target rows
-    are used only for scoring: a model that needs them for training gets them from its
-    own ``FairPipeline``, or from ``params``.
+    Pass the groups once. A model whose ``fit`` takes ``sensitive_features`` or
+    ``sensitive_proba`` gets those of its training rows, also inside a pipeline or a
+    search, unless it names its own protected columns or has groups in ``params``. The
+    variants and target rows are used only for scoring.
 
     Parameters
     ----------
     estimators : dict of str to estimator
         The models to compare, by name. They can be estimators, pipelines or searches
         from any library, and must be all classifiers or all regressors. They are cloned
-        before fitting. A ``FrozenEstimator`` is scored as it is, with a warning that it
-        may have been trained on these rows.
+        before fitting. A ``FrozenEstimator`` is scored once, on all tested rows, with a
+        warning that it may have been trained on them.
     X : array-like, frame or list
         The rows, in the form that the estimators take.
     y : array-like of shape (n_samples,)
         The labels or regression targets.
-    sensitive_features : array-like, default=None
-        The group of each row. The report then has each group's rates, and the gap and
-        the ratio between groups. With several columns, it reports each column alone and
-        also their combinations, of which there may be at most 100.
+    sensitive_features, sensitive_proba : array-like, default=None
+        The group of each row, which may be missing, or its probabilities, as in
+        :func:`audit_decisions`. Several attributes are reported each alone, and then in
+        their combinations, of which there may be at most 100.
     sensitive_columns : list of str or int, default=None
         The columns of ``X`` that hold the groups, in place of ``sensitive_features``.
         A model whose ``predict`` takes groups then gets those of each variant and of
@@ -113,6 +120,10 @@ def compare_models(
     baseline : str, default=None
         The name of the model with which the others are compared, by paired differences.
         ``None`` means the first model.
+    threshold : float or "median", default=None
+        A row gets the favourable label if its probability is at least this, or is above
+        the median of the fold's test rows. ``None`` keeps each model's own decisions,
+        as does a model without such scores. Audits and certificates always do.
     pos_label : label, default=None
         The favourable label, for the groups' rates and for named scorers such as
         ``"recall"``. It can be left out for 0 and 1, -1 and 1, or booleans. With two
@@ -128,6 +139,9 @@ def compare_models(
         four-fifths rule. Each limit gets the verdict pass, fail or undecided. A verdict
         holds for every fold's model, and for one more that is fitted on all rows. A
         model that gives everyone the same decision never passes.
+    reference_group, min_group_size
+        The group with which the others are compared, and the fewest rows of a group
+        that enters a ratio or a gap, as in :func:`audit_decisions`.
     fair_metric : fair metric, default=None
         If it is given, the report has an audit and certificates for each model, and the
         proxies of its ``columns`` or of ``sensitive_columns``. If the metric is not
@@ -141,6 +155,9 @@ def compare_models(
         ``{"changes": {"sex": "any"}}``, no ``fair_metric`` is needed.
     max_audited : int, default=1000
         The largest number of test rows to audit and certify. They are drawn at random.
+    max_shuffled : int, default=5000
+        The largest number of test rows whose columns are shuffled to find what drives a
+        gap; 0 skips that. It needs a dense table of at most 100 columns.
     params : dict of str to dict, default=None
         Keywords for each model's ``fit``, by the model's name, as in
         ``{"DANN": {"X_target": (unlabelled_rows,)}}``. They are sliced with the folds,
@@ -179,16 +196,24 @@ def compare_models(
     check_number("confidence", confidence, above=0, below=1)
     check_number("max_flips", max_flips, at_least=0, integer=True)
     check_number("max_audited", max_audited, at_least=2, integer=True)
+    check_number("max_shuffled", max_shuffled, at_least=0, integer=True)
     check_flag("verbose", verbose)
     if random_state is None:  # a drawn seed can be recorded
         random_state = int(own_generator(None).randint(2**31))
     baseline = next(iter(estimators)) if baseline is None else baseline
 
     y, classes = check_task(estimators, X, y)
+    check_threshold(threshold, classes)
+    if threshold is not None:
+        check_pos_label(pos_label, classes, required=True)
     limits = check_limits(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
     sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
+    is_asked = constraint != "demographic_parity" or reference_group is not None
+    compared = check_compared_groups(
+        sensitive_features, sensitive_proba, len(y), limits, is_asked
+    )
     clusters = check_clusters(groups, len(y))
     splits = check_splits(cv, X, y, groups, classes is not None, random_state)
     seed = int(own_generator(random_state).randint(2**31))
@@ -199,13 +224,16 @@ def compare_models(
         splits=splits,
         clusters=clusters,
         sensitive_features=sensitive_features,
+        sensitive_proba=sensitive_proba,
         sensitive_columns=sensitive_columns,
-        groups=check_compared_groups(sensitive_features, len(y), limits, constraint),
+        groups=compared,
         limits=limits,
         X_target=X_target,
         y_target=check_target(X, classes, X_target, y_target),
         variants=variants_to_score(X_counterfactual, X, y, seed),
+        threshold=threshold,
         confidence=confidence,
+        max_shuffled=max_shuffled,
         max_flips=max_flips,
         seed=seed,
     )
@@ -216,10 +244,13 @@ def compare_models(
     _warn_of_frozen(estimators)
     settings = {
         "sensitive_columns": sensitive_columns,
+        "threshold": threshold,
         "pos_label": pos_label,
         "constraint": constraint,
         "min_ratio": min_ratio,
         "max_gap": max_gap,
+        "reference_group": reference_group,
+        "min_group_size": None if compared is None else min_group_size,
         "scoring": scoring,
         "X_counterfactual": X_counterfactual,
         "fair_metric": fair_metric,
@@ -232,46 +263,50 @@ def compare_models(
     }
     record = make_record(estimators, settings, data, groups)
 
-    folds = evaluate_folds(estimators, params, data, auditing, n_jobs, verbose)
-    results = _pool(folds, data, auditing, baseline, pos_label, proxies, record)
+    runs = evaluate_folds(estimators, params, data, auditing, n_jobs, verbose)
+    results = _pool(runs, data, baseline, pos_label, proxies, record)
     return ComparisonReport(results)
 
 
 def _warn_of_frozen(estimators: Mapping[str, Any]) -> None:
-    for name, estimator in estimators.items():
-        if not all(map(is_metric, frozen_parts(estimator))):
-            warn(
-                f"{name!r} is frozen, or has a frozen part, which is not refitted on "
-                "the folds. If it was trained on any row of X, its scores are too "
-                "optimistic. Pass only rows that it was not trained on."
-            )
+    frozen = [
+        repr(name)
+        for name, estimator in estimators.items()
+        if not all(map(is_metric, frozen_parts(estimator)))
+    ]
+    if frozen:
+        warn(
+            f"{listed(frozen)} {'are' if frozen[1:] else 'is'} frozen, wholly or in "
+            "part. What is frozen is not refitted, and scores too well on any row that "
+            "it was trained on. Pass only other rows."
+        )
 
 
 def _pool(
-    folds: Mapping[str, list[FoldResult]],
+    runs: Mapping[str, Evaluation],
     data: ComparisonData,
-    auditing: AuditSettings,
     baseline: str,
     pos_label: Any,
     proxies: dict[Any, float] | None,
     record: dict[str, Any],
 ) -> Results:
     """The scores and notes of the models that did not fail, and the data's sizes."""
-    done = {name: own for name, own in folds.items() if not any(f.error for f in own)}
-    models = {name: take_notes(own, data, auditing) for name, own in done.items()}
-    errors, warnings = report_problems(folds, models)
+    done = {k: run for k, run in runs.items() if not any(f.error for f in run.fits)}
+    scores = score_table(done, baseline)
+    models = {k: take_notes(run, scores.where(model=k)) for k, run in done.items()}
+    errors, warnings = report_problems(runs, models)
     rows, clusters, limit = np.concatenate(data.tests), data.clusters, data.limits[0]
     tested = np.unique(rows)
     counts = np.unique(data.y[tested], return_counts=True)[1]
     n_varied = 0
     if done and data.variants is not None:  # all models get the same variants
-        first = next(iter(done.values()))[: len(data.splits)]
-        varied = np.concatenate([fold.effects.varied for fold in first])
-        n_varied = len(np.unique(rows[varied]))
-    uses_label = data.groups is not None or pos_label is not None
+        run = next(iter(done.values()))
+        folds = zip(run.data.tests, run.fits, strict=False)
+        n_varied = len(np.unique(np.hstack([t[f.effects.varied] for t, f in folds])))
+    uses_label = data.groups is not None or (pos_label, data.threshold) != (None, None)
     knows_label = limit.pos_label is not None or len(limit.classes) > 2
     return Results(
-        scores=score_table(done, data, baseline),
+        scores=scores,
         models=models,
         errors={name: error.plain for name, error in errors.items()},
         warnings={
@@ -302,4 +337,6 @@ def _pool(
         custom=[k for k, own in data.scorers.items() if own is not OWN_SCORERS.get(k)],
         baseline=baseline,
         confidence=data.confidence,
+        threshold=data.threshold,
+        scored_once=[name for name, run in done.items() if run.data.frozen_blocks],
     )

@@ -1,9 +1,9 @@
 """What all models are compared on, and the checks of those arguments."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import (
@@ -16,11 +16,19 @@ from sklearn.model_selection import (
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from ..._data.groups import Groups, check_groups, encode_labels
+from ..._data.groups import Groups, encode_labels, read_groups
 from ..._data.limit import GroupLimit
-from ..._data.rows import check_same_columns, column_names, count_rows, take_columns
+from ..._data.rows import (
+    as_array,
+    check_same_columns,
+    column_names,
+    count_rows,
+    is_frame,
+    take_columns,
+)
 from ..._data.side_data import encode_classes
 from ..._utils.intervals import cut_into_blocks
+from ..._utils.params import check_number
 from ..._utils.randomness import own_generator
 from ...metrics._variants import kind_of
 
@@ -37,12 +45,14 @@ class ComparisonData:
         ``None`` in a regression.
     clusters : ndarray or None
         The codes of the cross-validation's ``groups``.
-    sensitive_features, groups
+    sensitive_features, sensitive_proba, groups
         The protected groups as they were given, and validated.
     limits : list of GroupLimit
         One for each constraint.
     variants : Variants or None
         They are the same whenever they are read.
+    frozen_blocks : list of ndarray
+        For a frozen model, the ``blocks`` that pair its scores with the others'.
     """
 
     X: Any
@@ -51,6 +61,7 @@ class ComparisonData:
     splits: list[tuple[np.ndarray, np.ndarray]]
     clusters: np.ndarray | None = None
     sensitive_features: Any = None
+    sensitive_proba: Any = None
     sensitive_columns: Any = None
     groups: Groups | None = None
     limits: Sequence[GroupLimit] = ()
@@ -58,9 +69,18 @@ class ComparisonData:
     scorers: Mapping[str, Callable] = field(default_factory=dict)
     X_target: Any = None
     y_target: np.ndarray | None = None
+    threshold: float | str | None = None
     confidence: float
     max_flips: int = 0
+    max_shuffled: int = 0
     seed: int = 0
+    frozen_blocks: Sequence[np.ndarray] = ()
+
+    def for_frozen(self) -> Self:
+        """The data of a frozen model: one split that tests all rows that any does."""
+        rows, first = np.unique(np.concatenate(self.tests), return_index=True)
+        blocks = np.concatenate(self.blocks)[first]
+        return replace(self, splits=[(rows[:0], rows)], frozen_blocks=[blocks])
 
     @property
     def tests(self) -> list[np.ndarray]:
@@ -73,13 +93,15 @@ class ComparisonData:
         return self.splits[index][0] if is_split else np.arange(len(self.y))
 
     @property
-    def has_limit(self) -> bool:
-        """Whether there is a verdict to give."""
-        return any(limit.is_set for limit in self.limits)
+    def refits(self) -> bool:
+        """Whether a verdict needs one more fit, on all rows."""
+        return not self.frozen_blocks and any(limit.is_set for limit in self.limits)
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
         """For each split, the jackknife's block of each test row."""
+        if self.frozen_blocks:
+            return list(self.frozen_blocks)
         if self.clusters is None:
             return cut_into_blocks(self.tests)
         return cut_into_blocks([self.clusters[test] for test in self.tests])
@@ -106,6 +128,11 @@ class ComparisonData:
             "group_gap": has_groups,
         }
         return basic + [metric for metric, measured in is_measured.items() if measured]
+
+
+def is_table(X: Any) -> bool:
+    """Whether ``X`` has columns, as a list of texts has not."""
+    return is_frame(X) or len((X if hasattr(X, "shape") else as_array(X)).shape) == 2
 
 
 def check_models(estimators: Any, params: Any, baseline: Any) -> None:
@@ -227,19 +254,29 @@ def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimi
     return list(dict.fromkeys(limits))
 
 
+def check_threshold(threshold: Any, classes: Any) -> None:
+    """Require a probability or ``"median"``, and then two classes."""
+    check_number("threshold", threshold, at_least=0, at_most=1, also=[None, "median"])
+    if threshold is not None and (classes is None or len(classes) != 2):
+        raise ValueError(
+            "threshold cuts the probabilities of classifiers of two classes. Leave it "
+            "out, or pass the scores of cross_val_predict to audit_decisions."
+        )
+
+
 def check_compared_groups(
-    sensitive_features: Any, n_rows: int, limits: Sequence[GroupLimit], constraint: Any
+    features: Any, proba: Any, n_rows: int, limits: Sequence[GroupLimit], others: Any
 ) -> Groups | None:
-    """The groups, which a limit or a ``constraint`` other than the default requires."""
+    """The groups, which a limit requires, as do ``others``: any further settings."""
     has_limit = limits[0].is_set
-    if sensitive_features is None:
-        if has_limit or constraint != "demographic_parity":
+    if features is None and proba is None:
+        if has_limit or others:
             raise ValueError(
-                "constraint, min_ratio and max_gap compare groups. Pass "
-                "sensitive_features or sensitive_columns too."
+                "constraint, min_ratio, max_gap and reference_group compare groups. "
+                "Pass sensitive_features, sensitive_proba or sensitive_columns too."
             )
         return None
-    groups = check_groups(sensitive_features, n_rows)
+    groups = read_groups(features, proba, n_rows)
     if len(groups.labels) > MOST_GROUPS:
         raise ValueError(
             f"sensitive_features has {len(groups.labels)} groups; the limit is "

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,10 @@ from .._decisions.predictions import Predictions
 from .._decisions.table import Score, ScoreTable
 from .audits import AuditSettings
 from .data import ComparisonData
+from .drivers import find_drivers, shuffle_columns
 from .fits import Fits
 from .flips import variant_effects
-from .folds import FittedFold, fitted_parts, frozen_parts, predict_takes
+from .folds import FittedFold, fitted_parts, frozen_parts, is_frozen, predict_takes
 from .messages import Message
 from .results import ModelNotes
 from .scorers import pool_scores, score_fold
@@ -45,8 +45,8 @@ class FoldResult:
     """All that is kept of one fit, or the ``error`` that stopped it.
 
     ``y_pred``, ``target_pred`` and ``training_pred`` are its predictions for the test,
-    the target and the training rows. ``effects``, ``scores`` and ``audits`` come from
-    the modules of those jobs.
+    the target and the training rows. ``effects``, ``scores``, ``shuffles`` and
+    ``audits`` come from the modules of those jobs.
     """
 
     seconds: float = 0.0
@@ -55,10 +55,20 @@ class FoldResult:
     training_pred: Any = None
     effects: Any = None
     scores: dict[str, np.ndarray] = field(default_factory=dict)
+    shuffles: dict[Any, np.ndarray] = field(default_factory=dict)
     audits: dict[str, Any] = field(default_factory=dict)
     notes: ModelNotes = field(default_factory=ModelNotes)
     warnings: list[Message] = field(default_factory=list)
     error: Message | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A model's own form of the ``data`` and of the ``auditing``, and its ``fits``."""
+
+    data: ComparisonData
+    auditing: AuditSettings
+    fits: list[FoldResult] = field(default_factory=list)
 
 
 def evaluate_folds(
@@ -68,24 +78,32 @@ def evaluate_folds(
     auditing: AuditSettings,
     n_jobs: int | None,
     verbose: bool,
-) -> dict[str, list[FoldResult]]:
+) -> dict[str, Evaluation]:
     """Each model's result on each fold, and then on all rows if there is a limit."""
-    jobs = list(product(estimators, range(len(data.splits) + data.has_limit)))
+    once = data.for_frozen(), replace(auditing, rows=[np.concatenate(auditing.rows)])
+    runs = {
+        name: Evaluation(*once) if is_frozen(model) else Evaluation(data, auditing)
+        for name, model in estimators.items()
+    }
+    jobs = [
+        (name, run, index)
+        for name, run in runs.items()
+        for index in range(len(run.data.splits) + run.data.refits)
+    ]
     # The "multiprocessing" backend hands over its results only at the end.
     streams = get_active_backend()[0].supports_return_generator
-    folds: dict[str, list[FoldResult]] = {name: [] for name in estimators}
     # Threads that record warnings at once can leave the recorder in place: undo that.
     with warnings.catch_warnings():
         results = Parallel(n_jobs, return_as="generator" if streams else "list")(
             delayed(_evaluate_fold)(
-                estimators[name], params.get(name, {}), data, index, auditing
+                estimators[name], params.get(name, {}), run.data, index, run.auditing
             )
-            for name, index in jobs
+            for name, run, index in jobs
         )
         bar = tqdm(results, "Comparing", len(jobs), unit="fit", disable=not verbose)
-        for result, (name, _) in zip(bar, jobs, strict=True):
-            folds[name].append(result)
-    return folds
+        for result, (_, run, _) in zip(bar, jobs, strict=True):
+            run.fits.append(result)
+    return runs
 
 
 def _evaluate_fold(
@@ -102,7 +120,7 @@ def _evaluate_fold(
         try:
             fold = FittedFold.fit(estimator, params, data, index)
             result = _test(fold, auditing) if index < len(data.splits) else FoldResult()
-            if data.has_limit:
+            if data.refits:
                 result.training_pred = fold.predict_training_rows()
         except Exception as error:
             result = FoldResult(error=Message.of_error(error))
@@ -118,6 +136,10 @@ def _test(fold: FittedFold, auditing: AuditSettings) -> FoldResult:
         result.target_pred = fold.predict(fold.data.X_target)
     result.scores = score_fold(fold)
     result.audits = auditing.examine(fold)
+    try:
+        result.shuffles = shuffle_columns(fold)
+    except Exception as error:  # a model may refuse rows that cannot occur
+        fold.problems.append(Message.of_error(error, "Shuffling its columns failed"))
     result.warnings = fold.problems
     return result
 
@@ -129,6 +151,9 @@ def _traits(fold: FittedFold) -> ModelNotes:
         ),
         frozen=bool(frozen_parts(fold.model)),
         at_random=predict_takes(fold.model, "random_state"),
+        uncut=fold.data.threshold is not None and fold.cut_method is None,
+        trained_on_proba=fold.data.sensitive_proba is not None
+        and any(key.endswith("sensitive_proba") for key in fold.keywords),
     )
     if fold.groups is not None:
         named = fold.group_columns is not None
@@ -136,16 +161,17 @@ def _traits(fold: FittedFold) -> ModelNotes:
     return notes
 
 
-def take_notes(
-    fits: Sequence[FoldResult], data: ComparisonData, auditing: AuditSettings
-) -> ModelNotes:
-    """What the fits show of a model, besides its scores."""
-    folds = fits[: len(data.splits)]
+def take_notes(run: Evaluation, scores: ScoreTable) -> ModelNotes:
+    """What the fits show of a model, besides its ``scores``."""
+    data, folds = run.data, run.fits[: len(run.data.splits)]
+    tested, fits = _predictions(run.fits, data)
+    shuffles = [fold.shuffles for fold in folds]
     notes = replace(
         folds[0].notes,
         by_group=any(fold.notes.by_group for fold in folds),
-        degenerate=_degeneracy(folds, data) or _constant_decisions(fits, data),
-        audit=auditing.pool([fold.audits for fold in folds]),
+        degenerate=_degeneracy(folds, data) or _constant_decisions(tested, fits, data),
+        drivers=list(find_drivers(shuffles, tested, scores, data)),
+        audit=run.auditing.pool([fold.audits for fold in folds]),
     )
     if data.variants is not None:
         # A row that flips in several folds is quoted from the first.
@@ -174,12 +200,13 @@ def _degeneracy(folds: Sequence[FoldResult], data: ComparisonData) -> str | None
     return f"gives all test rows the same prediction {where}" if n_constant else None
 
 
-def _constant_decisions(fits: Sequence[FoldResult], data: ComparisonData) -> str | None:
+def _constant_decisions(
+    pooled: Predictions, fits: Fits, data: ComparisonData
+) -> str | None:
     """A phrase for what else keeps a model from passing, as ``can_pass`` judges it."""
-    if not data.has_limit:
+    if not (limit := data.limits[0]).is_set:
         return None
-    limit, (pooled, each) = data.limits[0], _predictions(fits, data)
-    decided = [(pooled.y_true, pooled.y_pred), *each.on_training_rows]
+    decided = [(pooled.y_true, pooled.y_pred), *fits.on_training_rows]
     if all(can_pass(limit, "gap", *pair) for pair in decided):
         return None
     return "gives all or nearly all rows the same decision in at least one fit"
@@ -194,19 +221,21 @@ def _predictions(
         Predictions.of, data.y, confidence=data.confidence, clusters=data.clusters
     )
     pooled = of(data.tests, [fold.y_pred for _, fold in folds])
+    pooled = replace(pooled, blocks=np.concatenate(data.blocks))
     tested = [of([test], [fold.y_pred]) for (_, test), fold in folds]
-    if not data.has_limit:
+    if not data.refits:
         return pooled, Fits(tested, data.y)
     trained = [(train, fold.training_pred) for (train, _), fold in folds]
     return pooled, Fits(tested, data.y, trained, fits[-1].training_pred)
 
 
 def report_problems(
-    folds: Mapping[str, Sequence[FoldResult]], models: Mapping[str, ModelNotes]
+    runs: Mapping[str, Evaluation], models: Mapping[str, ModelNotes]
 ) -> tuple[dict[str, Message], dict[str, list[Message]]]:
     """Warn of each model's first error and distinct warnings, and return both."""
     errors, raised = {}, {}
-    for name, own in folds.items():
+    for name, run in runs.items():
+        own = run.fits
         if distinct := list(dict.fromkeys(w for fold in own for w in fold.warnings)):
             raised[name] = distinct
             kinds = " | ".join(list(dict.fromkeys(w.plain for w in distinct))[:3])
@@ -226,12 +255,11 @@ def report_problems(
     return errors, raised
 
 
-def score_table(
-    folds: Mapping[str, Sequence[FoldResult]], data: ComparisonData, baseline: str
-) -> ScoreTable:
+def score_table(runs: Mapping[str, Evaluation], baseline: str) -> ScoreTable:
     """All scores of the models, and their differences from the ``baseline``."""
     scores, overall = [], {}
-    for name, results in folds.items():
+    for name, run in runs.items():
+        data, results = run.data, run.fits
         own, (tested, fits) = results[: len(data.splits)], _predictions(results, data)
         by_group = ScoreTable(
             []
@@ -283,9 +311,11 @@ def _overall(
         found |= {f"target_{k}": each for k, each in basic_scores(target).items()}
     if data.groups is not None:
         first = data.limits[0].constraint
-        for score in by_group.where(attribute=data.groups.name, constraint=first):
-            estimate = Estimate(score.value, score.low, score.high)
-            found[f"group_{score.metric}"] = PairedEstimate(estimate)
+        for measure, own in by_group.where(constraint=first).by("metric").items():
+            # The worst attribute's. That is the crossing, unless it has small groups.
+            worst_of = np.fmin if measure == "ratio" else np.fmax
+            estimate = worst_of.reduce([(s.value, s.low, s.high) for s in own])
+            found[f"group_{measure}"] = PairedEstimate(Estimate(*estimate))
         if data.classes is not None:
             worst = worst_recall(tested, data.groups)
             found["worst_group_accuracy"] = PairedEstimate(worst)

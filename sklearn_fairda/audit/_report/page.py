@@ -10,19 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.verdict import overall
 from ..._utils.extras import import_extra
 from .._page.formats import FORMATS, ScoreFormat, listed
 from .._page.render import render
-from .results import ModelNotes, Results
+from .results import Driver, ModelNotes, Results
 
 _HEADLINES = (
+    "roc_auc",
     "accuracy",
     "r2",
-    "roc_auc",
     "consistency",
     "target_accuracy",
     "target_r2",
 )
+_RULINGS = {
+    "fail": "fails a limit",
+    "pass": "meets the limits",
+    "undecided": "is not shown either to meet or to break a limit",
+}
 _ACROSS = (
     "consistency",
     "worst_group_accuracy",
@@ -80,9 +86,19 @@ def favourable_outcome(results: Results) -> str:
         )
     if results.pos_label is None:
         return ""
-    if results.names_pos_label:
-        return f"The favourable outcome is “{results.pos_label}”."
-    return f"The outcome taken as favourable is “{results.pos_label}”."
+    named = (
+        "favourable outcome"
+        if results.names_pos_label
+        else "outcome taken as favourable"
+    )
+    sentence = f"The {named} is “{results.pos_label}”."
+    if results.threshold == "median":
+        return f"{sentence} A row gets it if its score is above its model's median."
+    if results.threshold is None:
+        return f"{sentence} Each model decides at its own cut-off."
+    return (
+        f"{sentence} A row gets it at a probability of {results.threshold:g} or more."
+    )
 
 
 def findings(results: Results) -> Iterator[str]:
@@ -90,11 +106,22 @@ def findings(results: Results) -> Iterator[str]:
     for name in results.models:
         found = [
             _on_limits(results, name),
-            _on_audit(results.models[name].audit),
             _on_differences(results, name),
+            _on_audit(results.models[name].audit),
         ]
         if any(found):
             yield f"“{name}” {' It '.join(filter(None, found))}"
+    for name in results.models:
+        if drivers := main_drivers(results, name):
+            yield (
+                f"In “{name}”, shuffling "
+                + "; and shuffling ".join(
+                    f"{listed((f'“{d.column}”' for d in own[:3]), 'or')} narrows the gap "
+                    f"for {attribute}{' most' * (len(own) > 3)}"
+                    for attribute, own in drivers.items()
+                )
+                + "."
+            )
     if results.proxies:
         named = [f"“{column}”" for column in results.proxies]
         if len(named) > 3:
@@ -112,6 +139,16 @@ def findings(results: Results) -> Iterator[str]:
         )
 
 
+def main_drivers(results: Results, name: str) -> dict[str, list[Driver]]:
+    """For each attribute with a clear gap, the columns that clearly widen it."""
+    found: dict[str, list[Driver]] = {}
+    gaps = results.scores.where(model=name, kind="disparity", metric="gap")
+    for driver in results.models[name].drivers:
+        if driver.low > 0 and gaps.first(attribute=driver.attribute).low > 0:
+            found.setdefault(driver.attribute, []).append(driver)
+    return found
+
+
 def _on_limits(results: Results, name: str) -> str | None:
     if (verdict := results.verdicts.get(name)) is None:
         return None
@@ -119,11 +156,14 @@ def _on_limits(results: Results, name: str) -> str | None:
         return "meets every stated limit."
     if verdict == "undecided" and results.models[name].degenerate:
         return "does not pass the limits, because it is nearly or wholly constant."
-    attributes = results.scores.where(model=name, verdict=verdict).distinct("attribute")
-    where = listed(f"for {attribute}" for attribute in attributes)
-    if verdict == "fail":
-        return f"fails a limit {where}."
-    return f"is not shown either to meet or to break a limit {where}."
+    own = results.scores.where(model=name, kind="disparity").by("attribute")
+    worst = {key: overall(scores.distinct("verdict")) for key, scores in own.items()}
+    clauses = [
+        f"{words} {listed(f'for {key}' for key in worst if worst[key] == ruling)}"
+        for ruling, words in _RULINGS.items()
+        if ruling in worst.values()
+    ]
+    return f"{'. It '.join(clauses)}."
 
 
 def _on_audit(audit: dict[str, Any]) -> str | None:
@@ -167,6 +207,12 @@ def cautions(results: Results) -> Iterator[str]:
         role = ", the baseline for the differences," if is_baseline else ""
         where = "" if ":" in error else " (its text can quote data, and is left out)."
         yield f"“{name}”{role} failed, and has no results. {error}{where}"
+    if frozen := [f"“{name}”" for name, own in results.models.items() if own.frozen]:
+        yield (
+            f"{listed(frozen)} {'are' if frozen[1:] else 'is'} frozen, wholly or in "
+            "part. What is frozen was not refitted here. If it was trained on any of "
+            "these rows, its scores may be far too good."
+        )
     for name, notes in results.models.items():
         for caution in _on_model(notes, "consistency" in results.metrics):
             yield f"“{name}” {caution}"
@@ -192,11 +238,13 @@ def _on_model(notes: ModelNotes, has_variants: bool) -> Iterator[str]:
             f"{notes.degenerate}. A model that gives everyone the same prediction "
             "looks perfectly fair, so its fairness scores are no evidence of fairness."
         )
-    if notes.frozen:
+    if notes.uncut:
+        yield "has no scores to cut at the threshold, so its own decisions are shown."
+    if notes.trained_on_proba:
         yield (
-            "is frozen, or has a frozen part, which was not refitted in this "
-            "comparison. If that part was trained on any of these rows, the model's "
-            "scores may be far too good."
+            "was given the groups' probabilities in training. An audit by the same "
+            "probabilities is no independent check of it: confirm its result on people "
+            "whose groups are known."
         )
     if notes.by_group:
         yield (
@@ -240,6 +288,7 @@ def render_page(results: Results, plot: Callable, title: str, **how: Any) -> str
         **how,
         results=results,
         headlines=headlines(results),
+        drivers={name: main_drivers(results, name) for name in results.models},
         favourable_outcome=favourable_outcome(results),
         findings=findings(results),
         cautions=cautions(results),

@@ -87,6 +87,7 @@ def _fingerprints(data: ComparisonData, clusters: Any) -> dict[str, str]:
         "X": data.X,
         "y": data.y,
         "sensitive_features": data.sensitive_features,
+        "sensitive_proba": data.sensitive_proba,
         "X_counterfactual": data.variants.values if is_given else None,
         "X_target": data.X_target,
         "y_target": data.y_target,

@@ -20,7 +20,7 @@ from .page import (
     render_page,
     trade_offs,
 )
-from .results import Flip, Results
+from .results import Driver, Flip, Results
 
 
 class ComparisonReport(Versioned):
@@ -110,6 +110,11 @@ class ComparisonReport(Versioned):
         return self._results.verdicts
 
     @property
+    def drivers(self) -> Any:
+        """A frame of how far each attribute's widest gap narrows, by shuffled column."""
+        return self._listed("drivers", Driver)
+
+    @property
     def audits(self) -> Any:
         """A frame of each model's audit and certificates, or why they are missing."""
         found = self._results.audits
@@ -138,12 +143,14 @@ class ComparisonReport(Versioned):
 
         A row flips if the model's prediction for one of its variants is different.
         """
+        return self._listed("flips", Flip)
+
+    def _listed(self, notes: str, kind: type) -> Any:
+        models = self._results.models.items()
         rows = [
-            [name, *astuple(flip)]
-            for name, notes in self._results.models.items()
-            for flip in notes.flips
+            [k, *astuple(each)] for k, own in models for each in getattr(own, notes)
         ]
-        return make_frame(rows, ["model", *(field.name for field in fields(Flip))])
+        return make_frame(rows, ["model", *(field.name for field in fields(kind))])
 
     @property
     def flipped_rows(self) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """What a report stores: one long table of scores, and what is needed to read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -22,6 +23,20 @@ class Flip(Versioned):
     answer_after: Any
 
 
+@dataclass(frozen=True)
+class Driver(Versioned):
+    """The ``gap`` between two groups narrows by ``value`` if ``column`` is shuffled."""
+
+    attribute: str
+    highest: Any
+    lowest: Any
+    gap: float
+    column: Any
+    value: float
+    low: float
+    high: float
+
+
 @dataclass(eq=False, kw_only=True)
 class ModelNotes(Versioned):
     """What is known of a model besides its scores.
@@ -33,6 +48,8 @@ class ModelNotes(Versioned):
     frozen, by_group, at_random : bool
         Whether it has a part that was not refitted, has a threshold for each group,
         and may decide at random.
+    uncut, trained_on_proba : bool
+        Whether it lacks scores for the threshold, and was given ``sensitive_proba``.
     predicts_with_groups : str or None
         If ``predict`` gets groups, which it gets for a variant.
     flips, flipped_rows
@@ -45,6 +62,9 @@ class ModelNotes(Versioned):
     frozen: bool = False
     by_group: bool = False
     at_random: bool = False
+    uncut: bool = False
+    trained_on_proba: bool = False
+    drivers: Sequence[Driver] = ()
     predicts_with_groups: Literal["of the row", "of the variant"] | None = None
     flips: list[Flip] = field(default_factory=list)
     flipped_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
@@ -75,6 +95,8 @@ class Results(Versioned):
         Whether the user named the favourable label.
     custom : list of str
         The metrics that come from the user's own scorers.
+    scored_once : list of str
+        The models that are wholly frozen.
     """
 
     scores: ScoreTable
@@ -101,6 +123,8 @@ class Results(Versioned):
     custom: list[str]
     baseline: str | None
     confidence: float
+    threshold: float | str | None = None
+    scored_once: Sequence[str] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"full_texts": {}}
