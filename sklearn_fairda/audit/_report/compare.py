@@ -60,8 +60,6 @@ def compare_models(
     constraint: str | list[str] = "demographic_parity",
     min_ratio: float | None = None,
     max_gap: float | None = None,
-    reference_group: Any = None,
-    min_group_size: int = 30,
     fair_metric: Any = None,
     audit: Mapping[str, Any] | None = None,
     certify: Mapping[str, Any] | None = None,
@@ -139,9 +137,6 @@ def compare_models(
         four-fifths rule. Each limit gets the verdict pass, fail or undecided. A verdict
         holds for every fold's model, and for one more that is fitted on all rows. A
         model that gives everyone the same decision never passes.
-    reference_group, min_group_size
-        The group with which the others are compared, and the fewest rows of a group
-        that enters a ratio or a gap, as in :func:`audit_decisions`.
     fair_metric : fair metric, default=None
         If it is given, the report has an audit and certificates for each model, and the
         proxies of its ``columns`` or of ``sensitive_columns``. If the metric is not
@@ -210,7 +205,7 @@ def compare_models(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
     sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
-    is_asked = constraint != "demographic_parity" or reference_group is not None
+    is_asked = constraint != "demographic_parity"
     compared = check_compared_groups(
         sensitive_features, sensitive_proba, len(y), limits, is_asked
     )
@@ -249,8 +244,6 @@ def compare_models(
         "constraint": constraint,
         "min_ratio": min_ratio,
         "max_gap": max_gap,
-        "reference_group": reference_group,
-        "min_group_size": None if compared is None else min_group_size,
         "scoring": scoring,
         "X_counterfactual": X_counterfactual,
         "fair_metric": fair_metric,

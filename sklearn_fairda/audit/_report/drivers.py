@@ -64,7 +64,7 @@ def find_drivers(
 ) -> Iterator[Driver]:
     """Each column's part in the widest gap of each attribute, the largest first."""
     for groups in _attributes(data) if all(folds) else ():
-        own = scores.where(attribute=groups.name, kind="rate", status="compared")
+        own = scores.where(attribute=groups.name, kind="rate")
         rates = data.limits[0].rates(
             tested.y_true, tested.y_pred, groups.take(tested.rows), tested.weights
         )

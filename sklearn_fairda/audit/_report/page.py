@@ -112,16 +112,12 @@ def findings(results: Results) -> Iterator[str]:
         if any(found):
             yield f"“{name}” {' It '.join(filter(None, found))}"
     for name in results.models:
-        if drivers := main_drivers(results, name):
-            yield (
-                f"In “{name}”, shuffling "
-                + "; and shuffling ".join(
-                    f"{listed((f'“{d.column}”' for d in own[:3]), 'or')} narrows the gap "
-                    f"for {attribute}{' most' * (len(own) > 3)}"
-                    for attribute, own in drivers.items()
-                )
-                + "."
-            )
+        clauses = [
+            f"{listed(f'“{each.column}”' for each in own[:3])} for {attribute}"
+            for attribute, own in main_drivers(results, name).items()
+        ]
+        if clauses:
+            yield f"The gaps of “{name}” are driven most by {'; and by '.join(clauses)}."
     if results.proxies:
         named = [f"“{column}”" for column in results.proxies]
         if len(named) > 3:

@@ -111,7 +111,7 @@ class ComparisonReport(Versioned):
 
     @property
     def drivers(self) -> Any:
-        """A frame of how far each attribute's widest gap narrows, by shuffled column."""
+        """A frame of how far shuffling a column narrows an attribute's widest gap."""
         return self._listed("drivers", Driver)
 
     @property
