@@ -34,9 +34,10 @@ from .._attack.result import AuditResult
 from .._certificates.certify import certify_individual_fairness
 from .._certificates.changes import any_value
 from .._certificates.result import Certificate
+from .._decisions.groups import MOST_GROUPS
 from .._models.levels import KnownLevels
 from .._settings import check_settings
-from .data import MOST_GROUPS, ComparisonData, is_table
+from .data import ComparisonData, is_table
 from .folds import FittedFold, frozen_parts
 from .messages import Message, quotes_no_data
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._data.groups import read_groups
 from ..._data.limit import check_pos_label
 from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
@@ -14,12 +15,12 @@ from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
+from .._decisions.groups import GroupSettings
 from .._page.formats import listed
 from .audits import AuditSettings, find_proxies, remaining_auc
 from .data import (
     ComparisonData,
     check_clusters,
-    check_compared_groups,
     check_limits,
     check_models,
     check_splits,
@@ -60,6 +61,8 @@ def compare_models(
     constraint: str | list[str] = "demographic_parity",
     min_ratio: float | None = None,
     max_gap: float | None = None,
+    reference_group: Any = None,
+    min_group_size: int = 30,
     fair_metric: Any = None,
     audit: Mapping[str, Any] | None = None,
     certify: Mapping[str, Any] | None = None,
@@ -137,6 +140,10 @@ def compare_models(
         four-fifths rule. Each limit gets the verdict pass, fail or undecided. A verdict
         holds for every fold's model, and for one more that is fitted on all rows. A
         model that gives everyone the same decision never passes.
+    reference_group : group or dict, default=None
+        The group with which the others are compared, as in :func:`audit_decisions`.
+    min_group_size : int, default=30
+        A group with fewer tested rows is shown, but left out of the ratios and gaps.
     fair_metric : fair metric, default=None
         If it is given, the report has an audit and certificates for each model, and the
         proxies of its ``columns`` or of ``sensitive_columns``. If the metric is not
@@ -205,10 +212,20 @@ def compare_models(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
     sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
-    is_asked = constraint != "demographic_parity"
-    compared = check_compared_groups(
-        sensitive_features, sensitive_proba, len(y), limits, is_asked
-    )
+    compared = grouping = None
+    if sensitive_features is not None or sensitive_proba is not None:
+        compared = read_groups(sensitive_features, sensitive_proba, len(y))
+        grouping = GroupSettings.check(
+            compared, limits, reference_group, min_group_size
+        )
+    elif limits[0].is_set or (constraint, reference_group) != (
+        "demographic_parity",
+        None,
+    ):
+        raise ValueError(
+            "constraint, min_ratio, max_gap and reference_group compare groups. Pass "
+            "sensitive_features, sensitive_proba or sensitive_columns too."
+        )
     clusters = check_clusters(groups, len(y))
     splits = check_splits(cv, X, y, groups, classes is not None, random_state)
     seed = int(own_generator(random_state).randint(2**31))
@@ -222,6 +239,7 @@ def compare_models(
         sensitive_proba=sensitive_proba,
         sensitive_columns=sensitive_columns,
         groups=compared,
+        grouping=grouping,
         limits=limits,
         X_target=X_target,
         y_target=check_target(X, classes, X_target, y_target),
@@ -244,6 +262,8 @@ def compare_models(
         "constraint": constraint,
         "min_ratio": min_ratio,
         "max_gap": max_gap,
+        "reference_group": reference_group,
+        "min_group_size": None if compared is None else min_group_size,
         "scoring": scoring,
         "X_counterfactual": X_counterfactual,
         "fair_metric": fair_metric,
@@ -331,5 +351,6 @@ def _pool(
         baseline=baseline,
         confidence=data.confidence,
         threshold=data.threshold,
+        assumptions=data.grouping.assumptions if data.grouping else (),
         scored_once=[name for name, run in done.items() if run.data.frozen_blocks],
     )

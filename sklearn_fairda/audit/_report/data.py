@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from ..._data.groups import Groups, encode_labels, read_groups
+from ..._data.groups import Groups, encode_labels
 from ..._data.limit import GroupLimit
 from ..._data.rows import (
     as_array,
@@ -31,8 +31,7 @@ from ..._utils.intervals import cut_into_blocks
 from ..._utils.params import check_number
 from ..._utils.randomness import own_generator
 from ...metrics._variants import kind_of
-
-MOST_GROUPS = 100
+from .._decisions.groups import GroupSettings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,8 +44,8 @@ class ComparisonData:
         ``None`` in a regression.
     clusters : ndarray or None
         The codes of the cross-validation's ``groups``.
-    sensitive_features, sensitive_proba, groups
-        The protected groups as they were given, and validated.
+    sensitive_features, sensitive_proba, groups, grouping
+        The protected groups as they were given and validated, and how to compare them.
     limits : list of GroupLimit
         One for each constraint.
     variants : Variants or None
@@ -64,6 +63,7 @@ class ComparisonData:
     sensitive_proba: Any = None
     sensitive_columns: Any = None
     groups: Groups | None = None
+    grouping: GroupSettings | None = None
     limits: Sequence[GroupLimit] = ()
     variants: Any = None
     scorers: Mapping[str, Callable] = field(default_factory=dict)
@@ -121,7 +121,7 @@ class ComparisonData:
         has_classes = has_groups and self.classes is not None
         is_measured = {
             "consistency": has_variants,
-            "worst_group_accuracy": has_classes,
+            "worst_group_accuracy": has_classes and self.sensitive_proba is None,
             **{f"target_{metric}": self.y_target is not None for metric in basic},
             "counterfactual_gap": has_variants,
             "group_ratio": has_classes and self.limits[0].has_ratio,
@@ -262,30 +262,3 @@ def check_threshold(threshold: Any, classes: Any) -> None:
             "threshold cuts the probabilities of classifiers of two classes. Leave it "
             "out, or pass the scores of cross_val_predict to audit_decisions."
         )
-
-
-def check_compared_groups(
-    features: Any, proba: Any, n_rows: int, limits: Sequence[GroupLimit], others: Any
-) -> Groups | None:
-    """The groups, which a limit requires, as do ``others``: any further settings."""
-    has_limit = limits[0].is_set
-    if features is None and proba is None:
-        if has_limit or others:
-            raise ValueError(
-                "constraint, min_ratio, max_gap and reference_group compare groups. "
-                "Pass sensitive_features, sensitive_proba or sensitive_columns too."
-            )
-        return None
-    groups = read_groups(features, proba, n_rows)
-    if len(groups.labels) > MOST_GROUPS:
-        raise ValueError(
-            f"sensitive_features has {len(groups.labels)} groups; the limit is "
-            f"{MOST_GROUPS}. Merge groups, or put a continuous attribute into bins."
-        )
-    for name, attribute in groups.by_attribute().items():
-        if has_limit and len(attribute.labels) < 2:
-            raise ValueError(
-                f"sensitive_features has only one group in {name!r}, so no limit "
-                "between its groups can be checked. Leave that column out."
-            )
-    return groups

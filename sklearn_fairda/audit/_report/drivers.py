@@ -10,10 +10,11 @@ from sklearn.inspection import permutation_importance
 from ..._data.groups import Groups
 from ..._data.rows import as_table, column_names, take_rows
 from ..._data.used_columns import take_cells
+from .._decisions.predictions import Predictions
+from .._decisions.table import ScoreTable
 from .data import ComparisonData, is_table
 from .folds import FittedFold
-from .results import Driver, ScoreTable
-from .scores import Predictions
+from .results import Driver
 
 _MOST_COLUMNS = 100  # each costs a prediction for the shuffled rows
 _SHUFFLES = 5  # of each column, over all folds; their spread gives the interval
@@ -64,7 +65,7 @@ def find_drivers(
 ) -> Iterator[Driver]:
     """Each column's part in the widest gap of each attribute, the largest first."""
     for groups in _attributes(data) if all(folds) else ():
-        own = scores.where(attribute=groups.name, kind="rate")
+        own = scores.where(attribute=groups.name, kind="rate", status="compared")
         rates = data.limits[0].rates(
             tested.y_true, tested.y_pred, groups.take(tested.rows), tested.weights
         )

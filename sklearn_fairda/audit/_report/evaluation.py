@@ -19,7 +19,7 @@ from ..._data.verdict import can_pass
 from ..._utils.intervals import Estimate, PairedEstimate
 from ..._utils.warnings import warn
 from ...exceptions import DegenerateModelWarning
-from .._decisions.groups import GroupSettings, group_scores
+from .._decisions.groups import group_scores
 from .._decisions.predictions import Predictions
 from .._decisions.table import Score, ScoreTable
 from .audits import AuditSettings
@@ -221,7 +221,7 @@ def _predictions(
         Predictions.of, data.y, confidence=data.confidence, clusters=data.clusters
     )
     pooled = of(data.tests, [fold.y_pred for _, fold in folds])
-    pooled = replace(pooled, blocks=np.concatenate(data.blocks))
+    vars(pooled)["blocks"] = np.concatenate(data.blocks)  # also a frozen model's
     tested = [of([test], [fold.y_pred]) for (_, test), fold in folds]
     if not data.refits:
         return pooled, Fits(tested, data.y)
@@ -262,14 +262,7 @@ def score_table(runs: Mapping[str, Evaluation], baseline: str) -> ScoreTable:
         data, results = run.data, run.fits
         own, (tested, fits) = results[: len(data.splits)], _predictions(results, data)
         by_group = ScoreTable(
-            []
-            if data.groups is None
-            else group_scores(
-                name,
-                tested,
-                GroupSettings.check(data.groups, data.limits, None, 0),
-                fits,
-            )
+            group_scores(name, tested, data.grouping, fits) if data.grouping else ()
         )
         overall[name] = _overall(own, tested, by_group, data)
         for metric, scorer in data.scorers.items():
@@ -309,14 +302,14 @@ def _overall(
         y_pred = [fold.target_pred for fold in folds]
         target = Predictions.of(data.y_target, rows, y_pred, data.confidence)
         found |= {f"target_{k}": each for k, each in basic_scores(target).items()}
-    if data.groups is not None:
+    if data.grouping is not None:
         first = data.limits[0].constraint
         for measure, own in by_group.where(constraint=first).by("metric").items():
             # The worst attribute's. That is the crossing, unless it has small groups.
             worst_of = np.fmin if measure == "ratio" else np.fmax
             estimate = worst_of.reduce([(s.value, s.low, s.high) for s in own])
             found[f"group_{measure}"] = PairedEstimate(Estimate(*estimate))
-        if data.classes is not None:
-            worst = worst_recall(tested, data.groups)
+        if "worst_group_accuracy" in data.metrics:
+            worst = worst_recall(tested, data.groups, data.grouping.min_group_size)
             found["worst_group_accuracy"] = PairedEstimate(worst)
     return {metric: found[metric] for metric in data.metrics}

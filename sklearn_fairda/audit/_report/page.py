@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._data.verdict import overall
 from ..._utils.extras import import_extra
+from .._decisions.groups import group_cautions
 from .._page.formats import FORMATS, ScoreFormat, listed
 from .._page.render import render
 from .results import Driver, ModelNotes, Results
@@ -117,7 +118,7 @@ def findings(results: Results) -> Iterator[str]:
             for attribute, own in main_drivers(results, name).items()
         ]
         if clauses:
-            yield f"The gaps of “{name}” are driven most by {'; and by '.join(clauses)}."
+            yield f"The gaps of “{name}” come most from {'; '.join(clauses)}."
     if results.proxies:
         named = [f"“{column}”" for column in results.proxies]
         if len(named) > 3:
@@ -220,6 +221,8 @@ def cautions(results: Results) -> Iterator[str]:
                 "rows. The groups' rates average over those fits, which hides that. "
                 "The ratio and the gap are those of the fit on all rows."
             )
+    yield from group_cautions(results.scores)
+    yield from results.assumptions
     if results.clusters_leak:
         yield (
             "Some splits have rows of the same cluster (the argument groups) in both "

@@ -95,8 +95,8 @@ class Results(Versioned):
         Whether the user named the favourable label.
     custom : list of str
         The metrics that come from the user's own scorers.
-    scored_once : list of str
-        The models that are wholly frozen.
+    assumptions, scored_once : list of str
+        What is assumed of groups' probabilities, and the models that are wholly frozen.
     """
 
     scores: ScoreTable
@@ -124,6 +124,7 @@ class Results(Versioned):
     baseline: str | None
     confidence: float
     threshold: float | str | None = None
+    assumptions: Sequence[str] = ()
     scored_once: Sequence[str] = ()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._data.groups import Groups
 from ..._utils.intervals import (
+    UNDEFINED,
     Estimate,
     PairedEstimate,
     around,
@@ -13,11 +14,21 @@ from ..._utils.intervals import (
 from .._decisions.predictions import Predictions
 
 
-def worst_recall(predictions: Predictions, groups: Groups | None) -> Estimate:
-    """The recall in the group where it is lowest, averaged over the classes."""
+def worst_recall(
+    predictions: Predictions, groups: Groups | None, fewest: int = 0
+) -> Estimate:
+    """The recall in the group where it is lowest, averaged over the classes.
+
+    Groups of fewer than ``fewest`` rows are left out.
+    """
     y_true = predictions.y_true
     right = predictions.y_pred == y_true
     recalls = [predictions.means(right, y_true == c, groups) for c in np.unique(y_true)]
+    if groups is not None:
+        kept = np.flatnonzero(predictions.sizes(groups).round() >= fewest)
+        recalls = [recall.take(kept) for recall in recalls]
+    if not all(recall.sizes.any() for recall in recalls):
+        return UNDEFINED
     return mean_of_least(recalls, predictions.confidence)
 
 

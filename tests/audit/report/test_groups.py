@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -107,3 +108,35 @@ def test_the_report_says_which_rule_has_a_threshold_for_each_group():
     for text in (text_of(report), repr(report)):
         assert text.count("has a rule with a threshold for each group") == 1
         assert "“cut” has a rule" in text
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_model_that_takes_probabilities_gets_them_and_the_page_warns(routing):
+    class NeedsProba(NeedsGroups):
+        def fit(self, X, y, *, sensitive_proba):
+            return super().fit(X, y, sensitive_features=sensitive_proba[:, 1] > 0.5)
+
+    proba = np.column_stack([0.9 - 0.8 * GROUPS, 0.1 + 0.8 * GROUPS])
+    models = PLAIN | {"told": make_pipeline(FunctionTransformer(), NeedsProba())}
+    with config_context(enable_metadata_routing=routing):
+        report = compare(models, X, Y, sensitive_proba=proba, min_ratio=0.8)
+    assert not report.errors
+    text = text_of(report)
+    assert "“told” was given the groups" in text and "“plain” was given" not in text
+    assert "no independent check" in text and "calibrated" in text
+
+
+def test_a_crossed_group_of_three_is_listed_and_decides_no_ratio():
+    X, y = people(900)
+    race = np.where(X[:, 2] > 0, "a", "b")
+    race[np.flatnonzero((X[:, 0] == 0) & (X[:, 1] < -1))[:3]] = "c"
+    race[np.flatnonzero(X[:, 0] == 1)[:60]] = "c"
+    groups = pd.DataFrame({"sex": X[:, 0], "race": race})
+    report = compare(PLAIN, X, y, sensitive_features=groups, min_ratio=0.8)
+    rates = report.attribute_rates.query("metric == 'selection_rate'")
+    small = rates.query("status == 'small'")
+    assert small[["n_rows", "value"]].to_numpy().tolist() == [[3, 0]]
+    ratios = report.disparities.query("measure == 'ratio'")
+    assert ratios["attribute"].tolist() == ["sex", "race", "sex × race"]
+    assert report.to_frame()["group_ratio"].item() == ratios["value"].min() > 0.1
+    assert "“0.0, c” (3)" in repr(report)

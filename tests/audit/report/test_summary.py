@@ -1,4 +1,4 @@
-"""What a reviewer asks first: the verdicts at a threshold, their cost and their causes."""
+"""What a reviewer asks first: verdicts at a threshold, their cost and causes."""
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def selection_rates(report, model="plain"):
 
 
 def by_group(selected):
-    return [selected[GROUP == group].mean() for group in (0, 1)]
+    return [selected[group == GROUP].mean() for group in (0, 1)]
 
 
 @pytest.mark.parametrize("threshold", [0.8, "median"])
@@ -124,4 +124,4 @@ def test_the_column_that_drives_a_gap_is_named_and_not_the_strongest(library):
     # Skill is alike in both groups, so the club makes the whole gap.
     assert top.value == pytest.approx(top.gap, abs=0.04) and top.gap > 0.25
     assert drivers.loc["unused", "value"] == 0
-    assert "driven most by “club” for sex" in text_of(report)
+    assert "come most from “club” for sex" in text_of(report)
