@@ -24,6 +24,7 @@ TOPICS = (
     "report",
     "error_rates",
     "names",
+    "uncertain_groups",
     "fine_tuning",
     "gpu",
 )

@@ -15,6 +15,7 @@ group and zeros in a row without probabilities.
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._utils.intervals import Brackets
 
@@ -37,6 +38,20 @@ def _inverse(gram: np.ndarray) -> np.ndarray:
     """The inverse, with NaN columns for groups that ``b`` cannot tell from others."""
     inverse = np.linalg.pinv(gram, 1e-10, hermitian=True)
     return np.where(np.abs(np.diag(inverse @ gram) - 1) < 1e-4, inverse, np.nan)
+
+
+def _against_rest(gram: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The map of each group's linear estimate against the rest, a bracket's far end.
+
+    The rest are the groups that it can be mistaken for. In a crossing, they share its
+    recorded attributes.
+    """
+    _, parts = connected_components(gram > 0, directed=False)
+    together = parts[:, np.newaxis] == parts
+    total = together @ sizes
+    mean = sizes / total
+    slope = np.where(mean < 1, (1 - mean) / (np.diag(gram) / total - mean**2), 0)
+    return np.diag(slope) + together * (1 - slope * mean)
 
 
 def row_weights(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
@@ -72,28 +87,25 @@ def group_brackets(
     of rows that are not independent.
     """
     b, n_groups = _memberships(codes, proba), proba.shape[1]
-    weighted = b * weights[:, np.newaxis]
-    totals, sizes = values @ weighted, weighted.sum(axis=0)
+    centre = np.average(values, weights=weights) if weights.any() else 0.0
+    terms = np.empty((len(b), 2 * n_groups))
+    weighted = np.multiply(b, weights[:, np.newaxis], out=terms[:, n_groups:])
+    np.multiply(weighted, (values - centre)[:, np.newaxis], out=terms[:, :n_groups])
+    totals, sizes = values @ weighted, weights @ b
     # Each estimate weights the rows by ``b @ column``, for a column of a small matrix.
     maps = [np.eye(n_groups)]
     if (codes < 0).all():
         gram = weighted.T @ b
-        mean = sizes / sizes.sum()
-        slope = (1 - mean) / (np.diag(gram) / sizes.sum() - mean**2)
         # Before the weighted estimate come the linear one from all rows, which is right
         # if the clue tells nothing but the group, and the linear one from these rows.
-        # After it comes that of each group against the rest, the bracket's other end.
-        against_rest = np.diag(slope) + 1 - slope * mean
-        maps = [_inverse(b.T @ b), _inverse(gram), *maps, against_rest]
+        maps = [_inverse(b.T @ b), _inverse(gram), *maps, _against_rest(gram, sizes)]
     columns = np.hstack(maps)
     columns = columns / np.where(sizes @ columns > 0, sizes @ columns, np.nan)
     estimates = totals @ columns
 
-    centre = np.average(values, weights=weights) if weights.any() else 0.0
-    terms = np.hstack([weighted * (values - centre)[:, np.newaxis], weighted])
     n_units = np.count_nonzero(weights)
     if units is not None:
-        n_units = len(np.unique(units[weights > 0]))
+        n_units = np.count_nonzero(np.bincount(units, weights))
         rows = np.arange(len(units))
         terms = sparse.csr_array((np.ones(len(rows)), (units, rows))) @ terms
     moments = terms.T @ terms

@@ -6,6 +6,8 @@ from ._attack.result import AuditResult
 from ._certificates.certify import certify_individual_fairness
 from ._certificates.result import Certificate
 from ._counterfactuals.audit import CounterfactualAudit, audit_counterfactuals
+from ._decisions.audit import audit_decisions
+from ._decisions.result import DecisionAudit
 from ._report.compare import compare_models
 from ._report.report import ComparisonReport
 
@@ -14,8 +16,10 @@ __all__ = [
     "Certificate",
     "ComparisonReport",
     "CounterfactualAudit",
+    "DecisionAudit",
     "ShiftDiagnosis",
     "audit_counterfactuals",
+    "audit_decisions",
     "audit_individual_fairness",
     "certify_individual_fairness",
     "compare_models",

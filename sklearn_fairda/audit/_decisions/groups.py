@@ -20,6 +20,14 @@ from .table import Score, ScoreTable
 MOST_GROUPS = 100
 
 
+def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimit]:
+    """A limit for each constraint; ``bounds`` go to ``GroupLimit.check``."""
+    is_list = isinstance(constraint, list | tuple) and len(constraint) > 0
+    constraints = constraint if is_list else [constraint]
+    limits = [GroupLimit.check(each, classes, **bounds) for each in constraints]
+    return list(dict.fromkeys(limits))
+
+
 class Fits(Protocol):
     """The several fits of a model, for each of which a verdict must hold."""
 

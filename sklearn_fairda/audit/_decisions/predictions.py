@@ -7,10 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._data.groups import Groups
+from ..._data.groups import Groups, encode_labels
 from ..._data.limit import GroupLimit
 from ..._data.membership import expected_counts, group_brackets
 from ..._utils.intervals import Means, PairedEstimate, Rates, cut_into_blocks
+
+
+def check_clusters(groups: Any, n_rows: int, of: str = "X") -> np.ndarray | None:
+    """The codes of the clusters in the argument ``groups``."""
+    if groups is None:
+        return None
+    clusters = encode_labels(groups, n_rows, name="groups", of=of)
+    if len(clusters.labels) < 2:
+        raise ValueError("groups must hold at least two different values.")
+    return clusters.codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +112,7 @@ class Predictions:
         """Like ``means``, but with the groups' probabilities where they are needed."""
         if groups.proba is None or groups.is_certain:
             return self.means(values, among, groups)
-        own = groups.codes[self.rows], groups.proba[self.rows]
+        own = groups.codes[self.rows], groups.proba.take(self.rows, axis=0)
         return group_brackets(values, self.weights * among, *own, self.dependent_units)
 
     def rates(self, limit: GroupLimit, groups: Groups) -> list[Rates]:

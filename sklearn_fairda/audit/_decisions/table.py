@@ -77,6 +77,10 @@ class ScoreTable(Versioned):
             if all(getattr(score, name) == value for name, value in fields.items())
         )
 
+    def without(self, *, kind: str) -> "ScoreTable":
+        """The scores of the other kinds."""
+        return ScoreTable(score for score in self if score.kind != kind)
+
     def first(self, **fields: Any) -> Score:
         """The first score whose fields have these values."""
         return self.where(**fields).scores[0]

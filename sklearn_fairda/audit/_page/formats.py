@@ -89,7 +89,6 @@ FORMATS = {
     "true_positive_rate": ScoreFormat("True positive rate"),
     "false_positive_rate": ScoreFormat("False positive rate"),
     "false_negative_rate": _loss("False negative rate"),
-    "error_rate": _loss("Error rate"),
     "impact_ratio": ScoreFormat("Impact ratio", "score"),
     "ratio_to_highest": ScoreFormat("Ratio to the highest", "score"),
     "odds_ratio": ScoreFormat("Odds ratio", "score"),
