@@ -101,7 +101,7 @@ def test_our_objective_without_its_penalty_is_xgboosts(cls, peer, labels):
     """The variants only repeat values that X has, so the trees have the same splits."""
     table, models = X[["role", "hours", "age"]], []
     for weight in (0, 1e-9):
-        model = cls(penalty_weight=weight, n_estimators=5)
+        model = cls(penalty_weight=weight, n_estimators=5, max_depth=3)
         models.append(model.fit(table, labels(SCORE), X_counterfactual=table[::-1]))
     plain, tied = (getattr(m, "decision_function", m.predict)(table) for m in models)
     assert_allclose(tied, plain, atol=1e-3)
