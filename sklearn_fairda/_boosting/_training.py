@@ -105,8 +105,9 @@ class _Pruning:
 
     def __init__(self, settings: Settings) -> None:
         # Even a single column offers several nearly independent splits.
-        # All of the bound would also drop weak real effects, and cost accuracy.
-        self.least = 0.6 * 2 * np.log(settings.columns.n_varying + 5)
+        self.least = 2 * np.log(settings.columns.n_varying + 5)
+        # Labels say less than responses, so all of it would drop weak real effects.
+        self.least *= 1 if settings.loss == SQUARED else 0.6
         self.least /= 2 if settings.loss == SOFTMAX else 1  # its Hessian is doubled
         self.n_trees = settings.n_outputs
         self.n_splits = 2 ** (min(settings.params["max_depth"], 6) - 1)

@@ -88,7 +88,7 @@ def test_rates_within_a_label(constraint):
         each.fit(X[FEATURES], Y, sensitive_features=X["sex"])
         said = each.predict(NEW[FEATURES])
         gaps.append(max(np.ptp(rates(said, among=own)) for own in sets))
-    assert gaps[1] < 0.07 < gaps[0]
+    assert gaps[1] < min(0.07, 0.7 * gaps[0])
 
 
 def test_each_of_many_classes_is_limited():
