@@ -149,6 +149,7 @@ def test_a_reference_group_is_compared_with_each_other_in_both_directions():
     assert audit_decisions(**given, min_ratio=0.8).verdict == "fail"
     audit = audit_decisions(**given, min_ratio=0.8, reference_group="b")
     assert (audit.verdict, audit.disparities.value[0]) == ("pass", pytest.approx(0.86))
+    assert "between “a” and “b”" in repr(audit)
     ratios = figure(audit, "impact_ratio")
     assert_allclose(ratios.value, [0.86, 1, 1.16])
     katz = stats.contingency.relative_risk(5800, 10_000, 5000, 10_000)
@@ -177,6 +178,25 @@ def test_constant_decisions_never_pass(limit, k):
             **given, threshold=threshold, y_true=[0, 1] * 1001, **limit
         )
         assert tied.verdict == "undecided"
+
+
+def test_a_single_group_or_row_is_only_described():
+    for n in (1, 100):
+        audit = audit_decisions(
+            np.linspace(0, 1, n),
+            threshold=0.5,
+            sensitive_features=["a"] * n,
+            y_true=np.arange(n) % 2,
+        )
+        assert audit.verdict is None
+        assert "fewer than two groups" in audit.to_html()
+
+
+def test_scores_of_risk_are_pointed_out(people):
+    groups, scores, y = people
+    given = {"threshold": "median", "sensitive_features": groups.sex, "y_true": y}
+    assert "negate" in repr(audit_decisions(scores, pos_label=0, **given))
+    assert "negate" not in repr(audit_decisions(-scores, pos_label=0, **given))
 
 
 def test_copies_of_a_person_add_no_evidence():

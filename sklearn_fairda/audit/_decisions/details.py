@@ -96,17 +96,21 @@ def score_figures(
     The AUC and the calibration error come from the rows whose group is known.
     """
 
-    def mean(values: np.ndarray) -> tuple[list[Estimate], np.ndarray]:
-        found = predictions.by_group(values, True, groups)
-        return found.estimates(predictions.confidence), found.sizes
+    are_probabilities = scores.min() >= 0 and scores.max() <= 1
 
-    figures = {"mean_score": mean(scores)}
+    def mean(values: np.ndarray, least: float) -> tuple[list[Estimate], np.ndarray]:
+        found = predictions.by_group(values, True, groups)
+        ends = np.array(found.estimates(predictions.confidence))
+        ends = ends.clip(least, 1) if are_probabilities else ends
+        return [around(*three) for three in ends], found.sizes
+
+    figures = {"mean_score": mean(scores, 0)}
     if predictions.y_true is None or limit.pos_label is None:
         return figures
     positive = predictions.y_true == limit.pos_label
     measures = {"roc_auc": _auc}
-    if scores.min() >= 0 and scores.max() <= 1:
-        figures["calibration_gap"] = mean(scores - positive)
+    if are_probabilities:
+        figures["calibration_gap"] = mean(scores - positive, -1)
         measures["calibration_error"] = _calibration_error
     codes = groups.codes[predictions.rows]
     members = [np.flatnonzero(codes == code) for code in range(len(groups.labels))]

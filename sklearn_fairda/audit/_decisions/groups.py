@@ -232,7 +232,7 @@ def _disparities(
             other = "max_gap" if found.measure == "ratio" else "min_ratio"
             part = replace(limit, **{other: None})  # type: ignore[arg-type]
             if not all(can_pass(limit, found.measure, *pair) for pair in decided):
-                found = found.without_pass()
+                found, status = found.without_pass(), "constant"
             elif any(_is_beyond(part, r, kept, reference, confidence) for r in rates):
                 found, status = found.without_pass(), "small"
         yield Score(
@@ -285,6 +285,7 @@ def _shown_rates(
 
 def group_cautions(scores: ScoreTable) -> Iterator[str]:
     """The sentences on the groups that are left out of the ratios and gaps."""
+    n_unknown = set()
     for name, own in scores.where(kind="rate").by("attribute").items():
         sizes = {  # the first rate is that of all of a group's rows
             group: rates.scores[0] for group, rates in own.by("group").items()
@@ -303,7 +304,9 @@ def group_cautions(scores: ScoreTable) -> Iterator[str]:
                     "turns a pass into undecided."
                 )
             yield sentence
-        if None in sizes:
+        # A crossing that lacks only the rows of one attribute is no news.
+        if None in sizes and (" × " not in name or sizes[None].n_rows not in n_unknown):
+            n_unknown.add(sizes[None].n_rows)
             yield (
                 f"“{name}” is unknown for {sizes[None].n_rows:,} row(s). The ratios "
                 "and gaps describe the others, and hold for everyone only if those are "

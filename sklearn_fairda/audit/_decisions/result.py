@@ -10,7 +10,7 @@ import numpy as np
 from ..._data.verdict import overall
 from ..._utils.versioned import Versioned
 from ...plotting._canvas import printable
-from .._page.formats import COMPARED, FORMATS, listed
+from .._page.formats import COMPARED, FORMATS
 from .._page.render import render
 from .groups import group_cautions, group_name
 from .table import Score, ScoreTable
@@ -133,13 +133,8 @@ class DecisionAudit(Versioned):
             text += ", as fewer than two groups have enough rows"
         elif not np.isnan(score.value):
             text += f" ({form.interval(score)})"
-            if score.reference is not None:
-                text += f", between “{group_name(score.reference)}” and another group"
-            elif score.constraint == "demographic_parity":
-                known = [each for each in selection if not np.isnan(each.value)]
-                ends = (pick(known, key=lambda s: s.value) for pick in (min, max))
-                named = dict.fromkeys(f"“{group_name(end.group)}”" for end in ends)
-                text += f", between {listed(named)}" * (len(named) == 2)
+            if score.constraint == "demographic_parity":
+                text += _furthest_apart(selection, score)
         does = {"pass": "meets", "fail": "breaks"}.get(
             str(score.verdict), "is not shown either to meet or to break"
         )
@@ -147,10 +142,10 @@ class DecisionAudit(Versioned):
         return f"{text}.{ruling}"
 
     def _cautions(self) -> Iterator[str]:
-        if self.n_selected in (0, self.n_rows):
+        if self.n_selected in (0, self.n_rows) or self._scores.where(status="constant"):
             yield (
-                "Every row has the same decision. That looks perfectly fair and shows "
-                "nothing, so it never passes."
+                "All or nearly all compared rows have the same decision. That looks "
+                "perfectly fair and shows nothing, so it never passes."
             )
         aucs = self._scores.where(metric="roc_auc", status="compared")
         if aucs and all(auc.high < 0.5 for auc in aucs):
@@ -160,3 +155,18 @@ class DecisionAudit(Versioned):
             )
         yield from self.assumptions
         yield from group_cautions(self._scores)
+
+
+def _furthest_apart(rates: ScoreTable, disparity: Score) -> str:
+    """The words that name the two groups which set a ``disparity``."""
+    known = sorted((s for s in rates if not np.isnan(s.value)), key=lambda s: s.value)
+    low, high = known[0], known[-1]
+    if disparity.reference is not None:
+        base = rates.first(group=disparity.reference)
+        is_lower = low.value + high.value < 2 * base.value
+        if disparity.metric == "ratio":
+            is_lower = low.value * high.value < base.value**2
+        low, high = (low, base) if is_lower else (base, high)
+    if low is high:
+        return ""
+    return f", between “{group_name(low.group)}” and “{group_name(high.group)}”"

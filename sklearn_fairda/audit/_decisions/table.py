@@ -31,7 +31,8 @@ class Score(Versioned):
         Whether a disparity is that of the fit on all rows, since the folds' cancel.
     status : str or None
         A group is ``"compared"``, ``"small"`` or ``"unknown"``; the last has no name. A
-        disparity is ``"small"`` if only a small group keeps it from passing.
+        disparity is ``"small"`` or ``"constant"`` if only a small group, or decisions
+        that hardly vary, keep it from passing.
     """
 
     kind: Literal["overall", "difference", "time", "rate", "contrast", "disparity"]
