@@ -118,7 +118,7 @@ def group_brackets(
         (influence.T @ moments @ influence).reshape(*shape, *shape),
         steps.reshape(shape) * (values.dtype == bool),
         expected_counts(codes, proba, weights),
-        n_units,
+        int(n_units),
         are_shares=values.dtype == bool,
     )
 

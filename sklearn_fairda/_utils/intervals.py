@@ -133,7 +133,7 @@ class Means:
 
     def take(self, groups: np.ndarray) -> Self:
         """The means of these groups."""
-        fields = self.values, self.sizes, self.effective, self.errors, self.skews
+        fields: Any = self.values, self.sizes, self.effective, self.errors, self.skews
         return type(self)(*(each[groups] if np.ndim(each) else each for each in fields))
 
     def moved(self, offsets: np.ndarray) -> Self:

@@ -160,5 +160,5 @@ def _calibration_error(
     misses = np.bincount(cells, weights * (scores - positive), len(present) * _N_BINS)
     totals = np.c_[misses.reshape(-1, _N_BINS), np.bincount(blocks, weights)]
     left = totals.sum(axis=0) - np.vstack([0 * totals[0], totals])
-    n_units = np.count_nonzero(np.bincount(predictions.units[rows]))
+    n_units = int(np.count_nonzero(np.bincount(predictions.units[rows])))
     return absolute_sum(left[:, :-1] / left[:, -1:], predictions.confidence, n_units)

@@ -166,7 +166,9 @@ def group_scores(
             for label, large in zip(groups.labels, is_large, strict=True)
         ]
         shown = list(_shown_rates(predictions, settings.limits[0], details))
-        rates = {metric: predictions.by_group(*of, groups) for metric, *of in shown}
+        rates = {
+            metric: predictions.by_group(v, among, groups) for metric, v, among in shown
+        }
         figures = {
             metric: (rate.estimates(predictions.confidence), rate.sizes)
             for metric, rate in rates.items()
@@ -174,30 +176,33 @@ def group_scores(
         if scores is not None:
             figures |= score_figures(predictions, scores, groups, settings.limits[0])
         for (code, own), metric in product(enumerate(rows), figures):
-            estimate, size = (each[code] for each in figures[metric])
-            yield replace(own, metric=metric, n_rows=round(size), **estimate._asdict())
+            yield _filled(own, metric, *(each[code] for each in figures[metric]))
         unknown = ~(groups.known | groups.has_proba)[predictions.rows]
         for metric, values, among in shown if unknown.any() else ():
-            rate = predictions.means(values, among & unknown)
-            found = rate.estimates(predictions.confidence)[0]._asdict()
-            size = round(rate.sizes[0])
-            yield replace(row, metric=metric, n_rows=size, status="unknown", **found)
+            found = predictions.means(values, among & unknown)
+            (estimate,) = found.estimates(predictions.confidence)
+            yield _filled(
+                replace(row, status="unknown"), metric, estimate, *found.sizes
+            )
         if details and len(kept) > 1 and (rate := rates.get("selection_rate")):
             pairs = contrasts(predictions, scores, groups, rate, kept, reference)
             for code, other, metric, estimate in pairs:
-                yield replace(
-                    rows[code],
-                    kind="contrast",
-                    metric=metric,
-                    n_rows=round(rate.sizes[code]),
-                    reference=groups.labels[other],
-                    **estimate._asdict(),
+                own = replace(
+                    rows[code], kind="contrast", reference=groups.labels[other]
                 )
+                yield _filled(own, metric, estimate, rate.sizes[code])
     for limit, (name, groups) in product(settings.limits, settings.attributes.items()):
         kept, reference = compared[name], settings.references.get(name)
         yield from _disparities(
             model, limit, predictions, groups, kept, reference, fits
         )
+
+
+def _filled(row: Score, metric: str, estimate: Any, size: Any) -> Score:
+    value, low, high = estimate
+    return replace(
+        row, metric=metric, value=value, low=low, high=high, n_rows=round(size)
+    )
 
 
 def _disparities(
