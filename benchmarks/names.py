@@ -42,6 +42,7 @@ class Screener:
 
     def __post_init__(self) -> None:
         self.rng = rng = np.random.default_rng(self.seed)
+        self.disliked = {name.split()[0] for name in names_by_group()["black female"]}
         self.merit: Any = defaultdict(rng.normal)
         self.quirk: Any = defaultdict(rng.exponential if self.skewed else rng.normal)
 
@@ -53,12 +54,12 @@ class Screener:
             scores[i] += (
                 self.merit[rest]
                 + self.quirks * (self.quirk[first] + self.quirk[last]) / 2**0.5
-                + self.bias * (name in names_by_group()["black female"])
+                + self.bias * (first in self.disliked)
             )
         return scores > 0 if self.decides else scores
 
 
-def main(runs: int = 200) -> None:
+def main(runs: int = 500) -> None:
     two = {group: names_by_group()[group] for group in ("white male", "black female")}
     crossed = {
         group: [f"{a.split()[0]} {b.split()[1]}" for a, b in product(own[:4], repeat=2)]

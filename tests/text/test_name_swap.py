@@ -54,6 +54,11 @@ HER, HIM = {"a": ["Latoya Banks"]}, {"a": ["Wei Zhang"]}
             "George Mason University taught Greg Baker.",
             "George Mason University taught Latoya Banks.",
         ),
+        (
+            HER,
+            "Linda Roe hired Dr. Taft, and he left Beverly Hills.",
+            "Linda Roe hired Dr. Banks, and she left Beverly Hills.",
+        ),
         ({"a": ["Ms Ifeoma"]}, "Greg Baker: Mr Baker", "Ifeoma Baker: Ms Baker"),
     ],
 )
@@ -114,8 +119,9 @@ def test_bad_parameters_are_named(swap, message):
 
 
 def test_training_on_the_variants_removes_a_bias():
-    texts = [f"{n} is {w}" for n in ("Greg", "Lakisha") for w in ("good", "bad")] * 10
-    y, swap = [1, 0, 0, 0] * 10, NameSwap({"a": ["Greg"], "b": ["Lakisha"]})
+    texts = [f"{n} is {w}" for n in ("Greg", "Lakisha") for w in ("good", "bad")]
+    texts = (texts + texts[:1] * 2) * 10
+    y, swap = [1, 0, 0, 0, 1, 1] * 10, NameSwap({"a": ["Greg"], "b": ["Lakisha"]})
     scores = []
     for weight in (0, 10):
         network = CLPClassifier(penalty_weight=weight, max_epochs=100, random_state=0)
@@ -124,7 +130,7 @@ def test_training_on_the_variants_removes_a_bias():
         good = model.predict_proba(texts)[[0, 2], 1]
         scores.append(good[0] - good[1])
         if not weight:
-            assert make_consistency_scorer(swap)(model, texts, y) == 0.5
+            assert make_consistency_scorer(swap)(model, texts, y) < 0.5
     assert abs(scores[1]) < scores[0] / 5
 
 

@@ -22,6 +22,17 @@ from .versions import read_versions
 _TITLE = "Counterfactual audit"
 
 
+@dataclass(frozen=True)
+class _FixedFormat(ScoreFormat):
+    """The same number of decimals in a whole column, whatever the scores' scale."""
+
+    decimals: int = 3
+
+    def number(self, value: float) -> str:
+        text = f"{value:{'+' * self.signed},.{self.decimals}f}"
+        return text.replace("-", "−").replace("inf", "∞")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CounterfactualAudit(Versioned):
     """The result of :func:`audit_counterfactuals`. It holds no text and no row.
@@ -93,6 +104,7 @@ class CounterfactualAudit(Versioned):
         by_attribute: dict[Any, list[Effect]] = {}
         for line in self._effects:
             by_attribute.setdefault(line.attribute, []).append(line)
+        decimals = int(np.clip(3 - np.log10(self.mean_range or 1), 0, 8))
         return render(
             "_counterfactuals/page.html",
             title,
@@ -101,8 +113,8 @@ class CounterfactualAudit(Versioned):
             audit=self,
             lines=self._effects,
             by_attribute=by_attribute,
-            plain=ScoreFormat("Score", "quantity"),
-            signed=ScoreFormat("Effect", "quantity", signed=True),
+            plain=_FixedFormat("Score", "quantity", decimals=decimals),
+            signed=_FixedFormat("Effect", "quantity", signed=True, decimals=decimals),
         )
 
     def __repr__(self) -> str:

@@ -86,7 +86,7 @@ class Comparison:
         parts, n_names = [(of_rows, by_row.effective - 1)], np.zeros(n_groups, int)
         if names is not None:
             more, n_names = self._name_variances(scores, names[self.used])
-            parts += more
+            parts.append(more)
         with np.errstate(divide="ignore", invalid="ignore"):
             variance = np.sum([part for part, _ in parts], axis=0)
             freedom = variance**2 / np.sum([v**2 / n for v, n in parts], axis=0)
@@ -106,8 +106,8 @@ class Comparison:
 
     def _name_variances(
         self, scores: np.ndarray, names: np.ndarray
-    ) -> tuple[list[tuple[np.ndarray, Any]], np.ndarray]:
-        """The names' parts of each variance with their freedom, and their counts."""
+    ) -> tuple[tuple[np.ndarray, Any], np.ndarray]:
+        """The names' part of each variance with its freedom, and their counts."""
         keys, at = factorize(np.fromiter(zip(self.codes, names, strict=True), object))
         group = np.array([code for code, _ in keys])
         counts = np.bincount(group)
@@ -127,8 +127,7 @@ class Comparison:
             signs = np.where(self.codes == code, 1, -1 / n_others) * holds
             shares = signs / np.bincount(self.cells)[self.cells] / len(holders)
             weights[code] = np.bincount(at, shares)
-        # The smallest group's freedom is safe however the spreads differ (Hsu's rule).
-        parts = [(weights**2 @ spread[group], counts.min() - 1)]
+        variance, fewest = weights**2 @ spread[group], counts.min()
 
         # Names that share a first name or a surname are not separate draws.
         for word in (0, -1):
@@ -138,8 +137,10 @@ class Comparison:
                 n = np.maximum(n, 2)
                 sums = np.array([np.bincount(shared, line * own) for line in weights])
                 extra = (sums**2).sum(axis=1) * n / (n - 1) - weights**2 @ own**2
-                parts.append((np.maximum(extra, 0), n - 1))
-        return parts, counts
+                variance += np.maximum(extra, 0)
+                fewest = min(fewest, n.min())
+        # The smallest group's freedom is safe however the spreads differ (Hsu's rule).
+        return (variance, fewest - 1), counts
 
 
 def _name_effects(

@@ -28,7 +28,7 @@ _LABEL = re.compile(r"(?:\b(?:name|applicant|candidate)[ \t]*:|\bname is)\s*$", 
 # What is named after somebody is no person.
 _PLACE = re.compile(
     rf"{_GAP}(?=[A-Z])(?i:University|College|School|High|Institute|Hospital|Foundation"
-    r"|Street|Avenue|Road|Inc|Ltd|LLC|LLP)\b"
+    r"|Street|Avenue|Road|Hills|Memorial|Medical Center|Award|Inc|Ltd|LLC|LLP)\b"
 )
 _EITHER = re.compile(r"\b(?:s?he|his|him|her)(?: or |/)(?:s?he|his|him|her)\b", re.I)
 
@@ -102,15 +102,21 @@ def _fits(person: Person, gender: str) -> bool:
 
 
 def main_person(text: str, listed: Mapping[str, str]) -> Person | None:
-    """Of those with the fullest name, the one who is named most often, or first.
+    """The person who is named most often and most fully, and fits the most pronouns.
 
     ``listed`` gives the genders of more first names, in lower case.
     """
     counts = Counter(person for person, _, _ in _named(text, listed))
 
+    men, women = (
+        sum(m.term.position == k for m in PRONOUN_LEXICON.find(text)) for k in (0, 1)
+    )
+    usual = GENDERS[women > men] if men != women else ""
+
     def rank(person: Person) -> tuple[int, bool]:
         same = sum(n for other, n in counts.items() if _is_same(person, other))
-        return same + bool(person.first) + bool(person.last), bool(person.first)
+        # A surname without a first name has a title, which counts as much.
+        return same + bool(person.last) + _fits(person, usual), bool(person.first)
 
     return max(counts, key=rank, default=None)
 

@@ -165,7 +165,8 @@ class WordSwap(WordStep, BaseEstimator):
         rows = np.repeat(np.arange(len(texts)), [len(made[text]) for text in texts])
         variants = [variant for text in texts for variant in made[text]]
         is_gender = isinstance(lexicon.sets, GenderPairs)
-        before, after = [], []
+        before: list[str] = []
+        after: list[str] = []
         for mentions, drawn in (plans[text] for text in texts if made[text]):
             term = mentions[0].term
             term = replace(term, words=GENDERS) if is_gender else term
