@@ -4,12 +4,14 @@
 """
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from sklearn_fairda.audit import audit_decisions
@@ -110,8 +112,37 @@ def verdicts(
     return found
 
 
+def speed(n: int = 1_000_000) -> None:
+    """Print the CPU time of an audit of ``n`` scores, by sex and six races."""
+    rng = np.random.default_rng(0)
+    scores, races = rng.random(n), list("abcdef")
+    table = pd.DataFrame(
+        {"sex": rng.choice(["f", "m"], n), "race": rng.choice(races, n)}
+    )
+    proba = pd.DataFrame(rng.dirichlet([0.3] * 6, n), columns=races)
+    cases = {
+        "recorded": {"sensitive_features": table},
+        "recorded, in clusters": {
+            "sensitive_features": table,
+            "groups": table.index // 3,
+        },
+        "race as probabilities": {
+            "sensitive_features": table.sex,
+            "sensitive_proba": proba,
+        },
+    }
+    rows = [[name] for name in cases]
+    for row, given in zip(rows, cases.values(), strict=True):
+        for y in (None, rng.random(n) < scores):
+            start = time.process_time()
+            audit_decisions(scores, threshold=0.5, y_true=y, min_ratio=LIMIT, **given)
+            row.append(f"{time.process_time() - start:.1f}")
+    print_table(f"CPU seconds for {n} rows", ["Groups", "No labels", "Labels"], rows)
+
+
 def main(n_runs: int = 1000, n: int = 20_000) -> None:
-    """Print the table of ``uncertain_groups.md``."""
+    """Print the tables of ``uncertain_groups.md``."""
+    speed()
     rows, fewer = [], n_runs // 10
     for name, draw in (HOLDS | BROKEN).items():
         ours = verdicts(draw, JUST_UNDER, n, n_runs)["pass"] / n_runs
