@@ -115,7 +115,7 @@ def verdicts(
 def speed(n: int = 1_000_000) -> None:
     """Print the CPU time of an audit of ``n`` scores, by sex and six races."""
     rng = np.random.default_rng(0)
-    scores, races = rng.random(n), list("abcdef")
+    scores, races = rng.random(n), list("uvwxyz")
     table = pd.DataFrame(
         {"sex": rng.choice(["f", "m"], n), "race": rng.choice(races, n)}
     )
