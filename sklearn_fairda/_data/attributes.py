@@ -9,8 +9,14 @@ from scipy import stats
 
 from .._utils.params import check_choice
 from .cells import read_column
-from .groups import attribute_table
-from .rows import column_names
+from .groups import (
+    Groups,
+    attribute_table,
+    described_attribute,
+    encode_labels,
+    read_groups,
+)
+from .rows import column_names, is_frame
 from .table import Categories, Numbers
 
 _TYPES = ("auto", "groups", "continuous")
@@ -28,11 +34,15 @@ class AttributeColumn:
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """Each row's quantity, or the code of its group; NaN where it is not known."""
+    """Each row's quantity, or the code of its group; NaN where it is not known.
+
+    With probabilities, ``uncertain`` holds the groups with them.
+    """
 
     name: Any
     values: np.ndarray
     is_quantity: bool
+    uncertain: Groups | None = None
 
     @property
     def known(self) -> np.ndarray:
@@ -91,6 +101,26 @@ def check_attributes(
         _read(c.name, c.cells, types.get(c.name, types.get(c.position, default)))
         for c in given
     ]
+
+
+def attach_proba(
+    given: Sequence[AttributeColumn], sensitive_proba: Any, n_rows: int
+) -> tuple[int, Attribute]:
+    """The attribute that the probabilities describe, with its place among ``given``.
+
+    It comes after them if it is none of them. Its values are codes of their columns.
+    """
+    groups = read_groups(None, sensitive_proba, n_rows)
+    known = [encode_labels(c.cells, n_rows, allow_missing=True).labels for c in given]
+    at = described_attribute(known, groups.labels, is_frame(sensitive_proba))
+    name = "sensitive_proba" if given else "group"
+    if at < len(given):
+        name, groups = (
+            given[at].name,
+            read_groups(given[at].cells, sensitive_proba, n_rows),
+        )
+    values = np.where(groups.known, groups.codes, np.nan)
+    return at, Attribute(name, values, False, groups)
 
 
 def _read(name: Any, cells: np.ndarray, kind: str) -> Attribute:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
+from .membership import row_weights
 from .rows import as_array, column_names, is_frame, is_series
 
 _MOST_LEVELS = 10  # of any numbers that are read as groups
@@ -76,6 +79,11 @@ class Groups:
         return bool(self.known.all())
 
     @property
+    def is_estimated(self) -> bool:
+        """Whether the groups' figures rest on probabilities."""
+        return self.proba is not None and not self.is_certain
+
+    @property
     def has_proba(self) -> np.ndarray:
         """A mask of the rows that have probabilities."""
         if self.proba is None:
@@ -108,14 +116,36 @@ class Groups:
             parts=tuple(part.take(rows) for part in self.parts),
         )
 
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """Each row's weight in each group's sums, which is 1 in its own group.
+
+        Probabilities give the weights of ``row_weights``, and some are negative.
+        """
+        if self.proba is None or self.is_certain:
+            rows, shape = (
+                np.flatnonzero(self.known),
+                (len(self.codes), len(self.labels)),
+            )
+            return sparse.csr_array(
+                (np.ones(len(rows)), (rows, self.codes[rows])), shape
+            )
+        weights = np.nan_to_num(row_weights(self.codes, self.proba))
+        if not self.known.any():
+            weights *= self.proba.sum(axis=0)
+        return sparse.csr_array(weights)
+
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """The sum in each group, over the rows that are known to be in it."""
+        """The sum in each group, or its estimate; rows of no group are left out."""
+        if self.is_estimated:
+            return values @ self.members
         return np.bincount(self.codes + 1, values, len(self.labels) + 1)[1:]
 
     def means(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted mean in each group; NaN for a group without weight."""
         sizes = self.totals(weights)
-        return self.totals(values * weights) / np.where(sizes > 0, sizes, np.nan)
+        means = self.totals(values * weights) / np.where(sizes > 0, sizes, np.nan)
+        return means.clip(0, 1) if values.dtype == bool else means
 
 
 def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:
@@ -253,13 +283,31 @@ def read_groups(
         if at < len(parts):
             codes = np.array([*map(labels.index, described[at]), -1])[parts[at].codes]
             names = parts[at].names
-        parts[at : at + 1] = [Groups(codes, labels, np.c_[codes], names, proba=proba)]
+        groups = Groups(codes, labels, np.c_[codes], names, proba=proba)
+        if _only_fill_gaps(groups):
+            codes = np.full(n_rows, -1)
+            groups = Groups(codes, labels, np.c_[codes], names, proba=groups.shares)
+        parts[at : at + 1] = [groups]
     if empty := [part.name for part in parts if not part.labels]:
         raise ValueError(
             f"{name} has only missing values for {empty[0]!r}. Leave it out, or pass "
             "sensitive_proba."
         )
     return _crossed(parts)
+
+
+def _only_fill_gaps(groups: Groups) -> bool:
+    """Whether known rows lack probabilities, or repeat their group, unlike the others.
+
+    They cannot then show the probabilities' error, and count as probabilities of 1.
+    """
+    known = groups.known
+    if groups.proba is None or known.all() or not known.any():
+        return False
+    is_bare = groups.proba.max(axis=1) % 1 == 0
+    excess = is_bare[known].mean() - is_bare[~known].mean()
+    error = np.sqrt(1 / known.sum() + 1 / (~known).sum()) / 2  # at most
+    return bool(is_bare[known].all() or excess > 3 * error)
 
 
 def check_proba(

@@ -198,7 +198,7 @@ class GroupLimit:
             )
         masks = self.compared_rows(y_true)
         for positive, side in np.ndindex(masks.shape[:2]):
-            empty = groups.totals(weights * masks[positive, side]) == 0
+            empty = groups.totals(weights * masks[positive, side]) <= 0
             if not empty.any():
                 continue
             which = ""
@@ -211,6 +211,8 @@ class GroupLimit:
                 f"Group {groups.labels[empty.argmax()]!r} has no rows{which} in "
                 f"{where}, so {self.constraint} is undefined for it. Merge it with "
                 "another group, or add rows."
+                + " Its probabilities may also vary too little."
+                * groups.is_estimated
             )
 
     def gap(self, rates: np.ndarray) -> float:

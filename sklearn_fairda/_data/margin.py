@@ -49,7 +49,7 @@ class Forecast:
     spreads : ndarray of shape (n_rates, n_groups) or None
         The standard deviation of one row; ``None`` for shares, whose rate implies it.
     noise : ndarray of shape (n_draws, n_rates, n_groups)
-        Standard normal draws, correlated as the rates of one group are.
+        Standard normal draws, correlated as the rates are.
     labels : list
         The groups.
     """
@@ -83,9 +83,12 @@ class Forecast:
         repeats = weights / weights[weights > 0].min()
         is_whole = np.allclose(repeats, repeats.round(), rtol=0, atol=1e-6)
         roots = np.sqrt(repeats.round().clip(1) if is_whole else np.ones(len(weights)))
+        members, blocks = groups.members.tocsc(), []
         for group in range(shape[1]):
-            rows = np.flatnonzero(groups.codes == group)
-            own, parts = values[:, rows], among[:, rows] * weights[rows]
+            entries = slice(*members.indptr[group : group + 2])
+            rows = members.indices[entries]
+            own = values[:, rows]
+            parts = among[:, rows] * (weights[rows] * members.data[entries])
             totals = parts.sum(axis=1, dtype=np.float64)
             rates[:, group] = (own * parts).sum(axis=1) / totals
             parts = parts / totals[:, np.newaxis] / roots[rows]
@@ -93,14 +96,28 @@ class Forecast:
             terms = parts * (own - rates[:, [group]])
             covariance = terms @ terms.T
             variances[:, group] = covariance.diagonal()
-            noise[..., group] = noise[..., group] @ _correlation_root(covariance)
+            if groups.is_estimated:
+                blocks.append(np.zeros(values.shape, np.float32))
+                blocks[-1][:, rows] = terms
+            else:
+                noise[..., group] = noise[..., group] @ correlation_root(covariance)
+        if blocks:  # the groups share rows, so their errors are correlated too
+            terms = np.stack(blocks, axis=1).reshape(rates.size, -1)
+            root = correlation_root(terms @ terms.T)
+            noise = (noise.reshape(_DRAWS, -1) @ root).reshape(noise.shape)
         spreads = None
         if values.dtype == bool:
             # The rows are worth fewer still if the heavy ones differ from the rest.
+            rates = rates.clip(0, 1)
             worth = rates * (1 - rates) / np.where(variances > 1e-24, variances, np.nan)
-            sizes = np.fmin(sizes, worth)
+            sizes = np.fmin(sizes, np.where(worth > 0, worth, np.nan))
         else:
             spreads = np.sqrt(variances * sizes**2 / np.maximum(sizes - 1, 1))
+        if not groups.is_certain:
+            parts, shares = among * weights, groups.shares
+            whole = (parts @ shares) ** 2 / ((parts / roots) ** 2 @ shares)
+            whole *= len(shares) / (len(shares) - groups.n_unknown)
+            sizes = with_true_groups(sizes, whole)
         return cls(limit, rates, sizes, spreads, noise, groups.labels)
 
     @cached_property
@@ -277,7 +294,15 @@ def joint_risk(forecasts: Iterable[Forecast]) -> float:
     return float(1 - np.prod([1 - forecast.risk for forecast in forecasts]))
 
 
-def _correlation_root(covariance: np.ndarray) -> np.ndarray:
+def with_true_groups(sizes: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """The sizes for a forecast, if rates from uncertain groups are worth ``sizes``.
+
+    New rows are judged by their true groups, so their noise is that of the ``whole``.
+    """
+    return 2 / (1 / sizes + 1 / np.maximum(whole, sizes))
+
+
+def correlation_root(covariance: np.ndarray) -> np.ndarray:
     """The symmetric root of the correlations; a constant rate is uncorrelated."""
     scale = np.sqrt(covariance.diagonal())
     scale = np.where(scale > 0, scale, 1)

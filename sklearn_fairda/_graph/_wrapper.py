@@ -78,6 +78,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
         *,
         X_target: Any = None,
         sensitive_features: Any = None,
+        sensitive_proba: Any = None,
         X_counterfactual: Any = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
@@ -98,6 +99,8 @@ class GLIF(MetaEstimatorMixin, Smoother):
             added to the graph.
         sensitive_features : array-like, default=None
             The protected group of each row, for a ``fair_metric`` that learns from it.
+        sensitive_proba : array-like of shape (n_samples, n_groups), default=None
+            The probabilities of the groups, which only the estimator can use.
         X_counterfactual : array-like or list, default=None
             Variants of each row, which should get the same output as that row. They
             are added to the graph, and each is joined to its original row.
@@ -119,7 +122,10 @@ class GLIF(MetaEstimatorMixin, Smoother):
             "sample_weight": sample_weight,
         }
         data = self._check_data(X, y, side_data)
-        handed = self._hand_over(data, side_data)
+        side_data["sensitive_proba"] = sensitive_proba
+        handed = self._hand_over(
+            replace(data, sensitive_proba=sensitive_proba), side_data
+        )
         with forwarding(handed):
             self.estimator_ = clone(self.estimator).fit(data.raw.X, data.y, **handed)
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, get_tags
 
+from .._data.groups import encode_labels
 from .._data.limit import GroupLimit, check_pos_label
 from .._data.rows import count_rows
 from .._data.side_data import FitData, encode_classes
@@ -94,7 +95,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         The columns that the rule reads (``None`` if ``X`` is not a table), and those
         that are kept from it so that it stays monotone. ``by_group`` always does.
     group_accuracy_ : float
-        The share of rows whose likeliest group is their true one, out of fold.
+        The share of rows whose likeliest group is their known one, out of fold.
     gap_, ratio_, selection_rate_ : float
         What the rule achieves out of fold, or on the tested half with ``confidence``.
     gap_range_, ratio_range_ : (float, float)
@@ -151,7 +152,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         search = self._fit_models(data, limit)
         offsets = search.exactly(limit)
         if self.margin:
-            offsets = search.with_margin(offsets, data.groups)
+            offsets = search.with_margin(offsets)
         rows = search.rows
         if not limit.is_met(final := rows.rates(search.decisions(offsets, -1))):
             warn_of_overfit(rows.describe(final))
@@ -213,9 +214,8 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         return ScoredRows(
             scores=self._scale.gains(outputs),
             labels=labels,
-            groups=data.groups.codes if data.groups else np.zeros_like(labels),
+            groups=data.groups or encode_labels(np.zeros_like(labels), len(labels)),
             weights=weights_of(data),
-            n_groups=max(len(self.groups_), 1),
             limit=limit,
             selection_rate=self.selection_rate,
         )
@@ -246,7 +246,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     def _fit_models(self, data: FitData, limit: GroupLimit) -> RuleSearch:
         """Fit the classifier and the model of the groups, but not the rule."""
         assert data.groups is not None
-        strata = self._codes(data) * len(self.groups_) + data.groups.codes
+        strata = self._codes(data) * (len(self.groups_) + 1) + data.groups.codes
         folds = self._folds(data, strata)
         outputs = self._fit_outputs(data, folds)
         self._fit_scale(data, outputs)
@@ -262,7 +262,12 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
                 "confidence cannot be used with unequal sample_weight, because its "
                 "test counts the rows. Leave out confidence or sample_weight."
             )
-        if (sizes := np.bincount(data.groups.codes)).min() < 2:
+        if data.groups.is_estimated:
+            raise ValueError(
+                "confidence cannot be used with sensitive_proba, because its test "
+                "counts the rows of each group. Leave out one of the two."
+            )
+        if (sizes := data.groups.totals(np.ones(count_rows(data.X)))).min() < 2:
             raise ValueError(
                 f"Group {self.groups_[sizes.argmin()]!r} has one row, which is too "
                 "few for confidence. Merge it with another group, or add rows."
@@ -326,7 +331,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         if data is None:
             return
         if data.groups is not None:
-            forecast = rows.forecast(decisions, data.groups)
+            forecast = rows.forecast(decisions)
             self.gap_range_, self.ratio_range_ = forecast.ranges()
             if self.margin and self.confidence is None:
                 forecast.warn_if_unsafe()

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.groups import check_groups
+from .._data.groups import check_groups, read_groups
 from .._data.rows import (
     as_array,
     as_table,
@@ -31,14 +31,25 @@ from .._data.side_data import (
     warn_missing,
     warn_unused,
 )
-from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
+from .._utils.estimator import (
+    GROUP_KEYWORDS,
+    FairEstimator,
+    all_or_nothing,
+    forget_fit,
+    parameters,
+)
 from .._utils.memory import require_memory
 from .._utils.out_of_fold import Folds, check_folds, out_of_fold
 from .._utils.params import check_flag, check_number
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
-from ._membership import LogisticGroups, fit_group_estimator, fit_logistic
+from ._membership import (
+    LogisticGroups,
+    fit_group_estimator,
+    fit_logistic,
+    probabilities_of,
+)
 from ._rule_columns import (
     constrained_columns,
     group_indicators,
@@ -134,6 +145,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         y: ArrayLike | None = None,
         *,
         sensitive_features: Any = None,
+        sensitive_proba: Any = None,
         sample_weight: ArrayLike | None = None,
         X_target: Any = None,
         X_counterfactual: Any = None,
@@ -148,7 +160,11 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             A frozen estimator needs none, unless the constraint depends on the labels.
         sensitive_features : array-like or data frame, default=None
             The group of each row, unless ``sensitive_columns`` is set. With several
-            columns, each combination of their values is a group.
+            columns, each combination of their values is a group. Where some are
+            missing, the rows that have one must be a random sample.
+        sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
+            The probability of each group, which the frame's columns name. The limit
+            then holds for the estimates of :doc:`/side-data`.
         sample_weight : array-like of shape (n_samples,), default=None
             The weights of the rows in the rates, the accuracy and both models.
         X_target, X_counterfactual : default=None
@@ -158,6 +174,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         forget_fit(self)
         side_data = {
             "sensitive_features": sensitive_features,
+            "sensitive_proba": sensitive_proba,
             "sample_weight": sample_weight,
             "X_target": X_target,
             "X_counterfactual": X_counterfactual,
@@ -188,6 +205,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             X,
             y if has_labels else "no_validation",
             read_rows=any_rows,
+            uncertain_groups=True,
             y_numeric=is_regressor(self),
             **side_data,
         )
@@ -197,9 +215,11 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         self._monotone = _positions(data.X, self.monotone_columns, "monotone_columns")
         self._sensitive: list[Any] = []
         if self.sensitive_columns is None:
-            warn_unused(self, data, {"sensitive_features", *taken})
+            warn_unused(self, data, {*GROUP_KEYWORDS, *taken})
         else:
-            warn_unused(self, data, taken - {"sensitive_features"})
+            warn_unused(
+                self, data, {"sensitive_proba", *taken} - {"sensitive_features"}
+            )
             data = self._with_groups_of_columns(data)
         n_groups = len(data.groups.discrete().labels) if data.groups else 0
         if n_groups > _MOST_GROUPS:
@@ -227,7 +247,17 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         positions = _positions(table, self.sensitive_columns, argument)
         self._sensitive = name_columns(positions, self._names)
         columns = take_columns(table, positions, argument)
-        groups = check_groups(columns, table.shape[0], name=argument)
+        if not self.by_group:
+            groups = read_groups(
+                columns, data.sensitive_proba, table.shape[0], name=argument
+            )
+        elif data.sensitive_proba is None:
+            groups = check_groups(columns, table.shape[0], name=argument)
+        else:
+            raise ValueError(
+                "by_group=True needs every row's group, and cannot use "
+                "sensitive_proba. Leave out one of the two."
+            )
         return replace(data, groups=groups, sensitive_features=columns)
 
     def _fit_estimator(self, data: FitData) -> Any:
@@ -239,7 +269,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if self._sensitive and own_columns is not None:
             del side_data["sensitive_features"]  # it reads its own groups from X
         keywords = fit_keywords(self.estimator, **side_data)
-        with forwarding(keywords), used_elsewhere(["sensitive_features"]):
+        with forwarding(keywords), used_elsewhere(GROUP_KEYWORDS):
             return clone(self.estimator).fit(data.X, data.y, **keywords)
 
     def _folds(self, data: FitData, strata: np.ndarray) -> Folds:
@@ -307,19 +337,19 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     ) -> list[np.ndarray]:
         """Return the groups' probabilities out of fold and from the final model."""
         assert data.groups is not None
-        codes, weights = data.groups.codes, weights_of(data)
+        groups, weights = data.groups, weights_of(data)
         self._choose_columns(data.X)
         X = select_columns(data.X, self.rule_columns_, self._names)
         if self.by_group:
-            versions = [np.eye(len(self.groups_))[codes]]
+            versions = [groups.shares]
         elif self.group_estimator is not None:
             self._group_model, versions = fit_group_estimator(
-                self.group_estimator, X, codes, data.sample_weight, folds
+                self.group_estimator, X, groups, data.sample_weight, folds
             )
         else:
             try:
                 self._group_model, versions = fit_logistic(
-                    X, scores, codes, weights, folds, bool(self.monotone_columns_)
+                    X, scores, groups, weights, folds, bool(self.monotone_columns_)
                 )
             except (TypeError, ValueError) as error:
                 error.add_note(
@@ -328,10 +358,11 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
                 )
                 raise
         if self.rule_columns_ and not self.by_group:
-            self._group_levels = levels_of_groups(X, data.groups)
+            self._group_levels = levels_of_groups(X, groups)
             self.by_group_ = bool(self._group_levels)
-        is_right = versions[0].argmax(axis=1) == codes
-        self.group_accuracy_ = float(np.average(is_right, weights=weights))
+        if (weights := weights * groups.known).any():
+            is_right = versions[0].argmax(axis=1) == groups.codes
+            self.group_accuracy_ = float(np.average(is_right, weights=weights))
         return versions
 
     def _group_probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
@@ -344,7 +375,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         require_known_levels(rows, self._group_levels, self.rule_columns_ or [])
         if isinstance(self._group_model, LogisticGroups):
             return self._group_model.predict(rows, scores)
-        return self._group_model.predict_proba(rows)
+        return probabilities_of(self._group_model, rows, len(self.groups_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

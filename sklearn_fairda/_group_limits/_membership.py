@@ -1,6 +1,7 @@
 """The probability of each group given a row, so that predictions need only ``X``."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.encoder import RowEncoder
-from .._data.rows import Matrix, dense, take_rows
+from .._data.groups import Groups
+from .._data.rows import Matrix, count_rows, dense, take_rows
 from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
 from .._utils.models import two_columns
@@ -23,25 +25,54 @@ _MOST_ROWS = 30_000
 _MOST_DENSE_COLUMNS = 100
 _MOST_BENT_COLUMNS = 50
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)
+_N_COPIES = 4  # of a row with probabilities; rounding to quarters adds little noise
+
+
+def _labeller(groups: Groups) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """A function from rows to those that a classifier can learn from, and their codes.
+
+    A row with probabilities is repeated, with groups in about those proportions.
+    """
+    codes = groups.codes[:, np.newaxis]
+    if groups.is_estimated:
+        ends = groups.shares.cumsum(axis=1)
+        start = np.random.default_rng(0).random((len(ends), 1))
+        points = [(start + copy) / _N_COPIES for copy in range(_N_COPIES)]
+        codes = np.column_stack([(ends[:, :-1] <= p).sum(axis=1) for p in points])
+        codes[ends[:, -1] == 0] = -1
+
+    def labelled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = codes[rows].ravel()
+        return rows.repeat(codes.shape[1])[own >= 0], own[own >= 0]
+
+    return labelled
 
 
 def fit_group_estimator(
-    estimator: Any, X: Any, codes: np.ndarray, weights: np.ndarray | None, folds: Folds
+    estimator: Any, X: Any, groups: Groups, weights: np.ndarray | None, folds: Folds
 ) -> tuple[Any, list[np.ndarray]]:
     """A fitted clone, and its probabilities out of fold and from the final fit."""
+    labelled, n_groups = _labeller(groups), len(groups.labels)
 
     def fitted(rows: np.ndarray) -> Any:
+        rows, codes = labelled(rows)
         own_weights = None if weights is None else weights[rows]
         keywords = fit_keywords(estimator, sample_weight=own_weights)
-        return clone(estimator).fit(take_rows(X, rows), codes[rows], **keywords)
+        return clone(estimator).fit(take_rows(X, rows), codes, **keywords)
 
     def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        model, found = fitted(train), np.zeros((len(test), codes.max() + 1))
-        found[:, model.classes_] = model.predict_proba(take_rows(X, test))
-        return found
+        return probabilities_of(fitted(train), take_rows(X, test), n_groups)
 
-    final = fitted(np.arange(len(codes)))
-    return final, [out_of_fold(fit_predict, folds), final.predict_proba(X)]
+    final = fitted(np.arange(len(groups.codes)))
+    versions = out_of_fold(fit_predict, folds), probabilities_of(final, X, n_groups)
+    return final, list(versions)
+
+
+def probabilities_of(model: Any, X: Any, n_groups: int) -> np.ndarray:
+    """A column for every group, also for those that ``model`` has not seen."""
+    found = np.zeros((count_rows(X), n_groups))
+    found[:, model.classes_] = model.predict_proba(X)
+    return found
 
 
 @dataclass(frozen=True)
@@ -89,7 +120,7 @@ class LogisticGroups(Versioned):
 def fit_logistic(
     X: Any,
     scores: np.ndarray,
-    codes: np.ndarray,
+    groups: Groups,
     weights: np.ndarray,
     folds: Folds,
     holds_scores: bool,
@@ -98,14 +129,16 @@ def fit_logistic(
     is_narrow = sparse.issparse(X) and X.shape[1] <= _MOST_DENSE_COLUMNS
     encoder = RowEncoder.fit(dense(X) if is_narrow else X, words=True)
     Z = encoder.encode(X)
-    rng, n_groups = np.random.default_rng(0), codes.max() + 1
+    rng, n_groups = np.random.default_rng(0), len(groups.labels)
+    labelled, is_told = _labeller(groups), groups.known | groups.has_proba
     weights = weights + 1e-12 * weights.max()  # so that no fold is without weight
 
     def some(rows: np.ndarray) -> np.ndarray:
+        rows = rows[is_told[rows]]
         is_few = len(rows) <= _MOST_ROWS
         return rows if is_few else rng.choice(rows, _MOST_ROWS, replace=False)
 
-    sample = some(np.arange(len(codes)))
+    sample = some(np.arange(len(scores)))
     center, scale = scores.mean(axis=0), scores.std(axis=0)
     scale[scale == 0] = 1
     bent = _quantities(Z[sample])
@@ -114,17 +147,19 @@ def fit_logistic(
     blank = LogisticGroups(encoder, center, scale, bent, knots, *np.empty((2, 0)))
 
     def fitted(rows: np.ndarray, C: float) -> LogisticGroups:
+        rows, codes = labelled(rows)
         design = blank.design(Z[rows], scores[rows])
-        coef, intercept = _regress(design, codes[rows], weights[rows], n_groups, C)
+        coef, intercept = _regress(design, codes, weights[rows], n_groups, C)
         return replace(blank, coef=coef, intercept=intercept)
 
     # The penalty is weakened for as long as that helps on the first fold.
     train, test = map(some, folds[0])
+    test, codes = labelled(test if len(test) else train)
     least = np.inf
     for trial in _STRENGTHS:
         model = fitted(train, trial)
         found = model.probabilities(Z[test], scores[test])
-        own = found[np.arange(len(test)), codes[test]]
+        own = found[np.arange(len(test)), codes]
         loss = -np.average(np.log(own + 1e-12), weights=weights[test])
         if loss < least:
             first, strength = model, trial
@@ -132,7 +167,7 @@ def fit_logistic(
             break
         least = loss
     blank, first = (replace(m, holds_scores=holds_scores) for m in (blank, first))
-    if len(codes) > 5 * _MOST_ROWS:  # nearly all rows are new to the first model
+    if is_told.sum() > 5 * _MOST_ROWS:  # nearly all rows are new to the first model
         return first, [first.probabilities(Z, scores)]
 
     def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:

@@ -63,16 +63,18 @@ class _SoftRule:
     """The loss and rates of soft decisions, with their derivatives, on a subsample."""
 
     def __init__(self, rows: ScoredRows, features: np.ndarray) -> None:
-        cells = rows.groups * rows.scores.shape[1] + rows.labels
+        cells = (rows.groups.codes + 1) * rows.scores.shape[1] + rows.labels
         counts = np.bincount(cells, rows.weights > 0)
         chance = np.ones(len(cells))
-        if counts.sum() > _SOFT_ROWS:  # thin the large cells only
+        # Only large cells are thinned. An estimate needs the known rows to be random.
+        if counts.sum() > _SOFT_ROWS and not rows.groups.is_estimated:
             most = _SOFT_ROWS / np.count_nonzero(counts)
             chance = most / np.maximum(counts, most)[cells]
         drawn = np.random.default_rng(0).random(len(cells)) < chance
         kept = np.flatnonzero(drawn & (rows.weights > 0))
         weights = rows.weights[kept] / chance[kept]
-        own = {k: getattr(rows, k)[kept] for k in ("scores", "labels", "groups")}
+        own = {k: getattr(rows, k)[kept] for k in ("scores", "labels")}
+        own["groups"] = rows.groups.take(kept)
         self.rows = replace(rows, weights=weights / weights.sum(), **own)
         self.basis = whitening(features[kept], weights)
         self.features = features[kept] @ self.basis

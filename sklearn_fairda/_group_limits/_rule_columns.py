@@ -145,7 +145,7 @@ def levels_of_groups(rows: Any, groups: Groups) -> dict[int, list[Any]]:
         cells, picks = read_distinct(rows, position)
         levels, codes = factorize(cells)
         for own in groups.attribute_codes.T:
-            n_pairs = len(np.unique(own * len(levels) + codes[picks]))
+            n_pairs = len(np.unique((own * len(levels) + codes[picks])[own >= 0]))
             if n_pairs == len(levels) == own.max() + 1:
                 found[position] = levels
     return found

@@ -16,16 +16,20 @@ class ScoredRows:
     """Rows with a model's scores, and the sets of them in which groups are compared.
 
     ``scores`` has what each decision gains, in a column for each class. The wrapped
-    model takes the largest. ``labels`` and ``groups`` are codes.
+    model takes the largest. ``labels`` are codes.
     """
 
     scores: np.ndarray
     labels: np.ndarray
-    groups: np.ndarray
+    groups: Groups
     weights: np.ndarray
-    n_groups: int
     limit: GroupLimit
     selection_rate: float | None
+
+    @property
+    def n_groups(self) -> int:
+        """The number of groups."""
+        return len(self.groups.labels)
 
     @cached_property
     def limited(self) -> list[int]:
@@ -36,17 +40,17 @@ class ScoredRows:
     def sets(self) -> list[tuple[int, sparse.csr_array]]:
         """For each compared set, its class, and its weights by group and row."""
         masks = self.limit.compared_rows(np.array(self.limit.classes)[self.labels])
-        shape, sets = (self.n_groups, len(self.groups)), []
-        for label, own_masks in zip(self.limited, masks, strict=True):
-            for rows in map(np.flatnonzero, own_masks):
-                entries = self.weights[rows], (self.groups[rows], rows)
-                sets.append((label, sparse.csr_array(entries, shape=shape)))
-        return sets
+        by_group = self.groups.members.T.tocsr()
+        return [
+            (label, by_group @ sparse.diags_array(self.weights * mask))
+            for label, own_masks in zip(self.limited, masks, strict=True)
+            for mask in own_masks
+        ]
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """The weight of each group in each set, of shape (n_sets, n_groups)."""
-        return np.array([each @ np.ones(len(self.groups)) for _, each in self.sets])
+        return np.array([each @ np.ones(len(self.labels)) for _, each in self.sets])
 
     def counts(self, decisions: np.ndarray) -> np.ndarray:
         """The part of ``sizes`` that got the class of its set."""
@@ -56,11 +60,11 @@ class ScoredRows:
         """The rates that the limit compares, of shape (n_sets, n_groups)."""
         return self.counts(decisions) / self.sizes
 
-    def forecast(self, decisions: np.ndarray, groups: Groups) -> Forecast:
+    def forecast(self, decisions: np.ndarray) -> Forecast:
         """What new rows may make of those rates."""
         classes = np.array(self.limit.classes)
         compared = self.limit.compared(classes[self.labels], classes[decisions])
-        return Forecast.of(self.limit, compared, groups, self.weights)
+        return Forecast.of(self.limit, compared, self.groups, self.weights)
 
     def selected(self, decisions: np.ndarray) -> float:
         """The share of the rows that get the first limited class."""

@@ -4,7 +4,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._data.groups import Groups
 from .._data.limit import GroupLimit
 from .._data.margin import leave_margin
 from ._offsets import OffsetSearch
@@ -67,7 +66,7 @@ class RuleSearch:
         """What a rule decides, out of fold by default."""
         return decide(self.rows.scores, self.versions[version], offsets)
 
-    def with_margin(self, offsets: np.ndarray, groups: Groups) -> np.ndarray:
+    def with_margin(self, offsets: np.ndarray) -> np.ndarray:
         """Tighten a rule that meets the limit, until it is likely to on new rows."""
         rows = self.rows
         constant = np.average(rows.scores, axis=0, weights=rows.weights).max()
@@ -86,6 +85,6 @@ class RuleSearch:
         return leave_margin(
             offsets,
             lambda share: self.exactly(rows.limit.scaled(share)),
-            lambda rule: rows.forecast(self.decisions(rule), groups),
+            lambda rule: rows.forecast(self.decisions(rule)),
             skill,
         )

@@ -62,7 +62,7 @@ class ThresholdSearch:
         compared = [each.sum(axis=0) for _, each in rows.sets]
         self.curves = []
         for group in range(rows.n_groups):
-            own = np.flatnonzero((rows.groups == group) & (weights > 0))
+            own = np.flatnonzero((rows.groups.codes == group) & (weights > 0))
             distinct, positions = rank(leads[own])
             weight, gain, *counts = (
                 running_sum(positions, each[own])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.attributes import (
     Attribute,
+    attach_proba,
     attribute_columns,
     check_attributes,
     frequency_order,
 )
 from .._data.cells import check_table
 from .._data.clues import group_auc
+from .._data.groups import attribute_table, check_length
 from .._data.rows import find_columns, take_columns, take_rows
 from .._data.side_data import check_fit_data, check_new_rows
 from .._data.table import Categories, Numbers, TableView, differs
@@ -53,9 +56,9 @@ class ProxySwap(Versioned, BaseEstimator):
 
     Parameters
     ----------
-    columns : list of str or int
+    columns : list of str or int, default=None
         The protected columns, by name or position. They may hold categories or
-        quantities.
+        quantities. Without any, ``fit`` needs the groups, and only proxies change.
     proxies : "auto" or list of str or int, default="auto"
         "auto" searches for the proxies, as the notes below describe. A list names them
         instead, and all values of those columns are then exchanged.
@@ -88,7 +91,7 @@ class ProxySwap(Versioned, BaseEstimator):
         the variants leave alone predict it together. At 0.5 nothing was found in them.
         The higher it is, the less consistency under this generator proves. Several
         groups give their mean AUC, a quantity is split at its median, and without two
-        groups of 10 rows it is NaN.
+        groups of 10 known rows it is NaN.
 
     Notes
     -----
@@ -112,7 +115,7 @@ class ProxySwap(Versioned, BaseEstimator):
 
     def __init__(
         self,
-        columns: Any,
+        columns: Any = None,
         *,
         proxies: Any = "auto",
         fair_metric: Any = None,
@@ -128,7 +131,14 @@ class ProxySwap(Versioned, BaseEstimator):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sensitive_proba: Any = None,
+    ) -> Self:
         """Find the proxies, and the values that each group has in them.
 
         Parameters
@@ -137,6 +147,11 @@ class ProxySwap(Versioned, BaseEstimator):
             The rows, without preprocessing. The search uses at most 20,000 of them.
         y : None
             Ignored. It is accepted for compatibility with scikit-learn.
+        sensitive_features : array-like, default=None
+            Protected attributes that are not in ``X``. They may have missing values.
+        sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
+            The probabilities of the groups that name its columns. A column of ``X``
+            that they were computed from, such as a postcode, looks stronger than it is.
 
         Returns
         -------
@@ -156,8 +171,12 @@ class ProxySwap(Versioned, BaseEstimator):
         table, values, names = data.raw.X, data.X, self._view.names
         if self.fair_metric is None:  # a metric's features follow the sorted levels
             self._view = _order_levels(self._view, values)
-        positions = find_columns(self.columns, names, table.shape[1], "columns")
-        attributes = self._read_attributes(table, values, positions)
+        positions = []
+        if self.columns is not None:
+            positions = find_columns(self.columns, names, table.shape[1], "columns")
+        attributes = self._read_attributes(
+            table, values, positions, sensitive_features, sensitive_proba
+        )
         others = [j for j in range(table.shape[1]) if j not in positions]
         found = find_proxies(self._view, values, attributes, others)
         self._exchanged = found.exchanged if self.fair_metric is None else {}
@@ -169,11 +188,11 @@ class ProxySwap(Versioned, BaseEstimator):
         self._swaps = [
             self._attribute_swap(
                 values,
-                position,
-                attributes[number],
+                positions[number] if number < len(positions) else None,
+                attribute,
                 [j for j in self._exchanged if owners[j] == number],
             )
-            for number, position in enumerate(positions)
+            for number, attribute in enumerate(found.attributes)
         ]
         self._draws_by_units, self._move = False, None
         changing = set(self._exchanged)
@@ -203,14 +222,30 @@ class ProxySwap(Versioned, BaseEstimator):
         return self
 
     def _read_attributes(
-        self, table: Any, values: np.ndarray, positions: list[int]
+        self,
+        table: Any,
+        values: np.ndarray,
+        positions: list[int],
+        beside: Any,
+        proba: Any,
     ) -> list[Attribute]:
-        """The protected columns, with their values as this view has them."""
-        given = attribute_columns(
-            take_columns(table, self.columns, "columns"), positions
-        )
+        """The protected columns, as this view has them, and the other attributes."""
+        given = []
+        if positions:
+            columns = take_columns(table, self.columns, "columns")
+            given = attribute_columns(columns, positions)
+        elif self.fair_metric is not None or (beside is None and proba is None):
+            raise ValueError(
+                "ProxySwap needs the protected columns. Without a fair_metric, you can "
+                "instead pass sensitive_features or sensitive_proba to its fit."
+            )
+        if beside is not None:
+            check_length(
+                "sensitive_features", len(attribute_table(beside)), len(values)
+            )
+            given += attribute_columns(beside)
         attributes = check_attributes(given, self.sensitive_type)
-        for position, attribute in zip(positions, attributes, strict=True):
+        for position, attribute in zip_longest(positions, attributes):
             n_groups = attribute.groups.max() + 1
             if n_groups > _MOST_GROUPS:
                 raise ValueError(
@@ -224,10 +259,12 @@ class ProxySwap(Versioned, BaseEstimator):
                     "most rows, as an identifier has, so it holds no groups. Merge its "
                     "levels."
                 )
-        return [
-            replace(attribute, values=values[:, position])
-            for position, attribute in zip(positions, attributes, strict=True)
-        ]
+        for number, position in enumerate(positions):
+            attributes[number] = replace(attributes[number], values=values[:, position])
+        if proba is not None:
+            at, attribute = attach_proba(given, proba, len(values))
+            attributes[at : at + 1] = [attribute]
+        return attributes
 
     def _draws(self, values: np.ndarray) -> RowDraws:
         """Each row's own random numbers, which are the same in any units."""
@@ -260,14 +297,22 @@ class ProxySwap(Versioned, BaseEstimator):
     def _attribute_swap(
         self,
         values: np.ndarray,
-        position: int,
+        position: int | None,
         attribute: Attribute,
         proxies: list[int],
     ) -> AttributeSwap:
+        if position is not None and attribute.uncertain is not None:
+            # Only the groups that the column holds can be written into it.
+            own, codes = values[:, position], attribute.uncertain.shares.argmax(axis=1)
+            held = np.full(len(attribute.uncertain.labels) + 1, np.nan)
+            held[codes[~np.isnan(own)]] = own[~np.isnan(own)]
+            drawn = np.nan_to_num(attribute.values, nan=-1).astype(int)
+            attribute = replace(attribute, values=held[drawn])
         known, groups = attribute.known, attribute.groups
         redraws = []
-        for j in [position, *proxies]:
-            column, pool, typical = self._view.columns[j], values[known, j], None
+        for j in proxies if position is None else [position, *proxies]:
+            column, typical = self._view.columns[j], None
+            pool = (attribute.values if j == position else values[:, j])[known]
             if self._exchanged.get(j) is not None:
                 cells = np.unique(pool, return_inverse=True)[1]
                 typical = typical_cells(cells, groups)[cells, groups]
@@ -276,6 +321,8 @@ class ProxySwap(Versioned, BaseEstimator):
             ):
                 pool = blurred(column, pool)
             redraws.append(Redraw.fit(j, pool, groups, typical))
+        if position is None:
+            return AttributeSwap(np.full(groups.max() + 1, np.nan), tuple(redraws))
         lowest = redraws[0].pools[redraws[0].starts[:-1]]
         if attribute.is_quantity:
             lowest[0] = -np.inf

@@ -117,7 +117,8 @@ class AttributeSwap(Versioned):
     """Moves rows to another group of one attribute, and its proxies with them.
 
     The ``redraws`` start with the attribute's own column. The groups of a quantity
-    are its bins; ``lowest`` holds each group's least value.
+    are its bins; ``lowest`` holds each group's least value. An attribute that is no
+    column has NaN there, and only its proxies are redrawn.
     """
 
     lowest: np.ndarray
@@ -125,7 +126,9 @@ class AttributeSwap(Versioned):
 
     def apply(self, values: np.ndarray, draws: RowDraws, offset: np.ndarray) -> None:
         """Overwrite ``values``; ``offset`` picks among the other groups, in turn."""
-        n_groups, column = len(self.lowest), values[:, self.redraws[0].position]
+        n_groups, column = len(self.lowest), np.full(len(values), -np.inf)
+        if not np.isnan(self.lowest[0]):
+            column = values[:, self.redraws[0].position]
         own = np.searchsorted(self.lowest, column, side="right") - 1
         # A row of no known group may join any.
         known = ~np.isnan(column) & (own >= 0)

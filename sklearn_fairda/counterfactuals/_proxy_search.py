@@ -1,12 +1,14 @@
 """Which columns of a table reveal a protected attribute on their own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from .._data.attributes import Attribute, cell_codes
+from .._data.groups import Groups
 from .._data.table import Categories, TableView
 
 _MOST_ROWS = 20_000  # that the search looks at
@@ -25,10 +27,13 @@ class Proxies(NamedTuple):
     exchanged : dict
         For the position of each proxy, the levels that reveal a group, with ``None``
         for a missing cell. It is ``None`` in place of a list if all values do.
+    attributes : list of Attribute
+        Those that were searched, with a group drawn for rows that had probabilities.
     """
 
     strengths: np.ndarray
     exchanged: dict[int, list[Any] | None]
+    attributes: list[Attribute]
 
     def ranked(self, view: TableView, positions: Any) -> dict[Any, float]:
         """The strengths of these columns by name or position, strongest first."""
@@ -44,15 +49,30 @@ def find_proxies(
     attributes: Sequence[Attribute],
     candidates: Sequence[int],
 ) -> Proxies:
-    """Search the columns at ``candidates``, in the rows whose attribute is known."""
-    strengths = np.zeros((len(attributes), values.shape[1]))
-    for own, attribute in zip(strengths, attributes, strict=True):
-        rows = np.random.default_rng(0).permutation(attribute.known)[:_MOST_ROWS]
-        known = attribute.values[rows]
-        target = stats.rankdata(known) if attribute.is_quantity else cell_codes(known)
+    """Search the columns at ``candidates``, in the rows that tell of the attribute."""
+    strengths, attributes = np.zeros((len(attributes), values.shape[1])), [*attributes]
+
+    def cells(j: int, rows: Any) -> np.ndarray:
+        n_bins = None if isinstance(view.columns[j], Categories) else _BINS
+        return cell_codes(values[rows, j], n_bins)
+
+    for number, (own, attribute) in enumerate(zip(strengths, attributes, strict=True)):
+        groups = attribute.uncertain
+        told = attribute.known if groups is None else groups.shares.any(1).nonzero()[0]
+        rows = np.random.default_rng(0).permutation(told)[:_MOST_ROWS]
+        if groups is not None:
+            target = groups.members[rows].toarray()
+        elif attribute.is_quantity:
+            target = stats.rankdata(attribute.values[rows])
+        else:
+            target = cell_codes(attribute.values[rows])
         for j in candidates:
-            n_bins = None if isinstance(view.columns[j], Categories) else _BINS
-            own[j] = strength(cell_codes(values[rows, j], n_bins), target)
+            own[j] = strength(cells(j, rows), target)
+        if groups is not None:
+            proxies = [cells(j, told) for j in np.flatnonzero(own >= _STRONG)]
+            drawn = attribute.values.copy()
+            drawn[told] = _drawn_groups(groups.take(told), proxies)
+            attributes[number] = replace(attribute, values=drawn)
     exchanged = {
         j: _typical_levels(
             view.columns[j], values[:, j], attributes[strengths[:, j].argmax()]
@@ -60,7 +80,25 @@ def find_proxies(
         for j in candidates
         if strengths[:, j].max() >= _STRONG
     }
-    return Proxies(strengths, exchanged)
+    return Proxies(strengths, exchanged, attributes)
+
+
+def _drawn_groups(groups: Groups, proxies: list[np.ndarray]) -> np.ndarray:
+    """A group for each row, drawn by its probabilities and its cells in the proxies.
+
+    A draw by the probabilities alone would give many a husband to the women.
+    """
+    odds, members = groups.shares, groups.members.toarray()
+    for cells in proxies:
+        counts = _sums(cells, members).clip(1e-3)
+        odds = odds * (counts / counts.sum(axis=0))[cells]
+        odds /= odds.sum(axis=1, keepdims=True)
+    points = np.random.default_rng(0).random((len(odds), 1))
+    return (odds.cumsum(axis=1)[:, :-1] <= points).sum(axis=1)
+
+
+def _sums(cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(cells, column) for column in columns.T])
 
 
 def strength(cells: np.ndarray, attribute: np.ndarray) -> float:
@@ -68,13 +106,14 @@ def strength(cells: np.ndarray, attribute: np.ndarray) -> float:
 
     It is adjusted for chance, and 0 unless an analysis of variance finds it real. For
     groups, which are integers, it is the Goodman–Kruskal tau: their indicators'
-    variances are summed.
+    variances are summed. A table of ``Groups.members`` stands for the indicators, which
+    it equals but for noise if the probabilities tell nothing but the group.
     """
     sizes = np.bincount(cells)
     if attribute.dtype.kind == "f":
-        centred = attribute - attribute.mean()
-        between = np.sum(np.bincount(cells, centred) ** 2 / sizes)
-        total = centred @ centred
+        centred = (attribute - attribute.mean(axis=0)).reshape(len(cells), -1)
+        between = np.sum(_sums(cells, centred).T ** 2 / sizes)
+        total = np.vdot(centred, centred)
     else:
         groups = np.bincount(attribute)
         pairs, counts = np.unique(cells * len(groups) + attribute, return_counts=True)
@@ -88,7 +127,11 @@ def strength(cells: np.ndarray, attribute: np.ndarray) -> float:
     within = max(total - between, 0) / left
     if between / used <= within * stats.f.isf(_CHANCE, used, left):
         return 0.0
-    return float(1 - within * (len(cells) - 1) / total)
+    explained = 1 - within * (len(cells) - 1) / total
+    if attribute.ndim == 2:
+        shares = attribute.sum(axis=0) / attribute.sum()
+        explained *= total / len(cells) / max(1 - shares @ shares, 1e-12)
+    return float(min(explained, 1))
 
 
 def _typical_levels(

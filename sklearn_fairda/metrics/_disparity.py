@@ -8,11 +8,11 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_array, column_or_1d
 
 from .._data.degenerate import warn_if_constant
-from .._data.groups import check_groups, check_length
+from .._data.groups import check_length
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._utils.params import check_choice
 from .._utils.warnings import warn
-from ._groups import check_labels, check_weights, report_empty
+from ._groups import check_labels, check_weights, compared_groups, report_empty
 
 
 def _has_fractions(values: ArrayLike) -> bool:
@@ -23,7 +23,7 @@ def _has_fractions(values: ArrayLike) -> bool:
 def _disparity(
     y_true: ArrayLike,
     y_pred: ArrayLike,
-    sensitive_features: Any,
+    sensitive: tuple[Any, Any],
     constraint: str,
     pos_label: Any,
     sample_weight: ArrayLike | None,
@@ -44,7 +44,7 @@ def _disparity(
     limit = GroupLimit.check(
         constraint, classes, pos_label=pos_label, needs_ratio=as_ratio
     )
-    groups = check_groups(sensitive_features, len(truth), of="y_true")
+    groups = compared_groups(metric, *sensitive, len(truth))
     rates = limit.rates(truth, guess, groups, check_weights(sample_weight, truth))
     empty = [groups.labels[g] for g in np.flatnonzero(np.isnan(rates).any(axis=0))]
     report_empty(metric, f"group(s) that lack the rows needed for {constraint}", empty)
@@ -69,7 +69,8 @@ def group_gap(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
@@ -88,9 +89,14 @@ def group_gap(
     ----------
     y_true, y_pred : array-like of shape (n_samples,)
         True and predicted labels, or a regressor's targets and predictions.
-    sensitive_features : array-like
+    sensitive_features : array-like, default=None
         The group of each row. With several columns, each combination of their values is
-        a group.
+        a group. Rows with a missing group and no probabilities are left out, with a
+        warning.
+    sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
+        The probability of each group, which the frame's columns name. Alone they give
+        the linear estimate, and with some known groups the corrected one; see
+        :doc:`/side-data`.
     constraint : str, default="demographic_parity"
         The rate to compare. ``"demographic_parity"`` is the selection rate, and
         ``"equal_opportunity"`` is the true positive rate. ``"equalized_odds"`` takes
@@ -123,7 +129,7 @@ def group_gap(
     return _disparity(
         y_true,
         y_pred,
-        sensitive_features,
+        (sensitive_features, sensitive_proba),
         constraint,
         pos_label,
         sample_weight,
@@ -135,7 +141,8 @@ def group_ratio(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
@@ -152,9 +159,8 @@ def group_ratio(
     ----------
     y_true, y_pred : array-like of shape (n_samples,)
         True and predicted labels, or a regressor's targets and predictions.
-    sensitive_features : array-like
-        The group of each row. With several columns, each combination of their values is
-        a group.
+    sensitive_features, sensitive_proba : array-like, default=None
+        The groups, as in :func:`group_gap`.
     constraint : str, default="demographic_parity"
         The rate to compare, as in :func:`group_gap`. If mean predictions are compared,
         no group's mean may be negative.
@@ -179,7 +185,7 @@ def group_ratio(
     return _disparity(
         y_true,
         y_pred,
-        sensitive_features,
+        (sensitive_features, sensitive_proba),
         constraint,
         pos_label,
         sample_weight,

@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from .._data.degenerate import warn_if_constant
-from .._data.groups import check_groups, check_length
+from .._data.groups import Groups, check_groups, check_length, read_groups
 from .._data.limit import check_pos_label
 from .._data.rows import as_array, column_names, dense
 from .._data.side_data import check_sample_weight
@@ -42,11 +42,27 @@ def report_empty(metric: str, what: str, empty: list[Any]) -> None:
         )
 
 
+def compared_groups(
+    metric: str, sensitive_features: Any, sensitive_proba: Any, n_rows: int
+) -> Groups:
+    """Read the groups, and warn of the rows that a bare number would hide."""
+    groups = read_groups(sensitive_features, sensitive_proba, n_rows, of="y_true")
+    if n_unknown := groups.n_unknown:
+        warn(
+            f"{n_unknown} of {n_rows} rows have no group, so {metric} describes only "
+            "the others. Pass sensitive_proba for them, or give them a group of their "
+            "own such as 'unknown'.",
+            UndefinedMetricWarning,
+        )
+    return groups
+
+
 def worst_group_accuracy(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the balanced accuracy, using each class's worst group.
@@ -59,9 +75,8 @@ def worst_group_accuracy(
     ----------
     y_true, y_pred : array-like of shape (n_samples,)
         True and predicted labels.
-    sensitive_features : array-like
-        The group of each row. With several columns, each combination of their values is
-        a group.
+    sensitive_features, sensitive_proba : array-like, default=None
+        The groups, as in :func:`group_gap`.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows.
 
@@ -72,7 +87,9 @@ def worst_group_accuracy(
     """
     truth, guess, _ = check_labels(y_true, y_pred)
     weights = check_weights(sample_weight, truth)
-    groups = check_groups(sensitive_features, len(truth), of="y_true")
+    groups = compared_groups(
+        "worst_group_accuracy", sensitive_features, sensitive_proba, len(truth)
+    )
     classes = np.unique(truth)
     right = truth == guess
     recalls = np.array(

@@ -10,6 +10,7 @@ from .._data.groups import check_groups
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._data.rows import count_rows, take_columns
 from .._data.variants import check_generator, read_variants
+from .._utils.estimator import GROUP_KEYWORDS
 from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
 from .._utils.params import check_choice, check_number
 from .._utils.scorer import Scorer
@@ -80,14 +81,23 @@ def _group_metric(
     metric: Callable[..., float],
     sensitive_columns: Any,
     sensitive_features: Any = None,
+    sensitive_proba: Any = None,
     **options: Any,
 ) -> float:
-    groups = _groups(estimator, X, sensitive_columns, sensitive_features)
+    groups = sensitive_features
+    if sensitive_proba is None or sensitive_columns is not None:
+        groups = _groups(estimator, X, sensitive_columns, sensitive_features)
     predict = require_method(estimator, ("predict",), metric.__name__)
     # A tree's whole-number predictions would otherwise be read as classes.
     if "constraint" in options and kind_of(estimator) == "regressor":
         options["constraint"] = GroupLimit.check(options["constraint"], None).constraint
-    return metric(y, predict(X), sensitive_features=groups, **options)
+    return metric(
+        y,
+        predict(X),
+        sensitive_features=groups,
+        sensitive_proba=sensitive_proba,
+        **options,
+    )
 
 
 def _true_negative_rate(
@@ -146,7 +156,7 @@ def _group_scorer(
         _group_metric,
         {"metric": metric, "sensitive_columns": sensitive_columns, **options},
         sign=sign,
-        requests=_request("sensitive_features", sensitive_columns),
+        requests=GROUP_KEYWORDS if sensitive_columns is None else (),
     )
 
 
@@ -224,8 +234,8 @@ def make_group_gap_scorer(
     ----------
     sensitive_columns : list of str or int, default=None
         The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` that metadata routing brings, or else the model's own
-        ``sensitive_columns``.
+        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
+        else the model's own ``sensitive_columns``.
     constraint : str, default="demographic_parity"
         The rate to compare, as in :func:`group_gap`. For a regressor, the default
         compares mean predictions.
@@ -258,8 +268,8 @@ def make_group_ratio_scorer(
     ----------
     sensitive_columns : list of str or int, default=None
         The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` that metadata routing brings, or else the model's own
-        ``sensitive_columns``.
+        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
+        else the model's own ``sensitive_columns``.
     constraint : str, default="demographic_parity"
         The rate to compare, as in :func:`group_gap`. For a regressor, the default
         compares mean predictions.
@@ -287,8 +297,8 @@ def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer
     ----------
     sensitive_columns : list of str or int, default=None
         The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` that metadata routing brings, or else the model's own
-        ``sensitive_columns``.
+        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
+        else the model's own ``sensitive_columns``.
 
     Returns
     -------

@@ -17,10 +17,11 @@ from .._data.rows import column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
 from .._utils.estimator import GROUP_KEYWORDS, restored_on_failure
-from .._utils.models import feature_names_after
+from .._utils.models import feature_names_after, is_fitted
 from .._utils.routing import MADE_BY, forwarding, steps_taking
 from .._utils.versioned import Versioned
 from .._utils.warnings import warn
+from ..counterfactuals import ProxySwap
 from ._routing import active_steps, route
 from ._transit import plan_deliveries
 
@@ -162,7 +163,8 @@ class FairPipeline(Versioned, Pipeline):
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         steps = active_steps(self)
         params = {key: value for key, value in params.items() if value is not None}
-        routed = route(self, params | self._make_side_data(X, params))
+        made = self._make_side_data(X, params)
+        routed = route(self, self._with_generator(X, params | made))
         _check_group_lengths(routed, X)
         deliveries, names = plan_deliveries(routed, steps, X, y), column_names(X)
         fitted: list[Any] = []
@@ -223,6 +225,18 @@ class FairPipeline(Versioned, Pipeline):
                 )
                 del made[keyword]
         return made
+
+    def _with_generator(self, X: Any, params: dict[str, Any]) -> dict[str, Any]:
+        """Fit a ``ProxySwap`` on the groups that are not among its columns."""
+        generator = params.get("X_counterfactual")
+        if not isinstance(generator, ProxySwap) or is_fitted(generator):
+            return params
+        wanted = GROUP_KEYWORDS if generator.columns is None else ["sensitive_proba"]
+        if not (groups := {key: params[key] for key in wanted if key in params}):
+            return params
+        used_up = {key for key in groups if not steps_taking(self, key)}
+        kept = {key: value for key, value in params.items() if key not in used_up}
+        return kept | {"X_counterfactual": clone(generator).fit(X, **groups)}
 
     def _shared(self, routed: dict[str, dict[str, Any]]) -> list[str]:
         """The side data that a step need not use, since it is used in another way."""

@@ -16,7 +16,7 @@ from .._data.variants import Variants
 from .._utils.routing import fit_keyword, forwarding
 
 _GROUPS = "sensitive_features"
-_ALWAYS_ALIGNED = (_GROUPS, "sample_weight", "X_counterfactual")
+_ALWAYS_ALIGNED = (_GROUPS, "sensitive_proba", "sample_weight", "X_counterfactual")
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,14 @@ def test_probabilities_join_the_attribute_that_they_name(frame):
     assert both.labels == [(r, s) for r in race.labels for s in "fm"]
     assert_array_equal(both.codes, [2, -1, -1, -1])
     assert_allclose(both.proba[:2], [[0.1, 0, 0.9, 0], [0, 0.8, 0, 0.2]])
-    assert_allclose(race.totals(np.arange(4.0)), [3, 0])
+    assert_allclose(sex.totals(np.arange(4.0)), [0, 3])
+
+
+@pytest.mark.parametrize("own", [[np.nan, np.nan], [0, 1]])
+def test_probabilities_that_only_fill_the_gaps_correct_nothing(own):
+    groups = read_groups([1, None, None], [own, [0.3, 0.7], [0.9, 0.1]], 3)
+    assert not groups.known.any()
+    assert_allclose(groups.proba, [[0, 1], [0.3, 0.7], [0.9, 0.1]])
 
 
 def test_probabilities_of_other_groups_are_another_attribute():

@@ -63,8 +63,6 @@ def test_groups_may_overlap_and_count_equally():
 def test_missing_groups_give_the_error_of_a_fit(form):
     groups, y = form(["a", "b", np.nan]), [0, 1, 0]
     with pytest.raises(ValueError, match="sensitive_features has missing values"):
-        worst_group_accuracy(y, y, sensitive_features=groups)
-    with pytest.raises(ValueError, match="sensitive_features has missing values"):
         subspace_leakage(np.eye(3), X[:3], sensitive_features=groups)
     with pytest.raises(ValueError, match="membership has missing values"):
         group_true_negative_rate(y, y, membership=groups)
