@@ -122,6 +122,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
         *,
         X_target: Any = None,
         sensitive_features: Any = None,
+        sensitive_proba: Any = None,
         X_counterfactual: Any = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -144,7 +145,11 @@ class FairBoosting(FittedTrees, GraphPenalty):
             row is also joined to its nearest neighbours.
         sensitive_features : array-like, default=None
             Protected attributes that are not in ``X``, in one column or several. They
-            are treated like ``sensitive_columns``, and may have missing values.
+            are treated like ``sensitive_columns``, and may have missing values. For
+            a limit, the rows whose group is known must be a random sample.
+        sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
+            The probability of each group, which the frame's columns name. A limit then
+            holds for the estimates of :doc:`/side-data`.
         X_counterfactual : array-like, list or generator, default=None
             The variants that should get the same score as their rows. They replace the
             default variants, which come from ``ProxySwap``.
@@ -174,6 +179,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
             "y": y,
             "X_target": X_target,
             "sensitive_features": sensitive_features,
+            "sensitive_proba": sensitive_proba,
             "X_counterfactual": X_counterfactual,
             "sample_weight": sample_weight,
             "groups": groups,
@@ -222,13 +228,13 @@ class FairBoosting(FittedTrees, GraphPenalty):
             expand=False,
             y_numeric=not is_classifier(self),
         )
-        data, units = with_attributes(data, given["sensitive_features"]), None
+        data, units = with_attributes(data, given), None
         if given["groups"] is not None:
             units = encode_labels(given["groups"], len(data.y), name="groups").codes
         if self._is_limited and not self._knows_groups(data):
             raise ValueError(
                 "A limit compares groups, but none are given. Set sensitive_columns, "
-                "or pass sensitive_features to fit."
+                "or pass sensitive_features or sensitive_proba to fit."
             )
         if self.penalty_weight == 0 and not self._is_limited:
             warn_unused(self, data, {"X_target", "X_counterfactual"})
@@ -271,7 +277,12 @@ class FairBoosting(FittedTrees, GraphPenalty):
         is_controlled = self.penalty_weight != 0 and self._knows_groups(rows.data)
         attributes = []
         if is_controlled or self._is_limited:
-            attributes = protected.attributes(rows.data)
+            protected, attributes = protected.learn(
+                rows.data,
+                TreeColumns(self._view, TreeInputs(self._used_columns())),
+                for_limit=self._is_limited,
+                holds_out=validation is not None,
+            )
         limit = self._limit_design(attributes, protected, rows.data, scale)
 
         inputs = TreeInputs(self._used_columns())
@@ -284,6 +295,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
                 [attribute for attribute, _ in attributes],
                 partial(columns.matrix, data.X),
                 (is_beside & (validation is not None)).tolist(),
+                protected.models,
             )
         params = params | self._loss(labels, weights)
         if signs := params.get("monotone_constraints"):
@@ -317,7 +329,9 @@ class FairBoosting(FittedTrees, GraphPenalty):
         if not limit.classes:
             limit = limit.scaled(1 / scale)
         # The bands of a protected quantity can only come as sensitive_features.
-        n_inside = 0 if protected.beside is None else len(protected.positions)
+        n_inside = len(protected.positions) * (
+            len(attributes) > len(protected.positions)
+        )
         limited = {
             position: each
             for position, each in enumerate(attributes)

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.side_data import check_fit_data
 from .._data.table import TableView
+from .._utils.estimator import GROUP_KEYWORDS
 from ._graph import TrainingGraph
 from ._nodes import N_FOLDS, VALIDATION, Nodes
 from ._partitions import Part, Partitions, dask_module
@@ -37,7 +38,7 @@ class PartReader:
 
     def read(self, part: Part) -> LabelledRows:
         """Validate the part, and encode its labels."""
-        gated = {k: part[k] for k in part.keys() - {"groups", "sensitive_features"}}
+        gated = {k: part[k] for k in part.keys() - {"groups", *GROUP_KEYWORDS}}
         data = check_fit_data(
             BaseEstimator(),
             **gated,
@@ -51,7 +52,7 @@ class PartReader:
         if self.factors is not None:
             weights = self.factors[labels] * (1 if weights is None else weights)
         units = part["groups"].to_numpy() if "groups" in part else None
-        data = with_attributes(data, part.get("sensitive_features"))
+        data = with_attributes(data, part)
         return LabelledRows.of(data, labels, weights, units)
 
     def summary(self, part: Part) -> np.ndarray:

@@ -9,7 +9,7 @@ A *cell* is a group, a crossing of groups or a step of a quantity, and has one o
 Rows belong to cells by a matrix of probabilities, as a group may have to be estimated.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -27,11 +27,11 @@ Features = Callable[[np.ndarray], Any]
 # effect is all but free. What one crossing of groups, or one step of a quantity, adds
 # to it rests on few rows, and is shrunk.
 _FREE, _SHRUNK = 100.0, 0.25
-_MOST_CELLS = 64  # of a quantity, of a crossing, or of groups that are estimated
+MOST_CELLS = 64  # of a quantity, of a crossing, or of groups that are estimated
 _MOST_GROUPS = 500  # rarer ones share a cell, since the system of all cells is dense
 _SMOOTHNESS = 0.25  # the share of a quantity's range over which its effect is alike
 # Rows without a group teach the trees about their share of a proxy's effect.
-_HARMLESS_UNKNOWN = 0.01
+HARMLESS_UNKNOWN = 0.01
 _MOST_ESTIMATE_ROWS = 50_000
 
 
@@ -46,12 +46,14 @@ def one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
 class _Cells:
     """The sorted ``values`` of groups, or those at which a quantity's steps start.
 
-    One more cell takes the rows without a value, unless ``estimator`` places them.
+    One more cell takes the rows without a value, unless ``estimator`` places them
+    among the steps, or the groups are ``Uncertain``.
     """
 
     values: np.ndarray
     is_quantity: bool
     estimator: Any = None
+    is_uncertain: bool = False
 
     @classmethod
     def fit(cls, attribute: Attribute, features: Features, estimates: bool) -> Self:
@@ -59,18 +61,15 @@ class _Cells:
         values, counts = np.unique(attribute.values[known], return_counts=True)
         if attribute.is_quantity:
             middles = (counts.cumsum() - counts / 2) / len(known)
-            values = values[np.unique(middles * _MOST_CELLS // 1, return_index=True)[1]]
+            values = values[np.unique(middles * MOST_CELLS // 1, return_index=True)[1]]
         else:
             values = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]])
         cells = cls(values, attribute.is_quantity)
-        estimates |= len(known) < (1 - _HARMLESS_UNKNOWN) * len(attribute.values)
-        if not (estimates and 1 < len(values) <= _MOST_CELLS):
+        estimates |= len(known) < (1 - HARMLESS_UNKNOWN) * len(attribute.values)
+        if not (estimates and attribute.is_quantity and len(values) > 1):
             return cells
         known = known[:: 1 + len(known) // _MOST_ESTIMATE_ROWS]
-        params: dict[str, Any] = {"max_depth": 4, "nthread": 1}
-        if not attribute.is_quantity:
-            params |= {"objective": "multi:softprob", "num_class": len(values)}
-        rows = features(known)
+        params, rows = {"max_depth": 4, "nthread": 1}, features(known)
         rows.set_label(cells.codes(attribute.values[known]))
         return replace(cells, estimator=xgboost().train(params, rows, 30))
 
@@ -83,18 +82,15 @@ class _Cells:
         codes[unknown] = len(self.values)
         return codes
 
-    def memberships(self, column: np.ndarray, features: Features) -> sparse.csr_array:
+    def memberships(self, column: Any, features: Features) -> sparse.csr_array:
+        if self.is_uncertain:
+            return sparse.csr_array(np.pad(column.shares, [(0, 0), (0, 1)]), dtype="f4")
         codes = self.codes(column)
         unknown = np.flatnonzero(codes == len(self.values))
-        if self.estimator is None or not len(unknown):
-            return one_hot(codes, len(self))
-        estimates = self.estimator.predict(features(unknown))
-        if self.is_quantity:
+        if self.estimator is not None and len(unknown):
+            estimates = self.estimator.predict(features(unknown))
             codes[unknown] = estimates.round().clip(0, len(self.values) - 1)
-            return one_hot(codes, len(self))
-        shares = one_hot(codes, len(self)).toarray()
-        shares[unknown] = np.pad(estimates, [(0, 0), (0, 1)])
-        return sparse.csr_array(shares)
+        return one_hot(codes, len(self))
 
     def covariance(self) -> np.ndarray:
         if not self.is_quantity:
@@ -113,27 +109,34 @@ class ControlDesign:
 
     @classmethod
     def fit(
-        cls, given: Sequence[Attribute], features: Features, estimates: Sequence[bool]
+        cls,
+        given: Sequence[Attribute],
+        features: Features,
+        estimates: Sequence[bool],
+        models: Mapping[int, Any],
     ) -> Self:
-        """Learn the cells; ``estimates`` marks attributes that other rows will lack."""
+        """Learn the cells; ``estimates`` marks attributes that other rows will lack.
+
+        The groups of those that have ``models`` are ``Uncertain``.
+        """
         attributes = [
-            _Cells.fit(attribute, features, flag)
-            for attribute, flag in zip(given, estimates, strict=True)
+            _Cells(models[j].values, False, is_uncertain=True)
+            if j in models
+            else _Cells.fit(attribute, features, estimates[j])
+            for j, attribute in enumerate(given)
         ]
         crossed: list[int] = []
         alone, n_cells = [], 1
         for position, cells in enumerate(attributes):
-            is_plain = not cells.is_quantity and cells.estimator is None
-            if is_plain and n_cells * len(cells) <= _MOST_CELLS:
+            is_plain = not (cells.is_quantity or cells.is_uncertain)
+            if is_plain and n_cells * len(cells) <= MOST_CELLS:
                 crossed.append(position)
                 n_cells *= len(cells)
             else:
                 alone.append([position])
         return cls(attributes, [crossed, *alone] if crossed else alone)
 
-    def cells(
-        self, columns: Sequence[np.ndarray], features: Features
-    ) -> sparse.csr_array:
+    def cells(self, columns: Sequence[Any], features: Features) -> sparse.csr_array:
         """Each row's probability of each cell, from the attributes' values."""
         blocks = []
         for term in self.terms:

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from .._data.margin import Forecast
+from .._data.margin import Forecast, with_true_groups
 from .._math.control import Reduce
 from ._control import one_hot
 from ._objective import Derivatives
@@ -137,13 +137,19 @@ class LimitPenalty:
         sums: Any = [[np.bincount(c, v**p, n) for p in (1, 2)] for c, v, n in entries]
         sums = reduce(np.array(sums))
         sizes, squares = sums.sum(axis=0)
-        if not sizes.all():
+        if not (sizes > 0).all():
             raise ValueError(
                 "A group has no rows left on which to measure the limit. Merge small "
                 "groups, or stop early on X_val and y_val."
             )
         self.sizes = sizes
         self.worths = sizes**2 / squares  # Kish's effective numbers of rows
+        self.overlaps = None
+        if reduce(np.array([sum((m.data < 0).sum() for m in held_out)]))[0]:
+            products = (m.T.astype(float) @ m for m in held_out)
+            self.overlaps = reduce(sum(each.toarray() for each in products))
+            whole = sizes * self.worths[-1] / sizes[-1]
+            self.worths = with_true_groups(self.worths, whole)
         self.parts = sums[:, 0] / sizes  # of each column, in each held-out part
         by_class = list(zip(*design.columns, strict=True))
         self.multipliers = [
@@ -188,7 +194,9 @@ class LimitPenalty:
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
         """What new rows will make of each attribute's measured rates."""
-        return forecasts(self.design, self.expected[0], self.worths, n_draws)
+        return forecasts(
+            self.design, self.expected[0], self.worths, self.overlaps, n_draws
+        )
 
     @property
     def is_nearly_safe(self) -> bool:

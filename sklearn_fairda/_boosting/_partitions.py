@@ -54,7 +54,7 @@ class Partitions:
         dd, dask = dask_module("dask.dataframe"), dask_module("dask")
         given = {"X": X, "y": y} | {k: v for k, v in others.items() if v is not None}
         for name, values in given.items():
-            kind = dd.DataFrame if name.startswith("X") else dd.Series
+            kind = dd.DataFrame if name.startswith(("X", "sensitive_p")) else dd.Series
             if name == "sensitive_features" and isinstance(values, dd.DataFrame):
                 kind = dd.DataFrame
             if not isinstance(values, kind) or values.npartitions != X.npartitions:

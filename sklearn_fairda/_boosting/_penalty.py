@@ -11,7 +11,7 @@ from .._data.rows import column_names
 from .._data.side_data import FitData, check_fit_data, warn_missing
 from .._data.variants import Variants
 from .._graph.similarity.graph import EdgeRule, build_graph
-from .._utils.estimator import FairEstimator, parameters
+from .._utils.estimator import GROUP_KEYWORDS, FairEstimator, parameters
 from .._utils.params import resolve_auto
 from .._utils.warnings import warn
 from ..counterfactuals import ProxySwap
@@ -67,7 +67,9 @@ class GraphPenalty(FairEstimator):
         return graph, inputs, data
 
     def _knows_groups(self, data: FitData) -> bool:
-        return self.sensitive_columns is not None or data.sensitive_features is not None
+        return self.sensitive_columns is not None or bool(
+            data.given & {*GROUP_KEYWORDS}
+        )
 
     def _treat_proxies(
         self, data: FitData, inputs: TreeInputs
@@ -76,11 +78,14 @@ class GraphPenalty(FairEstimator):
         assert data.view is not None
         sample, swap = search_rows(data), None
         if self.sensitive_columns is not None:
+            proba = (
+                sample.sensitive_proba if sample.sensitive_features is None else None
+            )
             swap = self.proxy_swap_ = ProxySwap(
                 self.sensitive_columns,
                 n_variants=int(np.clip(_ENOUGH_VARIANTS // len(data.y), 1, 4)),
                 random_state=0 if self.random_state is None else self.random_state,
-            ).fit(sample.raw.X)
+            ).fit(sample.raw.X, sensitive_proba=proba)
         self.proxies_, inputs = blind_inputs(self, sample, inputs, swap)
         if swap is None or not (inputs.unchanged & self._are_proxies(data)).any():
             return data, inputs

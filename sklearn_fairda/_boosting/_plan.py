@@ -1,18 +1,25 @@
 """What a fit has learned before its first tree, by which any rows become nodes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from .._data.attributes import Attribute, AttributeColumn, check_attributes
-from .._data.groups import attribute_table, check_length
+from .._data.attributes import (
+    Attribute,
+    AttributeColumn,
+    attach_proba,
+    check_attributes,
+)
+from .._data.groups import attribute_table, check_length, check_proba, encode_labels
 from .._data.side_data import FitData
 from .._data.table import Categories, TableView
-from ._control import ControlDesign
+from .._utils.estimator import GROUP_KEYWORDS
+from ._control import HARMLESS_UNKNOWN, MOST_CELLS, ControlDesign
 from ._graph import TrainingGraph
 from ._init import init_scores
+from ._membership import GroupModel
 from ._nodes import Nodes, TreeColumns
 from ._rates import LimitDesign
 
@@ -43,41 +50,93 @@ class LabelledRows:
         return cls(data.take(kept), labels[kept], weights[kept], units)
 
 
-def with_attributes(data: FitData, sensitive_features: Any) -> FitData:
-    """With ``sensitive_features``, which here may be quantities and have gaps."""
-    if sensitive_features is None:
-        return data
-    n_given = len(attribute_table(sensitive_features))
-    check_length("sensitive_features", n_given, len(data.y))
-    return replace(data, sensitive_features=sensitive_features)
+def with_attributes(data: FitData, given: dict[str, Any]) -> FitData:
+    """With the ``given`` groups, which here may be quantities and have gaps."""
+    features, proba = map(given.get, GROUP_KEYWORDS)
+    if features is not None:
+        check_length("sensitive_features", len(attribute_table(features)), len(data.y))
+    if proba is not None:
+        check_proba(proba, len(data.y))
+    return replace(data, sensitive_features=features, sensitive_proba=proba)
 
 
 @dataclass(frozen=True, eq=False)
 class Protected:
-    """The attributes at these ``positions`` of ``X``, and then those ``beside`` it."""
+    """The attributes at these ``positions`` of ``X``, and then those ``beside`` it.
+
+    ``sensitive_proba`` belongs to the one that is ``described``, which may come after
+    these. ``models`` has those that are estimated, by position.
+    """
 
     positions: list[int]
     beside: TableView | None
+    described: int | None = None
+    models: dict[int, GroupModel] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, positions: list[int], data: FitData) -> Self:
-        """Learn the columns of ``sensitive_features``."""
+        """Learn the columns of ``sensitive_features``, unless they repeat these."""
         if data.sensitive_features is None:
             return cls(positions, None)
-        return cls(positions, TableView.fit(attribute_table(data.sensitive_features)))
+        both = cls(positions, TableView.fit(attribute_table(data.sensitive_features)))
+        columns, n_inside = both._columns(data), len(positions)
+        repeats = len(columns) == 2 * n_inside and all(
+            np.array_equal(inside, beside, equal_nan=True)
+            for inside, beside in zip(columns, columns[n_inside:], strict=False)
+        )
+        return cls(positions, None) if repeats else both
 
-    def values(self, data: FitData) -> list[np.ndarray]:
+    def _columns(self, data: FitData) -> list[np.ndarray]:
         """Each attribute's numbers or codes, and NaN where it is not known."""
-        inside = [data.X[:, position] for position in self.positions]
-        if self.beside is None:
-            return inside
-        if data.sensitive_features is None:
-            return inside + [np.full(len(data.y), np.nan)] * len(self.beside.columns)
-        table = attribute_table(data.sensitive_features)
-        return [*inside, *self.beside.values(table, "sensitive_features").T]
+        columns = [data.X[:, position] for position in self.positions]
+        unknown = np.full(len(data.y), np.nan)
+        if self.beside is not None and data.sensitive_features is None:
+            columns += [unknown] * len(self.beside.columns)
+        elif self.beside is not None:
+            table = attribute_table(data.sensitive_features)
+            columns += list(self.beside.values(table, "sensitive_features").T)
+        return columns + [unknown] * (self.described == len(columns))
 
-    def attributes(self, data: FitData) -> list[tuple[Attribute, list[Any] | None]]:
-        """Each attribute, with its levels if it is a category."""
+    def values(self, data: FitData) -> list[Any]:
+        """Each attribute's column, or what its model makes of it."""
+        values: list[Any] = self._columns(data)
+        for position, model in self.models.items():
+            proba = None
+            if position == self.described and data.sensitive_proba is not None:
+                proba = check_proba(data.sensitive_proba, len(data.y))[1]
+            values[position] = model.read(values[position], proba, data.X)
+        return values
+
+    def learn(
+        self, data: FitData, columns: TreeColumns, *, for_limit: bool, holds_out: bool
+    ) -> tuple[Self, list[tuple[Attribute, list[Any] | None]]]:
+        """With its models; and each attribute, with its levels if it is a category.
+
+        With ``holds_out`` there is an ``X_val``, which comes without those beside it.
+        """
+        read, protected, models = self._attributes(data), self, {}
+        if data.sensitive_proba is not None:
+            given = [
+                AttributeColumn(a.name, 0, _cells(a, levels)) for a, levels in read
+            ]
+            at, attribute = attach_proba(given, data.sensitive_proba, len(data.y))
+            read[at : at + 1] = [(attribute, None)]
+            protected = replace(self, described=at)
+        for at, column in enumerate(protected._columns(data)):
+            groups, limited = read[at][0].uncertain, for_limit
+            if groups is None:
+                has_gaps = np.isnan(column).mean() > HARMLESS_UNKNOWN
+                is_needed = has_gaps or (holds_out and at >= len(self.positions))
+                if read[at][0].is_quantity or not is_needed:
+                    continue
+                groups = encode_labels(column, len(column), allow_missing=True)
+                limited &= has_gaps
+                if not 1 < len(groups.labels) <= MOST_CELLS:
+                    continue
+            models[at] = GroupModel.fit(groups, column, data.X, columns, limited)
+        return replace(protected, models=models), read
+
+    def _attributes(self, data: FitData) -> list[tuple[Attribute, list[Any] | None]]:
         assert data.view is not None
         columns = [data.view.columns[position] for position in self.positions]
         names = [str(column.name) for column in columns]
@@ -88,12 +147,22 @@ class Protected:
                 ["group"] if is_bare else [str(c.name) for c in self.beside.columns]
             )
         read = []
-        for name, column, values in zip(names, columns, self.values(data), strict=True):
+        for name, column, values in zip(
+            names, columns, self._columns(data), strict=True
+        ):
             levels = column.levels if isinstance(column, Categories) else None
             kind = "auto" if levels is None else "groups"
             (attribute,) = check_attributes([AttributeColumn(name, 0, values)], kind)
             read.append((attribute, levels))
         return read
+
+
+def _cells(attribute: Attribute, levels: list[Any] | None) -> np.ndarray:
+    """The attribute in the user's own labels."""
+    if levels is None:
+        return attribute.values
+    codes = np.nan_to_num(attribute.values, nan=-1).astype(int)
+    return np.fromiter([*levels, None], object)[codes]
 
 
 @dataclass(frozen=True)

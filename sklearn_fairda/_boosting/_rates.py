@@ -17,9 +17,10 @@ from scipy.special import logsumexp
 from .._data.attributes import Attribute
 from .._data.groups import Groups, encode_labels
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
-from .._data.margin import Forecast
+from .._data.margin import Forecast, correlation_root
 from .._math.control import Reduce, by_entry
 from ._control import one_hot
+from ._membership import Uncertain
 
 _N_BINS = 512
 _REACH = 6.0  # standard deviations of the scores that the bins cover, to each side
@@ -60,6 +61,12 @@ class LimitDesign:
         values, groups, seen = {}, {}, list[np.ndarray]()
         for position, (attribute, levels) in attributes.items():
             known, name = attribute.known, f"the attribute {attribute.name!r}"
+            key = attribute.name + "_" * (attribute.name in groups)
+            if attribute.uncertain is not None:
+                limit.require_rows(y, attribute.uncertain, where="sensitive_proba")
+                groups[key] = attribute.uncertain.labels
+                values[position] = np.arange(len(groups[key]))
+                continue
             found = encode_labels(attribute.values[known], len(known))
             if any(np.array_equal(found.codes, codes) for codes in seen):
                 continue  # given both as a column and as sensitive_features
@@ -77,7 +84,7 @@ class LimitDesign:
             named = Groups(found.codes, labels, found.attribute_codes)
             limit.require_rows(y[known], named, where=name)
             values[position] = np.array(found.labels)
-            groups[attribute.name + "_" * (attribute.name in groups)] = labels
+            groups[key] = labels
         return cls(limit, selection, values, groups)
 
     @property
@@ -110,12 +117,16 @@ class LimitDesign:
         ]
 
     def members(
-        self, attributes: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray
+        self, attributes: Sequence[Any], y: np.ndarray, weights: np.ndarray
     ) -> sparse.csr_array:
-        """The rows' weights in the columns. A row of unknown group is in no group."""
+        """The rows' weights in the columns. Estimates have negative ones too."""
         sets, blocks = self.limit.compared_rows(y).reshape(-1, len(y)), []
         for position, values in self.values.items():
             column = attributes[position]
+            if isinstance(column, Uncertain):
+                parts = (column.members * np.c_[weights * among] for among in sets)
+                blocks += [sparse.csr_array(part, dtype="f4") for part in parts]
+                continue
             codes = np.searchsorted(values, column).clip(max=len(values) - 1)
             for among in sets:
                 blocks.append(one_hot(codes, len(values)))
@@ -214,7 +225,7 @@ class Rates:
         if design.of_means:
             powers = members.T @ np.vander(scores.astype(np.float64), 3)
             squares, totals, sizes = reduce(powers).T
-            sizes = np.maximum(sizes, 1e-300)
+            sizes = np.where(sizes > 0, sizes, np.inf)
             means = totals / sizes
             spreads = np.sqrt(np.maximum(squares / sizes - means**2, 0))
             flat = np.ones((n_columns, 1))
@@ -225,7 +236,8 @@ class Rates:
         places += members.indices * _N_BINS
         counts = reduce(np.bincount(places, members.data, n_columns * _N_BINS))
         density = counts.reshape(n_columns, _N_BINS)
-        density /= np.maximum(density.sum(axis=1, keepdims=True), 1e-300)
+        sizes = density.sum(axis=1, keepdims=True)
+        density /= np.where(sizes > 0, sizes, np.inf)
         if design.shares is not None:
             cutoffs = bins.cutoffs(density[-1], design.shares)
         beyond = (bins.edges[1:] - cutoffs[:, np.newaxis]) / bins.width
@@ -234,9 +246,16 @@ class Rates:
 
 
 def forecasts(
-    design: LimitDesign, measured: Sequence[Rates], worths: np.ndarray, n_draws: int
+    design: LimitDesign,
+    measured: Sequence[Rates],
+    worths: np.ndarray,
+    overlaps: np.ndarray | None,
+    n_draws: int,
 ) -> list[Forecast]:
-    """Each attribute's, from each class's rates and the rows that columns are worth."""
+    """Each attribute's, from each class's rates and the rows that columns are worth.
+
+    Estimated groups share rows, and have the ``overlaps`` of the members' columns.
+    """
     made, rng = [], np.random.default_rng(0)
     for columns, labels in zip(design.columns, design.groups.values(), strict=True):
         # By class and set, cut-off, and group.
@@ -251,6 +270,9 @@ def forecasts(
             kept = np.minimum(odds[:, j - 1] / odds[:, j], 1)
             noise[:, :, j] *= np.sqrt(1 - kept)
             noise[:, :, j] += np.sqrt(kept) * noise[:, :, j - 1]
+        if overlaps is not None:
+            for j, own in enumerate(columns.reshape(-1, len(labels))):
+                noise[:, j] = noise[:, j] @ correlation_root(overlaps[np.ix_(own, own)])
         spreads = measured[0].spreads
         made.append(
             Forecast(

@@ -8,13 +8,14 @@ from scipy import stats
 from sklearn.base import is_classifier
 
 from .._data.attributes import (
+    attach_proba,
     attribute_columns,
     attribute_terms,
     check_attributes,
     indicators,
 )
 from .._data.clues import Clues
-from .._data.groups import factorize
+from .._data.groups import check_proba, factorize
 from .._data.rows import take_columns
 from .._data.side_data import FitData
 from .._data.table import Categories, TableView
@@ -53,8 +54,13 @@ def blind_inputs(
         proxies, strengths = swap.proxies_, swap.strengths_
         if model.penalty_weight == "auto":
             inputs = _hide(inputs, view, swap._exchanged, has_variants=True)
-    if data.sensitive_features is not None:
-        given = check_attributes(attribute_columns(data.sensitive_features))
+    if data.sensitive_features is not None or swap is None:
+        beside = data.sensitive_features
+        columns = [] if beside is None else attribute_columns(beside)
+        given = check_attributes(columns)
+        if data.sensitive_proba is not None:
+            at, attribute = attach_proba(columns, data.sensitive_proba, len(data.y))
+            given[at : at + 1] = [attribute]
         candidates = np.flatnonzero(allowed).tolist()
         found = find_proxies(view, data.X, given, candidates)
         proxies = _strongest(proxies, found.ranked(view, found.exchanged))
@@ -114,12 +120,14 @@ def _tell_of_labels(model: Any, data: FitData, positions: list[int]) -> bool:
     if model.sensitive_columns is not None:
         tables.append(take_columns(data.raw.X, model.sensitive_columns, "columns"))
     columns = [c for t in tables if t is not None for c in attribute_columns(t)]
-    terms = attribute_terms(check_attributes(columns))
+    known = [attribute_terms(check_attributes(columns))] if columns else []
+    if data.sensitive_proba is not None:
+        known.append(check_proba(data.sensitive_proba, len(data.y))[1])
     if is_classifier(model):
         targets = indicators(factorize(data.y)[1])
     else:
         targets = data.y.astype(np.float64)[:, np.newaxis]
-    terms = np.column_stack([np.ones(len(terms)), terms])
+    terms = np.column_stack([np.ones(len(targets)), *known])
     residuals = targets - terms @ np.linalg.lstsq(terms, targets, rcond=None)[0]
     gains = residuals * Clues.of(data.view, data.X, positions).predict(residuals)
     errors = np.sqrt(np.square(gains).sum(axis=0))

@@ -277,6 +277,8 @@ def read_groups(
         parts = [part.discrete(name) for part in parts]
     if sensitive_proba is not None:
         labels, proba = check_proba(sensitive_proba, n_rows, of)
+        if not proba.any():
+            raise ValueError("sensitive_proba has only missing values. Leave it out.")
         described = [part.labels for part in parts]
         at = described_attribute(described, labels, is_frame(sensitive_proba))
         codes, names = np.full(n_rows, -1), ("sensitive_proba" if parts else "group",)
@@ -345,8 +347,6 @@ def check_proba(
                 "Give every group a column, divide percentages by 100, and fill a row "
                 "that has no probabilities with NaN."
             )
-    if has_none.all():
-        raise ValueError("sensitive_proba has only missing values. Leave it out.")
     names = column_names(values) or range(proba.shape[1])
     labels, codes = factorize(np.fromiter(names, object))
     proba = np.nan_to_num(proba.clip(0) / sums[:, np.newaxis])

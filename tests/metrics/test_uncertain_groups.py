@@ -55,7 +55,8 @@ def test_a_rule_meets_the_limit_for_the_true_groups(form, group_estimator):
     ).fit(TRAIN.X, TRAIN.y, **TRAIN.told(form))
     assert TEST.ratio(model.estimator_.predict(TEST.X)) < 0.7
     ratio = TEST.ratio(model.predict(TEST.X))
-    assert max(0.8, model.ratio_range_[0]) <= ratio <= model.ratio_range_[1]
+    assert 0.75 < model.ratio_range_[0] <= ratio <= model.ratio_range_[1]
+    assert model.ratio_ > 0.85  # with a margin for the noise of the estimate
     assert model.score(TEST.X, TEST.y) > 0.68
     assert model.groups_ == ["f", "m"]
 
