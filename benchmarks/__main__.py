@@ -13,6 +13,7 @@ TOPICS = (
     "tables",
     "boosting_limits",
     "boosting_speed",
+    "boosting_unknown_groups",
     "proxies",
     "group_limits",
     "adaptive",

@@ -14,6 +14,7 @@ from .groups import (
     attribute_table,
     described_attribute,
     encode_labels,
+    proba_name,
     read_groups,
 )
 from .rows import column_names, is_frame
@@ -111,9 +112,9 @@ def attach_proba(
     It comes after them if it is none of them. Its values are codes of their columns.
     """
     groups = read_groups(None, sensitive_proba, n_rows)
-    known = [encode_labels(c.cells, n_rows, allow_missing=True).labels for c in given]
+    known = [encode_labels(c.cells, n_rows, allow_missing=True) for c in given]
     at = described_attribute(known, groups.labels, is_frame(sensitive_proba))
-    name = "sensitive_proba" if given else "group"
+    name = proba_name(sensitive_proba, bool(given))
     if at < len(given):
         name, groups = (
             given[at].name,

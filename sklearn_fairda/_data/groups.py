@@ -279,11 +279,12 @@ def read_groups(
         labels, proba = check_proba(sensitive_proba, n_rows, of)
         if not proba.any():
             raise ValueError("sensitive_proba has only missing values. Leave it out.")
-        described = [part.labels for part in parts]
-        at = described_attribute(described, labels, is_frame(sensitive_proba))
-        codes, names = np.full(n_rows, -1), ("sensitive_proba" if parts else "group",)
+        at = described_attribute(parts, labels, is_frame(sensitive_proba))
+        codes, names = np.full(n_rows, -1), (proba_name(sensitive_proba, bool(parts)),)
         if at < len(parts):
-            codes = np.array([*map(labels.index, described[at]), -1])[parts[at].codes]
+            codes = np.array([*map(labels.index, parts[at].labels), -1])[
+                parts[at].codes
+            ]
             names = parts[at].names
         groups = Groups(codes, labels, np.c_[codes], names, proba=proba)
         if _only_fill_gaps(groups):
@@ -296,6 +297,12 @@ def read_groups(
             "sensitive_proba."
         )
     return _crossed(parts)
+
+
+def proba_name(values: Any, has_others: bool) -> str:
+    """What to call an attribute that is known only by these probabilities."""
+    name = getattr(getattr(values, "columns", None), "name", None)
+    return str(name or ("estimated group" if has_others else "group"))
 
 
 def _only_fill_gaps(groups: Groups) -> bool:
@@ -354,17 +361,21 @@ def check_proba(
 
 
 def described_attribute(
-    attributes: Sequence[list[Any]], labels: list[Any], is_named: bool
+    attributes: Sequence[Groups], labels: list[Any], is_named: bool
 ) -> int:
-    """Which of the attributes, given by their groups, has probabilities' ``labels``.
+    """Which attribute has the probabilities' ``labels``; one past the last if none.
 
-    It is one past the last if none has.
+    Columns without names may stand only for groups that some rows lack.
     """
-    within = [j for j, own in enumerate(attributes) if set(own) <= set(labels)]
+    within = [
+        j
+        for j, own in enumerate(attributes)
+        if set(own.labels) <= set(labels) and (is_named or not own.is_certain)
+    ]
     if len(within) == 1:
         return within[0]
     spelt = {str(label).casefold() for label in labels}
-    for own in attributes:
+    for own in (each.labels for each in attributes):
         n_alike = sum(str(label).casefold() in spelt for label in own)
         if 2 * n_alike >= len(own) or not is_named:
             raise ValueError(

@@ -13,6 +13,7 @@ from sklearn_fairda._boosting import _partitions
 from sklearn_fairda.counterfactuals import ProxySwap
 from sklearn_fairda.distances import SubspaceMetric
 from sklearn_fairda.metrics import counterfactual_gap
+from tests.people import FORMS, people
 from tests.tables import make_table
 
 dd = pytest.importorskip("dask.dataframe")
@@ -99,6 +100,20 @@ def test_groups_beside_the_frame_and_a_limit(client):
     model.fit(placed[list(X)], placed["y"], groups=placed["id"])
     gap = np.ptp(pd.Series(scores(model)).groupby(TEST["sex"].to_numpy()).mean())
     assert model.limit_met_ and gap < 0.4 and model.score(TEST, TEST_SCORE) > 0.4
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_limit_on_uncertain_groups(client, form):
+    train, test = people(6000, 0), people(20_000, 1)
+    told = {k: pd.DataFrame(v) for k, v in train.told(form).items()}
+    model = FairBoostingClassifier(min_ratio=0.8, n_estimators=30, learning_rate=0.2)
+    lazy = {key: spread(values) for key, values in told.items()}
+    model.set_params(max_depth=3, random_state=0)
+    here = clone(model).fit(train.X, train.y, **told)
+    model.fit(spread(train.X), spread(pd.Series(train.y)), **lazy)
+    assert model.limit_met_
+    ratios = [test.ratio(each.predict(test.X)) for each in (model, here)]
+    assert ratios[0] == pytest.approx(ratios[1], abs=0.04)
 
 
 def on_two_workers(client, frame, n_first):

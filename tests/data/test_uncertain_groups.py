@@ -40,7 +40,7 @@ def test_probabilities_that_only_fill_the_gaps_correct_nothing(own):
 
 def test_probabilities_of_other_groups_are_another_attribute():
     groups = read_groups(pd.Series(KNOWN["sex"], name="sex"), pd.DataFrame(PROBA), 4)
-    assert groups.names == ("sex", "sensitive_proba")
+    assert groups.names == ("sex", "estimated group")
     assert_allclose(groups.take(np.array([1])).proba, [[0, 0, 0.8, 0.2]])
 
 
@@ -53,6 +53,7 @@ def test_probabilities_of_other_groups_are_another_attribute():
         (None, [0.5, 0.5], "a column for each"),
         (None, [["a", "b"]] * 2, "table of numbers"),
         (None, [[1, 0]], "has 1 rows, but X has 2"),
+        ([0, 1], [[1, 0], [0, 1]], "not clear"),
         (["a", "b"], [[1, 0], [0, 1]], "not clear"),
         (["A", None], pd.DataFrame({"a": [1, 0], "b": [0, 1]}), "not clear"),
         ([None, None], None, "only missing values"),

@@ -292,8 +292,8 @@ def test_a_step_may_name_the_pipelines_columns_too():
     expected = clone(trees).fit(RAW, Y).predict_proba(RAW)
     model = FairPipeline([("trees", trees)], sensitive_columns="sex").fit(RAW, Y)
     assert_allclose(model.predict_proba(RAW), expected)
-    with pytest.raises(UserWarning, match="got sensitive_features"):
-        model.set_params(sensitive_columns=["town"]).fit(RAW, Y)
+    model.set_params(sensitive_columns=["town"]).fit(RAW, Y)  # both are protected
+    assert not np.allclose(model.predict_proba(RAW), expected)
 
 
 @pytest.mark.parametrize(
