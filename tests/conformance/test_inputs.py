@@ -156,6 +156,8 @@ def test_faulty_groups_give_the_same_error_everywhere(cls):
     model = build(cls)
     with pytest.raises(ValueError, match="sensitive_features has 2 rows, but X has 50"):
         model.fit(X, y, sensitive_features=[0, 1])
+    if cls.__name__.startswith("GroupFair"):
+        return  # to these, a missing value is an unknown group
     groups = ["a", "b"] * 24 + ["a", np.nan]
     for form in (groups, np.array(groups, dtype=object), pd.Series(groups)):
         with pytest.raises(ValueError, match="sensitive_features has missing values"):
