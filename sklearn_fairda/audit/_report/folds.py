@@ -112,10 +112,11 @@ class FittedFold:
 
     def _favour(self, X: Any, positions: np.ndarray | None) -> np.ndarray:
         """Scores that are higher towards the favourable label."""
-        scores = two_columns(self.call(str(self.cut_method), X, positions))
+        scores = self.call(str(self.cut_method), X, positions)
         own = list(self.model.classes_).index(self.data.limits[0].pos_label)
-        is_proba = self.cut_method == "predict_proba"
-        return scores[:, own] - (0 if is_proba else scores[:, 1 - own])
+        if self.cut_method == "predict_proba":
+            return scores[:, own]
+        return np.diff(two_columns(scores))[:, 0] * (1 if own else -1)
 
     def _cut(self, scores: np.ndarray, median: Any) -> np.ndarray:
         threshold, classes = self.data.threshold, self.data.classes
