@@ -40,6 +40,7 @@ class Predictions:
     ends: np.ndarray
     clustered: bool
     confidence: float
+    given_blocks: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -66,6 +67,8 @@ class Predictions:
     @cached_property
     def blocks(self) -> np.ndarray:
         """The jackknife leaves out one of these at a time."""
+        if self.given_blocks is not None:  # those of the model that this is paired with
+            return self.given_blocks
         return np.concatenate(cut_into_blocks(np.split(self.units, self.ends)))
 
     @property

@@ -1,6 +1,7 @@
 """Making a template into a page that runs no script and loads nothing."""
 
 from functools import cache
+from inspect import getmembers
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ def render(
 @cache
 def _environment() -> Any:
     jinja2 = import_extra("jinja2", extra="report", needed_by="The report page")
+    from jinja2.runtime import Macro
     from markupsafe import Markup
 
     environment = jinja2.Environment(
@@ -45,6 +47,6 @@ def _environment() -> Any:
         finalize=lambda value: value if type(value) is Markup else printable(value),
     )
     environment.globals.update(formats=FORMATS, compared=COMPARED, listed=listed)
-    macros = vars(environment.get_template("_page/macros.html").module)
-    environment.globals.update({k: v for k, v in macros.items() if k[0] != "_"})
+    macros = environment.get_template("_page/macros.html").module
+    environment.globals.update(getmembers(macros, lambda each: type(each) is Macro))
     return environment

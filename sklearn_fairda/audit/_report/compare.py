@@ -15,13 +15,12 @@ from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
 from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
-from .._decisions.groups import GroupSettings
+from .._decisions.groups import GroupSettings, check_limits
+from .._decisions.predictions import check_clusters
 from .._page.formats import listed
 from .audits import AuditSettings, find_proxies, remaining_auc
 from .data import (
     ComparisonData,
-    check_clusters,
-    check_limits,
     check_models,
     check_splits,
     check_target,

@@ -177,16 +177,6 @@ def as_quantities(y: np.ndarray, name: str) -> np.ndarray:
     return check_array(y, ensure_2d=False, dtype=np.float64, input_name=name)
 
 
-def check_clusters(groups: Any, n_rows: int) -> np.ndarray | None:
-    """The codes of the cross-validation's ``groups``."""
-    if groups is None:
-        return None
-    clusters = encode_labels(groups, n_rows, name="groups")
-    if len(clusters.labels) < 2:
-        raise ValueError("groups must hold at least two different values.")
-    return clusters.codes
-
-
 def check_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, stratify: bool, random_state: Any
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -244,14 +234,6 @@ def given_groups(X: Any, sensitive_features: Any, sensitive_columns: Any) -> Any
             "or the other."
         )
     return take_columns(X, sensitive_columns, "sensitive_columns")
-
-
-def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimit]:
-    """A limit for each constraint; ``bounds`` go to ``GroupLimit.check``."""
-    is_list = isinstance(constraint, list | tuple) and len(constraint) > 0
-    constraints = constraint if is_list else [constraint]
-    limits = [GroupLimit.check(each, classes, **bounds) for each in constraints]
-    return list(dict.fromkeys(limits))
 
 
 def check_threshold(threshold: Any, classes: Any) -> None:

@@ -221,7 +221,7 @@ def _predictions(
         Predictions.of, data.y, confidence=data.confidence, clusters=data.clusters
     )
     pooled = of(data.tests, [fold.y_pred for _, fold in folds])
-    vars(pooled)["blocks"] = np.concatenate(data.blocks)  # also a frozen model's
+    pooled = replace(pooled, given_blocks=np.concatenate(data.blocks))
     tested = [of([test], [fold.y_pred]) for (_, test), fold in folds]
     if not data.refits:
         return pooled, Fits(tested, data.y)

@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_fairda import GroupFairClassifier, LaplacianFairClassifier
+from sklearn_fairda.audit import audit_decisions
 from sklearn_fairda.distances import ProtectedAttributeMetric
 from sklearn_fairda.metrics import make_group_gap_scorer
 from sklearn_fairda.pipeline import FairPipeline
@@ -140,3 +142,22 @@ def test_a_crossed_group_of_three_is_listed_and_decides_no_ratio():
     assert ratios["attribute"].tolist() == ["sex", "race", "sex × race"]
     assert report.to_frame()["group_ratio"].item() == ratios["value"].min() > 0.1
     assert "“0.0, c” (3)" in repr(report)
+
+
+@pytest.mark.filterwarnings("ignore:.*frozen")
+@pytest.mark.parametrize("known", ["partly", "as probabilities", "both"])
+def test_a_frozen_model_has_the_figures_of_an_audit_of_its_scores(known):
+    X, y = people(900)
+    model, rng = LogisticRegression().fit(*people(seed=1)), np.random.default_rng(0)
+    chance = 1 / (1 + np.exp(2 - 4 * X[:, 0] - 2 * rng.normal(size=900)))
+    asked = {"threshold": 0.7, "min_ratio": 0.8, "reference_group": 0}
+    if known != "as probabilities":
+        asked["sensitive_features"] = np.where(X[:, 3] > 0, X[:, 0], np.nan)
+    if known != "partly":
+        asked["sensitive_proba"] = np.column_stack([1 - chance, chance])
+    report = compare({"old": FrozenEstimator(model)}, X, y, **asked)
+    audit = audit_decisions(model.predict_proba(X)[:, 1], y_true=y, **asked)
+    ends = ["value", "low", "high"]
+    assert_allclose(report.disparities[ends], audit.disparities[ends])
+    assert report.verdicts == {"old": audit.verdict}
+    assert report.drivers["column"][0] == "x0"
