@@ -114,11 +114,12 @@ def findings(results: Results) -> Iterator[str]:
             yield f"“{name}” {' It '.join(filter(None, found))}"
     for name in results.models:
         clauses = [
-            f"for {attribute}, by {listed(f'“{each.column}”' for each in own[:3])}"
+            f"for {attribute} comes most from "
+            + listed(f"“{each.column}”" for each in own[:3])
             for attribute, own in main_drivers(results, name).items()
         ]
         if clauses:
-            yield f"The gap under “{name}” is driven most, {'; '.join(clauses)}."
+            yield f"Under “{name}”, the gap {'. The gap '.join(clauses)}."
     if results.proxies:
         named = [f"“{column}”" for column in results.proxies]
         if len(named) > 3:

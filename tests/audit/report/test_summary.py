@@ -124,4 +124,4 @@ def test_the_column_that_drives_a_gap_is_named_and_not_the_strongest(library):
     # Skill is alike in both groups, so the club makes the whole gap.
     assert top.value == pytest.approx(top.gap, abs=0.04) and top.gap > 0.25
     assert drivers.loc["unused", "value"] == 0
-    assert "driven most, for sex, by “club”" in text_of(report)
+    assert "gap for sex comes most from “club”" in text_of(report)
