@@ -75,7 +75,12 @@ def judge(model, population, n_rows, bounds, rng):
     """Our verdict, that of the pooled test rows, and if the user's model is within."""
     X, y, group = population(n_rows, rng)
     folds = KFold(5, shuffle=True, random_state=0)
-    settings = {"cv": folds, "scoring": [], "verbose": False, **bounds}
+    settings = {
+        "cv": folds,
+        "scoring": [],
+        "verbose": False,
+        "max_shuffled": 0,
+    } | bounds
     report = compare_models({"m": model}, X, y, sensitive_features=group, **settings)
     classes = None if is_regressor(model) else [0, 1]
     limit = GroupLimit.check("demographic_parity", classes, **bounds)

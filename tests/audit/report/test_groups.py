@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from benchmarks.error_rates import STUMP, rivals
 from sklearn_fairda import GroupFairClassifier, LaplacianFairClassifier
 from sklearn_fairda.audit import audit_decisions
 from sklearn_fairda.distances import ProtectedAttributeMetric
@@ -161,3 +162,13 @@ def test_a_frozen_model_has_the_figures_of_an_audit_of_its_scores(known):
     assert_allclose(report.disparities[ends], audit.disparities[ends])
     assert report.verdicts == {"old": audit.verdict}
     assert report.drivers["column"][0] == "x0"
+
+
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_fits_whose_biases_cancel_do_not_pass_by_probabilities_either(threshold):
+    rng, settings = np.random.default_rng(0), {"min_ratio": 0.8, "max_shuffled": 0}
+    for _ in range(8):
+        X, y, group = rivals(2000, rng)
+        side = {"sensitive_proba": np.eye(2)[group], "threshold": threshold}
+        report = compare({"stump": STUMP}, X, y, cv=5, **side, **settings)
+        assert report.verdicts != {"stump": "pass"}
