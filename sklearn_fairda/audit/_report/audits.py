@@ -238,7 +238,7 @@ def _ignored_columns(metric: Any, names: list[Any] | None) -> list[Any]:
     if width > _MOST_COLUMNS or not is_numeric:
         return []
     costs = np.diag(metric.get_mahalanobis_matrix())
-    ignored = (
+    ignored: Any = (
         np.flatnonzero(costs <= 1e-12 * costs.max()) if len(costs) == width else []
     )
     own = getattr(metric, "feature_names_in_", None)

@@ -119,7 +119,7 @@ class FittedFold:
         return np.diff(two_columns(scores))[:, 0] * (1 if own else -1)
 
     def _cut(self, scores: np.ndarray, median: Any) -> np.ndarray:
-        threshold, classes = self.data.threshold, self.data.classes
+        threshold, classes = self.data.threshold, np.asarray(self.data.classes)
         selected = scores > median if threshold == "median" else scores >= threshold
         is_second = classes[1] == self.data.limits[0].pos_label
         return classes[1 * (selected == is_second)]
