@@ -142,7 +142,9 @@ def main_drivers(results: Results, name: str) -> dict[str, list[Driver]]:
     found: dict[str, list[Driver]] = {}
     gaps = results.scores.where(model=name, kind="disparity", metric="gap")
     for driver in results.models[name].drivers:
-        if driver.low > 0 and gaps.first(attribute=driver.attribute).low > 0:
+        # Of many columns, some are clear by chance, but those have tiny effects.
+        matters = driver.low > 0 and driver.value > driver.gap / 20
+        if matters and gaps.first(attribute=driver.attribute).low > 0:
             found.setdefault(driver.attribute, []).append(driver)
     return found
 
