@@ -52,6 +52,11 @@ def _mean_of_largest(
     for rows, variants in blocks_to_score(X_counterfactual, X, estimator):
         np.maximum.at(largest, rows, change(rows, variants))
     varied = largest != -np.inf
+    if not varied.all():
+        warn(
+            f"Only {varied.sum()} of {len(varied)} rows ({varied.mean():.1%}) have a "
+            "variant, and the result describes only those."
+        )
     if weights is not None and not (varied := varied & (weights > 0)).any():
         raise ValueError(
             "sample_weight is zero for every row that has a variant. Give at least one "

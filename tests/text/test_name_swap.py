@@ -139,7 +139,10 @@ def test_the_gendered_words_hold_names_of_all_groups():
     texts = [f"{name} applied" for name in names]
     steps = [("words", CountVectorizer()), ("clf", LogisticRegression(C=100))]
     screener = FairPipeline(steps).fit(texts, [0] * 4 + [1] * 4)
-    assert prediction_consistency(screener, texts[:3], WordSwap("gender")) == 0
+    with pytest.warns(UserWarning, match=r"3 of 4 rows \(75.0%\) have a variant"):
+        assert not prediction_consistency(
+            screener, [*texts[:3], "x"], WordSwap("gender")
+        )
     assert set(WordMask("gender").transform(texts)) == {"Alex applied"}
 
 
