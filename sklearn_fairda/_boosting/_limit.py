@@ -25,9 +25,9 @@ from ._rates import LimitDesign, Rates, forecasts
 
 _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
-# The share of a step that a multiplier keeps. Up to 1 is stable for any trees.
-_MEMORY = 0.4
-_FIRST_STEPS = 15  # in which the loss still opens gaps as fast as they are closed
+# The share of a step that a multiplier keeps. Scores sum the pushes, and multipliers
+# the breaches, so with a large share the two swing past the limit together.
+_MEMORY = 0.15
 _MOST_GAIN = 20.0
 # The loss pulls on a row with at most about 1. A limit that needs five times as much is
 # beyond what the columns can do, and more would only make the trees fit noise.
@@ -56,8 +56,7 @@ class _Multipliers:
         self.parts = part, 1 - part
         self.sides = one_hot(self.low, len(sizes)), one_hot(self.top, len(sizes))
         self.sizes = sizes
-        self.gains, self.worst = np.ones(len(pairs)), np.full(len(pairs), np.inf)
-        self.n_steps = 0
+        self.gains, self.errors = np.ones(len(pairs)), np.zeros(len(pairs))
         self.settled: np.ndarray | float = 0.0
 
     def pushes(
@@ -103,14 +102,17 @@ class _Multipliers:
         return table / excess
 
     def _gains(self, worst: np.ndarray) -> np.ndarray:
-        """Longer steps for each pair whose ``worst`` breach hardly shrinks.
+        """Longer steps for each pair whose ``worst`` breach, or slack, hardly shrinks.
 
         Where the columns say little of the groups, a step achieves little of its aim.
+        Slack counts while a multiplier pushes, since it is paid for in accuracy.
         """
-        self.n_steps += 1
-        is_stuck = (worst > 0.9 * self.worst) & (self.n_steps > _FIRST_STEPS)
-        self.gains *= np.where(worst <= 0, 0.5, np.where(is_stuck, 1.2, 1))
-        self.gains, self.worst = self.gains.clip(1, _MOST_GAIN), worst
+        is_pushing = np.any(np.atleast_3d(self.settled) > 0, axis=(0, 1))
+        errors = np.where(is_pushing, worst, np.maximum(worst, 0))
+        turns = np.sign(errors * self.errors)
+        is_stuck = (turns > 0) & (np.abs(errors) > 0.9 * np.abs(self.errors))
+        self.gains *= np.where(turns < 0, 0.5, np.where(is_stuck, 1.2, 1))
+        self.gains, self.errors = self.gains.clip(1, _MOST_GAIN), errors
         return self.gains
 
     def _by_column(self, low: np.ndarray, top: np.ndarray) -> np.ndarray:
