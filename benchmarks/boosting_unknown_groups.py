@@ -32,6 +32,10 @@ def knowledge(train: Rows, rng: np.random.Generator) -> dict[str, dict[str, Any]
         "probabilities that use the occupation": {
             "sensitive_proba": np.c_[1 - with_job, with_job]
         },
+        "the same, and known for a tenth": {
+            "sensitive_proba": np.c_[1 - with_job, with_job],
+            "sensitive_features": tenth,
+        },
         "known for a tenth": {"sensitive_features": tenth},
     }
 

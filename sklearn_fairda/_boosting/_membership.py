@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from .._data.groups import Groups
+from .._data.groups import Groups, warn_if_proba_follows_features
 from ..counterfactuals._proxy_moves import RowDraws
 from ._nodes import TreeColumns
 from ._xgboost import xgboost
@@ -83,6 +83,9 @@ class GroupModel:
         model = cls(values, prior, columns, boosters, bool(groups.known.any()))
         if not for_limit or groups.is_certain:
             return model
+        if not model.is_corrected:
+            unknown = np.full(len(X), np.nan)
+            warn_if_proba_follows_features(groups, model._terms(unknown, None, X)[0])
         # The members are linear in the terms, so this map gives those of other rows.
         _, terms = model._terms(column, groups.proba, X)
         members = replace(groups, proba=terms[:, : len(prior)]).members

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._utils.warnings import warn
 from .membership import row_weights
 from .rows import as_array, column_names, is_frame, is_series
 
@@ -146,6 +147,27 @@ class Groups:
         sizes = self.totals(weights)
         means = self.totals(values * weights) / np.where(sizes > 0, sizes, np.nan)
         return means.clip(0, 1) if values.dtype == bool else means
+
+
+def warn_if_proba_follows_features(groups: Groups, by_features: np.ndarray) -> None:
+    """Test the assumption of a limit that has only probabilities to go by.
+
+    If they tell nothing of the features but the group, no set of rows has a negative
+    share of a group. The tenth that ``by_features``, an estimate out of fold, finds
+    least likely comes nearest. A weak dependence passes this test.
+    """
+    if groups.known.any():
+        return
+    rows = np.argsort(by_features, axis=0)[: max(len(by_features) // 10, 30)]
+    weights = np.take_along_axis(groups.members.toarray(), rows, axis=0)
+    if (weights.mean(axis=0) < -4 * weights.std(axis=0) / np.sqrt(len(rows))).any():
+        warn(
+            "sensitive_proba depends on the columns of X beyond what the groups "
+            "explain, or is not calibrated. The limit may then hold for the "
+            "probabilities and be far from holding for the true groups. Also pass the "
+            "groups of a random sample as sensitive_features, or compute the "
+            "probabilities without those columns."
+        )
 
 
 def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:

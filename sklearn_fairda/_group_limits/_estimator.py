@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.groups import check_groups, read_groups
+from .._data.groups import check_groups, read_groups, warn_if_proba_follows_features
 from .._data.rows import (
     as_array,
     as_table,
@@ -360,6 +360,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if self.rule_columns_ and not self.by_group:
             self._group_levels = levels_of_groups(X, groups)
             self.by_group_ = bool(self._group_levels)
+        warn_if_proba_follows_features(groups, versions[0])
         if (weights := weights * groups.known).any():
             is_right = versions[0].argmax(axis=1) == groups.codes
             self.group_accuracy_ = float(np.average(is_right, weights=weights))

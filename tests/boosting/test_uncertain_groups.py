@@ -3,9 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
-from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
+from sklearn_fairda import (
+    FairBoostingClassifier,
+    FairBoostingRegressor,
+    GroupFairClassifier,
+)
 from sklearn_fairda.metrics import group_gap
 from tests.people import FORMS, people
 
@@ -37,6 +43,21 @@ def test_the_reported_ratio_is_that_of_the_true_groups(form):
     assert list(model.group_rates_["group"]) == ["f", "m"]
     # Two standard errors; without the limit, the ratio is 0.65.
     assert TEST.ratio(model.predict(TEST.X)) == pytest.approx(model.ratio_, abs=0.08)
+
+
+@pytest.mark.filterwarnings("error:sensitive_proba depends")
+@pytest.mark.parametrize(
+    "model",
+    [
+        FairBoostingClassifier(**TREES, min_ratio=0.8),
+        GroupFairClassifier(LogisticRegression(), min_ratio=0.8, cv=2),
+    ],
+)
+def test_probabilities_that_were_computed_from_a_column_are_noticed(model):
+    model.fit(TRAIN.X, TRAIN.y, sensitive_proba=TRAIN.proba)
+    man = expit(logit(TRAIN.proba["m"]) + 1.3 * (TRAIN.X["hobby"] + 0.15))  # calibrated
+    with pytest.raises(UserWarning, match="depends on the columns"):
+        model.fit(TRAIN.X, TRAIN.y, sensitive_proba=np.c_[1 - man, man])
 
 
 def test_thresholded_probabilities_hide_the_gap_that_the_probabilities_show():
