@@ -275,7 +275,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
         units = Units(centre, scale, max(n_rows / weights.sum(dtype=np.float64), 1))
         protected = Protected.fit(self._protected_columns(), rows.data)
         is_controlled = self.penalty_weight != 0 and self._knows_groups(rows.data)
-        attributes = []
+        attributes: list[Any] = []
         if is_controlled or self._is_limited:
             protected, attributes = protected.learn(
                 rows.data,
@@ -310,7 +310,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
             self.n_estimators,
             is_plain=self._is_plain,
             prunes=is_controlled and self.min_split_loss == "auto",
-            precision=control and control.precision(),
+            precision=None if control is None else control.precision(),
             limit=limit,
             patience=self.n_iter_no_change if self.early_stopping else None,
         )

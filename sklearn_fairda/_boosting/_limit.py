@@ -149,7 +149,7 @@ class LimitPenalty:
         self.overlaps = None
         if reduce(np.array([sum((m.data < 0).sum() for m in held_out)]))[0]:
             products = (m.T.astype(float) @ m for m in held_out)
-            self.overlaps = reduce(sum(each.toarray() for each in products))
+            self.overlaps = reduce(np.sum([m.toarray() for m in products], axis=0))
             whole = sizes * self.worths[-1] / sizes[-1]
             self.worths = with_true_groups(self.worths, whole)
         self.parts = sums[:, 0] / sizes  # of each column, in each held-out part

@@ -117,7 +117,7 @@ class LimitDesign:
         ]
 
     def members(
-        self, attributes: Sequence[Any], y: np.ndarray, weights: np.ndarray
+        self, attributes: Sequence[Any], y: np.ndarray, weights: np.ndarray | float
     ) -> sparse.csr_array:
         """The rows' weights in the columns. Estimates have negative ones too."""
         sets, blocks = self.limit.compared_rows(y).reshape(-1, len(y)), []

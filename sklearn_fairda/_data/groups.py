@@ -89,7 +89,7 @@ class Groups:
         """A mask of the rows that have probabilities."""
         if self.proba is None:
             return np.zeros(len(self.codes), bool)
-        return self.proba.any(axis=1)
+        return self.proba.sum(axis=1) > 0
 
     @property
     def n_unknown(self) -> int:
@@ -302,6 +302,7 @@ def read_groups(
         if not proba.any():
             raise ValueError("sensitive_proba has only missing values. Leave it out.")
         at = described_attribute(parts, labels, is_frame(sensitive_proba))
+        names: tuple[str, ...]
         codes, names = np.full(n_rows, -1), (proba_name(sensitive_proba, bool(parts)),)
         if at < len(parts):
             codes = np.array([*map(labels.index, parts[at].labels), -1])[
@@ -439,7 +440,7 @@ def _crossed(parts: list[Groups]) -> Groups:
     if len(parts) == 1:
         return parts[0]
     by_attribute = np.column_stack([part.codes for part in parts])
-    known, codes = (by_attribute >= 0).all(axis=1), np.full(len(by_attribute), -1)
+    known, codes = by_attribute.min(axis=1) >= 0, np.full(len(by_attribute), -1)
     cells, codes[known] = _distinct_rows(by_attribute[known])
     proba = None
     for at, part in enumerate(parts):

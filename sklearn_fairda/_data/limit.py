@@ -207,6 +207,12 @@ class GroupLimit:
                     "==" if CONSTRAINTS[self.constraint][side] == "positive" else "!="
                 )
                 which = f" with y {sign} {self.positives[positive]!r}"
+            if groups.is_estimated:
+                raise ValueError(
+                    f"sensitive_proba cannot tell the rows{which} of group "
+                    f"{groups.labels[empty.argmax()]!r} from the others. Merge it with "
+                    "another group, or use probabilities that vary more."
+                )
             raise ValueError(
                 f"Group {groups.labels[empty.argmax()]!r} has no rows{which} in "
                 f"{where}, so {self.constraint} is undefined for it. Merge it with "

@@ -52,13 +52,17 @@ def find_proxies(
     """Search the columns at ``candidates``, in the rows that tell of the attribute."""
     strengths, attributes = np.zeros((len(attributes), values.shape[1])), [*attributes]
 
-    def cells(j: int, rows: Any) -> np.ndarray:
+    def cells(j: Any, rows: Any) -> np.ndarray:
         n_bins = None if isinstance(view.columns[j], Categories) else _BINS
         return cell_codes(values[rows, j], n_bins)
 
     for number, (own, attribute) in enumerate(zip(strengths, attributes, strict=True)):
         groups = attribute.uncertain
-        told = attribute.known if groups is None else groups.shares.any(1).nonzero()[0]
+        told = (
+            attribute.known
+            if groups is None
+            else np.flatnonzero(groups.shares.any(axis=1))
+        )
         rows = np.random.default_rng(0).permutation(told)[:_MOST_ROWS]
         if groups is not None:
             target = groups.members[rows].toarray()
