@@ -217,8 +217,6 @@ class GroupLimit:
                 f"Group {groups.labels[empty.argmax()]!r} has no rows{which} in "
                 f"{where}, so {self.constraint} is undefined for it. Merge it with "
                 "another group, or add rows."
-                + " Its probabilities may also vary too little."
-                * groups.is_estimated
             )
 
     def gap(self, rates: np.ndarray) -> float:
