@@ -1,7 +1,8 @@
-"""The tasks of six families of real shifts, read from ``FAIRDA_DATA/shift``.
+"""The tasks of thirteen families of real shifts, read from ``FAIRDA_DATA/shift``.
 
-A task has at most 1,500 rows a domain. Columns are standardised on the source, but
-pixels by one factor. It is scored on the target rows that ``fit`` gets without labels.
+A task has at most 1,500 rows a domain. The six ``FAMILIES`` are arrays, whose columns
+are standardised on the source, but pixels by one factor. The seven ``RAW_FAMILIES`` are
+frames as they come.
 """
 
 import os
@@ -12,8 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
 from sklearn.utils import Bunch
 
 import sklearn_fairda as fairda
@@ -31,6 +39,19 @@ FAMILIES = {
     "heart": [("cleveland", to) for to in ("hungarian", "switzerland", "va")],
     "census": list(permutations(["CO", "NE"])),
 }
+RAW_FAMILIES = {
+    "diabetes": [("referral", "emergency"), ("emergency", "transfer")],
+    "electricity": [("q1", "q2"), ("q3", "q4")],
+    "flights": [("ewr", "jfk"), ("spring", "summer")],
+    "churn": [("dsl", "fibre"), ("younger", "senior")],
+    "activity": [("others", f"user_{name}") for name in "abc"],
+    "bikes": [("y2011", "y2012"), ("warm2012", "cold2012")],
+    "houses": [
+        *permutations(["seattle2014", "suburbs2014"]),
+        ("seattle2014", "seattle2015"),
+    ],
+}
+REGRESSION = ("bikes", "houses")
 
 
 @cache
@@ -70,6 +91,40 @@ def load_task(family: str, source: str, target: str, seed: int = 0) -> Bunch:
         X_target=scaler.transform(X[other]) / factor,
         y_target=y[other],
     )
+
+
+def load_raw_task(
+    family: str, source: str, target: str, seed: int = 0, most_rows: int = MOST_ROWS
+) -> Bunch:
+    """The same for one of ``RAW_FAMILIES``, whose rows are shuffled frames."""
+    table = read_table(f"shift/{family}").sample(frac=1, random_state=seed)
+    domain = table.pop("domain")
+    own, other = (table[domain == name][:most_rows] for name in (source, target))
+    return Bunch(
+        name=f"{source} to {target}",
+        X=own.drop(columns="y"),
+        y=own["y"].to_numpy(),
+        X_target=other.drop(columns="y"),
+        y_target=other["y"].to_numpy(),
+    )
+
+
+def raw_model(family: str, kind: str) -> Pipeline:
+    """A ``"linear"`` model or boosted ``"trees"``, behind an encoder of raw frames."""
+    numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+    encoder = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(
+            handle_unknown="ignore", min_frequency=20, sparse_output=False
+        ),
+    )
+    trees = {"max_iter": 50, "max_depth": 4, "max_bins": 63, "random_state": 0}
+    if family in REGRESSION:
+        models = Ridge(), HistGradientBoostingRegressor(**trees)
+    else:
+        linear = LogisticRegression(max_iter=1000)
+        models = linear, HistGradientBoostingClassifier(**trees)
+    return make_pipeline(encoder, models[["linear", "trees"].index(kind)])
 
 
 def tasks(family: str, seed: int = 0) -> list[Bunch]:
