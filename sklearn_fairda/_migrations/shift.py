@@ -10,7 +10,17 @@ moved(
     "AdaptiveRegressor",
 )
 moved("_coral._estimators", "_shift.coral", "CORALClassifier", "CORALRegressor")
-moved("audit._shift", "_shift.diagnosis", "ShiftDiagnosis")
+moved("audit._shift", "audit._diagnosis.result", "ShiftDiagnosis")
+
+
+@upgrade("ShiftDiagnosis")
+def _had_no_labels_and_no_groups(state: State) -> None:
+    """Its advice and its label-free interval stay as attributes, and are not shown."""
+    unknown = ["mean_outputs", "output_change", "predicted_shares", "pos_label"]
+    unknown += ["source_audit", "target_audit", "target_score"]
+    state.update(dict.fromkeys(unknown), broken_columns={}, n_labeled=0)
+    state["scoring"] = "r2" if state["classes"] is None else "accuracy"
+    state["_width_of_one"] = float("nan")
 
 
 @upgrade("_CORAL")

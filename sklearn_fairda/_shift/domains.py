@@ -132,11 +132,13 @@ class Measure:
         # Fitted on the source alone, the encoder would find rare levels unseen only in
         # the target, and they would add up to a shift that is not there.
         both = join_rows(source, target)
-        encoder = RowEncoder.fit(both, self.columns)
+        encoder = RowEncoder.fit(both, self.columns, words=True)
         assert encoder.view is not None
         # Dates nearly always differ, and would hide every other difference.
         dates = [j for j, column in encoder.view.read.items() if is_time(column)]
         features = replace(encoder, view=encoder.view.without(dates)).encode(both)
+        if encoder.worded:  # most slots for words are empty
+            features = features[:, np.union1d(features.indices, [0])]
         if np.prod(features.shape) <= _MOST_DENSE_CELLS:
             features = dense(features)
         n_source = count_rows(source)

@@ -1,5 +1,6 @@
 """Fitting any model on weighted rows, and getting its out-of-fold predictions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from .._data.rows import count_rows, is_text, take_rows
 from .._data.table import TableView
 from .._utils.models import scores_of, two_columns
-from .._utils.out_of_fold import Folds, out_of_fold, shuffled_folds, stratified_folds
+from .._utils.out_of_fold import Folds, shuffled_folds, stratified_folds
 from .._utils.routing import fit_keyword
 
 N_FOLDS = 3
@@ -60,6 +61,36 @@ def folds_of(y: np.ndarray, stratify: bool, seed: int) -> Folds:
     return shuffled_folds(len(y), N_FOLDS, seed)
 
 
+def fit_folds(
+    estimator: Any,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    seed: int,
+    read: Callable[[Any, np.ndarray], Any],
+) -> list[Any]:
+    """``read(model, test)`` of each fold, with a clone fitted on the other folds.
+
+    Every fit keeps a row of each class.
+    """
+    classes = [y] if is_classifier(estimator) else []
+
+    def fit(train: np.ndarray) -> Any:
+        cut = None if weights is None else weights[train]
+        return fit_clone(estimator, take_rows(X, train), y[train], cut)
+
+    def fit_read(train: np.ndarray, test: np.ndarray) -> Any:
+        try:
+            return read(fit(_with_each_value(train, classes)), test)
+        except ValueError:
+            # An encoder may refuse a rare level that its fold did not have.
+            if not (levels := _columns_of_levels(X)):
+                raise
+            return read(fit(_with_each_value(train, classes + levels)), test)
+
+    return [fit_read(*fold) for fold in folds_of(y, is_classifier(estimator), seed)]
+
+
 def cross_fit(
     estimator: Any,
     X: Any,
@@ -71,36 +102,20 @@ def cross_fit(
     """``answers_of`` each row of ``X``, from a clone fitted on the other folds.
 
     Each clone also predicts a part of ``X_target``, so that without a shift both sets
-    of predictions have one distribution. Every fit keeps a row of each class.
+    of predictions have one distribution.
     """
-    n_source, classes = len(y), [y] if is_classifier(estimator) else []
-    n_rows = n_source + (0 if X_target is None else count_rows(X_target))
-    own = folds_of(y, is_classifier(estimator), seed)
-    # The target's rows are numbered after the source's, and shared out in turn.
-    folds = [
-        (train, np.r_[test, n_source + number : n_rows : len(own)])
-        for number, (train, test) in enumerate(own)
-    ]
+    n_target, done = 0 if X_target is None else count_rows(X_target), []
 
-    def answers(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        cut = None if weights is None else weights[train]
-        model = fit_clone(estimator, take_rows(X, train), y[train], cut)
-        parts = [take_rows(X, test[test < n_source])]
-        if len(of_target := test[test >= n_source] - n_source):
-            parts.append(take_rows(X_target, of_target))
-        return np.concatenate([answers_of(model, part) for part in parts])
+    def read(model: Any, test: np.ndarray) -> np.ndarray:
+        answers = [answers_of(model, take_rows(X, test))]
+        if len(part := np.arange(len(done), n_target, min(N_FOLDS, len(y)))):
+            answers.append(answers_of(model, take_rows(X_target, part)))
+        done.append(np.r_[test, len(y) + part])
+        return np.concatenate(answers)
 
-    def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        try:
-            return answers(_with_each_value(train, classes), test)
-        except ValueError:
-            # An encoder may refuse a rare level that its fold did not have.
-            if not (levels := _columns_of_levels(X)):
-                raise
-            return answers(_with_each_value(train, classes + levels), test)
-
-    found = out_of_fold(fit_predict, folds)
-    return found[:n_source], found[n_source:]
+    found = np.concatenate(fit_folds(estimator, X, y, weights, seed, read))
+    found = found[np.concatenate(done).argsort()]
+    return found[: len(y)], found[len(y) :]
 
 
 def _with_each_value(rows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:

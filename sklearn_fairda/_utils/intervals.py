@@ -43,6 +43,21 @@ def around(value: Any, low: Any, high: Any) -> Estimate:
     return Estimate(float(value), float(low), float(high))
 
 
+def exact_share(hits: int, n_rows: int, confidence: float) -> Estimate:
+    """Blaker's (2000) interval: exact, and within Clopper and Pearson's."""
+    low, high = stats.binomtest(hits, n_rows).proportion_ci(confidence)
+    shares = np.linspace(low, high, 5 * _GRID_POINTS)
+    law = stats.binom(n_rows, shares)
+    # A share's p-value is the tail of the hits, and the largest other tail within it.
+    above, below = law.sf(hits - 1), law.cdf(hits)
+    other_below = law.cdf(law.ppf(above) - 1)
+    other_above = law.sf(law.isf(below))
+    pvalues = np.minimum(above + other_below, below + other_above)
+    kept = np.flatnonzero(pvalues > 1 - confidence)
+    ends = np.clip([kept[0] - 1, kept[-1] + 1], 0, len(shares) - 1)
+    return around(hits / n_rows, *shares[ends])
+
+
 def _unskewed(t: Any, skew: Any) -> Any:
     """Hall's (1992) cubic, which makes Student's ``t`` of a skewed mean symmetric."""
     return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6

@@ -1,6 +1,5 @@
 """Evidence about a model: audits, certificates, comparisons and shift diagnoses."""
 
-from .._shift.diagnosis import ShiftDiagnosis, diagnose_shift
 from ._attack.loss_ratio import audit_individual_fairness
 from ._attack.result import AuditResult
 from ._certificates.certify import certify_individual_fairness
@@ -8,6 +7,8 @@ from ._certificates.result import Certificate
 from ._counterfactuals.audit import CounterfactualAudit, audit_counterfactuals
 from ._decisions.audit import audit_decisions
 from ._decisions.result import DecisionAudit
+from ._diagnosis.diagnose import diagnose_shift
+from ._diagnosis.result import ShiftDiagnosis
 from ._report.compare import compare_models
 from ._report.report import ComparisonReport
 

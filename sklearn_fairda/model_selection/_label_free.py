@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 
@@ -11,7 +12,6 @@ from .._data.encoder import RowEncoder
 from .._data.rows import Matrix, count_rows
 from .._data.side_data import check_fit_data, target_domains
 from .._data.table import TableView
-from .._shift.forecast import log_odds_of_best, thresholded_confidence
 from .._shift.overlap import DomainOdds, capped
 from .._shift.scores import N_FOLDS
 from .._utils.models import last_step, logits_of
@@ -87,11 +87,29 @@ def confidence_score(
 ) -> float:
     """The mean, over the target ``domains``, of the thresholded confidence."""
     source, *targets = (
-        log_odds_of_best(logits_of(estimator, rows)) for rows in (X, *domains)
+        _log_odds_of_best(logits_of(estimator, rows)) for rows in (X, *domains)
     )
     n_wrong = int(np.count_nonzero(estimator.predict(X) != np.ravel(y)))
-    scores = [thresholded_confidence(source, n_wrong, target) for target in targets]
+    scores = [_share_above(source, n_wrong, target) for target in targets]
     return float(np.mean(scores))
+
+
+def _log_odds_of_best(logits: np.ndarray) -> np.ndarray:
+    """The log-odds of the likeliest class, which keep apart probabilities near 1."""
+    logits = np.sort(logits, axis=1)
+    return logits[:, -1] - logsumexp(logits[:, :-1], axis=1)
+
+
+def _share_above(source: np.ndarray, n_wrong: int, target: np.ndarray) -> float:
+    """The share of ``target`` confidences above the source's ``n_wrong`` lowest."""
+    if n_wrong == len(source):
+        return 0.0
+    threshold = np.sort(source)[n_wrong]
+    # Rows at the threshold count as right in the share that they do in the source;
+    # trees and constant models have many such ties.
+    n_right_ties = np.count_nonzero(source <= threshold) - n_wrong
+    share = n_right_ties / np.count_nonzero(source == threshold)
+    return float(np.mean(target > threshold) + share * np.mean(target == threshold))
 
 
 def _check_domains(X_target: Any) -> tuple[Any, ...]:
@@ -166,8 +184,9 @@ def make_confidence_scorer(X_target: Any) -> Scorer:
     such that the share of validation rows above it equals the validation accuracy. The
     score is the share of target rows above that threshold.
 
-    The domains need not overlap. However, a model that is confidently wrong on the
-    target gets a high score.
+    It assumes that confidence means the same in both domains, so a model that is
+    confidently wrong on the target gets a high score. Use it to rank candidates, and
+    never as the target's accuracy, which ``diagnose_shift`` measures from a few labels.
 
     Parameters
     ----------

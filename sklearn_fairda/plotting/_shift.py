@@ -1,15 +1,17 @@
 """The plot of a shift diagnosis."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._shift.diagnosis import ShiftDiagnosis, diagnose_shift
 from .._utils.params import check_number
 from .._utils.versioned import Versioned
 from ._canvas import axes_for, literal
+
+if TYPE_CHECKING:  # the audits import the plots
+    from ..audit import ShiftDiagnosis
 
 _SOURCE, _TARGET = "0.65", "C0"
 _LONGEST_NAME = 24
@@ -19,8 +21,8 @@ _LONGEST_NAME = 24
 class ShiftDisplay(Versioned):
     """A plot of how the target differs from the source, and of the effect on a model.
 
-    The panels show the columns that moved, the class shares in both domains, and the
-    model's estimated score on the target.
+    The panels show the columns that are broken or have moved, the shares of the
+    predicted classes, and the score, which on the target needs labels.
 
     Parameters
     ----------
@@ -32,19 +34,19 @@ class ShiftDisplay(Versioned):
     Attributes
     ----------
     ax_ : list of matplotlib Axes
-        The three panels. A regressor has no class shares, and so has two panels.
+        The three panels. Without predicted classes, as for a regressor, there are two.
     figure_ : matplotlib Figure
         The figure that holds the panels.
     """
 
-    diagnosis: ShiftDiagnosis
+    diagnosis: "ShiftDiagnosis"
     max_features: int = 10
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on the axes in ``ax``, or on a new figure, and return the display."""
         check_number("max_features", self.max_features, at_least=1, integer=True)
         panels = [self._columns, self._shares, self._score]
-        if self.diagnosis.classes is None:
+        if self.diagnosis.predicted_shares is None:
             del panels[1]
         axes = axes_for(self, ax, len(panels))
         for draw, panel in zip(panels, axes, strict=True):
@@ -54,15 +56,21 @@ class ShiftDisplay(Versioned):
 
     def _columns(self, ax: Any) -> None:
         found = self.diagnosis
-        # Those that moved come first, even if noise makes another's change larger.
-        names = [*dict.fromkeys([*found.moved_features, *found.feature_changes])]
-        names, n_moved = names[: self.max_features], len(found.moved_features)
-        rows = np.arange(len(names))
-        changes = [found.feature_changes[name] for name in names]
-        colors = [_TARGET if row < n_moved else _SOURCE for row in rows]
-        ax.bar_label(ax.barh(rows, changes, color=colors), fmt="%.2f", padding=3)
+        broken, moved = found.broken_columns, found.moved_features
+        # These come first, even if noise makes another's change larger.
+        names = [*dict.fromkeys([*broken, *moved, *found.feature_changes])]
+        names, n_moved = names[: self.max_features], len(moved)
+        changes = [found.feature_changes.get(name, 0) for name in names]
+        colors = [_TARGET if name in moved else _SOURCE for name in names]
+        bars = ax.barh(range(len(names)), changes, color=colors)
+        labels = [f"{change:.2f}" for change in changes]
+        for row, name in enumerate(names):
+            if name in broken:
+                bars[row].set_color("C3")
+                labels[row] = "broken"
+        ax.bar_label(bars, labels, padding=3)
         _name_rows(ax, names)
-        ax.set(xlim=(0, 1.15), xticks=[0, 0.5, 1], xlabel="Change; grey may be noise")
+        ax.set(xlim=(0, 1.3), xticks=[0, 0.5, 1], xlabel="Change; grey may be noise")
         ax.set_title(
             f"{n_moved} of {len(found.feature_changes)} columns moved\n"
             f"overlap {found.overlap:.0%}",
@@ -71,44 +79,35 @@ class ShiftDisplay(Versioned):
 
     def _shares(self, ax: Any) -> None:
         found = self.diagnosis
-        before, after = np.asarray(found.source_shares), np.asarray(found.class_shares)
+        before, after = np.asarray(found.predicted_shares)
         shown = np.sort(np.argsort(-np.abs(after - before))[: self.max_features])
-        rows, is_sure = np.arange(len(shown)), found.correction == "class_shares"
+        rows = np.arange(len(shown))
         ax.barh(rows - 0.19, before[shown], 0.38, color=_SOURCE, label="source")
-        style = {"color": _TARGET} if is_sure else {"fill": False, "ec": _TARGET}
-        ax.barh(rows + 0.19, after[shown], 0.38, label="target, estimated", **style)
+        ax.barh(rows + 0.19, after[shown], 0.38, color=_TARGET, label="target")
         _name_rows(ax, np.asarray(found.classes)[shown].tolist())
         ax.set(ylim=(len(rows) * 1.15 - 0.5, -0.5), xlabel="Share of rows")
         ax.xaxis.set_major_formatter("{x:.0%}")
         ax.legend(loc="lower center", ncols=2, frameon=False, fontsize="small")
-        title = (
-            "Class shares moved" if is_sure else "Class shares,\nif nothing else moved"
-        )
-        ax.set_title(title, size="medium")
+        ax.set_title("Predicted classes", size="medium")
 
     def _score(self, ax: Any) -> None:
         found = self.diagnosis
-        name, style = ("R²", ".2f") if found.classes is None else ("Accuracy", ".1%")
-        (low, high), scores = (
-            found.score_interval,
-            [found.source_score, found.estimated_score],
-        )
-        if np.isinf(low):
-            low = min(scores) - 0.5
-            ax.plot(1, low, "v", color=_TARGET)
-            ax.text(1.08, low, "no lower limit", va="center")
-        ax.vlines(1, low, high, color=_TARGET)
-        ax.scatter([0, 1], scores, color=[_SOURCE, _TARGET], s=60, zorder=3)
+        style = ".1%" if found.scoring == "accuracy" else ".3g"
+        scores = [found.source_score]
+        if found.target_score is None or found.score_interval is None:
+            place = {"transform": ax.get_xaxis_transform(), "ha": "center"}
+            ax.text(1, 0.5, "not known\nwithout labels", va="center", **place)
+        else:
+            scores.append(found.target_score)
+            ax.vlines(1, *found.score_interval, color=_TARGET)
         for position, score in enumerate(scores):
-            ax.text(position + 0.08, score, format(score, style), va="center")
-        ax.set_xticks([0, 1], ["source,\nheld out", "target,\nestimated"])
-        ax.set(xlim=(-0.5, 1.8), ylabel=name)
-        if found.classes is not None:
-            ax.yaxis.set_major_formatter("{x:.1%}")
-        advice = f"try correction={found.correction!r}"
-        if found.correction == "none":
-            advice = "no evidence for a correction"
-        ax.set_title(f"{name} of the plain model\n{advice}", size="medium")
+            ax.plot(position, score, "o", color=(_SOURCE, _TARGET)[position])
+            ax.annotate(f"  {score:{style}}", (position, score), va="center")
+        ax.set_xticks(
+            [0, 1], ["source,\nheld out", f"target,\n{found.n_labeled} labels"]
+        )
+        ax.set(xlim=(-0.5, 1.8), ylabel=found.scoring)
+        ax.set_title("Score", size="medium")
 
     @classmethod
     def from_estimator(
@@ -119,8 +118,8 @@ class ShiftDisplay(Versioned):
         *,
         X_target: Any,
         max_features: int = 10,
-        random_state: Any = 0,
         ax: Any = None,
+        **options: Any,
     ) -> Self:
         """Run ``diagnose_shift``, and plot its findings.
 
@@ -130,21 +129,21 @@ class ShiftDisplay(Versioned):
             As in ``diagnose_shift``.
         max_features : int, default=10
             The largest number of columns, and of classes, to show.
-        random_state : int, RandomState or None, default=0
-            As in ``diagnose_shift``.
         ax : sequence of matplotlib Axes, default=None
             The axes to draw on: three for a classifier, and two for a regressor.
             ``None`` creates a new figure.
+        **options
+            Other arguments of ``diagnose_shift``, such as ``labeled_target``.
 
         Returns
         -------
         ShiftDisplay
             The display, which holds the figure and the plotted values.
         """
+        from ..audit import diagnose_shift
+
         check_number("max_features", max_features, at_least=1, integer=True)
-        found = diagnose_shift(
-            estimator, X, y, X_target=X_target, random_state=random_state
-        )
+        found = diagnose_shift(estimator, X, y, X_target=X_target, **options)
         return cls(found, max_features).plot(ax)
 
 
@@ -155,4 +154,4 @@ def _name_rows(ax: Any, names: list[Any]) -> None:
         for name in map(str, names)
     )
     ax.set_yticks(range(len(names)), map(literal, cut))
-    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)

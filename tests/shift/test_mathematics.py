@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from sklearn_fairda import LaplacianFairClassifier
 from sklearn_fairda._data.table import TableView
-from sklearn_fairda._shift.column_tests import compare_columns
 from sklearn_fairda._shift.columns import ColumnMap
 from sklearn_fairda._shift.overlap import Separation
 from sklearn_fairda._shift.shares import Calibration, balance, estimate_shares
@@ -51,20 +50,6 @@ def test_density_ratios_and_overlap_of_gaussians():
     ratios = stats.norm(0.5, 0.7).pdf(source[:, 0]) / stats.norm.pdf(source[:, 0])
     assert np.abs(found.ratios - ratios).mean() < 0.08
     assert found.overlap == pytest.approx(np.minimum(ratios, 1).mean(), abs=0.04)
-
-
-def test_column_tests_agree_with_scipy():
-    rng = np.random.default_rng(0)
-    both = np.empty((500, 2), object)
-    both[:, 0] = rng.normal(size=500) + 0.3 * (np.arange(500) >= 250)
-    both[:, 1] = np.repeat(["a", "b", "a", "b"], [100, 150, 130, 120])
-    view = TableView.fit(both)
-    source, target = np.split(view.values(both), 2)
-    gaps, pvalues = compare_columns(view, source, target)
-    expected = stats.ks_2samp(source[:, 0], target[:, 0])
-    assert_allclose(gaps, [expected.statistic, 0.12])
-    assert pvalues[0] == pytest.approx(expected.pvalue, rel=0.1)
-    assert pvalues[1] == pytest.approx(stats.fisher_exact([[100, 150], [130, 120]])[1])
 
 
 def test_columns_return_to_the_source_and_codes_stay():

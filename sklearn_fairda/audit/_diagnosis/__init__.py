@@ -1,0 +1,1 @@
+"""What is known of a model on new rows: ``diagnose_shift``."""
