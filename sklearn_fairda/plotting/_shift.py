@@ -11,7 +11,7 @@ from .._utils.versioned import Versioned
 from ._canvas import axes_for, literal
 
 if TYPE_CHECKING:  # the audits import the plots
-    from ..audit import ShiftDiagnosis
+    from ..audit._diagnosis.result import ShiftDiagnosis
 
 _SOURCE, _TARGET = "0.65", "C0"
 _LONGEST_NAME = 24
@@ -140,7 +140,7 @@ class ShiftDisplay(Versioned):
         ShiftDisplay
             The display, which holds the figure and the plotted values.
         """
-        from ..audit import diagnose_shift
+        from ..audit._diagnosis.diagnose import diagnose_shift
 
         check_number("max_features", max_features, at_least=1, integer=True)
         found = diagnose_shift(estimator, X, y, X_target=X_target, **options)
