@@ -9,7 +9,6 @@ from importlib import import_module
 from benchmarks.harness import hardware
 
 TOPICS = (
-    "headline",
     "tables",
     "boosting_limits",
     "boosting_speed",

@@ -30,6 +30,7 @@ from .harness import hardware, measure, print_table, run_parts, timed
 # A radius just under the median distance, so that about half the pairs are joined.
 WEIGHT, GAMMA, RADIUS = 1.0, 0.02, 13.9
 SIZES = (10_000, 30_000, 100_000)
+RBF = {"kernel": "rbf", "fit_intercept": False, "standardize": False}
 
 
 def gaussian(n_rows, n_features, dtype=np.float64):
@@ -109,7 +110,7 @@ def fit_at_scale(name, n_rows):
         model = GLIFRegressor(Ridge(), fair_metric=metric)
     else:
         model = LaplacianFairRegressor(
-            fair_metric=metric, kernel="rbf", n_components=500, random_state=0
+            fair_metric=metric, n_components=500, random_state=0, **RBF
         )
     model.fit(X[:1000], y[:1000])  # loads or compiles the neighbour search
     before = psutil.Process().memory_info().rss / 2**30
@@ -240,18 +241,19 @@ def many_classes():
             rng = np.random.default_rng(seed)
             X = rng.normal(size=(6000, 20))
             y = (X @ rng.normal(size=(20, n_classes))).argmax(axis=1)
+            model = LaplacianFairClassifier(standardize=False)
             fits = (
-                LaplacianFairClassifier(penalty_weight=weight).fit(X[:2000], y[:2000])
+                model.set_params(penalty_weight=weight).fit(X[:2000], y[:2000])
                 for weight in (0, "auto", 1)
             )
-            scores.append([model.score(X[2000:], y[2000:]) for model in fits])
+            scores.append([fit.score(X[2000:], y[2000:]) for fit in fits])
         rows.append([n_classes, *(f"{mean:.3f}" for mean in np.mean(scores, axis=0))])
     print_table("Test accuracy", ["classes", "weight 0", '"auto"', "weight 1"], rows)
 
 
 def real_shifts():
     def laplacian(task):
-        model = LaplacianFairClassifier(kernel="rbf")
+        model = LaplacianFairClassifier(**RBF)
         return model.fit(task.X, task.y, X_target=task.X_target).predict(task.X_target)
 
     methods = {"logistic": shifts.logistic, "Laplacian, RBF": laplacian}

@@ -43,17 +43,16 @@ def ours(method, params, seeds):
     return np.median(seconds), np.array(scores)
 
 
-def infairness(method, seed=0):
+def infairness(method):
     X, X_test, y, y_test = adult()
     warm_up()
-    torch.manual_seed(seed)
     network = peers.Perceptron(X.shape[1])
     loss = peers.infairness_loss(method, network, METRIC.fit(X).components_, steps=10)
     seconds, _ = timed(peers.torch_loop, loss, network, X, y, epochs=10, batch_size=64)
     return seconds, np.array([adult_scores(network, X_test, y_test)])
 
 
-def fair_on_adult():
+def fair_on_adult(methods=("SenSeI", "SenSR")):
     def row(name, run, peer=None):
         scores = run.result
         cells = [
@@ -64,7 +63,7 @@ def fair_on_adult():
         return [name, *cells, f"{run.seconds:.1f}", ratio, f"{run.peak_gib:.2f}"]
 
     rows = [row("plain", measure(ours, "Regularized", {}, 5))]
-    for method in ("SenSeI", "SenSR"):
+    for method in methods:
         peer = measure(infairness, method)
         rows.append(row(f"inFairness {method}, batch 64, 10 steps", peer))
         for name, params, seeds in [
@@ -104,11 +103,12 @@ def gap_between_variants(predict, X):
 
 def fair_on_grades():
     X, X_test, y, y_test = law_school()
-    columns, seed = ["male", "race"], {"random_state": 0}
+    columns, seed = ["male", "race"], {"random_state": 0, "standardize": False}
     pairs = {"X_counterfactual": ColumnSwap(columns)}
-    by_pairs = {"fair_metric": CounterfactualMetric(), **seed}
+    by_pairs = {"fair_metric": CounterfactualMetric(standardize=False), **seed}
     by_groups = {"fair_metric": ProtectedAttributeMetric(columns=columns), **seed}
-    trees = HistGradientBoostingRegressor(**seed).fit(X.drop(columns=columns), y)
+    trees = HistGradientBoostingRegressor(random_state=0)
+    trees.fit(X.drop(columns=columns), y)
     score = trees.score(X_test.drop(columns=columns), y_test)
     rows = [("trees without the two columns", f"{score:.3f}", "0")]
     for name, model, side in [
@@ -135,6 +135,7 @@ def aligning(method, by_skada):
         seconds, model = timed(peers.fit_skada, method, X, y, X_test, **options)
     else:
         model = getattr(fairda, f"{method}Classifier")(**options, random_state=0)
+        model.set_params(standardize=False)
         seconds, _ = timed(model.fit, X, y, X_target=X_test)
     return seconds, np.mean(model.predict(X_test) == y_test)
 
@@ -144,7 +145,7 @@ def plain(batch_size):
     X, X_test, y, y_test = adult()
     warm_up()
     model = fairda.RegularizedClassifier(batch_size=batch_size, max_epochs=5, lr=1e-3)
-    model.set_params(device="cpu", anneal=False, random_state=0)
+    model.set_params(device="cpu", anneal=False, standardize=False, random_state=0)
     times = []
     for _ in range(5):
         network = peers.Perceptron(X.shape[1])

@@ -48,5 +48,5 @@ plt.show()
 # tips of the target's moons wrong, while the aligned networks turn their boundary to
 # follow them.
 #
-# The picture shows one seed. :doc:`The benchmarks <../benchmarks/adaptation>` give the
+# The picture shows one seed. The tables in ``benchmarks/adaptation.md`` give the
 # spread over seeds, and real shifts on which alignment gains nothing.

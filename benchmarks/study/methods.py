@@ -1,6 +1,7 @@
 """The methods of the study, and the settings from which validation chooses."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -12,6 +13,8 @@ from sklearn_fairda.penalties import CLPPenalty, PenaltySum, SenSeIPenalty
 from sklearn_fairda.pipeline import FairPipeline
 
 VARIANTS, DOMAINS = "X_counterfactual", "sensitive_features"
+# The columns of an embedding share one unit.
+metric = partial(CounterfactualMetric, standardize=False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Method:
     def build(self, setting: dict[str, Any], seed: int) -> BaseEstimator:
         model = clone(self.estimator).set_params(**setting)
         seeds = [name for name in model.get_params() if name.endswith("random_state")]
+        units = [name for name in model.get_params() if name.endswith("standardize")]
+        model.set_params(**dict.fromkeys(units, False))
         return model.set_params(**dict.fromkeys(seeds, seed))
 
 
@@ -47,8 +52,8 @@ def plain_method(network: dict[str, Any]) -> Method:
 def fair_methods(network: dict[str, Any]) -> dict[str, Method]:
     """The other rows of the tables, all on the plain model's ``network``."""
     plain = fairda.RegularizedClassifier(**network)
-    projected = FairPipeline([("metric", CounterfactualMetric()), ("clf", plain)])
-    attack = {"fair_metric": CounterfactualMetric(), "attack_steps": 1, **network}
+    projected = FairPipeline([("metric", metric()), ("clf", plain)])
+    attack = {"fair_metric": metric(), "attack_steps": 1, **network}
 
     def aligning(preset: type) -> Method:
         model = preset(penalty_weight=1, **network)
@@ -57,7 +62,7 @@ def fair_methods(network: dict[str, Any]) -> dict[str, Method]:
     return {
         "projected": Method(projected, VARIANTS, {"metric__n_components": [5, 25, 75]}),
         "GLIF": Method(
-            fairda.GLIFClassifier(plain, fair_metric=CounterfactualMetric(25)),
+            fairda.GLIFClassifier(plain, fair_metric=metric(25), standardize=False),
             VARIANTS,
             {"penalty_weight": [1, 10, 100]},
         ),
@@ -83,9 +88,7 @@ def fair_methods(network: dict[str, Any]) -> dict[str, Method]:
 def further_methods(network: dict[str, Any]) -> dict[str, Method]:
     """Attempts to carry consistency further, to other terms and to another corpus."""
     usual = fair_methods(network)
-    sensei = SenSeIPenalty(
-        fair_metric=CounterfactualMetric(), attack_steps=1, reach=3, eps=1e-3
-    )
+    sensei = SenSeIPenalty(fair_metric=metric(), attack_steps=1, reach=3, eps=1e-3)
     both = PenaltySum([("sensei", sensei), ("clp", CLPPenalty())])
     summed = Method(
         fairda.RegularizedClassifier(penalty=both, **network),

@@ -169,7 +169,7 @@ plt.show()
 # list every term that matters, the baseline is all that you need.
 #
 # Masking also removes what a term says. That does little harm when you rate reviews,
-# but it :ref:`ruins a task that is about the terms <study:where masking hurts>`, such
+# but it :doc:`ruins a task that is about the terms </benchmarks>`, such
 # as finding comments on religion.
 #
 # Where to go next
@@ -179,4 +179,4 @@ plt.show()
 #   last two steps. That takes minutes on a CPU.
 # - :doc:`/text` covers the built-in lists of identity and gender terms, other
 #   languages, and penalties for a model that must still read the terms.
-# - :doc:`/study` compares the methods on toxic comments and on biographies.
+# - ``benchmarks/study/README.md`` compares the methods on toxic comments.
