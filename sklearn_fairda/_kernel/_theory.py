@@ -1,6 +1,25 @@
 """Which stability theorem covers a fit, and the constants that it gives.
 
-The proofs are sketched in the manual's page on stability.
+With N rows, λ = alpha, a covariance threshold c and a covariance penalty w::
+
+    S1: β = σ²κ² / (λN)
+    S2: β = σκ · min(σκ / (λN) + √(δBℓ₀ / (λc)), 2B)
+    S3: β = σκ · (σκ / (λN) + wδκBr / λ), the last term for each set of rows compared
+
+- ℓ₀ is the loss of f = 0, and κ bounds √k(x, x), the intercept's part included.
+- σ is the loss's largest slope: 1, or 2κB + 2 for least squares.
+- B bounds ‖f‖ for any sample: min(√(ℓ₀ / (2λ)), κ / (2λ)), or 1 / (2√λ) for least
+  squares. A class weight above 1 multiplies σ and ℓ₀, and raises B.
+- δ bounds how far one row moves the covariance of a function of norm 1: 2κ/N, or 2.5κ/n
+  among the n rows of one class. In S2, a continuous attribute's range multiplies it.
+- r is 2(1 - 1/g) for g groups, or the sum of the continuous attributes' squared ranges.
+- With unequal weights, N is their sum over the largest, δ takes the factor 2.5, and a
+  new row may weigh no more than the largest.
+
+Proof: let Δ be the difference between the fits before and after the replacement. Adding
+their optimality conditions gives 2λ‖Δ‖² ≤ 2σκ‖Δ‖/N, plus a term for the change in the
+constraint. That term is 0 in S1. In S2 it is δB times the sum of both fits' Lagrange
+multipliers, and comparing a fit's objective with that of f = 0 bounds its sum by ℓ₀/c.
 """
 
 from collections.abc import Sequence

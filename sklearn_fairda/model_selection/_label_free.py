@@ -134,7 +134,8 @@ def make_importance_weighted_scorer(
     The scorer gives more weight to the validation rows that look like target rows. A
     classifier is trained to tell target rows from validation rows. Each validation row
     is then weighted by its odds of being a target row, as predicted by a classifier
-    that was fitted on other rows.
+    that was fitted on other rows. The weights are capped at their mean times the cube
+    root of the number of rows.
 
     The estimate is valid if only the distribution of ``X`` has changed (covariate
     shift), and if the source has rows wherever the target does.

@@ -1,4 +1,8 @@
-"""Where embeddings are kept: a SQLite table, in this process or in ``cache_dir``."""
+"""Where embeddings are kept: a SQLite table, in this process or in ``cache_dir``.
+
+``key`` is a SHA-256, ``vector`` is little-endian float32, and the table ``checksums``
+has each entry's CRC-32. Entries without one are only spot-checked.
+"""
 
 import os
 import sqlite3
