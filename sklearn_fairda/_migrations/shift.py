@@ -23,6 +23,13 @@ def _had_no_labels_and_no_groups(state: State) -> None:
     state["_width_of_one"] = float("nan")
 
 
+@upgrade("_Adaptive")
+def _made_one_correction(state: State) -> None:
+    if "correction_" in state:
+        weights = {state["correction_"]: 1.0}
+        state.update(correction_weights_=weights, _average_=None, _threshold_=0.0)
+
+
 @upgrade("_CORAL")
 def _standardised_only_raw_tables(state: State) -> None:
     state["standardize"] = state.setdefault("_view", None) is not None

@@ -34,12 +34,8 @@ class ColumnMap(Versioned):
         source: np.ndarray,
         target: np.ndarray,
         weights: np.ndarray,
-        least_factor: float = 1.0,
     ) -> Self:
-        """Match the values ``target`` to the values ``source`` with these weights.
-
-        A column is rescaled if its spread has changed by more than ``least_factor``.
-        """
+        """Match the values ``target`` to the values ``source`` with these weights."""
         n_columns = len(view.columns)
         factor, offset = np.ones(n_columns), np.zeros(n_columns)
         snapped = np.zeros(n_columns, bool)
@@ -50,7 +46,7 @@ class ColumnMap(Versioned):
                 continue
             if is_time(column) or (column.is_integer and _same_values(own, other)):
                 continue
-            factor[j], offset[j] = _match(own, weights[known], other, least_factor)
+            factor[j], offset[j] = _match(own, weights[known], other)
             snapped[j] = column.is_discrete and len(own) >= 5 * len(column.support)
         moved = np.flatnonzero((factor != 1) | (offset != 0))
         return cls(view.only(moved.tolist()), factor, offset, snapped)
@@ -76,7 +72,7 @@ def _same_values(source: np.ndarray, target: np.ndarray) -> bool:
 
 
 def _match(
-    source: np.ndarray, weights: np.ndarray, target: np.ndarray, least_factor: float
+    source: np.ndarray, weights: np.ndarray, target: np.ndarray
 ) -> tuple[float, float]:
     """The factor and the offset of one column."""
     levels, counts = np.unique(source, return_counts=True)
@@ -93,6 +89,6 @@ def _match(
         squares = np.square(source - centre), np.square(target - target_centre)
         ratio = np.average(squares[0], weights=weights) / squares[1].mean()
         noise = sum(each.var() / each.mean() ** 2 / len(each) for each in squares)
-        if abs(np.log(ratio)) > max(_SURE * np.sqrt(noise), 2 * np.log(least_factor)):
+        if abs(np.log(ratio)) > _SURE * np.sqrt(noise):
             factor = np.sqrt(ratio)
     return factor, centre - factor * target_centre

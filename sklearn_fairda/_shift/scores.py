@@ -1,10 +1,12 @@
 """Fitting any model on weighted rows, and getting its out-of-fold predictions."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 
@@ -12,7 +14,10 @@ from .._data.rows import count_rows, is_text, take_rows
 from .._data.table import TableView
 from .._utils.models import scores_of, two_columns
 from .._utils.out_of_fold import Folds, shuffled_folds, stratified_folds
+from .._utils.models import scores_of, steps_of, two_columns
+from .._utils.out_of_fold import Folds, out_of_fold, shuffled_folds, stratified_folds
 from .._utils.routing import fit_keyword
+from .._utils.warnings import warn
 
 N_FOLDS = 3
 
@@ -52,6 +57,42 @@ def answers_of(model: Any, X: Any) -> np.ndarray:
     if is_classifier(model):
         return two_columns(scores_of(model, X, log=True))
     return scores_of(model, X, "predict").reshape(-1)
+
+
+def threshold_of(model: Any, X: Any) -> float:
+    """The log-odds, or score, above which ``model`` predicts the second of two classes.
+
+    It is 0 for more classes. A warning says if no threshold gives its answers on ``X``.
+    """
+    logits, classes = answers_of(model, X), np.asarray(model.classes_)
+    answers, threshold = np.asarray(model.predict(X)), 0.0
+    if len(classes) > 2:
+        own = logits[
+            np.arange(len(logits)), (answers[:, None] == classes).argmax(axis=1)
+        ]
+        wrong = np.mean(own < logits.max(axis=1))
+    else:
+        odds, chosen = logits[:, 1] - logits[:, 0], answers == classes[1]
+        last = steps_of(model)[-1]
+        stated = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+        options = [0.0]
+        if isinstance(stated, Real):  # a probability of either class, or a score
+            options = [logit(stated), -logit(stated), stated, -stated, 0.0]
+        ends = np.r_[odds.min() - 1, np.sort(odds), odds.max() + 1]
+        options.append(ends[(~chosen).sum() :][:2].mean())
+        options = [option for option in options if np.isfinite(option)]
+        # A row that lies on a threshold may go either way.
+        errors = [
+            np.mean(((odds > t) != chosen) & ~np.isclose(odds, t)) for t in options
+        ]
+        threshold, wrong = options[np.argmin(errors)], min(errors)
+    if wrong > 0.01:
+        warn(
+            f"The estimator's predict departs from its scores on {wrong:.0%} of the "
+            "rows, as with a threshold for each group. The corrected model decides by "
+            "its scores alone, so put such a rule around it, and not inside it."
+        )
+    return float(threshold)
 
 
 def folds_of(y: np.ndarray, stratify: bool, seed: int) -> Folds:

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -24,7 +25,7 @@ from tests.checks import assert_passes_checks, supplied
 from tests.shift.shifts import blobs, loans, remeasured, table_model
 
 EVEN, THIRDS = [0.5, 0.5], [0.3, 0.3, 0.4]
-CORRECTIONS = ["auto", "class_shares", "reweight", "align", "none"]
+CORRECTIONS = ["auto", "update", "class_shares", "reweight", "align", "none"]
 
 
 def adapt(estimator=None, correction="auto"):
@@ -32,25 +33,36 @@ def adapt(estimator=None, correction="auto"):
     return AdaptiveClassifier(estimator, correction=correction, random_state=0)
 
 
+@pytest.mark.filterwarnings("ignore:.*got no labeled_target")
+@pytest.mark.parametrize("correction", ["auto", "reweight"])
 @pytest.mark.parametrize(
     "cls, inner",
     [(AdaptiveClassifier, LogisticRegression()), (AdaptiveRegressor, Ridge())],
 )
-def test_estimator_checks(cls, inner):
-    why = "Folds and neighbours count a repeated row twice, and a weighted one once."
-    kinds = ("dense", "sparse")
-    assert_passes_checks(
-        supplied(cls, "X_target")(inner),
-        {f"check_sample_weight_equivalence_on_{kind}_data": why for kind in kinds},
-    )
+def test_estimator_checks(cls, inner, correction):
+    assert_passes_checks(supplied(cls, "X_target")(inner, correction=correction))
 
 
-def test_without_a_shift_it_is_the_plain_model():
-    (X, y), (target, _) = blobs(400, THIRDS, 0), blobs(400, THIRDS, 1)
-    model = adapt().fit(X, y, X_target=target)
+def test_without_labels_auto_is_the_plain_model():
+    X, y = load_digits(return_X_y=True)
+    X, y, target = X[:300] / 16, y[:300], X[300:][y[300:] < 3] / 16 + 0.2
+    with pytest.warns(MissingSideDataWarning, match="labeled_target.*named correction"):
+        model = adapt().fit(X, y, X_target=target)
     assert model.correction_ == "none" and model.class_shares_ is None
     plain = LogisticRegression().fit(X, y)
     assert_array_equal(model.predict_proba(target), plain.predict_proba(target))
+
+
+@pytest.mark.parametrize("correction", CORRECTIONS)
+def test_weights_are_repeated_rows(correction):
+    (X, y), (target, truth) = blobs(150, EVEN, 0, 1), blobs(150, [0.8, 0.2], 1, 1)
+    weights = np.random.default_rng(0).integers(3, size=150) + 3 * y
+    side = {"X_target": target[20:], "labeled_target": (target[:20], truth[:20])}
+    rows = np.repeat(np.arange(150), weights)[::-1]
+    model = adapt(LogisticRegression(tol=1e-10), correction)
+    weighted = model.fit(X, y, sample_weight=weights, **side).predict_proba(target)
+    repeated = model.fit(X[rows], y[rows], **side).predict_proba(target)
+    assert_allclose(weighted, repeated, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +72,7 @@ def test_without_a_shift_it_is_the_plain_model():
 def test_new_shares_give_bayes_rule(inner):
     X, y = blobs(1500, EVEN, 0, gap=1.3)
     target, _ = blobs(1500, [0.85, 0.15], 1, gap=1.3)
-    model = adapt(inner).fit(X, y, X_target=target)
-    assert model.correction_ == "class_shares"
+    model = adapt(inner, "class_shares").fit(X, y, X_target=target)
     assert_allclose(model.class_shares_, [0.85, 0.15], atol=0.04)
     log_odds = 1.3 * (target[:, 1] - target[:, 0]) + np.log(0.15 / 0.85)
     assert np.abs(model.decision_function(target) - log_odds).mean() < 0.35
@@ -78,37 +89,19 @@ def test_remeasured_columns_are_aligned(kind, shares):
         "frozen": FrozenEstimator(LogisticRegression().fit(*blobs(300, shares, 2))),
     }[kind]
     seen, new = np.split(remeasured(target), 2)
-    model = adapt(inner).fit(X, y, X_target=seen)
-    assert model.correction_ == "align"
+    model = adapt(inner, "align").fit(X, y, X_target=seen)
     assert inner.fit(X, y).score(new, truth[400:]) < 0.7
     assert model.score(new, truth[400:]) > inner.score(target[400:], truth[400:]) - 0.03
     if kind == "frozen":
         assert model.estimator_ is inner
 
 
-@pytest.mark.parametrize("n_features, move", [(2, 1.0), (5, 1.0), (20, 0.5)])
-def test_a_move_that_keeps_the_rule_is_left_alone(n_features, move):
-    rng = np.random.default_rng(0)
-    X, target = rng.normal(size=(2, 800, n_features))
-    target += move
-    y, truth = (x[:, :2].sum(axis=1) + rng.logistic(size=800) > 0 for x in (X, target))
-    plain = LogisticRegression().fit(X, y).score(target, truth)
-    assert adapt().fit(X, y, X_target=target).score(target, truth) > plain - 0.02
-
-
-def test_a_column_that_moves_beside_the_shares_does_not_hide_them():
-    (X, y), (target, _) = blobs(800, EVEN, 0), blobs(800, [0.9, 0.1], 1)
-    X, target = np.c_[X, np.full(800, 2024)], np.c_[target, np.full(800, 2029)]
-    model = adapt(make_pipeline(StandardScaler(), LogisticRegression()))
-    assert model.fit(X, y, X_target=target).correction_ == "class_shares"
-
-
 def test_weights_mend_a_line_through_a_curve():
     rng = np.random.default_rng(0)
     X, target = rng.normal(0, 1, (500, 3)), rng.normal(0.7, 0.7, (500, 3))
     y, truth = (x[:, 0] ** 2 + x[:, 1] for x in (X, target))
-    model = AdaptiveRegressor(Ridge(), random_state=0).fit(X, y, X_target=target)
-    assert model.correction_ == "reweight"
+    model = AdaptiveRegressor(Ridge(), correction="reweight", random_state=0)
+    model.fit(X, y, X_target=target)
     assert model.score(target, truth) > Ridge().fit(X, y).score(target, truth) + 0.2
 
 
@@ -121,15 +114,17 @@ def test_regressor_reads_another_instrument():
     assert model.score(remeasured(target), truth) > 0.98
 
 
-def test_labels_overrule_the_rows_and_join_the_fit():
-    (X, y), (target, _) = blobs(400, EVEN, 0), blobs(460, EVEN, 1)
+def test_the_labels_choose_between_shifts_with_the_same_rows():
+    (X, y), (target, remeasured_truth) = blobs(400, EVEN, 0), blobs(460, EVEN, 1)
     target += [4, 1.5, 3, 0, 0, 0]
-    truth = (target[:, 0] < target[:, 1]).astype(int)  # the source's rule still holds
-    assert adapt().fit(X, y, X_target=target[60:]).correction_ == "align"
-    few = target[:60], truth[:60]
-    model = adapt().fit(X, y, X_target=target[60:], labeled_target=few)
-    assert model.correction_ != "align" and "labelled rows" in model.reason_
-    assert model.target_losses_[model.correction_] < model.target_losses_["align"]
+    same_rule = (target[:, 0] < target[:, 1]).astype(int)
+    for truth, is_aligned in (remeasured_truth, True), (same_rule, False):
+        few = target[:60], truth[:60]
+        model = adapt().fit(X, y, X_target=target[60:], labeled_target=few)
+        assert (model.correction_weights_["align"] > 0.5) == is_aligned
+        losses = model.target_losses_
+        assert (losses["align"] < losses["none"]) == is_aligned
+        assert model.score(target[60:], truth[60:]) > 0.9
 
     pooled = adapt(correction="none").fit(
         X, y, labeled_target=(few[0][:30], truth[:30])
@@ -180,8 +175,8 @@ def test_polars_gives_the_result_of_pandas():
 def test_an_encoder_that_refuses_new_levels_survives_the_folds():
     (X, y), (target, _) = loans(300, 0), loans(300, 1, share=0.9)
     X.iloc[0, 3] = "rare"
-    model = adapt(table_model("error")).fit(X, y, X_target=target)
-    assert model.correction_ == "class_shares"
+    model = adapt(table_model("error"), "class_shares").fit(X, y, X_target=target)
+    assert model.class_shares_[1] == pytest.approx(0.9, abs=0.05)
 
 
 def test_texts_and_sparse_rows_learn_the_targets_own_words():
@@ -202,6 +197,7 @@ def test_texts_and_sparse_rows_learn_the_targets_own_words():
     assert adapt(None, "align").fit(X, y, X_target=target).score(target, truth) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:.*got no labeled_target")
 @pytest.mark.parametrize("correction", CORRECTIONS)
 def test_twenty_rows_and_a_missing_class(correction):
     (X, y), (target, truth) = blobs(300, THIRDS, 0), blobs(320, [0.5, 0.5, 0], 1)
@@ -231,16 +227,14 @@ def test_side_data_goes_through_a_search_and_a_pipeline():
 def test_warnings():
     X, y = blobs(100, EVEN, 0)
     with pytest.warns(MissingSideDataWarning, match="X_target"):
-        adapt().fit(X, y)
-    with pytest.warns(UserWarning, match="needs 10 rows"):
-        assert adapt().fit(X, y, X_target=X[:3]).correction_ == "none"
+        adapt(correction="align").fit(X, y)
     frozen = FrozenEstimator(LogisticRegression().fit(X, y))
     with pytest.warns(UserWarning, match="labeled_target is not used"):
-        adapt(frozen).fit(X, y, X_target=X, labeled_target=(X[:3], y[:3]))
+        adapt(frozen, "none").fit(X, y, labeled_target=(X[:3], y[:3]))
     with pytest.warns(UserWarning, match="hardly overlaps"):
         adapt(correction="reweight").fit(X, y, X_target=X + 10)
     with pytest.warns(DegenerateModelWarning, match="only the class"):
-        adapt(DummyClassifier()).fit(X, y, X_target=X)
+        adapt(DummyClassifier(), "none").fit(X, y, X_target=X)
     with pytest.warns(DegenerateModelWarning, match="every row of the target"):
         adapt(correction="class_shares").fit(X, y, X_target=X + 9 * np.eye(6)[0])
 
@@ -253,7 +247,7 @@ def test_errors_name_the_argument_and_leave_no_model():
         (adapt(Ridge()), {}, "estimator must be a classifier"),
         (adapt(LogisticRegression), {}, "instance"),
         (adapt(frozen, "reweight"), {}, "cannot be frozen"),
-        (adapt(frozen), {"X_target": X}, "rows of every class"),
+        (adapt(frozen, "align"), {"X_target": X}, "rows of every class"),
         (adapt(KNeighborsClassifier()), {"sample_weight": y + 1}, "does not use it"),
         (adapt(correction="align"), {"X_target": X[:3]}, "needs 10 rows"),
         (adapt(), {"X_target": X[:, :2]}, "X_target has 2 features"),
@@ -281,6 +275,7 @@ def test_real_shifts(real_data, task, least):
     from benchmarks.shifts import load_task
 
     task, plain = load_task(*task), LogisticRegression(C=0.1, max_iter=1000)
-    model = adapt(plain).fit(task.X, task.y, X_target=task.X_target)
-    before = plain.fit(task.X, task.y).score(task.X_target, task.y_target)
-    assert model.score(task.X_target, task.y_target) > before + least
+    few = task.X_target[:30], task.y_target[:30]
+    rest = task.X_target[30:], task.y_target[30:]
+    model = adapt(plain).fit(task.X, task.y, X_target=rest[0], labeled_target=few)
+    assert model.score(*rest) > plain.fit(task.X, task.y).score(*rest) + least

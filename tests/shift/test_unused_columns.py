@@ -75,6 +75,8 @@ def tables(request):
         (AdaptiveClassifier, {"correction": "align", "random_state": 0}),
         (AdaptiveClassifier, {"correction": "reweight", "random_state": 0}),
         (AdaptiveRegressor, {"correction": "align", "random_state": 0}),
+        (AdaptiveClassifier, {"random_state": 0}),
+        (AdaptiveRegressor, {"correction": "update", "random_state": 0}),
         (CORALClassifier, {}),
         (CORALRegressor, {}),
         (GLIFClassifier, {}),
@@ -87,7 +89,9 @@ def test_a_wrapper_neither_reads_nor_stores_it(tables, wrapper, settings):
         model = wrapper(Ridge(), **settings)
         inner = LogisticRegression() if is_classifier(model) else Ridge()
         model.set_params(estimator=make_pipeline(read, inner))
-        model.fit(X, Y, X_target=target)
+        has_labels = "random_state" in settings
+        side = {"labeled_target": (target[:20], Y[:20])} if has_labels else {}
+        model.fit(X, Y, X_target=target, **side)
         answers.append(getattr(model, "predict_proba", model.predict)(target))
         assert b"mail.org" not in pickle.dumps(model)
     assert_allclose(*answers, atol=1e-6)

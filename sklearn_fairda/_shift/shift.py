@@ -1,0 +1,123 @@
+"""What the corrections need to know of a model, its source rows and the target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+
+from .._data.rows import count_rows, is_text, join_rows, take_rows
+from .._data.side_data import FitData, encode_classes
+from .._data.used_columns import used_columns
+from .domains import DomainSample, Measure, sample_positions
+from .overlap import Separation
+from .scores import cross_fit, fit_clone
+from .shares import Calibration
+
+_MOST_ROWS = 20_000
+
+
+@dataclass(eq=False)
+class Shift:
+    """A model, its labelled rows and the target. Results are computed on first use."""
+
+    estimator: Any
+    data: FitData
+    X_target: Any
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.is_classifier = is_classifier(self.estimator)
+        self.is_frozen = isinstance(self.estimator, FrozenEstimator)
+        self.X_target = self.some(self.X_target, _MOST_ROWS)
+        y, weights = self.data.y, self.data.sample_weight
+        self.weights = np.ones(len(y)) if weights is None else weights
+        # Whole weights count rows; others only say how much each row matters.
+        self.size = len(y) if (self.weights % 1).any() else int(self.weights.sum())
+        if self.is_classifier:
+            self.classes = encode_classes(y)[0]
+            known = getattr(self.estimator, "classes_", self.classes)
+            if self.is_frozen and not np.array_equal(known, self.classes):
+                raise ValueError(
+                    f"The frozen estimator has the classes {list(known)}, but y has "
+                    f"{self.classes.tolist()}. Pass labelled rows of every class that "
+                    "the estimator knows, and of no other."
+                )
+
+    @property
+    def rng(self) -> np.random.RandomState:
+        """A new generator, so that no result depends on the order of the others."""
+        return np.random.RandomState(self.seed)
+
+    def some(self, rows: Any, most: int) -> Any:
+        """At most this many of the ``rows``, at random."""
+        return take_rows(rows, sample_positions(count_rows(rows), most, self.rng))
+
+    @cached_property
+    def model(self) -> Any:
+        """The estimator fitted on the source alone."""
+        data = self.data
+        return fit_clone(self.estimator, data.raw.X, data.y, data.sample_weight)
+
+    @cached_property
+    def measure(self) -> Measure:
+        """The conversion of the user's rows, or of the used columns, to features."""
+        if self.data.view is None:
+            return Measure(None, self.model if is_text(self.data.X) else None)
+        # With the target's rows, since a column may be constant within the source.
+        rows = join_rows(self.data.raw.X, self.X_target)
+        return Measure(used_columns(self.model, rows))
+
+    @cached_property
+    def drawn(self) -> np.ndarray:
+        """Positions of source rows, each as often as its weight says.
+
+        They are drawn in the order of the rows' contents, so weighted rows and repeated
+        rows give the same sample, and the same folds.
+        """
+        X, y = self.data.X, self.data.y
+        if is_text(X):
+            keys = np.unique(np.array(X, object), return_inverse=True)[1]
+        else:
+            X = X if sparse.issparse(X) else np.nan_to_num(X[:, self.measure.columns])
+            keys = X @ self.rng.normal(size=X.shape[1])
+        codes = np.unique(y, return_inverse=True)[1]
+        order = np.lexsort((keys, codes))
+        ends = self.weights[order].cumsum()
+        size = min(self.size, max(len(y), _MOST_ROWS))
+        rows = order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]
+        if self.is_classifier:  # no class may drop out
+            first = np.unique(codes, return_index=True)[1]
+            rows = np.r_[rows, first[~np.isin(codes[first], codes[rows])]]
+        return self.rng.permutation(rows)
+
+    @cached_property
+    def X(self) -> Any:
+        """The ``drawn`` rows."""
+        return take_rows(self.data.raw.X, self.drawn)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The position of each ``drawn`` row's class."""
+        return np.searchsorted(self.classes, self.data.y[self.drawn])
+
+    @cached_property
+    def separation(self) -> Separation:
+        """A domain classifier's findings on the ``drawn`` rows and the target."""
+        most = len(self.drawn)
+        rows = DomainSample.draw(self.measure, self.X, self.X_target, most, self.rng)
+        return Separation.fit(rows.source, rows.target, self.seed)
+
+    @cached_property
+    def answers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Held-out logits, on the ``drawn`` rows and on the target."""
+        y = self.data.y[self.drawn]
+        return cross_fit(self.estimator, self.X, y, None, self.seed, self.X_target)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The calibration that turns a classifier's logits into probabilities."""
+        return Calibration.fit(self.answers[0], self.codes)
