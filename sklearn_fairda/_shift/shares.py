@@ -41,11 +41,6 @@ class Calibration:
         return softmax(self.slope * logits + self.bias, axis=1)
 
 
-def distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The total variation between two sets of class shares."""
-    return float(np.abs(first - second).sum() / 2)
-
-
 def is_chance(found: np.ndarray, shares: np.ndarray, *sizes: int) -> bool:
     """Whether sampling error explains ``found - shares``, at the 1% level."""
     statistic = np.sum(np.square(found - shares) / shares) / sum(1 / n for n in sizes)
