@@ -12,10 +12,8 @@ from sklearn.frozen import FrozenEstimator
 
 from .._data.rows import count_rows, is_text, take_rows
 from .._data.table import TableView
-from .._utils.models import scores_of, two_columns
-from .._utils.out_of_fold import Folds, shuffled_folds, stratified_folds
 from .._utils.models import scores_of, steps_of, two_columns
-from .._utils.out_of_fold import Folds, out_of_fold, shuffled_folds, stratified_folds
+from .._utils.out_of_fold import Folds, shuffled_folds, stratified_folds
 from .._utils.routing import fit_keyword
 from .._utils.warnings import warn
 
