@@ -48,8 +48,9 @@ class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier)
 
     It adds a linear head to a copy of the encoder, and trains both to minimise
     ``mean cross-entropy + penalty_weight * penalty``. The encoder's embedding tables
-    stay fixed, unless it has no other weights. A pickle holds the encoder's weights,
-    vocabulary and settings, so it opens offline and under later ``transformers``.
+    stay fixed, unless it has no other weights, so that unseen words stay near similar
+    seen ones. A pickle holds the encoder's weights, vocabulary and settings, so it
+    opens offline and under later ``transformers``.
 
     This class needs the extra ``sklearn-fairda[text]``.
 
