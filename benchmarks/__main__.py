@@ -21,6 +21,7 @@ TOPICS = (
     "graph",
     "machines",
     "evidence",
+    "tree_certificates",
     "report",
     "error_rates",
     "names",

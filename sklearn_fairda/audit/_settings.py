@@ -16,6 +16,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "attack_steps": partial(check_number, at_least=1, integer=True),
     "attack_lr": partial(check_number, above=0, also=["auto"]),
     "min_loss": partial(check_number, above=0),
+    "budget": partial(check_number, at_least=1, integer=True),
     "eps": partial(check_number, at_least=0),
     "reach": partial(check_number, at_least=0),
     "max_move": partial(check_number, above=0, also=[None]),

@@ -2,6 +2,7 @@
 
 Listed values and whole steps are tried in every combination, which works with any
 classifier. Around each combination, a formula is bounded over the continuous ranges.
+Trees are searched instead, unless there are only a few combinations.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from tqdm.auto import tqdm
 
 from ..._data.cells import check_table
 from ..._data.rows import column_names, dense
@@ -22,34 +24,52 @@ from ..._utils.models import (
 )
 from ...metrics._stages import Stages
 from .._models.formulas import BoundedFormula, bounded_formula
+from .._models.lineage import Lineage
 from .._models.linearize import as_numbers, map_of_columns
 from .._models.moves import BoxMoves
-from .changes import StatedChanges
+from .._models.tree_model import TreeModel
+from .._models.trees import UnreadableTrees
+from .by_trees import search_trees
+from .changes import Bound, StatedChanges, Unbounded
 from .margins import MarginBounds, class_positions, leads_of
 from .result import Certificate
 
 _MOST_COMBINATIONS = 10_000
+_FEW_COMBINATIONS = 32  # which are predicted sooner than a search is set up
+_QUIET_SECONDS = 5
 
 
-def certify_changes(stages: Stages, given: Any, labels: np.ndarray) -> Certificate:
+def certify_changes(
+    stages: Stages, given: Any, labels: np.ndarray, budget: int, verbose: bool
+) -> Certificate:
     """Decide whether each row keeps its label under the ``changes`` argument."""
-    table = _dense_table(stages)
+    table = _dense_table(stages, labels)
     formula = bounded_formula(stages.model, stages.tables[-1])
-    changes = StatedChanges.read(
-        table, given, stages.steps, bounded=formula is not None
-    )
-    found = _Enumeration(stages, changes, labels, formula).run()
+    bound: Bound = Unbounded() if formula is None else "formula"
+    changes, found = None, None
+    with tqdm(
+        desc="Certifying", total=len(labels), delay=_QUIET_SECONDS, disable=not verbose
+    ) as bar:
+        try:
+            if formula is None and (trees := TreeModel.read(stages, table)):
+                changes = StatedChanges.read(
+                    table, given, stages.steps, trees.lineage, "trees"
+                )
+                if changes.intervals or changes.n_combinations > _FEW_COMBINATIONS:
+                    found = search_trees(stages, trees, changes, labels, budget, bar)
+        except UnreadableTrees as error:
+            bound = Unbounded(f"the model's trees cannot be searched, as {error}")
+            changes = None
+        if changes is None:
+            lineage = Lineage.through(stages.transformers, table)
+            changes = StatedChanges.read(table, given, stages.steps, lineage, bound)
+        if found is None:
+            _check_size(changes, bound)
+            found = _Enumeration(stages, changes, labels, formula).run(bar)
     names = column_names(table) or [f"x{j}" for j in range(table.shape[1])]
     return Certificate(
-        certified=found.certified,
-        refuted=found.refuted,
-        counterexamples=changes.rows(
-            np.flatnonzero(found.refuted),
-            found.combinations[found.refuted],
-            found.steps[found.refuted],
-        ),
+        **found,
         feature_names=[str(name) for name in names],
-        margins=found.margins,
         eps=None,
         reach=None,
         covered=changes.covered,
@@ -57,7 +77,18 @@ def certify_changes(stages: Stages, given: Any, labels: np.ndarray) -> Certifica
     )
 
 
-def _dense_table(stages: Stages) -> Any:
+def _check_size(changes: StatedChanges, bound: Bound) -> None:
+    if (n_each := changes.n_combinations) > _MOST_COMBINATIONS:
+        widest = max(changes.columns, key=lambda column: column.n_options)
+        why = f", because {bound.reason}" if isinstance(bound, Unbounded) else ""
+        raise ValueError(
+            f"changes makes {n_each:,} combinations for each row; the limit is "
+            f"{_MOST_COMBINATIONS:,}{why}. List fewer values of {widest.name!r}, or "
+            "certify fewer columns at a time."
+        )
+
+
+def _dense_table(stages: Stages, labels: np.ndarray) -> Any:
     X = stages.tables[0]
     if stages.width(0) is None:
         raise ValueError(
@@ -68,6 +99,13 @@ def _dense_table(stages: Stages) -> Any:
         n_bytes = 8 * X.shape[0] * X.shape[1]
         require_memory(n_bytes, "Making X dense", "Pass fewer rows.")
         X = dense(X)
+        if (
+            stages.model.predict(transform_through(stages.transformers, X)) != labels
+        ).any():
+            raise ValueError(
+                "estimator predicts other classes once X is dense, as XGBoost does by "
+                "taking a sparse zero for missing. Pass dense rows, with NaN for those."
+            )
     return check_table(X)
 
 
@@ -106,16 +144,9 @@ class _Enumeration:
     labels: np.ndarray
     formula: BoundedFormula | None
 
-    def run(self) -> _Outcomes:
-        """The outcome of each row of ``X``."""
+    def run(self, bar: tqdm) -> dict[str, Any]:
+        """The fields of a ``Certificate`` that hold the rows' outcomes."""
         n_rows, n_each = len(self.labels), self.changes.n_combinations
-        if n_each > _MOST_COMBINATIONS:
-            widest = max(self.changes.columns, key=lambda column: column.n_options)
-            raise ValueError(
-                f"changes makes {n_each:,} combinations for each row; the limit is "
-                f"{_MOST_COMBINATIONS:,}. List fewer values of {widest.name!r}, or "
-                "certify fewer columns at a time."
-            )
         found = _Outcomes(
             certified=np.ones(n_rows, bool),
             refuted=np.zeros(n_rows, bool),
@@ -126,7 +157,15 @@ class _Enumeration:
         for block in row_blocks(n_rows * n_each, self._width):
             rows, combinations = np.divmod(np.arange(block.start, block.stop), n_each)
             found.include(rows, self._try(rows, combinations, found.refuted[rows]))
-        return found
+            bar.update(block.stop // n_each - bar.n)
+        rows = np.flatnonzero(found.refuted)
+        examples = self.changes.rows(rows, found.combinations[rows], found.steps[rows])
+        return {
+            "certified": found.certified,
+            "refuted": found.refuted,
+            "counterexamples": examples,
+            "margins": found.margins,
+        }
 
     def _try(
         self, rows: np.ndarray, combinations: np.ndarray, is_settled: np.ndarray

@@ -31,6 +31,8 @@ def certify_individual_fairness(
     max_move: float | None = None,
     sensitive_features: Any = None,
     X_counterfactual: Any = None,
+    budget: int = 100_000,
+    verbose: bool = True,
 ) -> Certificate:
     """Prove, row by row, that changes which should not matter do not alter the class.
 
@@ -50,10 +52,10 @@ def certify_individual_fairness(
     estimator : fitted classifier, pipeline or search
         The model. If every entry of ``changes`` can be checked by trying values or
         whole steps one by one, it can be any classifier that predicts from the row
-        alone. Otherwise it must be a model of scikit-learn or of this library that is
-        linear, has an RBF kernel, or is a ReLU network. The result is exact for a
-        linear model. An RBF machine is bounded through its RKHS norm, and a network by
-        linear relaxation. An ``SVC`` must have two classes.
+        alone. Otherwise it must be linear, an RBF machine (an ``SVC`` must have two
+        classes) or a ReLU network, of scikit-learn or of this library. With
+        ``changes`` it may also be a tree, a forest or boosted trees of those two, of
+        XGBoost or of LightGBM. The result is exact for linear models and for trees.
     X : array-like or frame of shape (n_samples, ...)
         The rows, in the form that ``estimator.predict`` takes. A frame may also hold
         columns that the model was not fitted on.
@@ -63,7 +65,8 @@ def certify_individual_fairness(
         column's own units. ``"any"`` means every value that occurs in ``X``, or that
         the column's dtype or an encoder anywhere in the model knows. If the model may
         know levels that cannot be read from it, an error asks for the list. All
-        combinations of the changes are covered, up to 10,000 for each row.
+        combinations of the changes are covered: for trees any number of them, and
+        otherwise up to 10,000 for each row.
     fair_metric : fair metric or None, default=None
         The distance between rows, as in :func:`audit_individual_fairness`.
     metric_input : {"auto", "X", "last_step"}, default="auto"
@@ -85,6 +88,11 @@ def certify_individual_fairness(
     sensitive_features, X_counterfactual : array-like, default=None
         The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
         to be fitted.
+    budget : int, default=100_000
+        The most parts of a row's neighbourhood that a search of trees examines. A row
+        that needs more is left undecided.
+    verbose : bool, default=True
+        Whether to show a progress bar once ``changes`` has taken five seconds.
 
     Returns
     -------
@@ -96,6 +104,7 @@ def certify_individual_fairness(
         "sensitive_features": sensitive_features,
         "X_counterfactual": X_counterfactual,
     }
+    check_settings(budget=budget)
     stages = predictor_stages(estimator, X)
     labels = _certifiable_labels(estimator, stages)
     warn_if_constant("share of certified rows", labels)
@@ -110,7 +119,8 @@ def certify_individual_fairness(
                 "would not be used. Pass either changes, or a fair metric and its "
                 "settings."
             )
-        return _with_caution(certify_changes(stages, changes, labels), labels)
+        proof = certify_changes(stages, changes, labels, budget, verbose)
+        return _with_caution(proof, labels)
     if eps is None or reach is None:
         raise ValueError(
             "State the neighbourhood to certify. Either pass changes, such as "

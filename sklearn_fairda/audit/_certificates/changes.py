@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,6 +18,16 @@ from .._models.levels import KnownLevels
 from .._models.lineage import Lineage
 
 _MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Unbounded:
+    """Why a model can only be tried point by point."""
+
+    reason: str = "the model cannot be bounded over a continuous range"
+
+
+Bound = Literal["formula", "trees"] | Unbounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +58,12 @@ def _declared_levels(X: Any, position: int) -> list[Any]:
     if nw.dependencies.is_pandas_like_dataframe(X):
         return list(getattr(X.dtypes.iloc[position], "categories", []))
     return []
+
+
+def _has_integers(X: Any, position: int) -> bool:
+    if is_frame(X):
+        return nw.from_native(X)[:, position].dtype.is_integer()
+    return X.dtype.kind in "biu"
 
 
 def any_value(X: Any, position: int, known: KnownLevels) -> AnyValue:
@@ -112,15 +128,17 @@ class ColumnChange:
 
     @classmethod
     def read(
-        cls, X: Any, position: int, given: Any, lineage: Lineage, bounded: bool
+        cls, X: Any, position: int, given: Any, lineage: Lineage, bound: Bound
     ) -> Self:
-        """Check an entry of ``changes``; intervals need a model that is ``bounded``."""
+        """Check an entry of ``changes``; intervals need a model with a ``bound``."""
         names, cells = column_names(X), read_column(X, position)
         name = names[position] if names else position
         change, where = cls(position, name, cells, cells[:0]), f"changes[{name!r}]"
         if isinstance(given, Real) and not isinstance(given, bool):
             check_number(where, given, at_least=0)
-            return change._within(float(given), lineage, bounded)
+            return change._within(
+                float(given), lineage, bound, _has_integers(X, position)
+            )
         if isinstance(given, AnyValue):
             return replace(change, values=given.values)
         is_pair = isinstance(given, tuple) and len(given) == 2 and cells.dtype != object
@@ -152,7 +170,9 @@ class ColumnChange:
             )
         return np.fromiter(dict.fromkeys(given), self.cells.dtype)
 
-    def _within(self, amount: float, lineage: Lineage, bounded: bool) -> Self:
+    def _within(
+        self, amount: float, lineage: Lineage, bound: Bound, has_integers: bool
+    ) -> Self:
         if self.cells.dtype.kind != "f":
             raise ValueError(
                 f"changes[{self.name!r}] is an amount, but that column does not hold "
@@ -165,13 +185,19 @@ class ColumnChange:
                 "by an amount. Give a list of values for it in changes."
             )
         codes, is_whole = lineage.levels.get(self.position), not (present % 1).any()
-        in_steps = not bounded or codes is not None or self.position in lineage.curved
+        in_steps = isinstance(bound, Unbounded) or codes is not None
+        in_steps |= self.position in lineage.curved
+        if bound == "trees" and not in_steps:
+            # A search is exact only among valid rows, so whole numbers stay whole.
+            in_steps = is_whole = is_whole and (has_integers or not amount % 1)
         if in_steps and amount and not (is_whole and amount >= 1):
             step = lineage.curved.get(self.position, "an encoder" if codes else None)
             why = (
                 f"{step} is not linear in it"
                 if step
-                else "the model cannot be bounded over a continuous range"
+                else bound.reason
+                if isinstance(bound, Unbounded)
+                else "that column holds integers"
             )
             raise ValueError(
                 f"A change of {self.name!r} by up to {amount:g} cannot be certified, "
@@ -241,7 +267,9 @@ class StatedChanges:
     columns: tuple[ColumnChange, ...]
 
     @classmethod
-    def read(cls, X: Any, given: Any, steps: list[Any], bounded: bool) -> Self:
+    def read(
+        cls, X: Any, given: Any, steps: list[Any], lineage: Lineage, bound: Bound
+    ) -> Self:
         """Check the argument ``changes``, for the model of these ``steps``."""
         if not isinstance(given, Mapping):
             raise ValueError(
@@ -254,11 +282,11 @@ class StatedChanges:
                 "changes gives the same column twice, by name and by position. Remove "
                 "one of the two entries."
             )
-        lineage, columns = Lineage.through(steps[:-1], X), []
+        columns = []
         for position, change in zip(positions, given.values(), strict=True):
             if isinstance(change, str) and change == "any":
                 change = any_value(X, position, KnownLevels.of(steps, X))
-            columns.append(ColumnChange.read(X, position, change, lineage, bounded))
+            columns.append(ColumnChange.read(X, position, change, lineage, bound))
         return cls(X, tuple(columns))
 
     @property

@@ -31,6 +31,8 @@ class Certificate(Versioned):
     margins : ndarray of shape (n_samples,)
         For each row, a lower bound over its neighbourhood on the margin. The margin is
         the score of the predicted class minus the best score of any other class.
+        A search of trees counts it from the model's threshold, in logits or, for a
+        forest, in probabilities.
     eps, reach : float or None
         The size of the neighbourhood, if a fair metric defined it.
     covered : dict

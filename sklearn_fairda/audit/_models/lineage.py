@@ -7,6 +7,7 @@ classes. What it does not know is taken to do anything with its columns.
 from collections import UserList
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -55,6 +56,21 @@ class Origin(NamedTuple):
     is_intact: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """A ``model`` of trees as a last step, which reads some features as categories."""
+
+    model: Any
+    n_features_in_: int
+    coded: Sequence[int]
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The model's names, if it picks its columns from a frame by them."""
+        is_named = is_known_class(self.model)
+        return getattr(self.model, "feature_names_in_", None) if is_named else None
+
+
 @dataclass
 class Lineage:
     """What some transformers do with their input columns, by position.
@@ -67,11 +83,14 @@ class Lineage:
         Those of them whose effect may also depend on other columns.
     levels : dict of int to list
         The columns that an encoder reads as categories, and the levels that it knows.
+    blended : dict of int to str
+        The columns that may share a feature with others, and the step that joins them.
     """
 
     curved: dict[int, str] = field(default_factory=dict)
     mixed: set[int] = field(default_factory=set)
     levels: dict[int, list[Any]] = field(default_factory=dict)
+    blended: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def through(cls, steps: Sequence[Any], table: Any, **fields: Any) -> Self:
@@ -87,8 +106,17 @@ class Lineage:
             if type(step) is not ColumnSelector:
                 break
         lineage = cls(**fields)
-        lineage._follow([s for s in steps if type(s) is not ColumnSelector], origins)
+        rest = dropwhile(lambda step: type(step) is ColumnSelector, steps)
+        lineage._follow(list(rest), origins)
         return lineage
+
+    def include(self, other: "Lineage") -> None:
+        """Add what other steps do with the same columns."""
+        self.curved |= other.curved
+        self.mixed |= other.mixed
+        self.blended |= other.blended
+        for column, levels in other.levels.items():
+            self.levels.setdefault(column, []).extend(levels)
 
     def _follow(self, steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
         """The origins of the outputs; a single one stands for any number of them."""
@@ -102,6 +130,12 @@ class Lineage:
     def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
         kind = type(step)
         if kind is preprocessing.FunctionTransformer and step.func is None:
+            return origins
+        if kind is ColumnSelector:  # the names of these features are not known
+            return merge(origins)
+        if kind is Splits:
+            coded = merge([origins[j] for j in step.coded])[0].columns
+            self.curved |= dict.fromkeys(coded, "a split on categories")
             return origins
         if kind is ColumnTransformer:
             return self._split(step, origins)
@@ -117,6 +151,7 @@ class Lineage:
         if kind in _SCALERS and not getattr(step, "clip", False):
             return [Origin(origin.columns) for origin in origins]
         if kind in _PROJECTIONS or (is_metric(step) and is_known_class(step)):
+            self.blended |= dict.fromkeys(merge(origins)[0].columns, kind.__name__)
             return merge(origins)
         one_by_one = kind in (*_SCALERS, *ENCODERS, *_CURVES, SimpleImputer)
         for position, origin in enumerate(origins):
@@ -128,6 +163,8 @@ class Lineage:
                     self.curved.setdefault(column, kind.__name__)
             if not one_by_one or len(origin.columns) > 1:
                 self.mixed |= origin.columns
+            if not one_by_one:
+                self.blended |= dict.fromkeys(origin.columns, kind.__name__)
         return merge(origins)
 
     def _split(self, step: Any, origins: list[Origin]) -> list[Origin]:

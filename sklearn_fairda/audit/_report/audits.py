@@ -154,7 +154,7 @@ class AuditSettings:
         self, fold: FittedFold, X: Any, by_metric: dict[str, Any]
     ) -> list[Certificate]:
         """The certificates that a row needs, all of them, to count as certified."""
-        keywords, proofs = dict(self.certify or {}), []
+        keywords, proofs = {"verbose": False, **(self.certify or {})}, []
         changes = keywords.pop("changes", None)
         if changes is None:
             keywords = by_metric | keywords
@@ -162,7 +162,7 @@ class AuditSettings:
                 if self.protected:  # the second proof covers what reach does not
                     warnings.filterwarnings("ignore", "reach=.* does not cover")
                 proofs = [certify_individual_fairness(fold.model, X, **keywords)]
-            changes, keywords = self.protected, {}
+            changes, keywords = self.protected, {"verbose": keywords["verbose"]}
         if changes or not proofs:
             keywords["changes"] = _spell_out(changes, fold)
             proofs.append(certify_individual_fairness(fold.model, X, **keywords))

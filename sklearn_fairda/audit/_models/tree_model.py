@@ -1,0 +1,240 @@
+"""A whole model that ends in trees: its steps, its ``init`` and its threshold."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit, softmax
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+from ..._boosting._init import LEAST_LOGIT, init_scores
+from ..._data.rows import take_rows
+from ..._utils.models import transform_through, two_columns
+from ...metrics._stages import Stages
+from .lineage import Lineage, Splits
+from .linearize import roundoff_of
+from .tree_readers import Ensemble, reader_of
+from .trees import Nodes, UnreadableTrees, add_leaves, join
+
+_LEAST_LEAD = 1e-6  # which a softmax in float32 cannot lose
+_DIFFERENT = "the trees that were read from it do not give its own {} on X"
+
+
+class Rule(NamedTuple):
+    """How the outputs decide: there is one for each class, and again for ``init``.
+
+    The class with the greatest output wins, after ``init_weight`` times the logits of
+    ``init`` have been added, each at most ``-least_logit`` below the greatest.
+
+    Attributes
+    ----------
+    start : ndarray
+        The outputs before any leaf is added; it includes a threshold.
+    noise, init_noise : float
+        What rounding may do to a lead, and to an output of ``init``.
+    init_roundoff : float
+        The error of the probabilities of ``init``.
+    """
+
+    start: np.ndarray
+    n_classes: int
+    noise: float
+    init_weight: float = 0.0
+    init_is_mean: bool = False
+    init_noise: float = 0.0
+    init_roundoff: float = 0.0
+    least_logit: float = LEAST_LOGIT
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The ``steps`` from ``X`` to a ``model`` of trees."""
+
+    steps: list[Any]
+    model: Any
+    ensemble: Ensemble
+    n_features: int
+
+    @classmethod
+    def read(cls, before: list[Any], stages: Stages) -> Self:
+        model, inputs = stages.model, stages.tables[-1]
+        if (reader := reader_of(model)) is None:
+            raise UnreadableTrees(f"it starts from a {type(model).__name__}")
+        if not (ensemble := reader(model, inputs)).trees:
+            raise UnreadableTrees("it has no trees")
+        n_features = ensemble.encode(inputs).shape[1]
+        part = cls([*before, *stages.transformers], model, ensemble, n_features)
+        scores = part.scores(inputs)[0]
+        shares = scores if ensemble.is_mean else softmax(scores, axis=1)
+        if not np.allclose(shares, model.predict_proba(inputs), atol=1e-6):
+            raise UnreadableTrees(_DIFFERENT.format("probabilities"))
+        return part
+
+    @property
+    def init(self) -> Any:
+        """The model from which fair boosting starts, if any."""
+        return self.model.init_ if hasattr(self.model, "init_weight_") else None
+
+    def scores(self, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The model's own logits or probabilities, and those less ``init``'s part."""
+        scores = self.ensemble.slope * two_columns(self.ensemble.scores(inputs))
+        if self.init is None:
+            return scores, scores
+        start = two_columns(init_scores(self.init, self.model.classes_, inputs))
+        return scores, scores - self.model.init_weight_ * start
+
+    def noise(self, start: np.ndarray) -> float:
+        """Twice what rounding may do to a sum, as ``start`` was measured with it."""
+        sizes, counts = np.abs(start) + 1, np.full(len(start), 4)
+        for tree in self.ensemble.trees:
+            own = slice(tree.output, tree.output + tree.values.shape[1])
+            leaves = np.abs(tree.values[tree.feature < 0])
+            sizes[own] += self.ensemble.slope * leaves.max(axis=0)
+            counts[own] += 1
+        return 2 * roundoff_of(self.ensemble.precision) * float(max(sizes * counts))
+
+
+class TreeModel:
+    """The trees of a model, on features that follow from the rows of ``X``.
+
+    Attributes
+    ----------
+    nodes : Nodes
+        The trees. The features and outputs of ``init`` follow the model's own.
+    lineage : Lineage
+        How the columns of ``X`` become features.
+    blanks : ndarray
+        For each feature, a number that may have become NaN.
+    """
+
+    @classmethod
+    def read(cls, stages: Stages, X: Any) -> Self | None:
+        """The model of ``stages``, if it ends in trees. ``X`` is their dense input."""
+        model, before = stages.model, stages.transformers
+        row = transform_through(before, first := take_rows(X, np.arange(1)))
+        inner, wrapper = Stages([model], [row]), None
+        if type(model) in (FixedThresholdClassifier, TunedThresholdClassifierCV):
+            wrapper = model
+            inner = Stages.of(getattr(model, "estimator_", model.estimator), row)
+        if reader_of(inner.model) is None or len(model.classes_) < 2:
+            return None
+        parts = [main := _Part.read(before, inner)]
+        if main.init is not None:
+            init = _Part.read(main.steps, Stages.of(main.init, inner.tables[-1]))
+            is_same = np.array_equal(init.model.classes_, main.model.classes_)
+            if init.init is not None or not is_same:
+                raise UnreadableTrees("its init has an init, or other classes")
+            parts.append(init)
+        return cls(parts, first, _threshold(main, wrapper, row))
+
+    def __init__(
+        self, parts: list[_Part], row: Any, threshold: tuple[np.ndarray, float]
+    ) -> None:
+        self._parts, self._row, (self._shift, self._blur) = parts, row, threshold
+        self.lineage, self.is_repeatable = Lineage(), True
+        for part in parts:
+            splits = Splits(part.model, part.n_features, part.ensemble.coded)
+            self.lineage.include(Lineage.through([*part.steps, splits], row))
+            self.is_repeatable &= part.ensemble.is_repeatable
+        widths = [part.n_features for part in parts]
+        self.blanks = np.repeat([part.ensemble.blank for part in parts], widths)
+        self.nodes: Nodes = join(
+            [
+                replace(
+                    tree,
+                    feature=tree.feature + k * widths[0] * (tree.feature >= 0),
+                    values=tree.values * part.ensemble.slope,
+                    output=tree.output + k * len(self._shift),
+                )
+                for k, part in enumerate(parts)
+                for tree in part.ensemble.trees
+            ]
+        )
+
+    def features(self, table: Any) -> np.ndarray:
+        """What the trees compare, for rows like those of ``X``."""
+        made = [
+            part.ensemble.encode(transform_through(part.steps, table))
+            for part in self._parts
+        ]
+        return np.ascontiguousarray(np.hstack(made, dtype=np.float64))
+
+    def _rests(self, table: Any, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the leaves leave of each part's own scores, and the model's scores."""
+        sums = np.zeros((len(features), len(self._parts) * len(self._shift)))
+        add_leaves(self.nodes, features, sums)
+        pairs = [p.scores(transform_through(p.steps, table)) for p in self._parts]
+        return np.hstack([own for _, own in pairs]) - sums, pairs[0][0]
+
+    @cached_property
+    def _start(self) -> np.ndarray:
+        """The constants, which not every library shows; ``check`` tests them."""
+        return self._rests(self._row, self.features(self._row))[0][0]
+
+    @cached_property
+    def _noises(self) -> list[float]:
+        starts = np.split(self._start, len(self._parts))
+        return list(map(_Part.noise, self._parts, starts))
+
+    @cached_property
+    def rule(self) -> Rule:
+        """How the outputs decide."""
+        main, *others = self._parts
+        start, n_classes = self._start.copy(), len(self._shift)
+        start[:n_classes] -= self._shift
+        noise = 2 * self._noises[0] + self._blur + _LEAST_LEAD
+        if not others:
+            return Rule(start, n_classes, noise)
+        return Rule(
+            start,
+            n_classes,
+            noise,
+            init_weight=float(main.model.init_weight_),
+            init_is_mean=others[0].ensemble.is_mean,
+            init_noise=self._noises[1] + _LEAST_LEAD * (not others[0].ensemble.is_mean),
+            init_roundoff=roundoff_of(others[0].ensemble.precision),
+        )
+
+    def check(self, table: Any, winners: np.ndarray | None = None) -> np.ndarray:
+        """The features, if the trees give the model's scores, and its ``winners``."""
+        features = self.features(table)
+        rests, scores = self._rests(table, features)
+        tolerance = np.repeat(self._noises, len(self._shift))
+        if not (np.abs(rests - self._start) <= tolerance).all():
+            raise UnreadableTrees(_DIFFERENT.format("scores"))
+        if winners is not None:
+            scores = scores - self._shift
+            leads = scores[np.arange(len(scores)), winners] - scores.max(axis=1)
+            if leads.min() < -self.rule.noise:
+                raise UnreadableTrees(_DIFFERENT.format("classes"))
+        return features
+
+
+def _threshold(main: _Part, wrapper: Any, row: Any) -> tuple[np.ndarray, float]:
+    """What a threshold takes from each class's score, and the rounding that it adds."""
+    model, ensemble = main.model, main.ensemble
+    shift, method = np.zeros(len(model.classes_)), "predict_proba"
+    if wrapper is not None:
+        name = "best_threshold_" if hasattr(wrapper, "scoring") else "threshold"
+        threshold, method = getattr(wrapper, name), wrapper.response_method
+        # A tuned wrapper does not show its positive label, except by predicting it.
+        setattr(lenient := copy(wrapper), name, -np.inf)
+        label = lenient.predict(row)[0]
+    else:
+        threshold = getattr(model, "threshold_", "auto")
+        label = getattr(model, "pos_label_", None)
+    if threshold == "auto":
+        return shift, 0.0
+    positive = model.classes_.tolist().index(label)
+    if method == "decision_function":
+        shift[positive] = ensemble.slope * threshold
+    elif ensemble.is_mean:
+        shift[positive] = 2 * threshold - 1
+    elif 0 < threshold < 1 and len(shift) == 2:
+        shift[positive] = logit(float(threshold))
+        return shift, 8 * roundoff_of(ensemble.precision) / threshold / (1 - threshold)
+    else:
+        raise UnreadableTrees(f"its threshold is {threshold}")
+    return shift, _LEAST_LEAD * abs(shift[positive])
