@@ -4,6 +4,7 @@
 """
 
 import tracemalloc
+from importlib.util import find_spec
 
 import numpy as np
 from xgboost import XGBClassifier
@@ -14,8 +15,8 @@ from .data import ADULT_NUMERIC, adult, adult_raw
 from .harness import hardware, print_table, timed
 
 TWO = {"age": 2, "hours-per-week": 3}
-SIX = TWO | {"education-num": 1, "capital-gain": 1000.5, "capital-loss": 100}
-SIX |= {"sex": [0, 1]}
+SIX = {"age": 5, "hours-per-week": 10, "education-num": 1, "capital-gain": 1000.5}
+SIX |= {"capital-loss": 500, "sex": [0, 1]}
 WIDE = {"age": 10, "hours-per-week": 15, "education-num": 2, "capital-gain": 5000}
 WIDE |= {"capital-loss": 1500, "sex": [0, 1]}
 NEIGHBOURHOODS = {"2 columns": TWO, "6 columns": SIX, "6 wide columns": WIDE}
@@ -64,7 +65,9 @@ def veritas_flips(model, X, low, high, focal_eps):
     return np.array(flips)
 
 
-def main(n_rows=None):
+def main(n_rows=3000):
+    if not find_spec("veritas"):
+        return print("Install dtai-veritas to time the certificates for trees.")
     X, X_test, y, _ = adult()
     model = XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, n_jobs=1)
     model, X, units = model.fit(X, y), X_test[:n_rows], adult_raw()[0].loc[X.index]

@@ -183,8 +183,8 @@ def test_categories_go_by_name_and_blocks_change_nothing(model, monkeypatch):
 
 def test_merged_categories_and_a_withheld_column():
     X, y = people()
-    X["job"] = X["job"].mask((X["job"] == "a") & (X["sex"] == "m"), "b")
-    X["job"] = X["job"].mask((X["job"] == "b") & (X["sex"] == "f"), "a")
+    by_sex = np.where(X["sex"] == "m", "b", "a")
+    X["job"] = X["job"].mask(X["job"].isin(["a", "b", "c"]), by_sex)
     X["title"] = X["sex"].map({"f": "Ms", "m": "Mr"})
     model = fair().fit(X, y)
     assert {"job", "title"} <= set(model.proxies_)
@@ -251,11 +251,21 @@ def test_a_range_may_end_on_the_last_number_before_a_cut(scale):
     assert certify(model, rows, changes={0: before}).certified[0]
 
 
-def test_polars_and_a_frame_without_the_protected_column_give_the_same():
+def test_fair_boosting_needs_only_the_columns_that_it_uses():
     X, y = people()
     model, changes = fair().fit(X, y), {"job": "any", "age": 3, "debt": 0.3}
     expected = certify(model, X, changes=changes).certified
     for rows in (pl.from_pandas(X), X.drop(columns="sex"), X[X.columns[::-1]]):
+        assert (certify(model, rows, changes=changes).certified == expected).all()
+
+
+@pytest.mark.parametrize("model", [xgb(), lgbm(), FOREST])
+def test_polars_and_nullable_columns_give_the_same(model):
+    X, y = people()
+    X, changes = X[["age", "debt", "other"]], {"age": 3, "debt": 0.3}
+    model = clone(model).fit(X, y)
+    expected = certify(model, X, changes=changes).certified
+    for rows in (pl.from_pandas(X), X.astype({"age": "Int64", "debt": "Float64"})):
         assert (certify(model, rows, changes=changes).certified == expected).all()
 
 

@@ -192,13 +192,8 @@ class ColumnChange:
             in_steps = is_whole = is_whole and (has_integers or not amount % 1)
         if in_steps and amount and not (is_whole and amount >= 1):
             step = lineage.curved.get(self.position, "an encoder" if codes else None)
-            why = (
-                f"{step} is not linear in it"
-                if step
-                else bound.reason
-                if isinstance(bound, Unbounded)
-                else "that column holds integers"
-            )
+            why = getattr(bound, "reason", "that column holds integers")
+            why = f"{step} is not linear in it" if step else why
             raise ValueError(
                 f"A change of {self.name!r} by up to {amount:g} cannot be certified, "
                 f"because {why}. The change is not in whole numbers either, so its "

@@ -49,7 +49,7 @@ def find_options(
     trees: TreeModel, changes: StatedChanges
 ) -> tuple[list[Options], Moving]:
     """Each changed column's options, and what they do to the features."""
-    probe, columns = _Probe(trees, changes.X), changes.columns
+    probe, columns = _Probe(trees), changes.columns
     options, ranges, owned = {}, [], {}
     for column in columns:
         if step := trees.lineage.blended.get(column.position):
@@ -82,18 +82,17 @@ def find_options(
 
 @dataclass(frozen=True, eq=False)
 class _Probe:
-    """Sends copies of the first row of ``X``, with some other values, to the trees."""
+    """Sends copies of one row of ``X``, with some other values, to the trees."""
 
     trees: TreeModel
-    X: Any
 
     def _blocks(
         self, tried: dict[ColumnChange, np.ndarray], check: bool = False
     ) -> Iterator[np.ndarray]:
-        width = 4 * (len(self.trees.blanks) + self.X.shape[1])
+        width = 4 * (len(self.trees.blanks) + self.trees.row.shape[1])
         for block in row_blocks(max(map(len, tried.values())), width):
             rows = np.arange(block.stop - block.start)
-            table = take_rows(self.X, 0 * rows)
+            table = take_rows(self.trees.row, 0 * rows)
             for column, values in tried.items():
                 if len(own := values[block]):
                     places = rows[: len(own)]

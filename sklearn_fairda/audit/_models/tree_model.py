@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import logit, softmax
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from ..._boosting._init import LEAST_LOGIT, init_scores
-from ..._data.rows import take_rows
+from ..._data.rows import is_frame, take_rows
 from ..._utils.models import transform_through, two_columns
 from ...metrics._stages import Stages
 from .lineage import Lineage, Splits
@@ -103,6 +104,8 @@ class TreeModel:
     ----------
     nodes : Nodes
         The trees. The features and outputs of ``init`` follow the model's own.
+    row : array or frame
+        One row of ``X``.
     lineage : Lineage
         How the columns of ``X`` become features.
     blanks : ndarray
@@ -113,9 +116,15 @@ class TreeModel:
     def read(cls, stages: Stages, X: Any) -> Self | None:
         """The model of ``stages``, if it ends in trees. ``X`` is their dense input."""
         model, before = stages.model, stages.transformers
-        row = transform_through(before, first := take_rows(X, np.arange(1)))
+        is_wrapped = type(model) in (
+            FixedThresholdClassifier,
+            TunedThresholdClassifierCV,
+        )
+        if not (is_wrapped or reader_of(model)):
+            return None
+        row = transform_through(before, first := _fullest_row(X))
         inner, wrapper = Stages([model], [row]), None
-        if type(model) in (FixedThresholdClassifier, TunedThresholdClassifierCV):
+        if is_wrapped:
             wrapper = model
             inner = Stages.of(getattr(model, "estimator_", model.estimator), row)
         if reader_of(inner.model) is None or len(model.classes_) < 2:
@@ -132,7 +141,7 @@ class TreeModel:
     def __init__(
         self, parts: list[_Part], row: Any, threshold: tuple[np.ndarray, float]
     ) -> None:
-        self._parts, self._row, (self._shift, self._blur) = parts, row, threshold
+        self._parts, self.row, (self._shift, self._blur) = parts, row, threshold
         self.lineage, self.is_repeatable = Lineage(), True
         for part in parts:
             splits = Splits(part.model, part.n_features, part.ensemble.coded)
@@ -171,7 +180,7 @@ class TreeModel:
     @cached_property
     def _start(self) -> np.ndarray:
         """The constants, which not every library shows; ``check`` tests them."""
-        return self._rests(self._row, self.features(self._row))[0][0]
+        return self._rests(self.row, self.features(self.row))[0][0]
 
     @cached_property
     def _noises(self) -> list[float]:
@@ -210,6 +219,15 @@ class TreeModel:
             if leads.min() < -self.rule.noise:
                 raise UnreadableTrees(_DIFFERENT.format("classes"))
         return features
+
+
+def _fullest_row(X: Any) -> Any:
+    """XGBoost rejects a polars column of categories that are all missing."""
+    n_missing = np.zeros(X.shape[0])
+    if is_frame(X):
+        for column in nw.from_native(X).iter_columns():
+            n_missing += column.is_null().to_numpy()
+    return take_rows(X, n_missing.argmin(keepdims=True))
 
 
 def _threshold(main: _Part, wrapper: Any, row: Any) -> tuple[np.ndarray, float]:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..._data.rows import dense
+from ..._data.rows import dense, is_frame
 from .trees import Tree, UnreadableTrees
 
-_LIGHTGBM_ZERO = float(np.float32(1e-35))  # it reads anything smaller as 0
+_LIGHTGBM_ZERO = float(np.float32(1e-35))  # anything smaller is 0, except in Arrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class Ensemble:
     is_repeatable: bool = True
 
 
-def _as_float32(X: Any) -> np.ndarray:
-    return check_array(dense(X), dtype=np.float32, ensure_all_finite=False)
+def _as_floats(X: Any, dtype: Any = np.float32) -> np.ndarray:
+    return dense(check_array(X, True, dtype=dtype, ensure_all_finite=False))
 
 
 def _sklearn_tree(tree: Any, values: np.ndarray, output: int) -> Tree:
@@ -69,7 +69,7 @@ def _forest(model: Any, inputs: Any) -> Ensemble:
     trees = [_sklearn_tree(each, own / len(members), 0) for each, own in pairs]
     scores = model.predict_proba
     return Ensemble(
-        trees, _as_float32, scores, is_mean=True, is_repeatable=is_repeatable
+        trees, _as_floats, scores, is_mean=True, is_repeatable=is_repeatable
     )
 
 
@@ -83,7 +83,7 @@ def _gradient_boosting(model: Any, inputs: Any) -> Ensemble:
         for k, m in enumerate(members)
     ]
     slope = 2.0 if model.loss == "exponential" else 1.0
-    return Ensemble(trees, _as_float32, model.decision_function, slope=slope)
+    return Ensemble(trees, _as_floats, model.decision_function, slope=slope)
 
 
 def _histogram_boosting(model: Any, inputs: Any) -> Ensemble:
@@ -166,7 +166,8 @@ def _xgboost(model: Any, inputs: Any) -> Ensemble:
     if blank and sparse.issparse(inputs):
         raise UnreadableTrees(f"it takes both 0 and {blank} for missing")
     keywords = {"missing": model.missing, "enable_categorical": True, "nthread": 1}
-    if nw.dependencies.is_into_dataframe(inputs) and "c" in (whole.feature_types or ()):
+    dtypes = nw.from_native(inputs).schema.dtypes() if is_frame(inputs) else []
+    if any(dtype in (nw.Categorical, nw.Enum) for dtype in dtypes):
         keywords["feature_types"] = whole.get_categories()  # the codes of the fit
     scores = partial(model.predict, output_margin=True)
     found = _booster(booster, partial(DMatrix, **keywords), scores)
@@ -223,10 +224,11 @@ def _lightgbm(model: Any, inputs: Any) -> Ensemble:
                 X.isetitem(j, codes.where(codes >= 0))
         elif isinstance(getattr(X, "dtype", 0), np.dtype) and X.dtype.kind in "iu":
             X = X.astype(np.float32)
-        floats = [np.float64, np.float32]
-        features = check_array(dense(X), dtype=floats, ensure_all_finite=False)
-        zeros = np.where(np.isin(np.arange(X.shape[1]), list(blanks)), np.nan, 0.0)
-        return np.where(np.abs(features) <= _LIGHTGBM_ZERO, zeros, features)
+        features = _as_floats(X, [np.float64, np.float32])
+        is_zero = np.abs(features) <= _LIGHTGBM_ZERO
+        is_blank = is_zero & np.isin(np.arange(X.shape[1]), list(blanks))
+        is_arrow = is_frame(X) and not nw.dependencies.is_pandas_dataframe(X)
+        return np.select([is_blank, is_zero & (not is_arrow)], [np.nan, 0], features)
 
     scores = partial(model.predict, raw_score=True)
     return Ensemble(trees, encode, scores, sorted(coded), slope=slope)
