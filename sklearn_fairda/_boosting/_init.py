@@ -7,12 +7,10 @@ from sklearn.base import clone, is_classifier
 
 from .._data.rows import column_names, take_columns, take_rows
 from .._data.side_data import FitData
-from .._utils.models import is_fitted, logits_of, scores_of
+from .._utils.models import clipped_logits, is_fitted, logits_of, scores_of
 from .._utils.out_of_fold import out_of_fold, shuffled_folds
 from .._utils.routing import fit_keywords
 
-# Forests give probabilities of 0, from which no trees could bring a row back.
-LEAST_LOGIT = float(np.log(1e-6))
 _N_FOLDS = 5
 
 
@@ -74,7 +72,7 @@ def init_scores(init: Any, classes: np.ndarray | None, X: Any) -> np.ndarray:
                 f"{classes.tolist()}. Give y the labels that init was fitted on."
             )
         scores = scores[:, [known.index(label) for label in classes]]
-        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), LEAST_LOGIT)
+        scores = clipped_logits(scores)
         scores = np.diff(scores) if len(classes) == 2 else scores
     if not np.isfinite(scores).all() or (classes is None and scores.shape[1] > 1):
         raise ValueError("init must give finite scores, and one response for a row.")

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 RESPONSE_METHODS = ("predict_proba", "decision_function", "predict")
 
 _LEAST_PROBABILITY = 1e-12
+# Forests give probabilities of 0, from which no trees could bring a row back.
+LEAST_LOGIT = float(np.log(1e-6))
 
 
 def is_fitted(estimator: Any) -> bool:
@@ -103,6 +105,11 @@ def two_columns(scores: np.ndarray) -> np.ndarray:
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
     """Logarithms that are finite at 0 too."""
     return np.log(np.maximum(probabilities, _LEAST_PROBABILITY, dtype=np.float64))
+
+
+def clipped_logits(logits: np.ndarray) -> np.ndarray:
+    """Logits to boost from: each row's greatest is 0, and none is far below."""
+    return np.maximum(logits - logits.max(axis=1, keepdims=True), LEAST_LOGIT)
 
 
 def scores_of(

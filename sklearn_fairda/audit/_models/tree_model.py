@@ -10,9 +10,14 @@ import numpy as np
 from scipy.special import logit, softmax
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
-from ..._boosting._init import LEAST_LOGIT, init_scores
 from ..._data.rows import is_frame, take_rows
-from ..._utils.models import transform_through, two_columns
+from ..._utils.models import (
+    LEAST_LOGIT,
+    clipped_logits,
+    logits_of,
+    transform_through,
+    two_columns,
+)
 from ...metrics._stages import Stages
 from .lineage import Lineage, Splits
 from .linearize import roundoff_of
@@ -83,7 +88,9 @@ class _Part:
         scores = self.ensemble.slope * two_columns(self.ensemble.scores(inputs))
         if self.init is None:
             return scores, scores
-        start = two_columns(init_scores(self.init, self.model.classes_, inputs))
+        stages = Stages.of(self.init, inputs)
+        start = clipped_logits(logits_of(stages.model, stages.tables[-1]))
+        start = two_columns(np.diff(start)) if start.shape[1] == 2 else start
         return scores, scores - self.model.init_weight_ * start
 
     def noise(self, start: np.ndarray) -> float:
@@ -227,7 +234,7 @@ def _fullest_row(X: Any) -> Any:
     if is_frame(X):
         for column in nw.from_native(X).iter_columns():
             n_missing += column.is_null().to_numpy()
-    return take_rows(X, n_missing.argmin(keepdims=True))
+    return take_rows(X, n_missing.argmin(0, keepdims=True))
 
 
 def _threshold(main: _Part, wrapper: Any, row: Any) -> tuple[np.ndarray, float]:

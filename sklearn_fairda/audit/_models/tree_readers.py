@@ -96,7 +96,7 @@ def _histogram_boosting(model: Any, inputs: Any) -> Ensemble:
             bits = (words[:, :, np.newaxis] >> np.arange(32)) & 1
             sets = {
                 node: np.flatnonzero(bits[nodes["bitset_idx"][node]])
-                for node in np.flatnonzero(nodes["is_categorical"])
+                for node in np.flatnonzero(nodes["is_categorical"]).tolist()
             }
             feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"].astype(int))
             cut, values = nodes["num_threshold"], nodes["value"][:, np.newaxis]
@@ -132,7 +132,8 @@ def _booster(booster: Any, to_dmatrix: Callable, scores: Callable) -> Ensemble:
             Tree(
                 np.where(left < 0, -1, tree["split_indices"]),
                 np.nextafter(numbers, -np.inf),
-                *np.where(swap, [right, left], [left, right]),
+                np.where(swap, right, left),
+                np.where(swap, left, right),
                 np.array(tree["default_left"], bool) ^ swap,
                 weight * numbers[:, np.newaxis],
                 k + (name == "binary:logistic"),
