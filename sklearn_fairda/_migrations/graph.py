@@ -8,7 +8,7 @@ moved("_similarity.index", "_graph.similarity.index", "Duplicates", "NeighborInd
 moved("_similarity.laplacian", "_graph.similarity.laplacian", "Normalization")
 moved("_similarity.space", "_graph.similarity.space", "FairSpace")
 
-added("Nodes", index=None, recall=None)
+added("Nodes", index=None, recall=None, sorts_ties=False)
 added("Normalization", copies=None)
 added("LaplacianFairClassifier", within_class=False)
 

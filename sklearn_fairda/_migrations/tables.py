@@ -1,8 +1,9 @@
 """The table encoder and the generators, as earlier releases stored them."""
 
-from .registry import State, moved, replaced, upgrade
+from .registry import State, added, moved, replaced, upgrade
 
 moved("_base.table", "_data.table", "Categories", "Numbers", "TableView")
+added("ProxyDisplay", remaining_auc=None)
 
 
 @upgrade("Categories")

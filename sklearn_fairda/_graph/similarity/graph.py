@@ -40,6 +40,7 @@ class Nodes(Versioned):
 
     ``index`` finds the neighbours of new rows, and ``recall`` is the share of the true
     neighbours that the graph holds. Both are ``None`` if the search is exact.
+    ``sorts_ties`` is that of ``nearest``.
     """
 
     space: FairSpace
@@ -47,6 +48,7 @@ class Nodes(Versioned):
     rule: EdgeRule
     index: NeighborIndex | None = None
     recall: float | None = None
+    sorts_ties: bool = True
 
     @property
     def search_report(self) -> tuple[str, float]:
@@ -70,7 +72,7 @@ class Nodes(Versioned):
         radius = np.inf if radius is None else radius + self.space.resolution
         if k is None:
             return pairs_within(queries, nodes, radius, allow_dense=allow_dense)
-        exact = partial(nearest, device=device)
+        exact = partial(nearest, device=device, sorts_ties=self.sorts_ties)
         search = exact if self.index is None else self.index.nearest
         return nearest_pairs(queries, nodes, k, radius, search)
 

@@ -30,9 +30,12 @@ def scan(
 
 
 def nearest(
-    queries: np.ndarray, nodes: np.ndarray, k: int, device: str
+    queries: np.ndarray, nodes: np.ndarray, k: int, device: str, sorts_ties: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The squared distances and positions of the ``k`` nearest nodes, nearest first."""
+    """The squared distances and positions of the ``k`` nearest nodes, nearest first.
+
+    Without ``sorts_ties``, a k-d tree chooses among nodes that are equally far.
+    """
     if device != "cpu":
         from .gpu import nearest_on_device
 
@@ -42,6 +45,8 @@ def nearest(
     tree = KDTree(nodes)
     found = [
         _by_tree(tree, queries[block], k, k + 1)
+        if sorts_ties
+        else tree.query(queries[block], range(1, k + 1))
         for block in gen_batches(len(queries), _QUERIES_AT_ONCE)
     ]
     distances, positions = map(np.concatenate, zip(*found, strict=True))
