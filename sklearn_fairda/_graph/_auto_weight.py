@@ -77,7 +77,7 @@ def _fit_pilot(
     )
     mean = problem.weights @ y
     if logistic:
-        theta = solve_logistic(problem, y, tol=1e-4, max_iter=200, polish=False)[0]
+        theta = solve_logistic(problem, y, tol=1e-4, max_iter=200)[0]
         gain = -mean @ np.log(mean, where=mean > 0, out=0 * mean)
         gain -= cross_entropy(problem, y, theta)[0]
     else:

@@ -50,7 +50,8 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
         numbers. With "precomputed", the graph uses the distance that the kernel
         defines, and rows of weight 0 serve as unlabelled rows.
     gamma : float, "scale" or "auto", default="scale"
-        The coefficient of the kernel, as in ``SVC``.
+        The coefficient of the kernel, as in ``SVC``. With ``standardize``, "scale"
+        ignores the columns' means if the kernel does.
     degree : int, default=3
         The degree of the polynomial kernel, as in ``SVC``.
     coef0 : float, default=0.0

@@ -150,7 +150,6 @@ def solve_logistic(
     *,
     tol: float,
     max_iter: int,
-    polish: bool = True,
 ) -> tuple[np.ndarray, int, float]:
     """``theta`` for the cross-entropy, L-BFGS's iterations, and the final gradient.
 
@@ -176,7 +175,7 @@ def solve_logistic(
         options={"gtol": tol, "ftol": 0, "maxiter": max_iter, "maxfun": 50 * max_iter},
     )
     u, left = result.x, np.abs(result.jac).max(initial=0)
-    if polish and 0 < left <= tol:
+    if 0 < left <= tol:
         u = _newton_step(lambda u: objective(u)[1], u, result.jac, 2 * result.nit + 10)
     return whitening.theta(u.reshape(-1, n_columns)), result.nit, left
 

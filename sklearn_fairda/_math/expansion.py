@@ -64,6 +64,7 @@ class KernelModelMixin:
             degree=self.degree,
             coef0=self.coef0,
             sample_weight=data.sample_weight,
+            centred=data.scaling is not None,
         )
         self.gamma_ = self._kernel_.gamma
         return self._kernel_

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 
 from .._data.rows import Matrix, dense
@@ -120,8 +121,12 @@ def resolve_kernel(
     degree: int,
     coef0: float,
     sample_weight: np.ndarray | None = None,
+    centred: bool = False,
 ) -> Kernel:
-    """Check the parameters; ``"scale"`` and ``"auto"`` mean what they do in ``SVC``."""
+    """Check the parameters; ``"scale"`` and ``"auto"`` mean what they do in ``SVC``.
+
+    With ``centred``, a kernel of distances gets the "scale" of centred columns.
+    """
     if not callable(kernel) and not (isinstance(kernel, str) and kernel in _NAMES):
         raise ValueError(
             f"kernel must be a callable or one of {_NAMES}; got {kernel!r}."
@@ -135,13 +140,17 @@ def resolve_kernel(
     check_number("degree", degree, at_least=0, integer=True)
     check_number("coef0", coef0)
     if isinstance(gamma, str):
-        variance = _variance(X, sample_weight) if gamma == "scale" else 1.0
+        centred = centred and kernel in ("rbf", "laplacian")
+        variance = _variance(X, sample_weight, centred) if gamma == "scale" else 1.0
         gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
     return Kernel(kernel, float(gamma), int(degree), float(coef0))
 
 
-def _variance(X: Matrix, weights: np.ndarray | None) -> float:
+def _variance(X: Matrix, weights: np.ndarray | None, centred: bool) -> float:
     """The variance of all entries of ``X``, with rows weighted."""
+    if centred:
+        scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weights)
+        return scaler.var_.mean()
 
     def mean(values: Matrix) -> float:
         return np.average(np.ravel(values.mean(axis=1)), weights=weights)

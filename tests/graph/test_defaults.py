@@ -100,12 +100,13 @@ def test_a_rare_class_is_named(model):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_a_timestamp_gives_a_useful_model_or_is_named(kernel, recwarn):
+def test_a_timestamp_gives_a_useful_model(kernel):
     rows = pd.DataFrame(
         {"a": X[:600, 0], "b": X[:600, 1], "t": 1.7e9 + 1e7 * X[:600, 2]}
     )
     y = X[:600, 0] > 0.6
     model = LaplacianFairClassifier(kernel=kernel).fit(rows, y)
-    assert model.score(rows, y) > 0.85 or "['t']" in str(
-        recwarn.pop(DegenerateModelWarning).message
-    )
+    assert model.score(rows, y) > 0.85
+    moved = rows.assign(t=rows["t"] - 1.7e9)
+    expected = LaplacianFairClassifier(kernel=kernel).fit(moved, y).predict_proba(moved)
+    assert np.allclose(model.predict_proba(rows), expected, atol=1e-4)
