@@ -74,7 +74,8 @@ def equal_rates(weight, seed):
     data = datasets.make_factor_model(2000, confounding=0.4, random_state=seed)
     X, y, groups = data.X, data.y, data.sensitive_features
     limit = {"max_gap": 0.02} if weight else {"constraint": None}
-    model = fairda.StableFairLogisticRegression(kernel="linear", **limit)
+    # At the default alpha, each of the search's many refits takes ten times as long.
+    model = fairda.StableFairLogisticRegression(kernel="linear", alpha=0.01, **limit)
     said = model.fit(X[:1000], y[:1000], sensitive_features=groups[:1000]).predict(
         X[1000:]
     )

@@ -43,7 +43,9 @@ class AscentSolver:
         for n_iter in count(1):
             if n_iter == (1 if self.needs_newton else patience):
                 self.needs_newton = True
-                run = _Run(*problem, newton_start(*problem))
+                # Only soft limits are sure to allow the last solution.
+                near = run.assess() if start and limits.softness.all() else None
+                run = _Run(*problem, newton_start(*problem, near))
                 if (solution := run.assess()).is_within(self.tol):
                     break
             run.advance()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from .multipliers import Quadratic
-from .problem import DualPoint, Limits, MarginObjective
+from .problem import DualPoint, Limits, MarginObjective, Solution
 from .spaces import MOST_FACTORED_FEATURES, FeatureSpace, GramSpace
 
 
@@ -26,8 +26,12 @@ def newton_start(
     objective: MarginObjective,
     signs: np.ndarray,
     limits: Limits,
+    near: Solution | None = None,
 ) -> DualPoint:
-    """The dual point of the optimum, reached from ``f = 0`` by damped steps."""
+    """The dual point of the optimum, reached by damped steps.
+
+    They start from ``near`` if its objective is below that of ``f = 0``.
+    """
     coef, scores = np.zeros(space.matrix.shape[1]), np.zeros(len(signs))
     point = DualPoint(expit(scores), np.zeros(len(limits.rows)))
 
@@ -35,6 +39,9 @@ def newton_start(
         norm = space.squared_norm(coef, scores)
         return objective.assess(signs, limits, coef, scores, norm, point).objective
 
+    if near is not None and value_of(near.coef, near.scores) < value_of(coef, scores):
+        coef, scores = near.coef, near.scores
+        point = DualPoint(expit(-signs * scores), near.start.multipliers)
     for _ in range(50):
         halves = objective.weights * point.duals / 2
         curvature = halves * (1 - point.duals)
