@@ -30,7 +30,7 @@ from ._control import ControlDesign
 from ._export import export
 from ._fitted import FittedTrees, dense_rows
 from ._graph import TrainingGraph
-from ._init import check_init, fit_init, needs_fit
+from ._init import check_init, fit_init, needs_fit, remembers_labels
 from ._inputs import TreeInputs
 from ._nodes import N_FOLDS, VALIDATION, Nodes, TreeColumns
 from ._objective import LOGISTIC
@@ -154,7 +154,8 @@ class FairBoosting(FittedTrees, GraphPenalty):
             The variants that should get the same score as their rows. They replace the
             default variants, which come from ``ProxySwap``.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row, which counts as that many copies of it. Weights that
+            The weight of each row, which counts as that many copies of it, except in
+            the search for neighbours and in the choice of held-out rows. Weights that
             average less than 1 are scaled to average 1.
         groups : array-like of shape (n_samples,), default=None
             Ids, such as those of people with several rows. Early stopping and limits
@@ -318,6 +319,9 @@ class FairBoosting(FittedTrees, GraphPenalty):
             params["gamma"] = float(self.min_split_loss) / scale**2
         classes = getattr(self, "classes_", None)
         plan = Plan(columns, protected, control, limit, classes, units, self.init)
+        if limit is not None and self.init is not None and not needs_fit(self.init):
+            remembers = remembers_labels(self.init, data, classes)
+            plan = replace(plan, init_remembers=remembers)
         return plan, settings, replace(rows, data=data), graph
 
     def _limit_design(
@@ -410,6 +414,9 @@ class FairBoosting(FittedTrees, GraphPenalty):
         self.gap_ = max(limit.gap(each.rates) for each in forecasts)
         self.limit_met_ = all(limit.is_met(each.rates) for each in forecasts)
         self.limit_risk_ = joint_risk(forecasts)
+        if plan.init_remembers:
+            self._withdraw_limit()
+            return
         worst = max(range(len(forecasts)), key=lambda j: forecasts[j].risk)
         if not self.limit_met_:
             reached = f"a gap of {self.gap_:.3g}"
@@ -425,6 +432,19 @@ class FairBoosting(FittedTrees, GraphPenalty):
             forecasts[worst].warn_if_unsafe()
         else:
             forecasts[worst].warn_if_too_few()
+
+    def _withdraw_limit(self) -> None:
+        self.limit_met_, self.limit_risk_, self.gap_ = False, np.nan, np.nan
+        if is_classifier(self):
+            self.ratio_ = np.nan
+        for groups in self.group_rates_.values():
+            groups |= {label: rates * np.nan for label, rates in groups.items()}
+        warn(
+            "init seems to have been trained on these rows: it knows their labels far "
+            "better than their columns explain. Its scores of new rows will differ, so "
+            "the limit could not be measured, and limit_met_ is False. Fit on rows "
+            "that init has not seen, or pass it unfitted."
+        )
 
     def _protected_columns(self) -> list[int]:
         if self.sensitive_columns is None:

@@ -54,7 +54,8 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         A model whose scores the trees start from. It gets the columns of ``X`` that it
         was fitted on, even protected ones. A fitted one is kept, and an unfitted one is
         cloned and fitted; ``FrozenEstimator`` keeps it fitted through cross-validation
-        too. A limit can be trusted only on rows that a fitted ``init`` has not seen.
+        too. A limit needs rows that a fitted ``init`` has not seen. If its scores show
+        that it remembers them, ``limit_met_`` is ``False`` and the rates are NaN.
     n_estimators : int, default=300
         The number of boosting rounds. Early stopping may end the fit sooner.
     learning_rate : float, default=0.05

@@ -138,7 +138,7 @@ class FittedTrees(FairEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        stored_by = vars(self).pop("_xgboost_version", None)
+        stored_by = self.__dict__.pop("_xgboost_version", None)
         if "booster_" not in state:
             return
         with warnings.catch_warnings():

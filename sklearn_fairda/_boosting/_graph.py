@@ -16,12 +16,13 @@ from .._data.variants import Variants
 class TrainingGraph:
     """A table's values as ``rows``, labelled ones first, and symmetric ``edges``.
 
-    The last rows are the variants at the positions ``tied``.
+    The last rows are the variants at the positions ``tied``, of the rows ``owners``.
     """
 
     rows: np.ndarray
     edges: sparse.csr_array
     tied: np.ndarray | None = None
+    owners: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
@@ -33,6 +34,12 @@ class TrainingGraph:
         if self.tied is None or not len(self.tied) or data.raw.variants is None:
             return list(data.raw.targets)
         return [*data.raw.targets, take_rows(data.raw.variants.values, self.tied)]
+
+    def masses(self, weights: np.ndarray) -> np.ndarray:
+        """How many rows each node stands for, from the labelled rows' ``weights``."""
+        variants = weights[:0] if self.owners is None else weights[self.owners]
+        n_targets = len(self.rows) - len(weights) - len(variants)
+        return np.r_[weights, np.ones(n_targets, weights.dtype), variants]
 
     def with_edges(self, edges: sparse.csr_array, total: float | None) -> Self:
         """With more ``edges``, scaled to sum to ``total`` when each counts once."""
@@ -65,5 +72,5 @@ class TrainingGraph:
         ties = sparse.csr_array((shares, ends), shape=(size, size))
         edges = self.edges.copy()
         edges.resize(size, size)
-        grown = type(self)(np.vstack([self.rows, variants.values[tied]]), edges, tied)
-        return grown.with_edges(ties + ties.T, total)
+        rows = np.vstack([self.rows, variants.values[tied]])
+        return type(self)(rows, edges, tied, owners).with_edges(ties + ties.T, total)

@@ -69,6 +69,8 @@ class Nodes:
         The ties, multiplied by the penalty's weight.
     start : ndarray of shape (n_nodes, n_outputs) or None
         The scores of ``init``.
+    masses : ndarray of shape (n_nodes,)
+        The weights by which XGBoost chooses its bins. A variant has that of its row.
     """
 
     values: np.ndarray
@@ -80,6 +82,7 @@ class Nodes:
     members: Any
     edges: Any
     start: Any
+    masses: np.ndarray
 
     def take(self, mask: np.ndarray, *, with_ties: bool = True) -> Self:
         """These labelled rows, with the nodes that are tied to them.
@@ -97,11 +100,11 @@ class Nodes:
             edges = edges[nodes][:, nodes]
         whole = {name: getattr(self, name) for name in _OF_LABELLED}
         kept = {name: v[rows] for name, v in whole.items() if v is not None}
-        for name in () if mask.any() else kept.keys() & {"weights", "members"}:
+        kept |= {"positions": self.positions[nodes], "masses": self.masses[nodes]}
+        for name in () if mask.any() else {*kept} & {"weights", "members", "masses"}:
             kept[name] = kept[name] * 0
         start = None if self.start is None else self.start[nodes]
-        positions = self.positions[nodes]
-        return replace(self, positions=positions, edges=edges, start=start, **kept)
+        return replace(self, edges=edges, start=start, **kept)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -123,14 +126,15 @@ class Nodes:
             ]
             edges = sparse.csr_array(sparse.block_diag(blocks))[order][:, order]
         start = None if parts[0].start is None else stacked("start")[order]
-        labelled = {name: stacked(name) for name in _OF_LABELLED}
-        return cls(stacked("values"), order, edges=edges, start=start, **labelled)
+        rest = {name: stacked(name) for name in _OF_LABELLED}
+        rest["masses"] = stacked("masses")[order]
+        return cls(stacked("values"), order, edges=edges, start=start, **rest)
 
     def matrix(self, columns: TreeColumns, n_threads: int, like: Any = None) -> Any:
         """The nodes in XGBoost's bins, which are those of ``like`` if it is given."""
         xgb, nodes = xgboost(), self
         has_labels = len(self.positions) == len(self.labels)
-        is_weighted = has_labels and like is None and (self.weights != 1).any()
+        is_weighted = like is None and (self.masses != 1).any()
 
         class Batches(xgb.DataIter):  # type: ignore[name-defined]
             done = 0
@@ -145,7 +149,7 @@ class Nodes:
                 input_data(
                     **columns.data(nodes.values[positions]),
                     label=nodes.labels[batch] if has_labels else None,
-                    weight=nodes.weights[batch] if is_weighted else None,
+                    weight=nodes.masses[batch] if is_weighted else None,
                 )
                 self.done = batch.stop
                 return True

@@ -179,7 +179,10 @@ class Units:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Small enough to send to every worker. ``classes`` is ``None`` in a regression."""
+    """Small enough to send to every worker. ``classes`` is ``None`` in a regression.
+
+    ``init_remembers`` says that ``init`` seems to have been trained on the rows.
+    """
 
     columns: TreeColumns
     protected: Protected
@@ -188,6 +191,7 @@ class Plan:
     classes: np.ndarray | None
     units: Units
     init: Any
+    init_remembers: bool = False
 
     def nodes(
         self,
@@ -204,9 +208,11 @@ class Plan:
         if self.limit is not None:
             people = 1.0 if data.sample_weight is None else data.sample_weight
             members = self.limit.members(attributes, data.y, people * units.weight)
+        masses = weights = (rows.weights * np.float64(units.weight)).astype(np.float32)
         values, edges, others = data.X, None, []
         if graph is not None and graph.edges.nnz:
             values, edges = graph.rows, graph.edges * units.weight
+            masses = graph.masses(weights)
             others = graph.raw_others(data) if self.init is not None else []
         if self.init is not None:
             scores = partial(init_scores, self.init, self.classes)
@@ -217,10 +223,11 @@ class Plan:
             values,
             np.arange(len(values), dtype=np.int32),
             ((rows.labels - units.centre) / units.scale).astype(np.float32),
-            (rows.weights * np.float64(units.weight)).astype(np.float32),
+            weights,
             folds.astype(np.int8),
             cells,
             members,
             edges,
             start,
+            masses,
         )

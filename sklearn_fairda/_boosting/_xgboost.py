@@ -76,7 +76,7 @@ def as_frame(view: TableView, values: np.ndarray) -> Any:
 
 def _level_names(levels: list[Any]) -> list[Any] | None:
     """The levels as XGBoost can know them, or ``None`` if it would confuse them."""
-    if all(isinstance(v, int | np.integer) and abs(v) < 2**63 for v in levels):
+    if all(isinstance(v, int | np.integer) and abs(int(v)) < 2**63 for v in levels):
         return list(map(int, levels))
     names = list(map(str, levels))
     letters = "".join(names)

@@ -8,12 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
 from sklearn_fairda.pipeline import FairPipeline
@@ -135,6 +137,35 @@ def test_a_champion_gets_a_small_correction():
     )
     chances = pickle.loads(pickle.dumps(model)).predict_proba(NEW)[:, 1]
     assert_allclose(model.booster_.predict(model.to_dmatrix(NEW)), chances, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("cls", "init", "y"),
+    [
+        (FairBoostingClassifier, RandomForestClassifier(10), Y),
+        (FairBoostingClassifier, RandomForestClassifier(10), RESPONSE.clip(-1, 1) // 1),
+        (FairBoostingRegressor, ExtraTreesRegressor(3), RESPONSE),
+    ],
+)
+def test_no_limit_is_claimed_on_rows_that_init_remembers(cls, init, y):
+    init = clone(init).set_params(random_state=0).fit(X[FEATURES][:2500], y[:2500])
+    model = cls(["sex"], init=init, max_gap=0.3, **QUICK)
+    with pytest.warns(UserWarning, match="trained on these rows"):
+        model.fit(X[:2500], y[:2500])
+    assert not model.limit_met_ and np.isnan(model.gap_)
+    assert np.isfinite(model.fit(X[2500:], y[2500:]).gap_)
+
+
+@pytest.mark.parametrize("noise", [0.01, 1])
+def test_a_champion_that_is_far_better_than_trees_is_trusted(noise):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(3000, 10))
+    y = table[:, 0] + (table * table[:, ::-1]).sum(axis=1) + rng.normal(0, noise, 3000)
+    champion = make_pipeline(PolynomialFeatures(), LinearRegression())
+    champion.fit(table[500:], y[500:])
+    model = FairBoostingRegressor(init=champion, max_gap=3, **QUICK)
+    model.fit(table[:500], y[:500], sensitive_features=np.arange(500) % 2)
+    assert model.limit_met_
 
 
 @pytest.mark.parametrize(

@@ -136,13 +136,14 @@ def test_the_exchanged_categories_are_merged(cls, peer, labels, early_stopping):
     )
     params = QUICK | {"early_stopping": early_stopping, "random_state": 0}
     fair = cls(["sex"], **params).fit(table, labels(SCORE))
-    merged = table.replace("époux", "épouse").assign(height=0)
+    merged = table.replace("époux", "épouse").drop(columns="height")
     # Variants that change nothing stand in for the search, and leave the control on.
     with pytest.warns(UserWarning, match="no effect"):
-        plain = cls(["sex", "height"], **params)
+        plain = cls(["sex"], **params)
         plain.fit(merged, labels(SCORE), X_counterfactual=merged)
     ours, theirs = (getattr(m, "decision_function", m.predict) for m in (fair, plain))
-    assert_allclose(ours(test), theirs(test.replace("époux", "épouse")), atol=1e-3)
+    expected = theirs(test.replace("époux", "épouse")[list(merged)])
+    assert_allclose(ours(test), expected, atol=1e-5)
     assert counterfactual_gap(fair, test, swapped) == 0
     assert counterfactual_gap(fair, test, fair.proxy_swap_) == 0
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.metadata import version
 from inspect import signature
 
 import numpy as np
@@ -45,6 +46,7 @@ class Problem:
     variants: pd.DataFrame
     groups: pd.Series
     weights: np.ndarray | None = None
+    joins: bool = True  # whether the fit gets the target
 
     def with_tables(self, change):
         tables = {k: change(getattr(self, k)) for k in ("X", "target", "variants")}
@@ -124,6 +126,8 @@ def result(cls, problem, **params):
         "X_counterfactual": problem.variants,
     }
     side = {keyword: side[keyword] for keyword in keywords_of(cls)}
+    if not problem.joins:
+        del side["X_target"]
     if problem.weights is not None:
         side["sample_weight"] = problem.weights
     model = model_of(cls).set_params(**params)
@@ -198,9 +202,19 @@ WEIGHTS_ARE_NO_ROWS = {
 }
 
 
+def as_boosting_can_repeat(cls, problem):
+    """Without X_target, which brings in neighbours: a row's copies are its nearest."""
+    # From 3.5, XGBoost's own bins of over 256 values differ for weights and repeats.
+    if tuple(map(int, version("xgboost").split(".")[:2])) >= (3, 5):
+        problem = make_problem(cls, True, n_rows=120)
+    return replace(problem, joins=False)
+
+
 @each(all_but(WEIGHTS_ARE_NO_ROWS, [c for c in MODELS if takes(c, "sample_weight")]))
 def test_a_weight_is_a_repeated_row(cls):
     problem = make_problem(cls, takes_tables(cls), n_rows=400)
+    if cls.__name__.startswith("FairBoosting"):
+        problem = as_boosting_can_repeat(cls, problem)
     counts = np.random.default_rng(0).integers(1, 4, size=len(problem.y))
     counts[::10] = 0
     rows = np.repeat(np.arange(len(counts)), counts)
@@ -208,8 +222,6 @@ def test_a_weight_is_a_repeated_row(cls):
     repeated = replace(problem, y=problem.y[rows], **parts)
     # A learned metric tests its directions, for which a weight is no evidence.
     params = {"fair_metric": None} if "fair_metric" in signature(cls).parameters else {}
-    if cls.__name__.startswith("FairBoosting"):
-        params["penalty_weight"] = 0  # its graph makes a node of each repeated row
     weighted = result(cls, replace(problem, weights=counts), **params)
     assert_allclose(weighted, result(cls, repeated, **params), atol=1e-4)
 
