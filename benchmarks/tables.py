@@ -1,6 +1,6 @@
 """Fair boosting at its defaults, beside XGBoost without the protected columns.
 
-``python -m benchmarks.tables [adult on_dask]``
+``python -m benchmarks.tables [adult control on_dask]``
 """
 
 import sys
@@ -8,11 +8,11 @@ import time
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.data import adult_raw
+from benchmarks.data import adult_raw, read_table
 from benchmarks.harness import print_table, run_parts
 from sklearn_fairda import FairBoostingClassifier
 from sklearn_fairda.counterfactuals import ColumnSwap
@@ -88,6 +88,38 @@ def adult() -> None:
     print_table("Adult: mean (lowest) of 5 seeds", header, rows)
 
 
+def control() -> None:
+    """The AUC with and without the control, on the same five splits."""
+    census, compas = read_table("acs_income_co_ne"), read_table("compas")
+    codes = dict.fromkeys(["COW", "MAR", "RELP", "RAC1P", "state"], "category")
+    rich = census.pop("income_over_50k")
+    tables = {
+        "Adult": (*adult_raw(), PROTECTED),
+        "census": (census.astype(codes), rich, ["SEX", "RAC1P"]),
+        "COMPAS": (
+            compas.loc[:, "sex":"length_of_stay"],
+            compas["two_year_recid"],
+            PROTECTED,
+        ),
+    }
+    rows = []
+    for name, (X, y, protected) in tables.items():
+        aucs = np.empty((2, len(SEEDS)))
+        for seed in SEEDS:
+            train, test, y_train, y_test = train_test_split(
+                X, y, test_size=0.2, random_state=seed
+            )
+            for row, weight in enumerate([0, "auto"]):
+                model = FairBoostingClassifier(
+                    protected, penalty_weight=weight, random_state=seed
+                )
+                scores = model.fit(train, y_train).decision_function(test)
+                aucs[row, seed] = roc_auc_score(y_test, scores)
+        rows.append([name, *map(spread, aucs), spread(aucs[1] - aucs[0], 4)])
+    header = ["table", "`penalty_weight=0`", "fair boosting", "change"]
+    print_table("AUC: mean (lowest) of 5 seeds", header, rows)
+
+
 def on_dask() -> None:
     """Times are by the clock, since the work is spread over processes."""
     import dask.dataframe as dd
@@ -117,7 +149,7 @@ def on_dask() -> None:
 
 
 def main(names: list[str] | None = None) -> None:
-    run_parts([adult, on_dask], names or [])
+    run_parts([adult, control, on_dask], names or [])
 
 
 if __name__ == "__main__":
