@@ -149,8 +149,8 @@ class Comparison:
         design = np.column_stack([features, self.terms])
         coefs = outcome.regress(design, trees, prior, left_out)[:, : len(shrunk)]
 
-        means = []
-        for slope, coef, out in zip(slopes, coefs, [[], *left_out], strict=True):
+        means, nothing = [], np.zeros(0, np.intp)
+        for slope, coef, out in zip(slopes, coefs, [nothing, *left_out], strict=True):
             rows = np.delete(np.arange(len(scores)), out)
             both = slope * standard, trees + features @ coef
             expected = [outcome.take(rows).expected(each[rows]) for each in both]

@@ -17,6 +17,9 @@ EXCEPTIONS = {
     "audit/_models/tree_readers.py: model._preprocess_X",
     # A wrapper of any library may keep its encoder under any name.
     "audit/_models/levels.py: getattr(thing, '__dict__', {})",
+    # Not an estimator: a diagnosis quotes the sentences of the audit that it made.
+    "audit/_diagnosis/result.py: audit._findings",
+    "audit/_diagnosis/result.py: audit._cautions",
 }
 
 

@@ -168,7 +168,9 @@ def test_the_expansion_is_unambiguous_when_dual_coef_is_square(cls, settings):
     model = cls(kernel="rbf", n_components=3, random_state=0, **settings)
     model.fit(X, X.argmax(axis=1))
     f = model.expansion_
-    gram = rbf_kernel(X, f.basis, gamma=f.kernel.gamma)
+    gram = rbf_kernel(
+        X if f.scale is None else X / f.scale, f.basis, gamma=f.kernel.gamma
+    )
     assert_allclose(gram @ f.coef + f.intercept, model.decision_function(X))
     assert_array_equal(model.dual_coef_, f.coef.T if cls is StableFairSVC else f.coef)
 

@@ -1,5 +1,7 @@
 """The stability analysis, on the machines and on other models."""
 
+import warnings
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from sklearn_fairda import (
     StableFairRidgeClassifier,
     StableFairSVC,
 )
+from sklearn_fairda.exceptions import TooFewRowsWarning
 from sklearn_fairda.pipeline import FairPipeline
 from sklearn_fairda.stability import (
     empirical_stability,
@@ -203,6 +206,9 @@ def test_worker_processes_give_the_same_result():
     assert_allclose(parallel, run())
 
 
+NAMES = [f"group {row // 2}" for row in range(80)]
+
+
 @pytest.mark.parametrize(
     ("analyse", "options", "message"),
     [
@@ -212,7 +218,8 @@ def test_worker_processes_give_the_same_result():
         (stability_path, {"alphas": []}, "alphas must be"),
         (stability_path, {"param_name": "C"}, "no parameter 'C'"),
         (stability_path, {"sensitive_features": [0] * 80}, "Only one group"),
-        (stability_path, {"sensitive_features": np.arange(80)}, "no rows in the test"),
+        (stability_path, {"sensitive_features": np.arange(80)}, "is a quantity"),
+        (stability_path, {"sensitive_features": NAMES}, "no rows in the test"),
         (replace_one_sensitivity, {"n_replacements": 41}, "n_replacements must be"),
         (replace_one_sensitivity, {"loss": "l2"}, "loss must be one of"),
     ],
@@ -255,6 +262,7 @@ def test_a_regressors_disagreement_is_in_the_units_of_its_responses():
 )
 def test_the_tools_work_on_models_with_group_limits(model):
     X, y, z = biased(1000)
+    warnings.simplefilter("ignore", TooFewRowsWarning)  # for limits as tight as these
     options = {"sensitive_features": z, "random_state": 0}
     path = stability_path(
         model, X, y, param_name="max_gap", alphas=[0.02, 1], n_fits=2, **options

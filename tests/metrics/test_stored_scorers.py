@@ -57,6 +57,8 @@ def test_a_stored_scorer_scores_as_its_factorys(name, factory, arguments):
     if name == "DisparityScorer":
         state["as_ratio"] = factory == "group_ratio"
     scorer = pickle.loads(stored(name, state))
+    if name == "LipschitzScorer":  # which measured numbers in their own units
+        arguments = arguments | {"standardize": False}
     expected = getattr(metrics, f"make_{factory}_scorer")(**arguments)(model, X, y)
     assert scorer(model, X, y) == expected
     assert pickle.loads(pickle.dumps(scorer))(model, X, y) == expected

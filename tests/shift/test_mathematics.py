@@ -67,7 +67,7 @@ def test_columns_return_to_the_source_and_codes_stay():
 def test_within_class_minimises_its_objective():
     (X, y), (target, _) = blobs(40, [0.5, 0.5], 0), blobs(30, [0.5, 0.5], 1)
     target, weights = remeasured(target), np.arange(40) % 3 + 1
-    options = {"penalty_weight": 0, "alpha": 0.01}
+    options = {"penalty_weight": 0, "alpha": 0.01, "standardize": False}
     model = LaplacianFairClassifier(within_class=True, **options)
     model.fit(X, y, X_target=target, sample_weight=weights)
 

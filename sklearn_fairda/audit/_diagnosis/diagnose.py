@@ -282,7 +282,8 @@ def _compare_columns(
             # Dates nearly always differ, and would hide every other difference.
             kept += [cells] * (cells.dtype.kind not in "mM")
         both = np.column_stack(kept or [np.zeros(len(own) + len(other))])
-        features = Measure(list(range(both.shape[1]))), *np.split(both, [len(own)])
+        measure = Measure(list(range(both.shape[1])))
+        features = measure, both[: len(own)], both[len(own) :]
         if refusal is not None and not broken:
             for j, name in enumerate(names):
                 if fault := find_fault(*read_pair(*tables, j), strict=True):

@@ -138,7 +138,7 @@ class ShiftDiagnosis(Versioned):
         yield f"There is a shift ({facts}; overlap {self.overlap:.0%}). {which}"
 
     def _outputs(self) -> Iterator[str]:
-        if self.mean_outputs is None:
+        if self.mean_outputs is None or self.output_change is None:
             if self.broken_columns:
                 yield "The model cannot predict for the target until that is mended."
             return
