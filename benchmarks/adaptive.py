@@ -21,14 +21,14 @@ from sklearn_fairda import AdaptiveClassifier, AdaptiveRegressor
 from sklearn_fairda._shift.scores import fit_clone
 
 SEEDS = {0: [10], 30: range(10, 15), 100: [10], 300: [10]}
-MOST_ROWS = 1500
 
 
 def cases(seeds):
     """The family, the kind of model, the model and the task, with its rows drawn."""
     for family, pairs in shifts.RAW_FAMILIES.items():
         for pair, seed in product(pairs, seeds):
-            task = shifts.load_raw_task(family, *pair, seed, MOST_ROWS)
+            most = 3000 if family in shifts.REGRESSION else 1500  # these fit quickly
+            task = shifts.load_raw_task(family, *pair, seed, most)
             for kind in ("linear", "trees"):
                 yield family, kind, shifts.raw_model(family, kind), task
     for family, pairs in shifts.FAMILIES.items():

@@ -2,6 +2,7 @@
 
 Each correction is first made without the labels, so its update's evidence is a fair
 test of it, and needs no folds. By Bayes' rule, that evidence gives its weight.
+Before the labels, making no correction is as likely as all the others together.
 A model that can be refitted gives half of each weight to the same correction, made with
 the labels pooled: an update keeps the source's rule, and a refit can change it.
 """
@@ -36,7 +37,7 @@ class Average(Versioned):
 
     @classmethod
     def fit(cls, labeled: Corrector, names: list[str], *, refit: bool) -> Self:
-        """Update each of the named corrections, and weigh them by the labels."""
+        """Update the named corrections, of which the first is none, and weigh them."""
         shift = labeled.shift
         order = shift.rng.permutation(len(labeled.y_few))
         X_few, y = take_rows(labeled.X_few, order), labeled.y_few[order]
@@ -57,7 +58,9 @@ class Average(Versioned):
             update = Update.fit(gram, answers, y, corrected.answers(target))
             errors = answers.argmax(axis=1) != y if shift.is_classifier else answers - y
             fits[name], losses[name] = (corrected, update), float(np.mean(errors**2))
-        shares = softmax([update.log_evidence for _, update in fits.values()])
+        evidences = np.array([update.log_evidence for _, update in fits.values()])
+        evidences[1:] -= np.log(max(len(names) - 1, 1))
+        shares = softmax(evidences)
         shares[shares < _LEAST_WEIGHT] = 0
         weights = dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
 

@@ -34,6 +34,7 @@ from .._utils.versioned import Versioned
 
 # Each term is absent, or nearly so, or about as large as the noise in one label.
 _LEVELS, _SLOPES, _LINEAR, _LOCAL = (0.01, 1.0), (0.001, 0.3), (0, 0.3, 2), (0, 1)
+_FAR_OFF = 100.0  # a response's level or slope, unlike a logit's, may dwarf the noise
 _MOST_LANDMARKS = 300
 _FARTHEST = 4.0  # standard deviations, so that no outlier is extrapolated from
 _LEAST_CHANCE = 1e-4  # a forest's probability of 0 is no certainty
@@ -122,7 +123,7 @@ class Update(Versioned):
         f, others = _scores(answers), _scores(others)
         centre = others.mean(axis=0)
         spread = (others - centre).std() or 1.0
-        solve = _regress if answers.ndim == 1 else _classify
+        solve, more = (_regress, [_FAR_OFF]) if answers.ndim == 1 else (_classify, [])
         fits = []
         for sizes in product(_LINEAR, _LOCAL):
             kernel = np.tensordot(sizes, kernels, 1)
@@ -130,7 +131,7 @@ class Update(Versioned):
             kept = values > 1e-8 * max(values[-1], 1)
             basis = vectors[:, kept] / np.sqrt(values[kept])
             features = kernel @ basis
-            for c0, c1 in product(_LEVELS, _SLOPES):
+            for c0, c1 in product([*_LEVELS, *more], [*_SLOPES, *more]):
                 design = np.c_[np.full(len(y), c0**0.5), features]
                 unit = c1**0.5 / spread
                 weights, step, evidence = solve(design, unit * (f - centre), f, y)

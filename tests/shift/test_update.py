@@ -28,13 +28,15 @@ def updated(model, X, y, few, wrapper=AdaptiveClassifier):
     return wrapped.fit(X, y, labeled_target=few)
 
 
-def priors(X, g, n):
+def priors(X, g, n, *wide):
     """Each prior's covariance without the slope, and the slope's direction."""
     z = (X - X.mean(axis=0)) / X.std(axis=0)
     squares = np.square(z[:, None] - z).sum(axis=2)
     local = np.exp(-squares / np.median(squares[:, :n][squares[:, :n] > 0]))
     g = (g - g.mean(axis=0)) / (g - g.mean(axis=0)).std()
-    for c0, c1, c2, c3 in product((0.01, 1), (0.001, 0.3), (0, 0.3, 2), (0, 1)):
+    for c0, c1, c2, c3 in product(
+        (0.01, 1, *wide), (0.001, 0.3, *wide), (0, 0.3, 2), (0, 1)
+    ):
         yield c0 + c2 * z @ z.T / z.shape[1] + c3 * local, c1**0.5 * g
 
 
@@ -52,7 +54,7 @@ def test_it_is_the_mean_of_gaussian_processes_by_their_evidence(kind):
         f = f[:, :1]
         answers, y = f[:, 0], 2 * f[:n, 0] + X[:n, 0] ** 2 + 1
     means, evidences, m = [], [], n * f.shape[1]
-    for covariance, g in priors(X, f, n):
+    for covariance, g in priors(X, f, n, *[100] * (kind == "response")):
         full = np.kron(covariance, np.eye(f.shape[1])) + np.outer(g, g)
         K, start = full[:m, :m], f[:n].ravel()
         if kind == "response":
