@@ -39,6 +39,7 @@ from .._utils.params import check_flag, check_number
 from .._utils.routing import fit_keyword, fit_keywords
 from .coral_moments import Moments
 from .coral_tables import has_numbers, numbers_of, only_columns, with_numbers
+from .domains import in_order_of
 
 # Positions of labelled rows, and those rows moved to another domain.
 Moved = tuple[np.ndarray, np.ndarray]
@@ -111,7 +112,7 @@ class _CORAL(MetaEstimatorMixin, FairEstimator):
             self,
             X,
             y,
-            X_target=X_target,
+            X_target=in_order_of(X, X_target),
             sensitive_features=sensitive_features,
             sample_weight=sample_weight,
             view=view,

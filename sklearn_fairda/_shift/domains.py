@@ -13,6 +13,8 @@ from .._data.cells import check_table
 from .._data.encoder import RowEncoder
 from .._data.rows import (
     Matrix,
+    column_names,
+    columns_at,
     count_rows,
     dense,
     in_form_of,
@@ -42,11 +44,21 @@ def check_shift_data(
         estimator,
         X,
         y,
-        X_target=X_target,
+        X_target=in_order_of(X, X_target),
         sample_weight=sample_weight,
         y_numeric=is_regressor(estimator),
         **reading,
     )
+
+
+def in_order_of(X: Any, rows: Any) -> Any:
+    """Frames of ``rows``, or a tuple of them, with X's columns put in X's order."""
+    if isinstance(rows, tuple):
+        return tuple(in_order_of(X, each) for each in rows)
+    names, own = column_names(X), column_names(rows)
+    if names is None or own is None or own == names or set(own) != set(names):
+        return rows
+    return columns_at(rows, [own.index(name) for name in names])
 
 
 def _check_texts(texts: Any, name: str) -> list[str]:
@@ -64,7 +76,8 @@ def check_like(data: FitData, rows: Any, name: str) -> Any:
         return _check_texts(rows, name)
     if data.view is None:
         return check_rows_like(data.X, None, rows, name)
-    table = check_table(in_form_of(data.raw.X, rows, name), name)
+    rows = in_order_of(data.raw.X, in_form_of(data.raw.X, rows, name))
+    table = check_table(rows, name)
     data.view.values(table, name)
     return table
 

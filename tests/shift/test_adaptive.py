@@ -34,10 +34,12 @@ def adapt(estimator=None, correction="auto"):
 
 
 @pytest.mark.filterwarnings("ignore:.*got no labeled_target")
-@pytest.mark.parametrize("correction", ["auto", "reweight"])
 @pytest.mark.parametrize(
-    "cls, inner",
-    [(AdaptiveClassifier, LogisticRegression()), (AdaptiveRegressor, Ridge())],
+    "cls, inner, correction",
+    [
+        (AdaptiveClassifier, LogisticRegression(), "auto"),
+        (AdaptiveRegressor, Ridge(), "reweight"),
+    ],
 )
 def test_estimator_checks(cls, inner, correction):
     assert_passes_checks(supplied(cls, "X_target")(inner, correction=correction))

@@ -113,6 +113,18 @@ def test_a_year_that_the_model_reads_is_a_shift_although_it_is_constant_in_the_s
     assert found.moved_features[0] == "year"
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_order_of_the_targets_columns_has_no_effect(frame):
+    X, target = (frame({n: d[n] for n in "abc"}) for d in (SOURCE, TARGET))
+    answers = []
+    for rows in (target, target[["c", "a", "b"]]):
+        adaptive = AdaptiveRegressor(Ridge(), random_state=0)
+        adaptive.fit(X, Y, X_target=(rows,), labeled_target=(rows[:20], Y[:20]))
+        coral = CORALRegressor().fit(X, Y, X_target=rows)
+        answers.append([adaptive.predict(target), coral.predict(target)])
+    assert_allclose(*answers)
+
+
 def test_glif_reads_what_its_metric_names():
     X = pd.DataFrame(SOURCE)[["a", "b", "c", "job"]]
     model = make_pipeline(make_column_transformer(("passthrough", ["a", "b"])), Ridge())
