@@ -105,9 +105,8 @@ class Corrector:
         weights = np.ones(len(shift.drawn))
         if shift.is_classifier:
             weights = (self._shares() / shift.calibration.shares)[shift.codes]
-        return ColumnMap.fit(
-            view, *map(view.values, (shift.X, shift.X_target)), weights
-        )
+        source, target = map(view.values, (shift.X, shift.X_target))
+        return ColumnMap.fit(view, source, target, weights)
 
     def _pooled(self, columns: ColumnMap | None, reweight: bool) -> Any:
         """The model fitted on the source and the labelled rows."""

@@ -75,7 +75,8 @@ def threshold_of(model: Any, X: Any) -> float:
         stated = getattr(last, "best_threshold_", getattr(last, "threshold", None))
         options = [0.0]
         if isinstance(stated, Real):  # a probability of either class, or a score
-            options = [logit(stated), -logit(stated), stated, -stated, 0.0]
+            cut = float(stated)
+            options = [logit(cut), -logit(cut), cut, -cut, 0.0]
         ends = np.r_[odds.min() - 1, np.sort(odds), odds.max() + 1]
         options.append(ends[(~chosen).sum() :][:2].mean())
         options = [option for option in options if np.isfinite(option)]
@@ -104,7 +105,6 @@ def fit_folds(
     estimator: Any,
     X: Any,
     y: np.ndarray,
-    weights: np.ndarray | None,
     seed: int,
     read: Callable[[Any, np.ndarray], Any],
 ) -> list[Any]:
@@ -115,8 +115,7 @@ def fit_folds(
     classes = [y] if is_classifier(estimator) else []
 
     def fit(train: np.ndarray) -> Any:
-        cut = None if weights is None else weights[train]
-        return fit_clone(estimator, take_rows(X, train), y[train], cut)
+        return fit_clone(estimator, take_rows(X, train), y[train], None)
 
     def fit_read(train: np.ndarray, test: np.ndarray) -> Any:
         try:
@@ -134,16 +133,16 @@ def cross_fit(
     estimator: Any,
     X: Any,
     y: np.ndarray,
-    weights: np.ndarray | None,
     seed: int,
-    X_target: Any = None,
+    X_target: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """``answers_of`` each row of ``X``, from a clone fitted on the other folds.
 
     Each clone also predicts a part of ``X_target``, so that without a shift both sets
     of predictions have one distribution.
     """
-    n_target, done = 0 if X_target is None else count_rows(X_target), []
+    n_target = count_rows(X_target)
+    done: list[np.ndarray] = []
 
     def read(model: Any, test: np.ndarray) -> np.ndarray:
         answers = [answers_of(model, take_rows(X, test))]
@@ -152,7 +151,7 @@ def cross_fit(
         done.append(np.r_[test, len(y) + part])
         return np.concatenate(answers)
 
-    found = np.concatenate(fit_folds(estimator, X, y, weights, seed, read))
+    found = np.concatenate(fit_folds(estimator, X, y, seed, read))
     found = found[np.concatenate(done).argsort()]
     return found[: len(y)], found[len(y) :]
 

@@ -115,7 +115,7 @@ class Shift:
     def answers(self) -> tuple[np.ndarray, np.ndarray]:
         """Held-out logits, on the ``drawn`` rows and on the target."""
         y = self.data.y[self.drawn]
-        return cross_fit(self.estimator, self.X, y, None, self.seed, self.X_target)
+        return cross_fit(self.estimator, self.X, y, self.seed, self.X_target)
 
     @cached_property
     def calibration(self) -> Calibration:

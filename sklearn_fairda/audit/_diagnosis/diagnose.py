@@ -228,7 +228,7 @@ class _HeldOut:
         if isinstance(estimator, FrozenEstimator):
             folds = [read(estimator, np.arange(len(y)))]
         else:
-            folds = fit_folds(estimator, X, y, None, seed, read)
+            folds = fit_folds(estimator, X, y, seed, read)
         models, rows, predicted = zip(*folds, strict=True)
         order = np.concatenate(rows).argsort()
         numbers = np.repeat(np.arange(len(rows)), list(map(len, rows)))
