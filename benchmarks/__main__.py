@@ -16,6 +16,7 @@ TOPICS = (
     "proxies",
     "group_limits",
     "adaptive",
+    "diagnosis",
     "networks",
     "adaptation",
     "graph",

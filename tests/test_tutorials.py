@@ -96,20 +96,16 @@ def test_text(follow):
     assert np.ptp(wider.drop("deaf")) < 1e-6 and np.ptp(wider) > 0.02
 
 
-@pytest.mark.slow
 def test_shift(follow):
     page = follow("shift")
-    found = page.diagnosis
-    assert found.pvalue < 0.001 and found.overlap < 0.1
-    assert len(found.moved_features) > 55
-    assert page.not_adapted < found.source_score - 0.2
-    assert page.not_adapted < found.score_interval[0]
-
-    assert page.no_labels["auto"] == page.not_adapted
-    assert page.no_labels["align"] > page.not_adapted + 0.07
-
-    results = page.results
-    assert results.loc[30].min() > page.not_adapted + 0.05
-    assert results.idxmax(axis=1).tolist() == ["align", "labels alone", "labels alone"]
-    assert results.loc[30, "auto"] < results.loc[30, "align"]
-    assert (results["auto"] < results["pooled"] + 0.01).all()
+    assert page.broken.broken_columns == {"rent": "is constant"}
+    assert page.broken.target_audit.n_selected > 0.98 * len(page.spring)
+    assert not page.unlabelled.moved_features
+    assert page.unlabelled.target_audit.verdict == "pass"
+    assert page.labelled.score_interval[1] < page.labelled.source_score
+    assert page.after.target_score > max(
+        page.labelled.target_score / 2, page.after.source_score
+    )
+    assert page.after.target_audit.verdict == "fail"
+    old, new = page.covered.values()
+    assert old < 0.7 and 0.84 < new < 0.96
