@@ -96,6 +96,7 @@ def test_text(follow):
     assert np.ptp(wider.drop("deaf")) < 1e-6 and np.ptp(wider) > 0.02
 
 
+@pytest.mark.slow
 def test_shift(follow):
     page = follow("shift")
     assert page.broken.broken_columns == {"rent": "is constant"}

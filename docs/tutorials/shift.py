@@ -29,7 +29,7 @@ import pandas as pd
 from mapie.regression import SplitConformalRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -127,15 +127,20 @@ after = check(FrozenEstimator(updated), autumn, (autumn[:30], y_autumn[:30]))
 # Calibrate it on labels from the new population that the update did not use. Its errors
 # on its own 30 rows are too small. For comparison, we also calibrate the old model on
 # the old rows.
+#
+# MAPIE tries a model on an array of zeros, which a model of named columns refuses. So
+# we hand it the predictions, and a model that returns them as they are.
 
+as_given = LinearRegression().fit([[0], [1]], [0, 1])
 winter, y_winter = applicants(cost_of_child=350)
 covered = {}
 for name, estimator, rows, labels in [
     ("old model, old labels", model, X, y),
     ("updated model, 100 new labels", updated, winter[:100], y_winter[:100]),
 ]:
-    conformal = SplitConformalRegressor(estimator, confidence_level=0.9, prefit=True)
-    _, intervals = conformal.conformalize(rows, labels).predict_interval(winter[100:])
+    conformal = SplitConformalRegressor(as_given, confidence_level=0.9, prefit=True)
+    conformal.conformalize(estimator.predict(rows)[:, None], labels)
+    _, intervals = conformal.predict_interval(estimator.predict(winter[100:])[:, None])
     low, high = intervals[:, :, 0].T
     covered[name] = np.mean((low <= y_winter[100:]) & (y_winter[100:] <= high))
     print(f"{name}: covers {covered[name]:.0%}, width {np.mean(high - low):.0f}")
@@ -145,4 +150,4 @@ for name, estimator, rows, labels in [
 # holds on average over applicants, not within each group, and until the next shift.
 #
 # This shift was planted, and is large. On real ones, 30 labels often gain only a few
-# points. :doc:`/shift` has those results, and the other corrections.
+# points. :doc:`/shift` describes the other corrections, and their limits.

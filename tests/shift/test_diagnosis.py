@@ -12,7 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, make_scorer, recall_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -96,6 +96,14 @@ def test_a_broken_column_comes_first(column, cells, fault, unknown):
     assert fault in found.broken_columns[column] and found.estimated_score is None
     assert str(found).startswith(f"Broken columns in the target: '{column}'")
     assert b"secret" not in pickle.dumps(found)
+
+
+def test_one_new_level_is_a_fault_only_if_the_model_refuses_it():
+    target = NEW.assign(job=["other", *NEW["job"][1:]])
+    assert not diagnose_shift(FROZEN, LOANS, REPAID, X_target=target).broken_columns
+    found = diagnose_shift(table_model("error"), LOANS, REPAID, X_target=target)
+    assert found.broken_columns == {"job": "has unseen levels in 1 of 400 rows"}
+    assert found.selection_rates is None and "cannot predict" in text_of(found)
 
 
 def test_polars_gives_the_same():
@@ -209,6 +217,10 @@ def test_a_perfect_or_undefined_score_of_few_labels_is_not_certain():
     assert found.score_interval[0] < 0.95 and found.score_interval[1] == 1
     found = diagnose_shift(model, X, y, labeled_target=(X[y > 0], y[y > 0]), **options)
     assert "not defined" in text_of(found)
+    options["scoring"] = make_scorer(recall_score, pos_label=0)
+    found = diagnose_shift(model, X, y, labeled_target=(X[:30], y[:30]), **options)
+    assert found.scoring == "recall" and found.score_interval[0] < 0.95
+    assert found.score_interval[1] == 1
 
 
 def test_texts_in_a_frame_are_as_in_a_list_and_no_word_is_kept():

@@ -11,7 +11,7 @@ from numbers import Number
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import binom, hypergeom
+from scipy.stats import hypergeom
 
 from ..._data.cells import read_distinct
 from ..._data.encoder import RowEncoder
@@ -90,19 +90,23 @@ def find_fault(source: Column, target: Column | None, *, strict: bool) -> str | 
         is_varied = not (cells == cells[0]).all()
         if is_varied and _commonest_share(source) ** len(present) < _CHANCE:
             return "is constant"
-    if source.cells.dtype == object or strict:
+
+    def is_beyond_chance(before: Any, after: Any) -> bool:
+        law = hypergeom(len(own) + len(other), before + after, len(other))
+        return bool(after and (strict or law.sf(after - 1) < _CHANCE))
+
+    cells = source.cells  # an encoder may take whole numbers for categories
+    if cells.dtype == object or (
+        strict and cells.dtype.kind == "f" and not any(cells % 1)
+    ):
         known = source.counts()
         sizes = np.fromiter(known.values(), int)
         unseen = sum(n for level, n in target.counts().items() if level not in known)
         # The share of levels seen once is the chance of a new one (Good, 1953).
-        expected = 0 if strict else np.sum(sizes == 1) / max(sizes.sum(), 1)
-        is_new = binom.sf(unseen - 1, len(present), expected) < _CHANCE
-        if is_new and not is_identifier(sizes):
+        if is_beyond_chance(np.sum(sizes == 1), unseen) and not is_identifier(sizes):
             return f"has unseen levels in {unseen:,} of {len(other):,} rows"
-    if other.any() and not own.any():
-        return (
-            f"has its first missing values, in {other.sum():,} of {len(other):,} rows"
-        )
+    if not own.any() and is_beyond_chance(0, n_missing := other.sum()):
+        return f"has its first missing values, in {n_missing:,} of {len(other):,} rows"
     return None
 
 

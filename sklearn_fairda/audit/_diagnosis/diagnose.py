@@ -1,15 +1,16 @@
 """``diagnose_shift``: what is known of a model on new rows, with labels or without."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import metrics
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import get_scorer
 
 from ..._data.limit import check_pos_label
 from ..._data.rows import column_names, count_rows, join_rows, take_rows
@@ -186,11 +187,19 @@ def _check_scoring(scoring: Any, estimator: Any) -> tuple[Any, str]:
         scoring = "accuracy" if is_classifier(estimator) else "r2"
     if not (isinstance(scoring, str) or callable(scoring)):
         raise ValueError(f"scoring must be one name or one scorer; got {scoring!r}.")
-    if repr(scoring) == repr(get_scorer("accuracy")):
-        scoring = "accuracy"
-    if scoring == "accuracy" and not is_classifier(estimator):
+    name = scoring
+    if not isinstance(scoring, str):  # make_scorer names its function only in its repr
+        made = re.match(
+            r"make_scorer\((\w+)(, greater_is_better=False)?", repr(scoring)
+        )
+        name = "score"
+        if made and made[1] in metrics.__all__:
+            name = "neg_" * bool(made[2]) + made[1].removesuffix("_score")
+        if name == "accuracy" and repr(scoring) != repr(metrics.get_scorer(name)):
+            name = "score"  # it has options
+    if name == "accuracy" and not is_classifier(estimator):
         raise ValueError("scoring='accuracy' needs a classifier. Use 'r2', for one.")
-    return get_scorer(scoring), scoring if isinstance(scoring, str) else "score"
+    return metrics.get_scorer(scoring), name
 
 
 def _predict(model: Any, X: Any, rows: np.ndarray) -> np.ndarray:
@@ -221,7 +230,7 @@ class _HeldOut:
     predicted: np.ndarray
 
     @classmethod
-    def fit(cls, estimator: Any, X: Any, y: np.ndarray, seed: int) -> "_HeldOut":
+    def fit(cls, estimator: Any, X: Any, y: np.ndarray, seed: int) -> Self:
         def read(model: Any, rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
             return model, rows, _predict(model, X, rows)
 
@@ -276,6 +285,7 @@ def _compare_columns(
                 broken[names[j]] = fault
             if second is None or fault in (ABSENT, OTHER_TYPE):
                 tests[names[j]] = 1.0, 0.0
+                kept.append(np.repeat([0.0, 1.0], [len(own), len(other)]))
                 continue
             cells = comparable(first.at(own), second.at(other))
             tests[names[j]] = compare_column(cells, len(own))

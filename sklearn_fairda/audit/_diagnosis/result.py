@@ -135,7 +135,7 @@ class ShiftDiagnosis(Versioned):
                 f"{len(moved)} of {len(self.feature_changes)} used columns moved, on a "
                 f"scale from 0 to 1: {_listed(moved)}."
             )
-        yield f"There is a shift ({facts}; overlap {self.overlap:.0%}). {which}"
+        yield f"There is a shift ({facts}). {which}"
 
     def _outputs(self) -> Iterator[str]:
         if self.mean_outputs is None or self.output_change is None:
@@ -146,9 +146,9 @@ class ShiftDiagnosis(Versioned):
         if self.pos_label is not None:
             what = f"score for {self.pos_label!r}"
         yield (
-            "The model's mean {} goes from {:.3g} to {:.3g}, and its distribution "
+            "The model's mean {} goes from {} to {}, and its distribution "
             "changes by {:.2f}."
-        ).format(what, *self.mean_outputs, self.output_change)
+        ).format(what, *map(_number, self.mean_outputs), self.output_change)
         if rates := self.selection_rates:
             yield f"Its selection rate goes from {rates[0]:.1%} to {rates[1]:.1%}."
         elif self.predicted_shares is not None:
@@ -178,18 +178,18 @@ class ShiftDiagnosis(Versioned):
             )
 
     def _scores(self) -> Iterator[str]:
-        style = ".1%" if self.scoring == "accuracy" else ".3g"
+        shown = "{:.1%}".format if self.scoring == "accuracy" else _number
         text = (
-            f"The held-out {self.scoring} on the source is {self.source_score:{style}}."
+            f"The held-out {self.scoring} on the source is {shown(self.source_score)}."
         )
         if self.target_score is None or self.score_interval is None:
             text += (
                 " On the target it is not known: like rows may have other outcomes "
                 "there, which only labels can show."
             )
-            if self.estimated_score is not None:
-                expected = min(self.estimated_score, self.source_score)
-                text += f" Assuming that they do not, expect about {expected:{style}}."
+            if self.estimated_score is not None and self.mean_outputs:
+                expected = shown(self.estimated_score)
+                text += f" Assuming that they do not, expect about {expected}."
         elif np.isnan(self.target_score):
             text += (
                 f" It is not defined on the {self.n_labeled:,} labelled target rows."
@@ -198,8 +198,8 @@ class ShiftDiagnosis(Versioned):
             low, high = self.score_interval
             text += (
                 f" On {self.n_labeled:,} labelled target rows it is "
-                f"{self.target_score:{style}} (95% interval {low:{style}} to "
-                f"{high:{style}}), if they were drawn at random."
+                f"{shown(self.target_score)} (95% interval {shown(low)} to "
+                f"{shown(high)}), if they were drawn at random."
             )
         yield text
         width = 0.1 if score_range(self.scoring)[1] == 1 else abs(self.source_score) / 5
@@ -208,11 +208,15 @@ class ShiftDiagnosis(Versioned):
         ):
             yield (
                 f"About {self.labels_needed(2 * width):,} labels of random target rows "
-                f"would measure it to a width of {2 * width:{style}}, and "
-                f"{self.labels_needed(width):,} to {width:{style}}."
+                f"would measure it to a width of {shown(2 * width)}, and "
+                f"{self.labels_needed(width):,} to {shown(width)}."
             )
 
 
 def _listed(items: list[str], joint: str = ", ", most: int = _SHOWN) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return joint.join(items[:most]) + more
+
+
+def _number(value: float) -> str:
+    return format(value, ",.0f" if abs(value) >= 100 else ".3g")
