@@ -50,7 +50,8 @@ def test_table(follow):
     assert fair == 0
     assert page.fair.proxy_swap_.remaining_auc_["sex"] > 0.8
     lows, highs = np.transpose([found.interval for found in page.effects.values()])
-    assert lows.min() > 0 and lows.max() < highs.min() and highs.max() < 0.1
+    assert lows[0] > 0 and lows[0] < lows[1] < highs[0] and highs.max() < 0.1
+    assert lows[2] < 0 < highs[2] < 0.02
 
     assert page.changed["fair boosting"] == 0 < page.changed["columns dropped"]
     assert page.rates["Female"] < page.rates["Male"] / 2

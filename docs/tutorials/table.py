@@ -100,13 +100,21 @@ effects = {
     name: proxy_effect(model, X_test, y_test, sensitive_features=X_test["sex"])
     for name, model in models.items()
 }
+spouses = X_test.replace({"relationship": {"Wife": "Husband"}})
+effects["fair boosting, spouses as one"] = proxy_effect(
+    fair, spouses, y_test, sensitive_features=X_test["sex"]
+)
 for name, found in effects.items():
     low, high = found.interval
     print(f"{name}: {found.effect:.3f} (95% interval {low:.3f} to {high:.3f})")
 
 # %%
-# Here it finds an effect of a few points in both models, and cannot tell them apart. So
-# a consistency of 100% does not prove that nothing is left of the proxies.
+# It finds a few points in both models, and slightly more in the fair one. The cause is
+# that its reference model gives sex one effect for everyone. In this table, unmarried
+# women have a high income less often than unmarried men, but wives do not lag behind
+# husbands. The reference makes up for that with a bonus for "Wife", which narrows its
+# gap, and which the fair model refuses to give. The last line denies the reference that
+# bonus too, and then no clear effect is left.
 #
 # See the difference
 # ------------------
