@@ -28,6 +28,7 @@ NOT_STORED = {
     "ResubmittingBackend": "holds a live connection to a cluster",
     "DegenerateModelWarning": "is raised, and has no state",
     "MissingSideDataWarning": "is raised, and has no state",
+    "TooFewRowsWarning": "is raised, and has no state",
 }
 
 

@@ -13,8 +13,10 @@ Most surnames are among the 1,000 commonest of the 2010 US census
 (Census Bureau, public domain).
 """
 
+from ..._utils.versioned import Versioned
 
-class GenderPairs(list[list[str]]):
+
+class GenderPairs(Versioned, list[list[str]]):
     """Built-in pairs of a male and a female word, which have rules of their own."""
 
 
