@@ -302,9 +302,12 @@ def test_past_the_budget_a_row_is_undecided(rough):
         certify(model, X, changes=changes, budget=0)
 
 
-def test_ctrl_c_stops_the_search_of_one_row(rough):
+@pytest.mark.filterwarnings("ignore:.*same class")
+def test_ctrl_c_stops_a_search_of_minutes(rough):
     model, X = rough
     model = model.set_params(threshold=1 - 1e-6)
+    certify(model, X[:2], changes={0: 0.5})  # compiles the search
+    X = np.tile(X, (20, 1))
     timer = threading.Timer(0.5, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):
         timer.start()
