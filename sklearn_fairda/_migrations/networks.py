@@ -9,14 +9,18 @@ moved("_neural._session", "_neural._callbacks", "Annealing", EpochBar="ProgressB
 # 0.1.0 aligned the labelled rows as they were, and had no automatic weight decay.
 added("AlignParameters", target_shares="source")
 added("NeuralEstimator", _automatic_decay=0.0, _scaling=None, standardize=False)
+added("NeuralEstimator", sensitive_columns=None)
 added("Network", row_shape=(), id_layer=None, attack_after=None)
 
 
 @upgrade("NeuralEstimator")
-def _weight_decay(state: State) -> None:
+def _table_and_weight_decay(state: State) -> None:
     import torch
 
+    from .._neural._tables import TableReader
+
     if "net_" in state:
+        state.setdefault("_table", TableReader())
         is_chosen = "optimizer__weight_decay" in state.get("_prefixed_params", {})
         is_automatic = state["optimizer"] is torch.optim.Adam and not is_chosen
         state.setdefault("weight_decay_", 0.0 if is_automatic else None)

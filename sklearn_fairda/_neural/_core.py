@@ -38,10 +38,10 @@ class AnyPenalty(NeuralEstimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The labelled rows. A memory-mapped array is
-            read one batch at a time. With a ``module``, the rows may also be token ids,
-            or have several axes as images do.
+        X : {frame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The labelled rows, which may hold strings, categories, dates and missing
+            values. A memory-mapped array is read one batch at a time. With a
+            ``module``, the rows may also be token ids, or images.
         y : array-like
             The class labels, or the target values of a regressor.
         X_target : array-like or tuple of array-like, default=None
@@ -113,6 +113,10 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
     penalty : Penalty, default=None
         The fairness or alignment term, from ``sklearn_fairda.penalties``. ``None``
         gives the plain network.
+    sensitive_columns : list of str or int, default=None
+        The protected columns. The network never predicts from them, and a frame may
+        omit them in ``predict``. They give the penalty the fair metric, the variants or
+        the groups that it needs and was not given.
     penalty_weight : float, default=1.0
         The weight of the penalty. A weight of 0 gives exactly the plain network.
     module : torch.nn.Module or its class, default=None
@@ -193,7 +197,11 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
         early stopping, ``valid_loss``. ``penalty`` is recorded before its weight is
         applied. The parts of a sum are recorded as ``penalty_<name>``.
     coefs_, intercepts_ : list of ndarray
-        The weights and biases of each layer of the built-in network.
+        The weights and biases of each layer of the built-in network. For a table, the
+        codes of its numbers come first, as one more layer of ReLUs.
+    view_ : TableView or None
+        For a raw table, ``view_.encode(X)`` gives the features on which ``coefs_`` act,
+        and ``view_.feature_names`` their names.
     weight_decay_ : float or None
         The automatic weight decay. It is ``None`` if you chose another optimiser or set
         the weight decay yourself.

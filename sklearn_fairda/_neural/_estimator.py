@@ -24,9 +24,9 @@ from .._data.side_data import (
     FitData,
     check_fit_data,
     check_float32,
-    check_new_rows,
     warn_unused,
 )
+from .._data.table import TableView
 from .._utils.devices import device_for_prediction, resolve_device
 from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.params import resolve_auto
@@ -37,7 +37,7 @@ from . import _session as session
 from ._batches import Batches, BatchMaker
 from ._callbacks import Annealing, ProgressBar, ProgressCallback
 from ._capture import captured
-from ._inputs import flattened, flattened_side_data, row_shape_of, scaling_for
+from ._inputs import flattened, flattened_side_data, row_shape_of
 from ._model import (
     build_network,
     check_trainable,
@@ -49,6 +49,7 @@ from ._net import Net
 from ._objective import Objective
 from ._parameters import NetworkParameters
 from ._schedule import Schedule, hold_out, rows_to_train_on
+from ._tables import TableReader, scaling_for, sensitive_positions, with_default_metrics
 from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
@@ -95,6 +96,7 @@ class NeuralEstimator(
     _layer_parameters: ClassVar[str] = "module or hidden_layer_sizes"
     net_: Net
     penalty_: Any
+    _table: TableReader
     _scaling: Scaling | None
     _seed: int
     _n_steps: int
@@ -104,6 +106,9 @@ class NeuralEstimator(
 
     def _make_penalty(self) -> Penalty | None:
         raise NotImplementedError
+
+    def _penalty(self) -> Penalty | None:
+        return with_default_metrics(self._make_penalty(), self.sensitive_columns)
 
     def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
         """On a first fit, store what ``_encode_labels`` needs."""
@@ -167,7 +172,7 @@ class NeuralEstimator(
 
     def _reset(self) -> None:
         forget_fit(self)
-        self._scaling = None
+        self._table, self._scaling = TableReader(), None
         self._seed = int(own_generator(self.random_state).randint(2**31))
         self._n_steps, self._layout = 0, self._describe_layers()
 
@@ -183,16 +188,25 @@ class NeuralEstimator(
 
     def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> FitData:
         """The validated data, in which images are flat."""
-        is_first = not hasattr(self, "net_")
+        is_first, penalty = not hasattr(self, "net_"), self._penalty()
+        sensitive = sensitive_positions(self.sensitive_columns, X)
+        if not is_first and sensitive != self._table.sensitive:
+            raise ValueError(
+                "sensitive_columns changed, so training cannot continue. Call fit "
+                "with warm_start=False."
+            )
         if shape := self._row_shape(X):
             if not is_first:
                 shape = self.net_.module_.row_shape or (self.n_features_in_,)
             X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
-        checks = NUMERIC_ROWS | self._label_checks
+        elif is_first:
+            self._table = TableReader.fit(self, penalty, X, side)
+        self._table, side = self._table.supply(penalty, X, side, self._seed)
+        checks = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
         data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
-        if is_first and self.standardize and self.module is None:
-            self._scaling = scaling_for(self._make_penalty(), data)
-        data = data.scaled(self._scaling)
+        if is_first and self.standardize and self.module is None and not self.view_:
+            self._scaling = self._table.scaling(scaling_for(penalty, data))
+        data = self._table.blind(data.scaled(self._scaling))
         check_float32(self, data.X, *data.targets)
         return data
 
@@ -230,8 +244,8 @@ class NeuralEstimator(
 
     def _build_network(self, X: Any, data: FitData, n_outputs: int) -> Network:
         options, sizes = self._prefixed("module__"), self.hidden_layer_sizes
-        shape = self._row_shape(X)
-        return build_network(self.module, options, sizes, data.X, shape, n_outputs)
+        shape, table = self._row_shape(X), self._table
+        return build_network(self.module, options, sizes, data, table, shape, n_outputs)
 
     def _begin(
         self, X: Any, data: FitData, labels: Labels, *, by_chunks: bool
@@ -242,11 +256,11 @@ class NeuralEstimator(
         self._automatic_decay = (
             0.0 if by_chunks else weight_decay_for(model, data.X, labels.class_shares)
         )
-        return Start(model, clone(self._make_penalty(), safe=False))
+        return Start(model, clone(self._penalty(), safe=False))
 
     def _resume(self) -> Start:
         """Copies of what the last call trained, but a new penalty if that changed."""
-        net, penalty = self.net_, self._make_penalty()
+        net, penalty = self.net_, self._penalty()
         model, trained, optimizer = deepcopy(
             (net.module_, self.penalty_, net.optimizer_)
         )
@@ -293,7 +307,7 @@ class NeuralEstimator(
         session.move_to_cpu(net)
 
         self.net_, self.penalty_, self.batch_size_ = net, start.penalty, size
-        self._recipe = session.fingerprint(self._make_penalty())
+        self._recipe = session.fingerprint(self._penalty())
         self._n_steps, self.n_iter_ = train.step, len(net.history)
 
     def _make_batches(
@@ -375,7 +389,7 @@ class NeuralEstimator(
         model = self.net_.module_
         if model.row_shape and row_shape_of(X):
             X = flattened(X, model.row_shape, "X")
-        rows = check_new_rows(self, X, None, **NUMERIC_ROWS)
+        rows = self._table.new_rows(self, X, self._scaling)
         check_float32(self, rows)
         device = device_for_prediction(self.device, float64=False)
         return run_network(
@@ -401,8 +415,13 @@ class NeuralEstimator(
         return dense_layers(self.net_.module_, self._scaling)
 
     @property
+    def view_(self) -> TableView | None:
+        """What turns a raw table into features; ``None`` for complete numbers."""
+        return self._table.view
+
+    @property
     def coefs_(self) -> list[np.ndarray]:
-        """The weights of the built-in network, in the units of ``X``."""
+        """The weights of the built-in network, on ``X`` or its ``view_``."""
         return [weights for weights, _ in self._layers()]
 
     @property
@@ -422,4 +441,5 @@ class NeuralEstimator(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags

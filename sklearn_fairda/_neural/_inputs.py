@@ -5,22 +5,16 @@ network gives them their shape again.
 """
 
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.frozen import FrozenEstimator
 from torch import Tensor, nn
 
 from .._data.rows import Matrix, is_frame
-from .._data.scaling import Scaling
-from .._data.side_data import FitData
 from .._data.variants import read_variants
 from .._utils.memory import row_blocks
-from ..distances._fitting import standardizes
-from ..penalties import Penalty
 from ..penalties._network import Network
 
 _EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
@@ -58,23 +52,6 @@ def flattened_side_data(side: dict[str, Any], X: Any) -> dict[str, Any]:
         variants = read_variants(given, np.asarray(X)).sample()
         side["X_counterfactual"] = variants.through(flatten)
     return side
-
-
-def scaling_for(penalty: Penalty | None, data: FitData) -> Scaling | None:
-    """The units of the built-in network, which its fair metrics must share."""
-    own = Scaling.fit(data.X, data.sample_weight, centred=True)
-    parts = penalty.modules() if isinstance(penalty, Penalty) else ()
-    scales: list[Any] = []
-    for metric in (getattr(part, "fair_metric", None) for part in parts):
-        if isinstance(metric, FrozenEstimator):
-            scales.append(getattr(getattr(metric, "scaling_", None), "scale", None))
-        elif not standardizes(metric):
-            return None
-    if any(scale is None or not np.array_equal(scale, scales[0]) for scale in scales):
-        return None
-    # A metric of other columns gets its own error later.
-    fits = scales and len(scales[0]) == len(own.scale)
-    return replace(own, scale=scales[0]) if fits else own
 
 
 def find_id_layer(encoder: nn.Module, rows: Tensor) -> tuple[bool, str | None]:

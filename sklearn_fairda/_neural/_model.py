@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .._data.rows import Matrix, dense
 from .._data.scaling import Scaling, measured
+from .._data.side_data import FitData
 from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
@@ -18,6 +19,7 @@ from ..penalties import FitContext
 from ..penalties._network import MLP, Network, build_mlp, is_built_in
 from ..penalties._scale import radius_of
 from ._inputs import check_ids, find_id_layer
+from ._tables import TableReader
 
 DEFAULT_HIDDEN = (100, 100)
 _LINEAR_WIDTH = 32
@@ -30,11 +32,13 @@ def build_network(
     module: Any,
     options: dict[str, Any],
     hidden: Any,
-    X: Matrix,
+    data: FitData,
+    table: TableReader,
     row_shape: tuple[int, ...],
     n_outputs: int,
 ) -> Network:
     """The user's encoder or an MLP, under a linear head."""
+    X = data.X
     sizes = [hidden] if isinstance(hidden, Integral) else hidden
     if isinstance(sizes, str) or not np.iterable(sizes):
         raise ValueError(

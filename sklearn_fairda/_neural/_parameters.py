@@ -17,6 +17,7 @@ _PREFIXES = ("module__", "optimizer__", "callbacks__")
 class NetworkParameters(FairEstimator):
     """What ``RegularizedClassifier`` documents."""
 
+    sensitive_columns: Any = None
     penalty_weight: float = 1.0
     module: Any = None
     hidden_layer_sizes: Any = DEFAULT_HIDDEN

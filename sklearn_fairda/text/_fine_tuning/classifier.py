@@ -128,6 +128,7 @@ random_state
     module: ClassVar[None] = None  # type: ignore[misc]
     hidden_layer_sizes: ClassVar[None] = None  # type: ignore[misc]
     standardize: ClassVar[bool] = False  # type: ignore[misc]
+    sensitive_columns: ClassVar[None] = None  # type: ignore[misc]
     cuda_graph: ClassVar[bool] = False  # type: ignore[misc]
     compile: ClassVar[bool] = False  # type: ignore[misc]
 

@@ -1,0 +1,97 @@
+"""Networks on raw tables, and with ``sensitive_columns``."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from torch import nn
+
+from sklearn_fairda import (
+    CLPClassifier,
+    DANNClassifier,
+    RegularizedClassifier,
+    SenSeIClassifier,
+    SenSRRegressor,
+)
+from sklearn_fairda.counterfactuals import ColumnSwap
+from sklearn_fairda.distances import ProtectedAttributeMetric
+
+QUICK = {"max_epochs": 4, "lr": 0.01, "hidden_layer_sizes": (16,), "random_state": 0}
+
+
+def people(n=400, seed=0):
+    rng = np.random.default_rng(seed)
+    is_man, pay = rng.random(n) < 0.5, rng.normal(size=n)
+    X = pd.DataFrame(
+        {
+            "id": [f"person {seed}-{i}" for i in range(n)],
+            "sex": np.where(is_man, "m", "f"),
+            "title": pd.Categorical(np.where(is_man, "Mr", "Ms")),
+            "pay": 30_000 + 5_000 * pay,
+            "debt": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
+            "since": pd.Timestamp("2020")
+            + pd.to_timedelta(rng.integers(0, 99, n), "D"),
+        }
+    )
+    return X, (pay + is_man + 0.3 * rng.normal(size=n) > 0.5).astype(int)
+
+
+@pytest.mark.filterwarnings("error::sklearn_fairda.exceptions.MissingSideDataWarning")
+@pytest.mark.parametrize(
+    "kind", [SenSeIClassifier, SenSRRegressor, CLPClassifier, DANNClassifier]
+)
+def test_the_columns_are_the_whole_program(kind):
+    X, y = people()
+    model = kind(sensitive_columns=["sex"], **QUICK).fit(X, y)
+    features = model.transform(X)
+    assert model.history_[-1, "penalty"] != 0
+    for same in (X.drop(columns="sex"), X.assign(sex=3), X.assign(id="another")):
+        assert_array_equal(model.transform(same), features)
+    assert b"person 0-" not in pickle.dumps(model)
+    with pytest.raises(ValueError, match="pay"):
+        model.predict(X.drop(columns=["sex", "pay"]))
+
+
+@pytest.mark.parametrize("module", [None, nn.Linear(2, 4)])
+def test_sensitive_numbers_are_not_read(module):
+    X, y = people()
+    X = pd.DataFrame({"sex": 1.0 * (X.sex == "m"), "pay": X.pay / 5_000 - 6})
+    model = SenSeIClassifier(
+        sensitive_columns="sex", module=module, max_epochs=3, random_state=0
+    ).fit(X, y)
+    for same in (X[["pay"]], X.assign(sex=9), pl.DataFrame({"pay": X.pay.to_numpy()})):
+        assert_array_equal(model.predict_proba(same), model.predict_proba(X))
+
+
+def test_side_data_and_later_calls_are_raw_too():
+    (X, y), (other, labels) = people(), people(seed=1)
+    metric = FrozenEstimator(ProtectedAttributeMetric(["sex"]).fit(X))
+    for model, side in [
+        (DANNClassifier(sensitive_columns="sex"), {"X_target": X.drop(columns="sex")}),
+        (CLPClassifier(), {"X_counterfactual": ColumnSwap(["title"])}),
+        (SenSeIClassifier(fair_metric=metric), {}),
+    ]:
+        before = model.set_params(**QUICK).fit(X, y, **side).predict_proba(X)
+        model.partial_fit(other.assign(title="Dr"), labels, **side)
+        assert model.n_iter_ == 5
+        assert not np.allclose(model.predict_proba(X), before)
+    with pytest.raises(ValueError, match="sensitive_columns changed"):
+        model.set_params(sensitive_columns="title").partial_fit(X, y)
+
+
+def test_a_module_gets_numbers_as_they_are():
+    X, y = people()
+    model = RegularizedClassifier(module=nn.Identity(), max_epochs=1)
+    model.fit(X[["pay", "sex"]], y)
+    assert_allclose(model.transform(X[["pay", "sex"]])[:, 0], X.pay, rtol=1e-6)
+
+
+def test_a_gap_that_fit_never_saw_counts_as_the_mean():
+    X, y = people()
+    model = RegularizedClassifier(**QUICK).fit(X[["pay"]], y)
+    rows = pd.DataFrame({"pay": [np.nan, X.pay.mean()]})
+    assert_allclose(*model.predict_proba(rows))
