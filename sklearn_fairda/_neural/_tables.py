@@ -35,11 +35,11 @@ from .._data.side_data import (
     check_sample_weight,
     target_domains,
 )
-from .._data.table import Numbers, TableView, holds_times, needs_view
+from .._data.table import Categories, Numbers, TableView, holds_times, needs_view
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap
 from ..distances import ProtectedAttributeMetric
-from ..distances._fitting import standardizes, with_sensitive_columns
+from ..distances._fitting import LEARNED_METRICS, standardizes, with_sensitive_columns
 from ..penalties import Penalty
 
 _ENOUGH_VARIANTS = 20_000  # a smaller table gets several a row, up to 4
@@ -227,12 +227,25 @@ def _view_of(
             return None
     table, weights = _with_weight(check_table(X), side)
     view = TableView.fit(table, sample_weight=weights)
+    # A metric that was given for a raw table acts on the standardised, sorted features.
+    if all(each is None or isinstance(each, LEARNED_METRICS) for each in metrics):
+        view = _by_first_row(view, table)
     if network.module is not None:
         columns = (
             replace(c, mean=0.0, scale=1.0) if isinstance(c, Numbers) else c
             for c in view.columns
         )
         return replace(view, columns=tuple(columns))
-    # A metric that was given for a raw table acts on its standardised features.
     keeps_units = any(not getattr(each, "standardize", True) for each in metrics)
     return view if network.standardize and not keeps_units else view.in_own_units()
+
+
+def _by_first_row(view: TableView, table: Any) -> TableView:
+    """``view`` with its levels as they first occur, so that no spelling matters."""
+    columns, values = list(view.columns), view.values(table)
+    for j, column in view.read.items():
+        if isinstance(column, Categories):
+            order = np.argsort(np.unique(values[:, j], return_index=True)[1])
+            levels = [column.levels[k] for k in order if k < len(column.levels)]
+            columns[j] = replace(column, levels=levels)
+    return replace(view, columns=tuple(columns))

@@ -227,6 +227,8 @@ def plain_view(table: Any, scale: np.ndarray | None = None) -> TableView:
 
 
 def _takes_missing(model: Any) -> bool:
+    if getattr(model, "view_", True) is None:  # it has learned complete numbers
+        return False
     return isinstance(model, BaseEstimator) and get_tags(model).input_tags.allow_nan
 
 
