@@ -307,6 +307,26 @@ def check_new_rows(
     return view.encode(table) if expand else view.values(table)
 
 
+def check_measured_rows(
+    estimator: BaseEstimator,
+    X: Any,
+    view: TableView | None,
+    means: np.ndarray | None,
+    **check_params: Any,
+) -> Matrix:
+    """As ``check_new_rows``, for a model that takes missing cells without a view too.
+
+    As in a view, a missing number is its column's mean, if there are ``means``.
+    """
+    if view is not None:
+        return check_new_rows(estimator, dense(X) if sparse.issparse(X) else X, view)
+    if means is None or sparse.issparse(X):
+        return check_new_rows(estimator, X, None, **check_params)
+    check_params["ensure_all_finite"] = "allow-nan"
+    rows = check_new_rows(estimator, X, None, **check_params)
+    return np.where(gaps, means, rows) if (gaps := np.isnan(rows)).any() else rows
+
+
 def check_wrapped_rows(wrapper: BaseEstimator, X: Any) -> None:
     """Refuse a change between times and numbers, which a wrapped model may misread."""
     if held := getattr(wrapper, "_holds_times", None):

@@ -284,6 +284,23 @@ class Unread(Numbers):
         return []
 
 
+@dataclass(frozen=True, eq=False)
+class Plain(Numbers):
+    """A column of any numbers, which is its own feature; a missing one is ``fill``."""
+
+    fill: float
+
+    @classmethod
+    def of(cls, name: Any, fill: float) -> Self:
+        """The column of this name."""
+        ends = np.array([-np.inf, np.inf])
+        return cls(name, False, 0.0, 1.0, ends, False, False, "<f8", fill)
+
+    def expand(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Write the feature into ``out``."""
+        out[:, 0] = np.where(np.isnan(values), self.fill, values)
+
+
 class Identifier(Unread):
     """A column that names rows, as ids and free texts do, and so is not read."""
 

@@ -1,8 +1,13 @@
 """The parts of the docstrings that all graph models share."""
 
-GRAPH_PARAMETERS = """fair_metric : object from sklearn_fairda.distances, default=None
+GRAPH_PARAMETERS = """sensitive_columns : list of str or int, default=None
+        The protected columns of ``X``. They give the default ``fair_metric``, which
+        ignores them and their linear proxies. Only a wrapped ``estimator`` can predict
+        from them, so a frame may omit them in ``predict`` unless that needs them.
+    fair_metric : object from sklearn_fairda.distances, default=None
         The distance ``d`` that decides which rows are similar. It is cloned and fitted
-        during the fit. ``None`` means the Euclidean distance.
+        during the fit. ``None`` means ``ProtectedAttributeMetric(sensitive_columns)``,
+        or without such columns the Euclidean distance.
     standardize : bool, default=True
         Whether to measure each number in its column's standard deviation. ``False``
         keeps your units, as for pixels. So does a ``fair_metric`` that is given in your

@@ -5,11 +5,13 @@ from typing import Any
 from sklearn.utils import Tags
 
 from .._data.rows import Matrix
+from .._data.side_data import target_domains
+from .._data.table import TableView, needs_view
 from .._utils.devices import resolve_device
 from .._utils.estimator import FairEstimator, parameters
 from .._utils.params import check_choice, check_flag, check_number
 from .._utils.warnings import warn
-from ..distances._fitting import geometry_of
+from ..distances._fitting import geometry_of, metric_of_columns, view_for
 from ._rows import NodeRows
 from .similarity.graph import EdgeRule, Nodes, build_graph
 from .similarity.laplacian import LAPLACIANS, Laplacian
@@ -21,6 +23,7 @@ class GraphEstimator(FairEstimator):
     """An estimator that penalises differences along the edges of a graph."""
 
     penalty_weight: float | str = "auto"
+    sensitive_columns: Any = None
     fair_metric: Any = None
     standardize: bool = True
     n_neighbors: int | None = EdgeRule.n_neighbors
@@ -30,6 +33,22 @@ class GraphEstimator(FairEstimator):
     laplacian: str = "unnormalized"
     normalize_graph: bool = True
     device: str = "cpu"
+
+    @property
+    def _metric(self) -> Any:
+        return metric_of_columns(self.fair_metric, self.sensitive_columns)
+
+    def _view_of(
+        self, X: Any, side_data: dict[str, Any], standardize: bool
+    ) -> TableView | None:
+        """The view of ``X``, if it or the target is more than complete numbers."""
+        return view_for(
+            self._metric,
+            X,
+            always=any(map(needs_view, target_domains(side_data["X_target"]))),
+            standardize=standardize,
+            sample_weight=side_data["sample_weight"],
+        )
 
     def _edge_rule(self) -> EdgeRule:
         return EdgeRule(self.n_neighbors, self.radius, self.graph_gamma)

@@ -65,9 +65,12 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
     random_state : int, RandomState or None, default=None
         The seed for choosing the Nyström landmarks. The graph does not depend on it."""
 
-_ATTRIBUTES = f"""scale_ : ndarray of shape (n_features,) or None
+_ATTRIBUTES = f"""view_ : TableView or None
+        What encodes a raw table and leaves out ``sensitive_columns``. Its
+        ``feature_names`` name the columns of ``X_fit_``, or a raw table's ``coef_``.
+    scale_ : ndarray of shape (n_features,) or None
         What ``x`` is divided by before a kernel other than the linear one gets it, as
-        ``X_fit_`` was. ``coef_`` is in the units of your columns.
+        ``X_fit_`` was. For complete numbers, ``coef_`` is in the units of your columns.
     gamma_ : float
         The value of the kernel's ``gamma`` that was used.
     fair_metric_ : object
@@ -126,9 +129,9 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
         rows, kernel = self._fit_nodes(data), self._kernel_
         y, weights = rows.pool(y, weights)
         if self.n_components is None and suits_kernel_ridge(kernel, self.alpha):
-            require_room(kernel, rows.X, None, n_squares=0.5)
+            require_room(kernel, inputs := self._inputs(rows.X), None, n_squares=0.5)
             penalties = self._penalties(rows, y, weights)
-            return rows.X, *solve_kernel_ridge(kernel, rows.X, y, weights, **penalties)
+            return inputs, *solve_kernel_ridge(kernel, inputs, y, weights, **penalties)
         problem, features = self._build_problem(rows, y, weights)
         return features.model(*problem.split(solve_squared(problem, y)))
 
@@ -218,7 +221,7 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
         problem, features = self._build_problem(rows, truth, weights)
         if self.within_class and data.targets:
             problem, guessed = align_classes(
-                problem, features.values, rows, data, codes
+                problem, features.values, rows, self._own_data(data), codes
             )
             self.pseudo_labels_ = self.classes_[guessed]
         theta, self.n_iter_, left = solve_logistic(

@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Tags
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.side_data import FitData, check_fit_data, warn_missing, warn_unused
+from .._data.withheld import Withheld
 from .._math.expansion import Expansion, KernelModelMixin
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice, check_flag, check_number, resolve_auto
@@ -65,7 +68,8 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The labelled training rows.
+            The labelled training rows. They may hold strings, categories, times and
+            missing values. Identifiers and free text are not read.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The labels or responses. Only the regressor accepts several outputs.
         X_target : array-like or tuple of array-like, default=None
@@ -87,47 +91,63 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         """
         self._check_parameters()
         forget_fit(self)
-        data = check_fit_data(
-            self,
-            X,
-            y,
-            X_target=X_target,
-            sensitive_features=sensitive_features,
-            X_counterfactual=X_counterfactual,
-            sample_weight=sample_weight,
-            accept_sparse="csr",
-            multi_output=is_regressor(self),
-            y_numeric=is_regressor(self),
-        )
-        joined = {"X_target", "X_counterfactual"}
-        warn_unused(self, data, joined | side_data_used_by(self.fair_metric))
-        # The user's own kernel gets the numbers as they are.
-        if (
-            self.standardize
-            and isinstance(self.kernel, str)
-            and not self._is_precomputed
-        ):
-            data = in_units_of(self.fair_metric, data)
-        self._fit_kernel(data)
-        if self._is_precomputed and (
-            data.given & joined or self.fair_metric is not None
-        ):
-            raise ValueError(
-                "fair_metric, X_target and X_counterfactual need features, which "
-                "kernel='precomputed' lacks. Pass the kernel as a callable, or put "
-                "the unlabelled rows in X with a sample_weight of 0."
-            )
+        side_data = {
+            "X_target": X_target,
+            "sensitive_features": sensitive_features,
+            "X_counterfactual": X_counterfactual,
+            "sample_weight": sample_weight,
+        }
+        data = self._check_data(X, y, side_data)
+        self._fit_kernel(self._own_data(data))
         # A precomputed kernel has no other way to bring unlabelled rows.
         data = data if self._is_precomputed else data.with_weight()
         self.scale_: np.ndarray | None = None
         self._fit_function(data)
-        answers, fix = self._answers_as_new(data)
+        answers, fix = self._answers_as_new(self._own_data(data))
         warn_if_degenerate(self, data, answers, fix=fix)
         if data.scaling and self._kernel_.is_named("linear"):
             self.coef_ = self.coef_ / data.scaling.scale
         elif data.scaling:
-            self.scale_ = data.scaling.scale
+            self.scale_ = self._inputs(data.scaling.scale[np.newaxis])[0]
         return self
+
+    def _check_data(self, X: Any, y: Any, side_data: dict[str, Any]) -> FitData:
+        """The arguments of ``fit``, with all rows as the metric measures them."""
+        metric, joined = self._metric, {"X_target", "X_counterfactual"}
+        if self._is_precomputed and any(
+            each is not None for each in (metric, *map(side_data.get, joined))
+        ):
+            raise ValueError(
+                "sensitive_columns, fair_metric, X_target and X_counterfactual need "
+                "features, which kernel='precomputed' lacks. Pass the kernel as a "
+                "callable, or put the unlabelled rows in X with a sample_weight of 0."
+            )
+        # The user's own kernel gets the numbers as they are.
+        is_named = isinstance(self.kernel, str) and not self._is_precomputed
+        standardize = self.standardize and is_named
+        self._withheld = Withheld.find(self.sensitive_columns, X)
+        self._view = self._means = None
+        if not self._is_precomputed:
+            self._view = self._view_of(X, side_data, standardize)
+        data = check_fit_data(
+            self,
+            X,
+            y,
+            **side_data,
+            view=self._view,
+            accept_sparse="csr",
+            multi_output=is_regressor(self),
+            y_numeric=is_regressor(self),
+        )
+        warn_unused(self, data, joined | side_data_used_by(metric))
+        if not (self._view or self._is_precomputed or sparse.issparse(data.X)):
+            self._means = np.average(data.X, axis=0, weights=data.sample_weight)
+        return in_units_of(metric, data) if standardize else data
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not self._is_precomputed
+        return tags
 
     @property
     def expansion_(self) -> Expansion:
@@ -141,7 +161,7 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
     def _fit_nodes(self, data: FitData) -> NodeRows:
         if self._is_precomputed:
             return NodeRows.unmerged(data.X)
-        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
+        self.fair_metric_ = fit_fair_metric(self._metric, data)
         cross = self.edges == "cross"
         return NodeRows.merge(data, relative=self.normalize_graph, cross=cross)
 
@@ -149,8 +169,8 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         self, rows: NodeRows, y: np.ndarray, weights: np.ndarray
     ) -> tuple[GraphProblem, NodeFeatures]:
         """Build the graph and the features; ``weights`` are those of the loss."""
-        require_room(self._kernel_, rows.X, self.n_components)
-        arguments = (self._kernel_, rows.X, self.n_components, self.random_state)
+        require_room(self._kernel_, inputs := self._inputs(rows.X), self.n_components)
+        arguments = (self._kernel_, inputs, self.n_components, self.random_state)
         if self._is_precomputed:
             features = make_features(*arguments)
             # Euclidean distance between these features is the kernel's distance. The

@@ -1,6 +1,6 @@
 """Smoothing given outputs over the graph, and extending the result to new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,10 @@ class Smoother(GraphEstimator):
         check_number("tol", self.tol, above=0, below=1)
         check_number("max_iter", self.max_iter, at_least=1, integer=True)
 
+    def _graph_rows(self, rows: Matrix) -> Matrix:
+        """What the graph may see of measured rows."""
+        return rows
+
     def _fit_laplacian(self, data: FitData) -> tuple[NodeRows, Nodes, Laplacian]:
         rows = NodeRows.merge(data, relative=self.normalize_graph)
         n_nodes = rows.X.shape[0]
@@ -66,8 +70,8 @@ class Smoother(GraphEstimator):
                 f"solver='direct' on {n_nodes} rows",
                 "Use solver='cg'.",
             )
-        self.fair_metric_ = fit_fair_metric(self.fair_metric, data)
-        nodes, weights = self._fit_graph(rows)
+        self.fair_metric_ = fit_fair_metric(self._metric, data)
+        nodes, weights = self._fit_graph(replace(rows, X=self._graph_rows(rows.X)))
         total = rows.mass.sum() if self.normalize_graph else None
         laplacian = Laplacian.of(weights, self.laplacian, total, **self._masses(rows))
         self._warn_if_edgeless(laplacian)

@@ -20,14 +20,13 @@ from .._data.side_data import (
     FitData,
     check_fit_data,
     check_new_rows,
-    target_domains,
     warn_unused,
 )
-from .._data.table import needs_view
+from .._data.withheld import Withheld
 from .._utils.devices import device_for_prediction
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
-from ..distances._fitting import side_data_used_by, view_for
+from ..distances._fitting import side_data_used_by
 from ._columns import in_graph_columns, raw_parts
 from ._rows import has_weight, stack_all_rows
 from ._smoother import Smoother
@@ -131,9 +130,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
 
         parts = raw_parts(data)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
-        data = in_graph_columns(
-            data, self.estimator_, self.fair_metric, self.standardize
-        )
+        data = in_graph_columns(data, self.estimator_, self._metric, self.standardize)
         self._view, self._scaling = data.view, data.scaling
         self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
         graph = self._fit_laplacian(data.with_weight())
@@ -154,14 +151,8 @@ class GLIF(MetaEstimatorMixin, Smoother):
         labels: dict[str, Any] = {}
         if y is not None or not self._is_frozen:
             labels = {"y": y, "multi_output": get_tags(self).target_tags.multi_output}
-        is_raw = any(map(needs_view, target_domains(side_data["X_target"])))
-        view = view_for(
-            self.fair_metric,
-            X,
-            always=is_raw,
-            standardize=self.standardize,
-            sample_weight=side_data["sample_weight"],
-        )
+        self._withheld = Withheld.find(self.sensitive_columns, X)
+        view = self._view_of(X, side_data, self.standardize)
         return check_fit_data(
             self, X, **labels, **side_data, view=view, expand=False, **NUMERIC_ROWS
         )
@@ -176,7 +167,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
                 "the estimator, fit it yourself and wrap it in FrozenEstimator."
             )
         used |= {"X_target", "X_counterfactual"}
-        warn_unused(self, data, used | side_data_used_by(self.fair_metric))
+        warn_unused(self, data, used | side_data_used_by(self._metric))
         return fit_keywords(self.estimator, **side_data)
 
     def _finite_outputs(self, X: Any) -> np.ndarray:
@@ -188,8 +179,14 @@ class GLIF(MetaEstimatorMixin, Smoother):
             )
         return outputs
 
+    def _graph_rows(self, rows: Matrix) -> Matrix:
+        if self._withheld is None:
+            return rows
+        kept = self._withheld.other_features(self._view)
+        return rows.multiply(kept).tocsr() if sparse.issparse(rows) else rows * kept
+
     def _extend(self, rows: Matrix, outputs: np.ndarray) -> np.ndarray:
-        columns = outputs.reshape(len(outputs), -1)
+        rows, columns = self._graph_rows(rows), outputs.reshape(len(outputs), -1)
         device = device_for_prediction(self.device)
         return self._smoothed.extend(rows, columns, device).reshape(outputs.shape)
 
@@ -200,8 +197,11 @@ class GLIF(MetaEstimatorMixin, Smoother):
             X = dense(X)
         fills = self._means is not None and not sparse.issparse(X)
         finite = "allow-nan" if fills else True
+        table = X
+        if self._withheld is not None and is_frame(X):
+            table = self._withheld.blanked(X, np.nan if fills else 0.0)
         rows = check_new_rows(
-            self, X, self._view, ensure_all_finite=finite, **NUMERIC_ROWS
+            self, table, self._view, ensure_all_finite=finite, **NUMERIC_ROWS
         )
         given = rows if self._view is None and not is_frame(X) else check_table(X)
         rows = measured(rows, self._scaling)

@@ -21,7 +21,7 @@ def _docstring(summary: str, loss: str, more_parameters: str = "") -> str:
     return f"""{summary}
 
     It is a linear or kernel classifier whose scores, or decisions, may differ only a
-    little between the groups that you pass to ``fit`` as ``sensitive_features``. To
+    little between the groups of ``sensitive_columns`` or ``sensitive_features``. To
     limit the difference in decision rates, set ``max_gap`` or ``min_ratio``, which
     leave a margin for new rows. ``predict`` needs only ``X``.
 

@@ -1,5 +1,6 @@
 """Fitting and predicting, for any of the three losses."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.limit import GroupLimit
+from .._data.rows import take_columns
 from .._data.side_data import check_fit_data, encode_classes, warn_missing
+from .._data.withheld import Withheld
 from .._math.kernels import Kernel
 from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.warnings import warn
@@ -25,7 +28,7 @@ from ._margin import meet_with_margin
 from ._mistreatment import limit_mistreatment
 from ._parameters import MachineParameters
 from ._theory import check_domain, stability_bounds
-from ._training import TrainingRows, assemble
+from ._training import TrainingRows, assemble, join_attributes
 from .dual.ascent import AscentSolver
 from .dual.problem import DualPoint, Limits, MarginObjective, Solution, Solver
 
@@ -37,11 +40,11 @@ ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         labels are not 0 and 1, -1 and 1, or booleans.
     coef_ : ndarray of shape (n_outputs, n_features)
         The coefficients, for the linear kernel only. The score is
-        ``f(x) = coef_ @ x + intercept_``.
+        ``f(x) = coef_ @ x + intercept_``. Those of ``sensitive_columns`` are 0.
     X_fit_ : {ndarray, sparse matrix} of shape (n_basis, n_features)
         The rows that the kernel compares a new row with, unless the kernel is linear or
         precomputed. They are the training rows followed by those of ``reference``, or
-        the landmarks of a Nyström approximation.
+        the landmarks of a Nyström approximation, without ``sensitive_columns``.
     dual_coef_ : ndarray of shape (n_outputs, n_basis)
         The coefficients of those rows, for any kernel but the linear one. The score is
         ``f(x) = dual_coef_ @ k(X_fit_, x) + intercept_``.
@@ -107,8 +110,8 @@ class Machine(ClassifierMixin, MachineParameters):
         y : array-like of shape (n_samples,)
             Their labels.
         sensitive_features : array-like, default=None
-            The protected attribute of each row, in one column or several. If there is
-            neither this nor a ``reference``, ``fit`` warns and applies no constraint.
+            Protected attributes beside ``sensitive_columns``, in one column or several.
+            With neither, and no ``reference``, ``fit`` warns and applies no constraint.
         sample_weight : array-like of shape (n_samples,), default=None
             The weights of the rows in the loss, the covariances and the rates. A weight
             of 2 acts like a repeated row.
@@ -121,6 +124,11 @@ class Machine(ClassifierMixin, MachineParameters):
         self._check_parameters()
         earlier = getattr(self, "_warm_", []) if self.warm_start else []
         forget_fit(self)
+        self._withheld = Withheld.find(self.sensitive_columns, X)
+        if self._withheld is not None:
+            own = take_columns(X, self.sensitive_columns, "sensitive_columns")
+            sensitive_features = join_attributes(own, sensitive_features)
+            X = self._withheld.blanked(X, 0.0)
         data = check_fit_data(
             self,
             X,
@@ -134,6 +142,8 @@ class Machine(ClassifierMixin, MachineParameters):
         limit = self._check_limit(self.classes_)
         self.pos_label_ = limit.pos_label
         training = assemble(self, data, limit, codes)
+        data = self._own_data(data)
+        training = replace(training, X=self._inputs(training.X))
         kernel = self._fit_kernel(data)
         check_domain(self, kernel, training)
         if self.constraint is not None and training.constrained is None:

@@ -80,7 +80,9 @@ def _out_of_fold(model: Any, X: Any, own: Population, fit: _Fit) -> np.ndarray:
     is_rigid = len(fit.solutions[0].coef) ** 2 <= np.count_nonzero(weights)
     if is_rigid or fewest < _FOLDS:
         return fit.predicted
-    unfitted = clone(model).set_params(margin=False, warm_start=False)
+    unfitted = clone(model).set_params(
+        margin=False, warm_start=False, sensitive_columns=None
+    )
     is_pairwise = get_tags(model).input_tags.pairwise
 
     def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:

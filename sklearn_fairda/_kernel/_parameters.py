@@ -27,6 +27,10 @@ PARAMETERS = """alpha : float, default=1e-4
     n_components : int, default=None
         The number of training rows, called landmarks, in a Nyström approximation of
         the kernel. Set it for large data. ``None`` uses the exact kernel.
+    sensitive_columns : list of str or int, default=None
+        The columns of ``X`` that hold the protected attributes, which may be strings.
+        The kernel, ``gamma`` and ``max_norm`` apply to the other columns, so the model
+        never predicts from these, and a frame may omit them in ``predict``.
     constraint : str or None, default="demographic_parity"
         The fairness criterion, or ``None`` for no constraint.
 
@@ -107,6 +111,7 @@ class MachineParameters(KernelModelMixin, FairEstimator):
     degree: int = 3
     coef0: float = 0.0
     n_components: int | None = None
+    sensitive_columns: Any = None
     constraint: str | None = "demographic_parity"
     covariance_threshold: float = 0.01
     covariance_penalty: float = 0.0
@@ -184,6 +189,11 @@ class MachineParameters(KernelModelMixin, FairEstimator):
             (penalty and not convex, "covariance_penalty", constraint),
             (reference and not convex, "reference", constraint),
             (reference and self._is_precomputed, "reference", "kernel='precomputed'"),
+            (
+                self.sensitive_columns is not None and self._is_precomputed,
+                "sensitive_columns",
+                "kernel='precomputed'",
+            ),
             (
                 groups and self.sensitive_range is not None,
                 "sensitive_range",

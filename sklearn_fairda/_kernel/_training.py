@@ -6,9 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data.groups import Groups, check_continuous, check_groups, check_length
+from .._data.groups import (
+    Groups,
+    attribute_table,
+    check_continuous,
+    check_groups,
+    check_length,
+)
 from .._data.limit import GroupLimit
-from .._data.rows import Matrix, column_names, stack_rows
+from .._data.rows import Matrix, as_array, column_names, stack_rows
 from .._data.side_data import FitData, check_rows_like
 from .._data.weights import class_weights, label_weights
 from .._utils.models import two_columns
@@ -105,6 +111,16 @@ class TrainingRows:
         return self.reference or self.own
 
 
+def join_attributes(columns: Any, given: Any) -> Any:
+    """The sensitive ``columns``, and those of ``given`` that are not among them."""
+    if given is None:
+        return columns
+    own, table = list(as_array(columns).T), as_array(attribute_table(given))
+    check_length("sensitive_features", len(table), len(own[0]))
+    more = [new for new in table.T if not any(np.array_equal(new, c) for c in own)]
+    return np.array([*own, *more], dtype=object).T if more else columns
+
+
 def assemble(
     model: Any, data: FitData, limit: GroupLimit, codes: np.ndarray
 ) -> TrainingRows:
@@ -154,8 +170,10 @@ def _check_reference(
             "reference must be None, (X, sensitive_features) or "
             f"(X, sensitive_features, y); got {given!r:.60}."
         )
-    names = column_names(data.raw.X)
-    rows = check_rows_like(data.X, names, given[0], "reference[0]")
+    names, rows = column_names(data.raw.X), given[0]
+    if model._withheld is not None:
+        rows = model._withheld.blanked(rows, 0.0, "reference[0]")
+    rows = check_rows_like(data.X, names, rows, "reference[0]")
     n_rows = rows.shape[0]
     check = check_continuous if model.sensitive_type == "continuous" else check_groups
     attribute = check(given[1], n_rows, name="reference[1]", of="reference[0]")

@@ -1,7 +1,7 @@
 """The fitted function of a linear or kernel model, and its public attributes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.rows import Matrix, dense
 from .._data.scaling import Scaling
-from .._data.side_data import FitData, check_new_rows
+from .._data.side_data import FitData, check_measured_rows
+from .._data.table import Plain, TableView
+from .._data.withheld import Withheld
 from .._utils.models import two_columns
 from .kernels import Kernel, resolve_kernel
 
@@ -55,6 +57,41 @@ class KernelModelMixin:
     # KernelRidge. Its shape cannot tell when the matrix is square.
     _dual_coef_by_output: ClassVar[bool]
     _kernel_: Kernel
+    _withheld: Withheld | None
+    _view: TableView | None = None  # of all columns, if X was a raw table
+    _means: np.ndarray | None = None  # if they stand in for missing numbers
+
+    @property
+    def view_(self) -> TableView | None:
+        """What makes the features of ``expansion_``; ``None`` if ``X`` holds them."""
+        check_is_fitted(self)
+        view, withheld = self._view, self._withheld
+        if withheld is None:
+            return view
+        if view is None:
+            names = withheld.names or [f"x{j}" for j in range(withheld.n_columns)]
+            fills = [np.nan] * len(names) if self._means is None else self._means
+            view = TableView(tuple(map(Plain.of, names, fills)), withheld.names)
+        return view.without(withheld.positions)
+
+    def _inputs(self, X: Matrix) -> Matrix:
+        """Validated rows, without the features of ``sensitive_columns``."""
+        if self._withheld is None:
+            return X
+        kept = X[:, np.flatnonzero(self._withheld.other_features(self._view))]
+        return kept if sparse.issparse(X) else np.ascontiguousarray(kept)
+
+    def _own_data(self, data: FitData) -> FitData:
+        """``data`` with the labelled and target rows that the function may see."""
+        targets = tuple(map(self._inputs, data.targets))
+        return replace(data, X=self._inputs(data.X), targets=targets)
+
+    @property
+    def _coef_places(self) -> np.ndarray | None:
+        """Where the function's features lie in ``coef_``, if it has zeros between."""
+        if self._withheld is None or self._view is not None:
+            return None
+        return self._withheld.other_features()
 
     def _fit_kernel(self: Any, data: FitData) -> Kernel:
         self._kernel_ = resolve_kernel(
@@ -64,7 +101,7 @@ class KernelModelMixin:
             degree=self.degree,
             coef0=self.coef0,
             sample_weight=data.sample_weight,
-            centred=data.scaling is not None,
+            centred=bool(data.scaling or data.view),
         )
         self.gamma_ = self._kernel_.gamma
         return self._kernel_
@@ -75,6 +112,10 @@ class KernelModelMixin:
         self.intercept_ = intercept
         if self._kernel_.is_named("linear"):
             self.coef_ = (coef if basis is None else dense(basis.T @ coef)).T
+            if (places := self._coef_places) is not None:
+                own, shape = self.coef_, (*self.coef_.shape[:-1], len(places))
+                self.coef_ = np.zeros(shape)
+                self.coef_[..., places] = own
             return
         self.dual_coef_ = coef.T if self._dual_coef_by_output else coef
         if basis is not None and not self._kernel_.is_named("precomputed"):
@@ -86,14 +127,20 @@ class KernelModelMixin:
         check_is_fitted(self)
         kernel = self._kernel_
         if kernel.is_named("linear"):
-            return Expansion(kernel, None, self.coef_.T, self.intercept_)
+            places = self._coef_places
+            coef = self.coef_.T if places is None else self.coef_.T[places]
+            return Expansion(kernel, None, coef, self.intercept_)
         coef = self.dual_coef_.T if self._dual_coef_by_output else self.dual_coef_
         return Expansion(kernel, getattr(self, "X_fit_", None), coef, self.intercept_)
 
     def _scores(self: Any, X: ArrayLike) -> np.ndarray:
-        return self.expansion_(
-            check_new_rows(self, X, None, accept_sparse="csr", dtype=np.float64)
+        f, view = self.expansion_, self._view
+        if self._withheld is not None:
+            X = self._withheld.blanked(X, 0.0 if view is None else np.nan)
+        rows = check_measured_rows(
+            self, X, view, self._means, accept_sparse="csr", dtype=np.float64
         )
+        return f(self._inputs(rows))
 
     def _answers_as_new(
         self: Any, data: FitData, scores: Any = None

@@ -39,5 +39,6 @@ def _standardised_only_raw_tables(state: State) -> None:
     state["standardize"] = state.get("_view") is not None
 
 
+added("GraphEstimator", sensitive_columns=None, _withheld=None)
 added("GLIF", _view=None, _means=None, _scaling=None)
 added("GLIFClassifier", _cutoff=0.0)

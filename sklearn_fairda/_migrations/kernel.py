@@ -15,6 +15,7 @@ moved(
 )
 
 added("Machine", min_ratio=None, pos_label=None, margin=False)
+added("Machine", sensitive_columns=None, _withheld=None)
 added("StabilityPath", is_regression=False, pos_label=None)
 
 

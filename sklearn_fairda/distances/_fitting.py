@@ -62,6 +62,14 @@ def with_sensitive_columns(
     return clone(metric).set_params(columns=columns, sensitive_type=own_type)
 
 
+def metric_of_columns(metric: Any, columns: Any) -> Any:
+    """The metric of an estimator that has these ``sensitive_columns``, if any."""
+    if columns is None:
+        return metric
+    metric = ProtectedAttributeMetric() if metric is None else metric
+    return with_sensitive_columns(metric, columns)
+
+
 def standardizes(metric: Any, standardize: bool = True) -> bool:
     """Whether numbers count in standard deviations: unless either says otherwise.
 
