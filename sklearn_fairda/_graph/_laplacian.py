@@ -26,7 +26,7 @@ from ._within_class import align_classes
 _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
         The weight of the graph penalty ``R``. At 0 the model has no such penalty.
         "auto" fits a linear pilot model, and chooses a weight at which that model keeps
-        most of its fit.
+        most of its fit. With only ``sensitive_columns`` to go by, it is at most 1.
     {GRAPH_PARAMETERS}
     normalize_graph : bool, default=True
         Whether to rescale the edge weights so that they average 1 over all pairs of

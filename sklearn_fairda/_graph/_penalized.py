@@ -228,4 +228,8 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
                 weights,
                 logistic=is_classifier(self),
             )
+            # A larger weight is for closing the gap between twins. Those that differ
+            # in withheld columns have none, and the user has named no others.
+            if self._withheld and self.fair_metric is None and rows.ties is None:
+                self.penalty_weight_ = min(self.penalty_weight_, 1.0)
         return laplacian, self.penalty_weight_ / divisor
