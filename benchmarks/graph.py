@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_fairda import (
     GLIFRegressor,
@@ -21,7 +22,7 @@ from sklearn_fairda import (
 )
 from sklearn_fairda._graph.similarity.recall import NEW_ROW_EFFORT
 from sklearn_fairda.counterfactuals import ColumnSwap
-from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
+from sklearn_fairda.distances import SubspaceMetric
 
 from . import shifts
 from .data import read_table
@@ -253,7 +254,7 @@ def many_classes():
 
 def real_shifts():
     def laplacian(task):
-        model = LaplacianFairClassifier(**RBF)
+        model = LaplacianFairClassifier(kernel="rbf")
         return model.fit(task.X, task.y, X_target=task.X_target).predict(task.X_target)
 
     methods = {"logistic": shifts.logistic, "Laplacian, RBF": laplacian}
@@ -270,29 +271,38 @@ def real_shifts():
 
 def law_school():
     table = read_table("law_school").sample(frac=1, random_state=1)
-    X = table[["lsat", "ugpa", "fulltime", "fam_inc", "tier"]]
-    X = ((X - X[:15_000].mean()) / X[:15_000].std()).assign(
-        male=table["male"], race=1.0 * (table["race"] == "White")
-    )
-    y, new, protected = table["zfygpa"], X[15_000:], ["male", "race"]
-    metric = {"fair_metric": ProtectedAttributeMetric(protected)}
+    protected = ["male", "race"]
+    X = table[["lsat", "ugpa", "fulltime", "fam_inc", "tier", *protected]]
+    y, new, columns = table["zfygpa"], X[15_000:], {"sensitive_columns": protected}
     variants = {"X_counterfactual": ColumnSwap(protected)}
-    dropped = make_column_transformer(("drop", protected), remainder="passthrough")
+    ridge, blind = (
+        make_pipeline(
+            make_column_transformer((step, protected), remainder="passthrough"), Ridge()
+        )
+        for step in (OneHotEncoder(), "drop")
+    )
+    strong = LaplacianFairRegressor(penalty_weight=20, **columns)
     models = {
-        "ridge": (Ridge(), {}),
-        "ridge without the two columns": (make_pipeline(dropped, Ridge()), {}),
-        "Laplacian, metric": (LaplacianFairRegressor(**metric), {}),
+        "ridge": (ridge, {}),
+        "ridge without the two columns": (blind, {}),
+        "Laplacian, columns": (LaplacianFairRegressor(**columns), {}),
+        "Laplacian, columns, weight 20": (strong, {}),
         "Laplacian, variants": (LaplacianFairRegressor(), variants),
-        "GLIF on ridge, metric": (GLIFRegressor(Ridge(), **metric), {}),
-        "GLIF on ridge, variants": (GLIFRegressor(Ridge()), variants),
+        "GLIF on ridge, columns": (GLIFRegressor(ridge, **columns), {}),
+        "GLIF on ridge, variants": (GLIFRegressor(ridge), variants),
     }
+    races, is_white = ("White", "Non-White"), new["race"] == "White"
     rows = []
     for name, (model, side) in models.items():
         model.fit(X[:15_000], y[:15_000], **side)
-        cells = [new.assign(male=a, race=b) for a in (0.0, 1.0) for b in (0.0, 1.0)]
+        cells = [new.assign(male=a, race=b) for a in (0.0, 1.0) for b in races]
         gap = np.ptp([model.predict(cell) for cell in cells], axis=0).mean()
-        rows.append([name, f"{model.score(new, y[15_000:]):.3f}", f"{gap:.3f}"])
-    print_table("Law-school grades", ["", "R²", "gap between variants"], rows)
+        grades = model.predict(new)
+        between = grades[is_white].mean() - grades[~is_white].mean()
+        figures = model.score(new, y[15_000:]), gap, between
+        rows.append([name, *(f"{figure:.3f}" for figure in figures)])
+    header = ["", "R²", "gap between variants", "gap between races"]
+    print_table("Law-school grades", header, rows)
 
 
 def main(names=()):

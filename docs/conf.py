@@ -41,10 +41,7 @@ sphinx_gallery_conf = {
     "examples_dirs": ["tutorials", "../examples"],
     "gallery_dirs": ["gallery/tutorials", "gallery"],
     "ignore_pattern": r"(demo|screen_resumes)\.py",
-    # Without the data, the example that needs Adult is shown but not run.
-    "filename_pattern": r"\.py$"
-    if "FAIRDA_DATA" in os.environ
-    else r"(?<!plot_stability)\.py$",
+    "filename_pattern": r"\.py$",
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "show_signature": False,
