@@ -28,20 +28,18 @@ def errors(shift, seed):
         pd.DataFrame(rows, columns=["skill", "commute"])
         for rows in (data.X, data.X_target)
     )
-    rbf = {"kernel": "rbf", "gamma": 0.5}
-    models = {
-        "plain": LaplacianFairRegressor(penalty_weight=0, **rbf),
-        "fair": LaplacianFairRegressor(fair_metric=SubspaceMetric([[0, 1]]), **rbf),
-        "without commute": LaplacianFairRegressor(
-            penalty_weight=0, sensitive_columns=["commute"], **rbf
-        ),
+    fair = LaplacianFairRegressor(fair_metric=SubspaceMetric([[0, 1]]), kernel="rbf")
+    fair.fit(X, data.y, X_target=target)
+    plain = LaplacianFairRegressor(penalty_weight=0, kernel="rbf")
+    predictions = {
+        "plain": plain.fit(X, data.y).predict(target),
+        "fair": fair.predict(target),
+        "without commute": plain.fit(X[["skill"]], data.y).predict(target[["skill"]]),
     }
-    found, truth = {"shift": shift}, data.true_function
-    for name, model in models.items():
-        model.fit(X, data.y, X_target=target)
-        found[name] = np.mean((model.predict(target) - truth(target)) ** 2)
-    bound = transductive_bound(models["fair"], X, None, target, true_function=truth)
-    return found | {"bound for fair": bound.value}
+    truth = data.true_function
+    found = {name: np.mean((p - truth(target)) ** 2) for name, p in predictions.items()}
+    bound = transductive_bound(fair, X, None, target, true_function=truth)
+    return found | {"bound for fair": bound.value, "shift": shift}
 
 
 runs = pd.DataFrame(errors(shift, seed) for shift in (0, 2, 4) for seed in range(10))
@@ -54,4 +52,8 @@ for name in by_shift.median():
 plt.show()
 
 # %%
-# CONCLUSION
+# The lines are medians of ten seeds, and the bands span all ten. The plain model gets
+# worse as the shift grows. The fair one does not, and stays under its bound. But
+# dropping the column does better still, so the penalty is for differences that are not
+# whole columns. The bound here uses the true function; on real data you must assume how
+# much that varies between similar rows.

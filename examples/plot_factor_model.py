@@ -57,7 +57,11 @@ for ax, name in zip(axes, ["consistency", "accuracy for U"], strict=True):
 plt.show()
 
 # %%
-# CONCLUSION
+# Consistency is the share of new rows whose answer stays the same when their group
+# changes. The bars are means of five seeds, with one standard deviation. When ``U`` is
+# independent of ``Z``, alignment makes the model almost perfectly consistent, and
+# better at finding ``U``. Otherwise about a tenth of the answers still depend on the
+# group.
 #
 # When ``U`` depends on ``Z``, the difference between the groups' means is ``b`` plus a
 # multiple of ``a``. The encoder removes that difference by using ``b`` to cancel ``a``.

@@ -8,8 +8,8 @@ regularisation makes a fair classifier stable, at little cost in accuracy.
 
 The data is 303 heart patients. A logistic regression with a demographic parity
 constraint on sex is fitted to ten random subsets of the training rows, for each
-``alpha``. The baseline is scikit-learn's at its defaults, without sex or a constraint.
-All of this is repeated for five splits into training and test rows.
+kernel and ``alpha``. The baseline is scikit-learn's at its defaults, without sex or a
+constraint. All of this is repeated for five splits into training and test rows.
 """
 
 import matplotlib.pyplot as plt
@@ -31,8 +31,9 @@ encode = make_column_transformer(
     remainder=StandardScaler(),
 )
 models = {"plain": LogisticRegression()} | {
-    f"alpha={alpha:g}": StableFairLogisticRegression(kernel="linear", alpha=alpha)
-    for alpha in (1e-4, 1e-2, 1e-1, 1)
+    f"{kernel}, {alpha:g}": StableFairLogisticRegression(kernel=kernel, alpha=alpha)
+    for kernel in ("linear", "rbf")
+    for alpha in (1e-5, 1e-3)
 }
 
 
@@ -41,11 +42,14 @@ def measure(name, seed):
     found = empirical_stability(
         model, X, y, sensitive_features=X["sex"], random_state=seed
     )
+    answers, rows = found.predictions, found.test_rows
+    sex = X["sex"].to_numpy()[rows]
+    gaps = answers[:, sex == 1].mean(axis=1) - answers[:, sex == 0].mean(axis=1)
     return {
         "model": name,
         "two fits disagree": found.stab_fraction,
-        "accuracy": found.accuracy.mean(),
-        "gap between the sexes": found.gap.mean(),
+        "accuracy": (answers == y.to_numpy()[rows]).mean(),
+        "gap between the sexes": abs(gaps).mean(),
     }
 
 
@@ -60,4 +64,7 @@ plt.tight_layout()
 plt.show()
 
 # %%
-# CONCLUSION
+# The claim holds for the flexible RBF kernel: a larger ``alpha`` more than halves the
+# disagreement, and costs no accuracy. A linear model is already as stable as that, with
+# or without the constraint. Ten times more regularisation makes the RBF model nearly
+# constant, so always read stability beside accuracy.

@@ -1,6 +1,7 @@
 """The base of the Laplacian regressor and classifier, which differ in their loss."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,13 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags
 
 from .._data.degenerate import warn_if_degenerate
-from .._data.side_data import FitData, check_fit_data, warn_missing, warn_unused
+from .._data.side_data import (
+    FitData,
+    check_fit_data,
+    target_domains,
+    warn_missing,
+    warn_unused,
+)
 from .._data.withheld import Withheld
 from .._math.expansion import Expansion, KernelModelMixin
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
@@ -129,6 +136,11 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         self._view = self._means = None
         if not self._is_precomputed:
             self._view = self._view_of(X, side_data, standardize)
+        if self._withheld and self.fair_metric is None:
+            # The default metric ignores these columns, so the target may omit them.
+            blank = partial(self._withheld.blanked, fill=self._fill, name="X_target")
+            targets = tuple(map(blank, target_domains(side_data["X_target"])))
+            side_data = side_data | {"X_target": targets or None}
         data = check_fit_data(
             self,
             X,

@@ -74,6 +74,11 @@ class KernelModelMixin:
             view = TableView(tuple(map(Plain.of, names, fills)), withheld.names)
         return view.without(withheld.positions)
 
+    @property
+    def _fill(self) -> float:
+        """A cell that is valid in any column."""
+        return 0.0 if self._view is None else np.nan
+
     def _inputs(self, X: Matrix) -> Matrix:
         """Validated rows, without the features of ``sensitive_columns``."""
         if self._withheld is None:
@@ -136,7 +141,7 @@ class KernelModelMixin:
     def _scores(self: Any, X: ArrayLike) -> np.ndarray:
         f, view = self.expansion_, self._view
         if self._withheld is not None:
-            X = self._withheld.blanked(X, 0.0 if view is None else np.nan)
+            X = self._withheld.blanked(X, self._fill)
         rows = check_measured_rows(
             self, X, view, self._means, accept_sparse="csr", dtype=np.float64
         )

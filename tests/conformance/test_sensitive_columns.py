@@ -139,6 +139,17 @@ def test_a_raw_frame_without_a_penalty_is_ridge_on_its_encoded_columns():
     assert gaps[0] < 0.75 * gaps[1]  # the hobby stands in less
 
 
+@pytest.mark.parametrize("X", [NUMBERS, RAW], ids=["numbers", "raw"])
+def test_the_target_may_omit_the_columns(X):
+    model = LaplacianFairRegressor(sensitive_columns=["sex"])
+    whole, without, none = (
+        model.fit(X[:140], SCORE[:140], X_target=target).predict(X)
+        for target in (X[140:], X[140:].drop(columns="sex"), None)
+    )
+    assert_array_equal(whole, without)
+    assert np.abs(whole - none).max() > 1e-3
+
+
 def test_a_missing_number_is_its_columns_mean_in_predict():
     model = LaplacianFairRegressor(sensitive_columns=["sex"]).fit(NUMBERS, SCORE)
     gap, filled = NUMBERS.assign(skill=np.nan), NUMBERS.assign(skill=SKILL.mean())
