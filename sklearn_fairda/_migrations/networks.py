@@ -9,7 +9,7 @@ moved("_neural._session", "_neural._callbacks", "Annealing", EpochBar="ProgressB
 # 0.1.0 aligned the labelled rows as they were, and had no automatic weight decay.
 added("AlignParameters", target_shares="source")
 added("NeuralEstimator", _automatic_decay=0.0, _scaling=None, standardize=False)
-added("NeuralEstimator", sensitive_columns=None)
+added("NeuralEstimator", sensitive_columns=None, augment=None)
 added("Network", row_shape=(), id_layer=None, attack_after=None)
 
 

@@ -1,6 +1,7 @@
 """From validated arrays to the batches of an epoch."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from skorch.dataset import Dataset
 from torch import Tensor
 from torch.utils.data import Subset
 
+from .._data.domains import reliability
 from .._data.rows import Matrix, dense
 from .._data.scaling import is_memory_mapped
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
@@ -76,6 +78,19 @@ class Draw:
         return self.rows[np.searchsorted(self.cumulative[1:-1], points, side="right")]
 
 
+@dataclass(frozen=True)
+class LabeledTarget:
+    """``labeled_target`` as the network sees it, with each row's class weight."""
+
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "LabeledTarget":
+        """These rows."""
+        return LabeledTarget(self.X[rows], self.y[rows], self.weights[rows])
+
+
 class BatchMaker:
     """Makes the batch of given rows, with the side data in ``keywords``."""
 
@@ -86,8 +101,10 @@ class BatchMaker:
         keywords: Collection[str],
         plans: Mapping[Penalty, PenaltyPlan],
         device: str,
+        labeled: LabeledTarget | None = None,
+        augment: Callable[[Batch, int], Batch] | None = None,
     ) -> None:
-        self.device, self.shaped = device, context.model.shaped
+        self.device, self.shaped, self.augment = device, context.model.shaped, augment
         dtype = torch.int64 if context.model.takes_ids else torch.float32
         self.X = DeviceRows(context.X, device, dtype)
         weights = {"sample_weight": context.sample_weight, "label_weight": label_weight}
@@ -108,6 +125,12 @@ class BatchMaker:
         }
         targets = context.targets if "X_target" in keywords else ()
         self.targets = [DeviceRows(domain, device, dtype) for domain in targets]
+        self.adapts, self.labeled = bool(targets), None
+        if labeled is not None:
+            # They count as a domain does in an alignment: in full from 100 rows.
+            trust = labeled.weights * reliability(np.array(len(labeled.y)))
+            rest = (DeviceRows(values, device) for values in (labeled.y, trust))
+            self.labeled = (DeviceRows(labeled.X, device, dtype), *rest)
         self.drawn_for = tuple(p for p, plan in plans.items() for _ in plan.draws)
         self.draws = [
             Draw(sets, context.rows_per_draw(len(sets)), context.sample_weight)
@@ -137,6 +160,13 @@ class BatchMaker:
             batch.X_target = self.shaped(torch.cat(parts))
         batch.draws = tuple(self.shaped(self.X[draw(rng)]) for draw in self.draws)
         batch.drawn_for = self.drawn_for
+        if self.labeled is not None:
+            n_rows = self.labeled[0].values.shape[0]
+            few = rng.choice(n_rows, min(n_rows, size), replace=False)
+            X, batch.y_labeled, batch.labeled_weight = (v[few] for v in self.labeled)
+            batch.X_labeled = self.shaped(X)
+        if self.augment is not None:
+            batch = self.augment(batch, int(rng.integers(2**63)))
         return batch
 
 

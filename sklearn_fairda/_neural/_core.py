@@ -30,6 +30,7 @@ class AnyPenalty(NeuralEstimator):
         y: ArrayLike,
         *,
         X_target: Any = None,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
@@ -48,6 +49,10 @@ class AnyPenalty(NeuralEstimator):
             Unlabelled rows from the population on which the model will be used. A tuple
             holds one array for each target domain, and cross-validation never splits
             it.
+        labeled_target : tuple (X, y), default=None
+            A few labelled rows of that population. Their mean loss joins the label
+            loss, in full from 100 rows and in proportion below. Cross-validation never
+            splits them.
         sensitive_features : array-like, default=None
             The group of each row. If there are several columns, each combination of
             their values is a group.
@@ -65,6 +70,7 @@ class AnyPenalty(NeuralEstimator):
             X,
             y,
             X_target=X_target,
+            labeled_target=labeled_target,
             sensitive_features=sensitive_features,
             X_counterfactual=X_counterfactual,
             sample_weight=sample_weight,
@@ -77,6 +83,7 @@ class AnyPenalty(NeuralEstimator):
         classes: ArrayLike | None = None,
         *,
         X_target: Any = None,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
@@ -93,6 +100,7 @@ class AnyPenalty(NeuralEstimator):
             by_chunks=True,
             classes=classes,
             X_target=X_target,
+            labeled_target=labeled_target,
             sensitive_features=sensitive_features,
             X_counterfactual=X_counterfactual,
             sample_weight=sample_weight,
@@ -135,6 +143,13 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
         Whether the built-in network and its penalty get each column centred and divided
         by its standard deviation. A ``module`` gets the numbers as they are, and so
         does a network whose ``fair_metric`` is given in your units.
+    augment : callable, default=None
+        A function that changes a batch of rows at random and keeps its shape, such as a
+        torchvision transform. In each training step it gets the rows as a tensor on the
+        device, in their own shape and units, or as the ``view_`` of a raw table.
+        ``random_state`` seeds what it draws from torch. With ``X_target``, a classifier
+        also trains augmented target rows on its own confident labels for the plain
+        ones, whatever ``penalty_weight`` is.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. ``"auto"`` takes enough for 1,000 steps, but
         at least 10 and at most 200.
@@ -160,7 +175,10 @@ class RegularizedClassifier(AnyPenalty, NeuralClassifier):
         The weight of each class in the label loss.
     early_stopping : bool, default=False
         Whether to hold out some rows, and stop when the label loss on them stops
-        falling. The weights of the best epoch are kept.
+        falling. The weights of the best epoch are kept. With ``labeled_target``, half
+        of those rows are held out instead, and their squared error is recorded as
+        ``target_loss``. A network that adapts to ``X_target`` without them stops only
+        in the second half of the epochs, and keeps its last weights.
     validation_fraction : float, default=0.1
         The share of the rows that are held out for early stopping or for callbacks.
     n_iter_no_change : int, default=10

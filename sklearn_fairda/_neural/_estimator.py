@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
-from skorch.callbacks import EarlyStopping, LRScheduler, PrintLog
+from skorch.callbacks import LRScheduler, PrintLog
 from skorch.dataset import Dataset
 
 from .._data.degenerate import warn_if_degenerate
@@ -32,12 +32,14 @@ from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.params import resolve_auto
 from .._utils.randomness import own_generator
 from ..penalties import FitContext, Penalty, PenaltyPlan
+from ..penalties._confident import ConfidentLabels
 from ..penalties._network import Network
 from . import _session as session
-from ._batches import Batches, BatchMaker
+from ._augment import Augmenter
+from ._batches import Batches, BatchMaker, LabeledTarget
 from ._callbacks import Annealing, ProgressBar, ProgressCallback
 from ._capture import captured
-from ._inputs import flattened, flattened_side_data, row_shape_of
+from ._inputs import check_ids, flattened, flattened_side_data, row_shape_of
 from ._model import (
     build_network,
     check_trainable,
@@ -50,6 +52,7 @@ from ._objective import Objective
 from ._parameters import NetworkParameters
 from ._schedule import Schedule, hold_out, rows_to_train_on
 from ._tables import TableReader, scaling_for, sensitive_positions, with_default_metrics
+from ._target import read_with_labeled_target, split_in_halves, stopping_callbacks
 from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
@@ -62,6 +65,7 @@ class Labels:
     y: np.ndarray
     n_outputs: int
     weights: np.ndarray | None
+    target: LabeledTarget | None = None
 
     @property
     def class_shares(self) -> np.ndarray | None:
@@ -146,13 +150,15 @@ class NeuralEstimator(
             self._check_same_layers()
         else:
             self._reset()
-        data = self._read_rows(X, y, side)
+        data, few = read_with_labeled_target(partial(self._read_rows, X, y), side)
         if not resumed:
             self._learn_labels(data, classes, by_chunks=by_chunks)
         size = resolve_auto(self.batch_size, 256 if len(data.y) > 5000 else 128)
         data = rows_to_train_on(data, size)
         labels = self._encode_labels(data, classes, by_chunks=by_chunks)
-        holds_out = bool(self.early_stopping or readers)
+        if few is not None:
+            labels = replace(labels, target=self._encode_target(data, *few))
+        holds_out = bool((self.early_stopping and few is None) or readers)
         schedule = self._make_schedule(
             labels, size, by_chunks=by_chunks, holds_out=holds_out
         )
@@ -166,6 +172,17 @@ class NeuralEstimator(
             if not by_chunks:
                 self._warn_if_degenerate(data)
         return self
+
+    def _encode_target(self, data: FitData, X: Any, y: Any) -> LabeledTarget:
+        try:
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+            y = column_or_1d(y) if hasattr(self, "classes_") else y
+            few = replace(data, y=y, sample_weight=None)
+            labels = self._encode_labels(few, None, by_chunks=False)
+        except ValueError as error:
+            raise ValueError(f"In labeled_target: {error}") from error
+        weights = np.ones(len(y)) if labels.weights is None else labels.weights
+        return LabeledTarget(X, labels.y, weights / weights.mean())
 
     def _callbacks(self) -> list[Any]:
         return read_callbacks(self.callbacks, self._prefixed("callbacks__"))
@@ -279,21 +296,34 @@ class NeuralEstimator(
     ) -> None:
         """Train from ``start``, and store the result."""
         size, classes = schedule.batch_size, getattr(self, "classes_", None)
+        few, held = labels.target, None
         context = FitContext(
-            data, labels.y, start.model, classes, size, schedule.n_epochs
+            data, labels.y, start.model, classes, size, schedule.n_epochs, few and few.y
         )
+        if few is not None:
+            check_ids(start.model, few.X, "labeled_target")
+            if self.early_stopping:
+                few, held = split_in_halves(few, self._seed)
         check_trainable(context, device)
         objective = Objective(start.started)
         if start.penalty is not None:
             objective.add("penalty", self.penalty_weight, start.penalty, context, self)
+        if self.augment is not None and data.targets and classes is not None:
+            term = ConfidentLabels.beside(start.penalty)
+            objective.add("confident_labels", 1.0, term, context, self)
         warn_unused(self, data, objective.used)
         plans = objective.plan_training(context)
 
-        maker = BatchMaker(context, labels.weights, objective.keywords, plans, device)
+        augment = None
+        if self.augment is not None:
+            augment = Augmenter(self.augment, self._scaling, device)
+        maker = BatchMaker(
+            context, labels.weights, objective.keywords, plans, device, few, augment
+        )
         dataset = Dataset(data.X, labels.y)
         train = self._make_batches(maker, dataset, schedule, data, training=True)
         valid = self._make_batches(maker, dataset, schedule, data, training=False)
-        callbacks = self._make_callbacks(train)
+        callbacks = self._make_callbacks(train, held)
         net = self._make_net(context, objective, plans.values(), callbacks, device)
         net.scaling = self._scaling
         if start.optimizer is not None:
@@ -321,7 +351,7 @@ class NeuralEstimator(
     ) -> Batches:
         return Batches(maker, dataset, schedule, training=training)
 
-    def _make_callbacks(self, train: Batches) -> list[Any]:
+    def _make_callbacks(self, train: Batches, held: LabeledTarget | None) -> list[Any]:
         callbacks = copy_callbacks(self.callbacks)
         is_scheduled = any(isinstance(each, LRScheduler) for each in self._callbacks())
         if self.anneal and not is_scheduled:
@@ -330,9 +360,7 @@ class NeuralEstimator(
         if self.verbose:
             callbacks.append(ProgressBar(train))
         if self.early_stopping:
-            callbacks.append(
-                EarlyStopping(patience=self.n_iter_no_change, load_best=True)
-            )
+            callbacks += stopping_callbacks(train, self.n_iter_no_change, held)
         return callbacks
 
     def _make_net(

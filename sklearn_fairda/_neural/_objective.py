@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from .._data.side_data import warn_missing
 from .._utils.params import check_number
 from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
+from ..penalties._alignment import AlignmentPenalty
+from ..penalties._confident import WARM_UP, ConfidentLabels
 from ..penalties._network import Network, mean_label_loss
 from ..penalties._penalty import sum_of
 
@@ -104,12 +107,19 @@ class Objective(Versioned, nn.Module):
         self, model: Network, batch: Batch, *, penalised: bool = True
     ) -> tuple[Tensor, dict[str, Tensor], Tensor]:
         """The loss, its terms by name before weighting, and the logits."""
-        features = model.encoder(batch.X)
+        features, labeled, batch = _encode(model, batch)
         logits = model.head(features)
         for each in self._in_force() if penalised else ():
+            if isinstance(each, ConfidentLabels):
+                batch = replace(batch, class_ratios=each.class_ratios())
             factors = each.weight_labels(model, batch, features, logits)
             batch = batch if factors is None else _reweighted(batch, factors, each)
         loss = mean_label_loss(logits, batch.y, batch.label_weight)
+        if labeled is not None and batch.y_labeled is not None:
+            outputs = model.head(labeled)
+            loss = loss + mean_label_loss(
+                outputs, batch.y_labeled, batch.labeled_weight
+            )
         terms = {"label_loss": loss}
         for name, weight, penalty in self.terms if penalised else ():
             value = penalty(model, batch, features, logits)
@@ -122,8 +132,34 @@ class Objective(Versioned, nn.Module):
                     f"such as a mean over the batch; got {value!r:.80}."
                 )
             terms[name] = value
+            if batch.class_ratios is not None and isinstance(penalty, AlignmentPenalty):
+                # An alignment confirms the class shares that it assumes. So it waits
+                # until the augmented source alone has told them.
+                assert batch.progress is not None
+                value = value * (batch.progress >= WARM_UP)
             loss = torch.add(loss, value, alpha=weight)
         return loss, terms, logits
+
+
+def _encode(model: Network, batch: Batch) -> tuple[Tensor, Tensor | None, Batch]:
+    """The features of ``X`` and of ``X_labeled``, and the batch with the target's.
+
+    Batch normalisation must see all domains in one pass. In passes of their own, each
+    would be centred on itself, which the one running mean of ``predict`` cannot repeat.
+    """
+    is_shared = batch.X_target_plain is not None or any(
+        isinstance(part, _BatchNorm) for part in model.encoder.modules()
+    )
+    target = batch.X_target if is_shared else None
+    if target is not None and target.shape[1:] != batch.X.shape[1:]:
+        target = None  # texts that are padded to another length
+    parts = [rows for rows in (batch.X, batch.X_labeled, target) if rows is not None]
+    if len(parts) == 1:
+        return model.encoder(batch.X), None, batch
+    encoded = model.encoder(torch.cat(parts)).split([len(rows) for rows in parts])
+    if target is not None:
+        batch = replace(batch, target_features=encoded[-1])
+    return encoded[0], None if batch.X_labeled is None else encoded[1], batch
 
 
 def _reweighted(batch: Batch, factors: Tensor, penalty: Penalty) -> Batch:

@@ -22,6 +22,7 @@ class NetworkParameters(FairEstimator):
     module: Any = None
     hidden_layer_sizes: Any = DEFAULT_HIDDEN
     standardize: bool = True
+    augment: Any = None
     max_epochs: int | str = "auto"
     batch_size: int | str = "auto"
     lr: float = 3e-3
@@ -91,6 +92,13 @@ class NetworkParameters(FairEstimator):
             check_flag(name, getattr(self, name))
         if not isinstance(self.compile, dict):
             check_flag("compile", self.compile)
+        if isinstance(self.augment, type) or not (
+            self.augment is None or callable(self.augment)
+        ):
+            raise ValueError(
+                "augment must be None or a function from a batch of tensors to "
+                f"another, such as a torchvision transform; got {self.augment!r}."
+            )
         if not callable(self.optimizer):
             raise ValueError(
                 "optimizer must be a class such as torch.optim.Adam; "

@@ -114,6 +114,7 @@ class AlignmentPreset(Preset):
         y: ArrayLike,
         *,
         X_target: Any = None,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -122,6 +123,7 @@ class AlignmentPreset(Preset):
             X,
             y,
             X_target=X_target,
+            labeled_target=labeled_target,
             sensitive_features=sensitive_features,
             sample_weight=sample_weight,
         )
@@ -133,6 +135,7 @@ class AlignmentPreset(Preset):
         classes: ArrayLike | None = None,
         *,
         X_target: Any = None,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -143,6 +146,7 @@ class AlignmentPreset(Preset):
             by_chunks=True,
             classes=classes,
             X_target=X_target,
+            labeled_target=labeled_target,
             sensitive_features=sensitive_features,
             sample_weight=sample_weight,
         )

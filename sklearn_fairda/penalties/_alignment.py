@@ -20,7 +20,7 @@ from ._batch import Batch
 from ._context import FitContext, PenaltyPlan
 from ._network import Network
 from ._penalty import Penalty
-from ._shares import class_shares, shares_of_target
+from ._shares import class_shares, shares_of_target, with_similar_shares
 
 
 @parameters
@@ -35,6 +35,7 @@ class AlignParameters:
 class AlignmentPenalty(AlignParameters, Penalty):
     """A penalty on equally many rows from each domain, or each class of each."""
 
+    _evens_shares = False  # whether groups are drawn with similar class shares
     _weight: Tensor
     _ratios: Tensor | None
     target_shares_: np.ndarray | None
@@ -91,7 +92,12 @@ class AlignmentPenalty(AlignParameters, Penalty):
         known = np.array([self.domains_.index(domain) for domain in domains])
         self._lay_out(Cells(cells.rows, known[cells.domain], cells.stratum), context)
         self._settle_shares(context)
-        return PenaltyPlan(draws=[] if self.align_ == "target" else [cells.rows])
+        if self.align_ == "target":
+            return PenaltyPlan()
+        rows, is_auto = cells.rows, self._evens_shares and self.target_shares == "auto"
+        if is_auto and context.classes is not None and not self.within_class:
+            rows = with_similar_shares(rows, context)
+        return PenaltyPlan(draws=[rows])
 
     def _settle_shares(self, context: FitContext) -> None:
         """Make the factor for each class's rows, or None where all would be 1."""
@@ -124,11 +130,18 @@ class AlignmentPenalty(AlignParameters, Penalty):
         assert rows is not None
         return rows
 
+    def _other_features(self, model: Network, batch: Batch) -> Tensor:
+        if self.align_ == "target" and batch.target_features is not None:
+            return batch.target_features
+        return model.encoder(self._other_rows(batch))
+
     def _source_rows(self, batch: Batch) -> Tensor | slice:
         """The rows of the batch that stand for the source, some of them repeatedly."""
-        weights = batch.sample_weight
-        if self._ratios is not None:
-            ratios = self._ratios[batch.y]
+        weights, ratios = batch.sample_weight, self._ratios
+        if batch.class_ratios is not None and self.target_shares == "auto":
+            ratios = batch.class_ratios if self.align_ == "target" else None
+        if ratios is not None:
+            ratios = ratios[batch.y]
             weights = ratios if weights is None else weights * ratios
         return slice(None) if weights is None else _resample(weights)
 
@@ -139,7 +152,7 @@ class AlignmentPenalty(AlignParameters, Penalty):
         return standardised(others).view(self._n_cells, -1, others.shape[1])
 
     def _encode(self, model: Network, batch: Batch, features: Tensor) -> Tensor:
-        return self._clouds(batch, features, model.encoder(self._other_rows(batch)))
+        return self._clouds(batch, features, self._other_features(model, batch))
 
 
 def standardised(features: Tensor) -> Tensor:

@@ -43,6 +43,14 @@ class Batch:
         The numeric columns of ``sensitive_features``, in their original units.
     drawn_for : tuple of Penalty
         The penalty that asked for each entry of ``draws``.
+    X_target_plain : Tensor, or None
+        With ``augment``, all rows above are augmented, and this is ``X_target`` before.
+    target_features : Tensor, or None
+        The value of ``model.encoder(X_target)``, if the step has computed it already.
+    class_ratios : Tensor of shape (n_classes,), or None
+        With ``augment``, how much more common each class seems in the target.
+    X_labeled, y_labeled, labeled_weight : Tensor, or None
+        Some rows of ``labeled_target``, their labels, and the weights of their loss.
     """
 
     X: Tensor
@@ -57,6 +65,12 @@ class Batch:
     draws: tuple[Tensor, ...] = ()
     sensitive_values: Tensor | None = None
     drawn_for: tuple[object, ...] = ()
+    X_target_plain: Tensor | None = None
+    target_features: Tensor | None = None
+    class_ratios: Tensor | None = None
+    X_labeled: Tensor | None = None
+    y_labeled: Tensor | None = None
+    labeled_weight: Tensor | None = None
 
     def __iter__(self) -> Iterator[Tensor]:
         """skorch's callbacks unpack a batch as ``X, y``."""

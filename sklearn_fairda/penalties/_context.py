@@ -64,6 +64,8 @@ class FitContext:
     batch_size, n_epochs : int
         The number of rows in a step, and the largest number of epochs that this call
         will run.
+    target_labels : ndarray or None
+        The labels of ``labeled_target``, in the form of ``y``.
     """
 
     _data: FitData = field(repr=False)
@@ -72,6 +74,7 @@ class FitContext:
     classes: np.ndarray | None
     batch_size: int
     n_epochs: int
+    target_labels: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def given(self) -> set[str]:

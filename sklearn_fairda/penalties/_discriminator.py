@@ -56,7 +56,10 @@ class DANNPenalty(AlignmentPenalty):
         reweighted to these shares in the penalty, but not in the label loss.
         ``"source"`` uses the shares in ``y``, and a dict gives the share of each class.
         ``"auto"`` estimates them from the rows. It keeps the source's shares unless the
-        estimate explains the target about as well as a shift of the features does.
+        estimate explains the target about as well as a shift of the features does. It
+        also learns from ``labeled_target`` and, with ``augment``, from the predictions.
+        For groups, ``"auto"`` makes DANN, VADA and WDA draw each group's rows with
+        class shares within 5% of common ones, and ``"source"`` draws them as they are.
 
     Attributes
     ----------
@@ -72,6 +75,8 @@ class DANNPenalty(AlignmentPenalty):
     ----------
     Ganin et al. (2016). Domain-adversarial training of neural networks.
     """
+
+    _evens_shares = True
 
     def start_training(self, context: FitContext) -> None:
         """Choose the domains, and create the discriminator."""
@@ -200,7 +205,7 @@ class VADAPenalty(VADAParameters, DANNPenalty):
     ) -> dict[str, Tensor]:
         """Return the four terms; the arguments are those of :class:`Penalty`."""
         others = self._other_rows(batch)
-        encoded = model.encoder(others)
+        encoded = self._other_features(model, batch)
         target_logits = model.head(encoded)
         log_p = target_logits.log_softmax(dim=1)
         domain = self._domain_loss(self._clouds(batch, features, encoded), batch)

@@ -78,6 +78,8 @@ class WDAPenalty(SinkhornParameters, AlignmentPenalty):
     learning for domain adaptation.
     """
 
+    _evens_shares = True
+
     def _lay_out(self, cells: Cells, context: FitContext) -> None:
         check_number("blur", self.blur, above=0)
         check_number("max_points", self.max_points, at_least=2, integer=True)

@@ -20,6 +20,8 @@ from ._context import FitContext
 
 _MOST_ROWS = 600  # of a domain
 _MOST_VALUES = 2**23
+_MOST_FORCED = 0.05  # the share of a group whose class an alignment may have to change
+_RESOLUTION = 16  # the mean number of repeats that stand for a row's weight
 _MOST_LEFT = 0.75  # the share of the discrepancy that an accepted estimate may leave
 
 
@@ -39,7 +41,46 @@ def shares_of_target(setting: Any, context: FitContext) -> np.ndarray:
     if setting == "source" or context.model.takes_ids or n_present < 2:
         return source
     found = [_estimated(context, target, source) for target in context.targets]
-    return source + np.mean(np.subtract(found, source), axis=0)
+    shares = source + np.mean(np.subtract(found, source), axis=0)
+    known = context.target_labels
+    return shares if known is None else _toward_counts(shares, known)
+
+
+def _toward_counts(shares: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """``shares``, moved to those of ``codes`` by the part of the gap that is not noise.
+
+    Chance alone gives Pearson's statistic a mean of one less than the classes' number.
+    """
+    seen = np.bincount(codes, minlength=len(shares)) / len(codes)
+    statistic = len(codes) * np.square(seen - shares) @ (1 / shares.clip(min=1e-3))
+    chance = len(shares) - 1
+    return seen + (shares - seen) * chance / max(statistic, chance)
+
+
+def with_similar_shares(
+    groups: list[np.ndarray], context: FitContext
+) -> list[np.ndarray]:
+    """Each group's rows, repeated so that its class shares are near the common ones.
+
+    Groups with equal features get equal predictions. So the total variation between a
+    group's shares and the common ones is a share of rows that must change their class.
+    A common share follows the harmonic mean of the class's counts in the groups that
+    have it, which keeps a group's few rows of a class from ruling its draws.
+    """
+    y, weights, n_classes = context.y, context.sample_weight, context.y.max() + 1
+    weights = np.ones(len(y)) if weights is None else weights
+    counts = np.array([np.bincount(y[g], weights[g], n_classes) for g in groups])
+    inverse = np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0)
+    harmonic = (counts > 0).sum(axis=0) / inverse.sum(axis=0).clip(min=1e-300)
+    repeated = []
+    for rows, own in zip(groups, counts, strict=True):
+        own, common = own / own.sum(), harmonic * (own > 0) / harmonic[own > 0].sum()
+        if (gap := np.abs(own - common).sum() / 2) > _MOST_FORCED:
+            wanted = common + (own - common) * _MOST_FORCED / gap
+            repeats = _RESOLUTION * wanted[y[rows]] / own[y[rows]]
+            rows = np.repeat(rows, np.rint(repeats).astype(int))
+        repeated.append(rows)
+    return repeated
 
 
 def _stated(shares: Mapping, classes: list) -> np.ndarray:

@@ -115,7 +115,7 @@ class DeepJDOTPenalty(JDOTParameters, AlignmentPenalty):
     ) -> Tensor:
         """Return the penalty; the arguments are those of :class:`Penalty`."""
         n_targets, n_points = len(self._weight), self._n_points
-        others = model.encoder(self._other_rows(batch))
+        others = self._other_features(model, batch)
         rows = self._source_rows(batch)
         source, y = features[rows][:n_points], batch.y[rows][:n_points]
         others = others.unflatten(0, (n_targets, -1))[:, :n_points]

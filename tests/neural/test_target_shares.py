@@ -131,3 +131,19 @@ def test_bad_shares_are_named(shares):
 def test_stated_shares_are_not_ignored(cls, side):
     with pytest.raises(ValueError, match="needs a classifier and X_target"):
         cls(target_shares={0: 1, 1: 1, 2: 1}).fit(X, Y, **side)
+
+
+@pytest.mark.parametrize("cls", [fairda.WDAClassifier, fairda.DANNClassifier])
+def test_groups_with_other_class_shares_keep_their_accuracy(cls):
+    rng = np.random.default_rng(0)
+    groups = np.arange(400) % 2
+    y = groups ^ (rng.random(400) < 0.2)
+    rows = rng.normal(np.c_[5 * y, groups])
+    model = cls(hidden_layer_sizes=(8,), max_epochs=25, lr=0.02, random_state=0)
+
+    def loss(shares):
+        model.set_params(target_shares=shares, penalty_weight=5)
+        model.fit(rows, y, sensitive_features=groups)
+        return -model.predict_log_proba(rows)[np.arange(400), y].mean()
+
+    assert loss("source") > 2 * loss("auto")

@@ -127,6 +127,7 @@ random_state
     # Not parameters here: the encoder is given, and its batches vary in shape.
     module: ClassVar[None] = None  # type: ignore[misc]
     hidden_layer_sizes: ClassVar[None] = None  # type: ignore[misc]
+    augment: ClassVar[None] = None  # type: ignore[misc]
     standardize: ClassVar[bool] = False  # type: ignore[misc]
     sensitive_columns: ClassVar[None] = None  # type: ignore[misc]
     cuda_graph: ClassVar[bool] = False  # type: ignore[misc]
@@ -288,8 +289,8 @@ random_state
     ) -> Batches:
         return TextBatches(maker, dataset, schedule, data, training=training)
 
-    def _make_callbacks(self, train: Any) -> list[Any]:
-        callbacks = super()._make_callbacks(train)
+    def _make_callbacks(self, train: Any, held: Any) -> list[Any]:
+        callbacks = super()._make_callbacks(train, held)
         if (file := train.data.checkpoint) is not None:
             # Last, since the others start afresh when training begins.
             callbacks.append(Checkpoint(train, file))
