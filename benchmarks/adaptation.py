@@ -5,11 +5,13 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import ndimage
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import Bunch
@@ -18,7 +20,14 @@ import sklearn_fairda as fairda
 from benchmarks import peers
 from benchmarks.data import read_table
 from benchmarks.harness import measure, print_table, run_parts, timed
-from benchmarks.shifts import load_task, real_shifts
+from benchmarks.shifts import (
+    FAMILIES,
+    RAW_FAMILIES,
+    REGRESSION,
+    load_raw_task,
+    load_task,
+    real_shifts,
+)
 from sklearn_fairda.datasets import make_rotated_moons
 
 ALIGNING = ("DANN", "VADA", "WDA", "DeepCORAL", "DeepJDOT")
@@ -277,9 +286,65 @@ def unequal_shares():
     print_table('Target accuracy in %, "source" → "auto"', ["method", *tasks], rows)
 
 
+def labelled_scores(family, pair, n_labels=30, **params):
+    """The pooled plain network's accuracy, and DANN's, on the other target rows."""
+    is_raw = family in RAW_FAMILIES
+    task = (load_raw_task if is_raw else load_task)(family, *pair)
+    few, few_y = task.X_target[:n_labels], task.y_target[:n_labels]
+    rest, rest_y = task.X_target[n_labels:], task.y_target[n_labels:]
+    pooled = (pd.concat if is_raw else np.vstack)([task.X, few])
+    plain = fairda.RegularizedClassifier(random_state=0)
+    plain.fit(pooled, np.r_[task.y, few_y])
+    dann = fairda.DANNClassifier(random_state=0, **params)
+    dann.fit(task.X, task.y, X_target=rest, labeled_target=(few, few_y))
+    return [100 * model.score(rest, rest_y) for model in (plain, dann)]
+
+
+def few_labels():
+    """The first task of each family of classification tasks."""
+    families = FAMILIES | RAW_FAMILIES
+    scores = {
+        name: labelled_scores(name, pairs[0])
+        for name, pairs in families.items()
+        if name not in REGRESSION
+    }
+    scores["mean"] = np.mean(list(scores.values()), axis=0)
+    rows = [[name, *(f"{x:.1f}" for x in pair)] for name, pair in scores.items()]
+    print_table("Target accuracy in %", ["family", "plain, pooled", "DANN"], rows)
+
+
+def biographies(embeddings=None):
+    """What aligning the genders costs, where the professions differ between them."""
+    table = read_table("bios_medical")
+    if embeddings is None:
+        from sklearn_fairda.text import SentenceEncoder
+
+        embeddings = SentenceEncoder().fit_transform(list(table["text"]))
+    labels, gender = (table[name].to_numpy(str) for name in ("profession", "gender"))
+
+    def score(method, seed, **params):
+        X, X_test, y, y_test, groups, _ = train_test_split(
+            embeddings,
+            labels,
+            gender,
+            test_size=0.4,
+            random_state=seed,
+            stratify=labels,
+        )
+        model = getattr(fairda, f"{method}Classifier")(random_state=seed, **params)
+        model.fit(X, y, sensitive_features=groups)
+        return balanced_accuracy_score(y_test, model.predict(X_test))
+
+    rows = [
+        ["plain network", summary([score("WDA", s, penalty_weight=0) for s in SEEDS])]
+    ]
+    rows += [[m, summary([score(m, s) for s in SEEDS])] for m in ("WDA", "DANN")]
+    print_table("Balanced accuracy in %", ["method", "biographies"], rows)
+
+
 def main(names=()):
     parts = [defaults, real_shifts, tuned_ours, tuned_skada, deepjdot]
-    run_parts([*parts, unequal_shares, fit_times], names)
+    run_parts([*parts, unequal_shares, few_labels, biographies, fit_times], names)
 
 
 if __name__ == "__main__":

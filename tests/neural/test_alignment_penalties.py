@@ -225,7 +225,7 @@ def test_every_target_domain_is_aligned():
 @pytest.mark.parametrize("cls", [DANNClassifier, WDAClassifier, DeepCORALClassifier])
 def test_within_class_keeps_the_accuracy_that_plain_alignment_costs(cls):
     data = make_factor_model(600, label_bias=0, confounding=0.7, random_state=0)
-    model = quick(cls, penalty_weight=20, max_epochs=25)
+    model = quick(cls, penalty_weight=20, max_epochs=25, target_shares="source")
 
     def loss(within_class):
         model.set_params(within_class=within_class)

@@ -53,7 +53,8 @@ def test_training_goes_on_from_a_checkpoint(tmp_path, kind):
 
 
 def test_a_bare_early_stopping_is_the_parameter_of_that_name():
-    settings = {"max_epochs": 40, "lr": 0.5}
+    """Without an adaptation, for which the parameter would wait."""
+    settings = {"penalty_weight": 0, "max_epochs": 40, "lr": 0.5}
     own = fit(callbacks.EarlyStopping(patience=2, load_best=True), **settings)
     built_in = fit(early_stopping=True, n_iter_no_change=2, **settings)
     assert own.n_iter_ == built_in.n_iter_ < 40

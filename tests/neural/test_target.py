@@ -88,7 +88,7 @@ def test_batch_normalisation_sees_both_domains_as_predict_does():
 
 @pytest.mark.parametrize("kind", [fairda.DANNClassifier, fairda.DANNRegressor])
 def test_labeled_target_teaches_another_outcome(kind):
-    target, y = X + [8, 0, 0, 0, 0], 1 * (X[:, 1] > 0)
+    target, y = X + 8 * np.eye(5)[0], 1 * (X[:, 1] > 0)
     model = FairPipeline([("scale", StandardScaler()), ("net", kind(**FAST))])
     model.set_params(net__penalty_weight=0.01)
     few = target[:60].tolist(), list(1 - y[:60])

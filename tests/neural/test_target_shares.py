@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 import sklearn_fairda as fairda
 from sklearn_fairda.datasets import make_rotated_moons
-from sklearn_fairda.penalties import Batch
+from sklearn_fairda.penalties import Batch, DANNPenalty
 from tests.neural.presets import SMALL
 
 pytest_plugins = ["tests.gpu.device"]
@@ -133,17 +133,18 @@ def test_stated_shares_are_not_ignored(cls, side):
         cls(target_shares={0: 1, 1: 1, 2: 1}).fit(X, Y, **side)
 
 
-@pytest.mark.parametrize("cls", [fairda.WDAClassifier, fairda.DANNClassifier])
-def test_groups_with_other_class_shares_keep_their_accuracy(cls):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("shares", "drawn"), [("auto", 0.45), ("source", 0.2)])
+def test_groups_are_drawn_with_similar_class_shares(shares, drawn):
+    found = []
+
+    class Watched(DANNPenalty):
+        def forward(self, model, batch, features, logits):
+            found.append(batch.draws_for(self)[0].view(2, -1).mean(dim=1).tolist())
+            return super().forward(model, batch, features, logits)
+
     groups = np.arange(400) % 2
-    y = groups ^ (rng.random(400) < 0.2)
-    rows = rng.normal(np.c_[5 * y, groups])
-    model = cls(hidden_layer_sizes=(8,), max_epochs=25, lr=0.02, random_state=0)
-
-    def loss(shares):
-        model.set_params(target_shares=shares, penalty_weight=5)
-        model.fit(rows, y, sensitive_features=groups)
-        return -model.predict_log_proba(rows)[np.arange(400), y].mean()
-
-    assert loss("source") > 2 * loss("auto")
+    y = groups ^ (np.arange(400) < 80)
+    model = fairda.RegularizedClassifier(penalty=Watched(target_shares=shares))
+    model.set_params(max_epochs=10, standardize=False, random_state=0)
+    model.fit(y[:, np.newaxis], y, sensitive_features=groups)
+    assert np.mean(found, axis=0) == pytest.approx([drawn, 1 - drawn], abs=0.02)
