@@ -19,6 +19,7 @@ TOPICS = (
     "diagnosis",
     "networks",
     "adaptation",
+    "images",
     "graph",
     "machines",
     "evidence",

@@ -52,7 +52,12 @@ from ._objective import Objective
 from ._parameters import NetworkParameters
 from ._schedule import Schedule, hold_out, rows_to_train_on
 from ._tables import TableReader, scaling_for, sensitive_positions, with_default_metrics
-from ._target import read_with_labeled_target, split_in_halves, stopping_callbacks
+from ._target import (
+    read_with_labeled_target,
+    split_in_halves,
+    stopping_callbacks,
+    with_last_domain,
+)
 from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
@@ -206,6 +211,7 @@ class NeuralEstimator(
     def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> FitData:
         """The validated data, in which images are flat."""
         is_first, penalty = not hasattr(self, "net_"), self._penalty()
+        ends_labeled = side.pop("ends_labeled", False)  # the last domain has labels
         sensitive = sensitive_positions(self.sensitive_columns, X)
         if not is_first and sensitive != self._table.sensitive:
             raise ValueError(
@@ -222,7 +228,8 @@ class NeuralEstimator(
         checks = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
         data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
         if is_first and self.standardize and self.module is None and not self.view_:
-            self._scaling = self._table.scaling(scaling_for(penalty, data))
+            labelled = with_last_domain(data) if ends_labeled else data
+            self._scaling = self._table.scaling(scaling_for(penalty, labelled))
         data = self._table.blind(data.scaled(self._scaling))
         check_float32(self, data.X, *data.targets)
         return data

@@ -11,7 +11,8 @@ from sklearn.utils import gen_batches
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 
-from .._data.rows import Matrix, count_rows
+from .._data.rows import Matrix, count_rows, stack_rows
+from .._data.scaling import is_memory_mapped
 from .._data.side_data import FitData, labeled_rows, target_domains
 from ._batches import Batches, LabeledTarget
 from ._callbacks import ProgressCallback
@@ -29,7 +30,7 @@ def read_with_labeled_target(
         raise ValueError("labeled_target has no rows. Give it some, or pass None.")
     domains = target_domains(side.get("X_target"))
     try:  # as one more domain, since those take the same way as X
-        data = read(side | {"X_target": (*domains, rows)})
+        data = read(side | {"X_target": (*domains, rows), "ends_labeled": True})
     except ValueError as error:
         if "X_target" not in str(error):
             raise
@@ -37,6 +38,19 @@ def read_with_labeled_target(
         raise ValueError(str(error).replace("X_target", name)) from error
     raw = replace(data.raw, targets=data.raw.targets[:-1])
     return replace(data, targets=data.targets[:-1], raw=raw), (data.targets[-1], labels)
+
+
+def with_last_domain(data: FitData) -> FitData:
+    """``data`` with its last domain among the rows, for learning their units.
+
+    A column that hardly varies in the source would otherwise be huge in the target.
+    """
+    if is_memory_mapped(data.X):
+        return data
+    few, weights = data.targets[-1], data.sample_weight
+    if weights is not None:
+        weights = np.r_[weights, np.full(few.shape[0], weights.mean())]
+    return replace(data, X=stack_rows([data.X, few]), sample_weight=weights)
 
 
 def split_in_halves(

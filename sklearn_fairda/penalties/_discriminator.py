@@ -38,7 +38,8 @@ class DANNPenalty(AlignmentPenalty):
     The discriminator is trained to lower it, and a gradient reversal layer trains the
     encoder to raise it. The strength of that reversal grows from 0 to 1 as
     ``2 / (1 + exp(-10 * progress)) - 1``, where ``progress`` is the share of the
-    training that is done.
+    training that is done. If ``labeled_target`` has ``m`` rows for each output of the
+    network, the penalty is divided by ``1 + m``, so that it does not overrule them.
 
     Parameters
     ----------
@@ -89,12 +90,13 @@ class DANNPenalty(AlignmentPenalty):
         )
 
     def plan_training(self, context: FitContext) -> PenaltyPlan:
-        """Switch off the discriminator's momentum and the automatic weight decay."""
-        # With momentum, the discriminator and the encoder oscillate. With
-        # weight decay, DANN is several points less accurate on real shifts.
+        """Switch off the discriminator's momentum, and perhaps the weight decay."""
+        # With momentum, the discriminator and the encoder oscillate. Weight decay
+        # costs DANN several points on real shifts, unless it has target labels.
         group = (list(self.discriminator_.parameters()), {"betas": (0.0, 0.999)})
         plan = super().plan_training(context)
-        return replace(plan, optimizer_groups=[group], automatic_weight_decay=False)
+        decays = context.target_labels is not None
+        return replace(plan, optimizer_groups=[group], automatic_weight_decay=decays)
 
     def _lay_out(self, cells: Cells, context: FitContext) -> None:
         # One output for each class and domain; a cell competes only within its class.
@@ -103,6 +105,10 @@ class DANNPenalty(AlignmentPenalty):
         trust = reliability(cells.sizes)
         self._keep("_output", output)
         self._keep("_barred", np.where(rivals, 0.0, -1e4)[:, np.newaxis])
+        if self.align_ == "target" and context.target_labels is not None:
+            # A guess about the target, which is worth about one label for each class.
+            per_class = len(context.target_labels) / context.model.head.out_features
+            trust = trust / (1 + per_class)
         self._keep("_weight", trust / len(trust))
 
     def forward(
