@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
@@ -16,13 +17,16 @@ from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
 from ..penalties import FitContext
-from ..penalties._network import MLP, Network, build_mlp, is_built_in
+from ..penalties._network import MLP, Codes, Network, build_mlp, codes_of, is_built_in
 from ..penalties._scale import radius_of
 from ._inputs import check_ids, find_id_layer
 from ._tables import TableReader
 
 DEFAULT_HIDDEN = (100, 100)
 _LINEAR_WIDTH = 32
+# A piece needs rows to learn from, and very many numbers are an embedding, not a table.
+_ROWS_PER_PIECE, _MOST_PIECES, _MOST_CODES = 500, 48, 512
+_FAR = 8.0  # standard deviations; a bound is loosest where a ReLU switches
 _DECAY = 30.0
 _LEAST_DECAY = 1e-3  # below this, there are enough rows to need no decay
 _MOST_DECAY = 0.03  # much more pulls a network of few rows down to a constant
@@ -58,19 +62,41 @@ def build_network(
     if module is not None:
         encoder = _instantiate(module, options).cpu().float()
         return _around(encoder, X, row_shape, n_outputs)
+    codes = _codes_for(X, table, is_linear=not sizes)
+    n_inputs = X.shape[1] if codes is None else codes.width
     if sizes:
-        widths = np.array([X.shape[1], *sizes], dtype=float)
+        widths = np.array([n_inputs, *sizes], dtype=float)
         require_memory(
             4 * 5 * (widths[1:] @ widths[:-1]),  # with gradients and Adam's moments
             f"Training layers of widths {(X.shape[1], *sizes)}",
             "Lower hidden_layer_sizes, or reduce the features first.",
         )
-        encoder, width = build_mlp([X.shape[1], *sizes]), sizes[-1]
+        encoder, width = build_mlp([n_inputs, *sizes]), sizes[-1]
     else:
         # Two linear maps are still a linear model, and alignment has one to act on.
-        width = max(n_outputs, min(X.shape[1], _LINEAR_WIDTH))
-        encoder = MLP(nn.Linear(X.shape[1], width))
+        width = max(n_outputs, min(n_inputs, _LINEAR_WIDTH))
+        encoder = MLP(nn.Linear(n_inputs, width))
+    encoder = encoder if codes is None else MLP(codes, *encoder)
     return Network(encoder, nn.Linear(width, n_outputs)).float()
+
+
+def _codes_for(X: Matrix, table: TableReader, *, is_linear: bool) -> Codes | None:
+    """The first layer for a raw table, or for one with sensitive columns."""
+    if table.view is None and not table.sensitive:
+        return None
+    kept = ~np.isin(np.arange(X.shape[1]), table.withheld)
+    knots: dict[int, np.ndarray] = {}
+    n_pieces = min(X.shape[0] // _ROWS_PER_PIECE, _MOST_PIECES)
+    if n_pieces > 1 and not is_linear and not sparse.issparse(X):
+        inner = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
+        n_pieces = min(n_pieces, _MOST_CODES // max(inner.sum(), 1))
+        for j in np.flatnonzero(inner) if n_pieces > 1 else ():
+            values = np.unique(X[:, j].astype(np.float32)).astype(np.float64)
+            shares = np.linspace(0, 1, min(n_pieces + 1, len(values)))
+            knots[j] = np.quantile(values, shares)
+            # An extreme may be one person's own value, which is not stored.
+            knots[j][[0, -1]] = (knots[j][[0, -1]] + knots[j][[1, -2]] / 8) * 8 / 9
+    return Codes(kept, knots) if knots or not kept.all() else None
 
 
 def _instantiate(module: Any, options: dict[str, Any]) -> nn.Module:
@@ -212,11 +238,37 @@ def dense_layers(
         for part in model.modules()
         if isinstance(part, nn.Linear)
     ]
+    if not any(isinstance(part, nn.ReLU) for part in model.modules()):
+        (inner, shift), (outer, bias) = layers
+        layers = [(inner @ outer, shift @ outer + bias)]
+    if (codes := codes_of(model)) is not None:
+        layers[:1] = _with_codes(codes, *layers[0])
     if scaling is not None:
         weights, bias = layers[0][0] / scaling.scale[:, np.newaxis], layers[0][1]
         shift = 0 if scaling.centre is None else scaling.centre @ weights
         layers[0] = weights, bias - shift
-    if any(isinstance(part, nn.ReLU) for part in model.modules()):
-        return layers
-    (inner, shift), (outer, bias) = layers
-    return [(inner @ outer, shift @ outer + bias)]
+    return layers
+
+
+def _with_codes(
+    codes: Codes, weights: np.ndarray, bias: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The codes and the linear layer after them, as dense layers.
+
+    A kept feature ``x`` is ``relu(x + far) - relu(-x - far) - far``, and the code of a
+    line ``t`` is ``relu(t + 1/2) - relu(t - 1/2) - 1/2``.
+    """
+    kept, columns = codes.kept.numpy(), codes.columns.numpy()
+    if not len(columns):
+        spread = np.zeros((codes.n_features, len(bias)))
+        spread[kept] = weights
+        return [(spread, bias)]
+    lines, shifts = np.zeros((codes.n_features, codes.width)), codes.shifts.double()
+    lines[kept, np.arange(len(kept))] = 1
+    lines[columns, np.arange(len(kept), codes.width)] = codes.slopes.numpy()
+    signs, half = np.repeat([[-1, 1], [_FAR, 0.5]], [len(kept), len(columns)], axis=1)
+    centres = np.append(np.zeros(len(kept)), shifts.numpy())
+    return [
+        (np.hstack([lines, signs * lines]), np.append(centres + half, centres - half)),
+        (np.vstack([weights, -weights]), bias - half @ weights),
+    ]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .._math.neighbourhood import Neighbourhood
 from .._utils.versioned import Versioned
 from ._gradients import Function, Slope, folded_gradient, gradient_at
-from ._network import Network, is_built_in, without_noise
+from ._network import Network, codes_of, is_built_in, without_noise
 
 
 class Adversary(Versioned, nn.Module):
@@ -65,7 +65,7 @@ class Adversary(Versioned, nn.Module):
         """The worst move of each row, for an objective with this ``slope``."""
         gradient = (
             folded_gradient(model, X, self._fold, slope)
-            if is_built_in(model)
+            if is_built_in(model) and codes_of(model) is None
             else lambda z: gradient_at(z, lambda z: model(X, self.move(z)), slope)
         )
         # A small random start: at x itself SenSeI's gradient is zero.

@@ -16,7 +16,42 @@ from ._batch import weighted_mean
 
 
 class MLP(Versioned, nn.Sequential):
-    """The built-in encoder: linear layers, each followed by a ReLU, or one bare."""
+    """The built-in encoder: linear layers, each followed by a ReLU, or one bare.
+
+    For a table, ``Codes`` come first.
+    """
+
+
+class Codes(Versioned, nn.Module):
+    """A table's ``kept`` features, and then piecewise-linear codes of its numbers.
+
+    A code rises from -1/2 to 1/2 as its column passes from one knot to the next
+    (Gorishniy, Rubachev and Babenko, 2022).
+    """
+
+    kept: Tensor
+    columns: Tensor
+    slopes: Tensor
+    shifts: Tensor
+
+    def __init__(self, kept: np.ndarray, knots: dict[int, np.ndarray]) -> None:
+        super().__init__()
+        pieces = [(j, *ends) for j, each in knots.items() for ends in pairwise(each)]
+        columns, low, high = np.reshape(pieces, (-1, 3)).T
+        self.n_features, self.width = len(kept), int(kept.sum()) + len(pieces)
+        for name, values in {
+            "kept": np.flatnonzero(kept),
+            "columns": columns.astype(np.int64),
+            "slopes": 1 / (high - low),
+            "shifts": (low + high) / (low - high) / 2,
+        }.items():
+            self.register_buffer(name, torch.from_numpy(values))
+
+    def forward(self, X: Tensor) -> Tensor:
+        """The kept features and the codes, side by side."""
+        lines = self.shifts.addcmul(X.index_select(1, self.columns), self.slopes)
+        codes = functional.hardtanh(lines, -0.5, 0.5)
+        return torch.cat([X.index_select(1, self.kept), codes], dim=1)
 
 
 def build_mlp(sizes: Sequence[int]) -> MLP:
@@ -101,6 +136,12 @@ def mean_label_loss(logits: Tensor, y: Tensor, weights: Tensor | None = None) ->
 def is_built_in(model: Network) -> bool:
     """Whether ``model`` is only linear layers and ReLUs, in a known order."""
     return isinstance(model.encoder, MLP)
+
+
+def codes_of(model: Network) -> Codes | None:
+    """The first layer of the built-in network for a table."""
+    first = next(model.encoder.children(), None)
+    return first if isinstance(first, Codes) else None
 
 
 def without_noise(model: Network) -> AbstractContextManager[None]:
