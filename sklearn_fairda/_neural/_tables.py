@@ -27,7 +27,7 @@ from .._data.rows import (
     is_frame,
     take_rows,
 )
-from .._data.scaling import Scaling
+from .._data.scaling import Scaling, measured
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
@@ -36,13 +36,16 @@ from .._data.side_data import (
     target_domains,
 )
 from .._data.table import Categories, Numbers, TableView, holds_times, needs_view
+from .._math.geometry import Geometry
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap
 from ..distances import ProtectedAttributeMetric
 from ..distances._fitting import LEARNED_METRICS, standardizes, with_sensitive_columns
+from ..distances._metric import EncodedTable
 from ..penalties import Penalty
 
 _ENOUGH_VARIANTS = 20_000  # a smaller table gets several a row, up to 4
+_SWAPPED_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +160,34 @@ class TableReader(Versioned):
         return self._blinded(rows)
 
 
+class ColumnsMetric(ProtectedAttributeMetric):
+    """The default fair metric of a network with ``sensitive_columns``.
+
+    A regression blends a strong proxy with weak ones in a single direction, which
+    leaves "husband" far from "wife". So the moves of ``ProxySwap`` are free as well.
+    """
+
+    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Learn the directions that the metric ignores."""
+        super().fit(X, y, sensitive_features=sensitive_features)
+        table = X.table if isinstance(X, EncodedTable) else X
+        if sparse.issparse(table):
+            return self
+        swap = ProxySwap(self.columns, sensitive_type=self.sensitive_type).fit(table)
+        if swap.proxies_:
+            n_rows = count_rows(table)
+            sample = take_rows(table, np.arange(0, n_rows, 1 + n_rows // _SWAPPED_ROWS))
+            variants, owners = swap.generate(sample)
+            before, after = (
+                measured(check_new_rows(self, rows, self.view_), self.scaling_)
+                for rows in (sample, variants)
+            )
+            moves = np.unique(after - before[owners], axis=0)
+            free = np.vstack([self.geometry_.directions, moves[moves.any(axis=1)]])
+            self.geometry_ = Geometry.ignoring(free)
+        return self
+
+
 def sensitive_positions(columns: Any, X: Any) -> tuple[int, ...]:
     """The positions in ``X`` of the parameter ``sensitive_columns``."""
     if columns is None:
@@ -173,7 +204,7 @@ def with_default_metrics(penalty: Any, columns: Any) -> Any:
     for part in _parts_of(penalty):
         if hasattr(part, "fair_metric"):
             given = part.fair_metric
-            metric = ProtectedAttributeMetric() if given is None else given
+            metric = ColumnsMetric() if given is None else given
             part.fair_metric = with_sensitive_columns(metric, columns)
     return penalty
 

@@ -15,7 +15,7 @@ from ._adversary import DualAdversary, FixedAdversary
 from ._batch import Batch
 from ._context import FitContext
 from ._gradients import label_loss_slope, squared_error_slope
-from ._network import Network, clean_logits, mean_label_loss
+from ._network import Network, clean_logits, codes_of, mean_label_loss
 from ._penalty import Penalty
 from ._scale import radius_of, typical_deviation
 
@@ -86,6 +86,10 @@ class AdversarialPenalty(AttackParameters, Penalty):
         geometry, is_dual = geometry_of(self.fair_metric_), self.attack == "dual"
         radius = radius_of(context.X) or 1.0
         deviation = typical_deviation(context.X, geometry) or radius
+        codes = codes_of(context.model)
+        if codes is not None and len(codes.slopes) and len(geometry.directions):
+            # Fairness comes from those directions; a longer move would blur the codes.
+            deviation = min(deviation, 1 / codes.slopes.median().item())
         deviation *= _REGRESSION_FACTOR if context.classes is None else 1
         self.eps_ = resolve_auto(self.eps, (self._budget_share * deviation) ** 2)
         reach = _REACH_SHARE * radius if geometry.spread is None else _SOFT_REACH
@@ -124,7 +128,9 @@ class SenSeIPenalty(AdversarialPenalty):
         The attack's budget for the squared fair distance ``d²``. With ``"auto"``,
         ``√eps`` is 0.3 typical standard deviations of the rows, or one fifth of that
         for a regressor. The typical standard deviation is ``√(tr C² / tr C)``, where
-        ``C`` is the covariance of the rows in the fair metric.
+        ``C`` is the covariance of the rows in the fair metric. If the network codes a
+        table's numbers and the metric discounts some direction, it is at most the
+        median distance between two knots.
     reach : float or "auto", default="auto"
         The longest move along the free directions, which are the directions that the
         fair metric ignores. ``"auto"`` is 75% of the root mean squared distance of the

@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.table import Categories, TableView
 from ..._math.geometry import Geometry
 from .._models.formulas import Formula
-from .._models.linearize import as_numbers
+from .._models.linearize import features_of
 from .._models.moves import LinearMap
 from .._models.perturbed import MovedRows, PerturbedModel
 from .losses import Loss
@@ -60,7 +60,10 @@ class GradientAttack:
     def __call__(self, perturbed: PerturbedModel, loss: Loss) -> Attacked:
         geometry, start = perturbed.space.geometry, perturbed.start
         sigma = Geometry(geometry.directions, geometry.scales**2)
-        inputs, moves = as_numbers(perturbed.inputs(start)), 0 * start.features
+        inputs, moves = (
+            features_of(perturbed.model, perturbed.inputs(start)),
+            0 * start.features,
+        )
         for _ in range(self.n_steps):
             scores, gradient = self.formula.forward(inputs + self.map.push(moves))
             ascent = self.map.pull(gradient(loss.slopes(scores)))

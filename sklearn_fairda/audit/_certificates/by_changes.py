@@ -24,8 +24,8 @@ from ..._utils.models import (
 )
 from ...metrics._stages import Stages
 from .._models.formulas import BoundedFormula, bounded_formula
-from .._models.lineage import Lineage
-from .._models.linearize import as_numbers, map_of_columns
+from .._models.lineage import Lineage, Reading
+from .._models.linearize import features_of, map_of_columns
 from .._models.moves import BoxMoves
 from .._models.tree_model import TreeModel
 from .._models.trees import UnreadableTrees
@@ -61,7 +61,8 @@ def certify_changes(
             bound = Unbounded(f"the model's trees cannot be searched, as {error}")
             changes = None
         if changes is None:
-            lineage = Lineage.through(stages.transformers, table)
+            own = [] if formula is None else Reading.of(stages.model)
+            lineage = Lineage.through([*stages.transformers, *own], table)
             changes = StatedChanges.read(table, given, stages.steps, lineage, bound)
         if found is None:
             _check_size(changes, bound)
@@ -186,7 +187,11 @@ class _Enumeration:
             return _Outcomes(~flips, flips, margins, combinations, steps)
 
         bounds = MarginBounds.prove(
-            self.formula, as_numbers(inputs), winners, self._box, self._sizes[rows]
+            self.formula,
+            features_of(model, inputs),
+            winners,
+            self._box,
+            self._sizes[rows],
         )
         left = np.flatnonzero(~(bounds.is_safe | flips | is_settled))
         if self.changes.intervals and len(left):
@@ -221,9 +226,10 @@ class _Enumeration:
         """The moves of the continuous columns."""
         intervals = self.changes.intervals
         positions = [column.position for column in intervals]
+        steps = [*self.stages.transformers, *Reading.of(self.stages.model)]
         return BoxMoves(
             np.array([column.amount for column in intervals], np.float64),
-            map_of_columns(self.changes.X, self.stages.transformers, positions),
+            map_of_columns(self.changes.X, steps, positions),
         )
 
     @cached_property

@@ -12,7 +12,7 @@ from ..._utils.warnings import warn
 from ...metrics._stages import Stages
 from .._models.formulas import bounded_formula
 from .._models.lineage import Lineage
-from .._models.linearize import as_numbers, map_of_features, moving_columns
+from .._models.linearize import features_of, map_of_features, moving_columns
 from .._models.moves import MetricMoves
 from .._models.perturbed import MovedRows, PerturbedModel
 from .changes import levels_of
@@ -49,7 +49,7 @@ def certify_neighbourhood(
         labels = part.predict(part.start)
         bounds = MarginBounds.prove(
             formula,
-            as_numbers(part.inputs(part.start)),
+            features_of(part.model, part.inputs(part.start)),
             class_positions(part.model, labels),
             moves,
             sizes=abs(part.start.features) + offsets,

@@ -12,7 +12,8 @@ from ..._data.rows import count_rows, dense, take_rows
 from ..._utils.memory import row_blocks
 from ..._utils.models import two_columns
 from .checks import is_known_class, takes_ids
-from .linearize import as_numbers, map_of_columns, roundoff_of
+from .lineage import Reading
+from .linearize import features_of, map_of_columns, roundoff_of
 from .moves import BoxMoves, Moves
 from .network import ReluNetwork
 from .rbf import RbfMachine, ScaledRbf
@@ -57,13 +58,15 @@ def checked_formula(model: Any, inputs: Any, method: str) -> Formula | None:
     inputs = take_rows(inputs, np.arange(n_rows)[first_block])
     own = np.asarray(getattr(model, method)(inputs))
     try:
-        rows = as_numbers(inputs)
+        rows = features_of(model, inputs)
         scores = formula.forward(rows)[0]
     except (TypeError, ValueError):  # the model encodes its input itself
         return None
     tolerance = 1e-4 * np.abs(own).max()
     if isinstance(formula, BoundedFormula):
-        error = map_of_columns(inputs, []).rounding(np.abs(rows), rows)
+        error = map_of_columns(rows if Reading.of(model) else inputs, []).rounding(
+            np.abs(rows), rows
+        )
         tolerance += formula.rounding(rows, error, BoxMoves.none()).max()
     if method == "predict_proba":
         scores = softmax(scores, axis=1)
@@ -116,12 +119,10 @@ def read_formula(model: Any) -> Formula | None:
 
 def _network(model: Any, weights: Any, biases: Any) -> ReluNetwork:
     weight, bias = _last_layer(model, weights[-1], biases[-1])
-    # Our networks compute in float32, whatever their attributes hold.
-    precision = np.float32 if hasattr(model, "net_") else weights[0].dtype
     return ReluNetwork(
         [*(np.asarray(hidden, np.float64) for hidden in weights[:-1]), weight],
         [*(np.asarray(hidden, np.float64) for hidden in biases[:-1]), bias],
-        roundoff_of(precision),
+        roundoff_of(weights[0].dtype),
     )
 
 

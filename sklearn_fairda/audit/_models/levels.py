@@ -120,7 +120,7 @@ def _fitted_parts(thing: Any, seen: set[int]) -> Iterator[Any]:
         seen.add(id(item))
         if isinstance(item, TableView):
             yield item
-        elif not hasattr(item, "get_params"):
+        elif not (hasattr(item, "get_params") and hasattr(item, "fit")):
             yield from _fitted_parts(item, seen)
         elif all(not is_known_class(s) or is_fitted(s) for s in steps_of(item)):
             yield item

@@ -18,6 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 
 from ..._data.rows import column_names
+from ..._data.table import Categories, TableView
 from ..._utils.models import steps_of
 from ...distances._fitting import is_metric
 from ...metrics._stages import ColumnSelector
@@ -69,6 +70,28 @@ class Splits:
         """The model's names, if it picks its columns from a frame by them."""
         is_named = is_known_class(self.model)
         return getattr(self.model, "feature_names_in_", None) if is_named else None
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The step inside a model by which it turns a raw table into features."""
+
+    view: TableView
+
+    @classmethod
+    def of(cls, model: Any) -> list[Self]:
+        """The steps between the input of ``model`` and its formula."""
+        view = getattr(model, "view_", None) if is_known_class(model) else None
+        return [] if view is None else [cls(view)]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return len(self.view.columns)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The features of ``X``."""
+        return self.view.encode(X)
 
 
 @dataclass
@@ -137,6 +160,11 @@ class Lineage:
             coded = merge([origins[j] for j in step.coded])[0].columns
             self.curved |= dict.fromkeys(coded, "a split on categories")
             return origins
+        if kind is Reading:
+            for position, read in step.view.read.items():
+                if isinstance(read, Categories):
+                    self._encode(origins[position], read.levels, "the model's encoder")
+            return merge(origins)
         if kind is ColumnTransformer:
             return self._split(step, origins)
         if kind is FeatureUnion:
@@ -155,17 +183,22 @@ class Lineage:
             return merge(origins)
         one_by_one = kind in (*_SCALERS, *ENCODERS, *_CURVES, SimpleImputer)
         for position, origin in enumerate(origins):
-            for column in origin.columns:
-                if kind in ENCODERS and origin.is_intact:
-                    known = self.levels.setdefault(column, [])
-                    known += step.categories_[position].tolist()
-                else:
-                    self.curved.setdefault(column, kind.__name__)
-            if not one_by_one or len(origin.columns) > 1:
-                self.mixed |= origin.columns
+            levels = step.categories_[position].tolist() if kind in ENCODERS else None
+            self._encode(origin, levels, kind.__name__)
             if not one_by_one:
+                self.mixed |= origin.columns
                 self.blended |= dict.fromkeys(origin.columns, kind.__name__)
         return merge(origins)
+
+    def _encode(self, origin: Origin, levels: list[Any] | None, step: str) -> None:
+        """Note a feature that ``step`` reads as these ``levels``, or else bends."""
+        for column in origin.columns:
+            if levels is not None and origin.is_intact:
+                self.levels.setdefault(column, []).extend(levels)
+            else:
+                self.curved.setdefault(column, step)
+        if len(origin.columns) > 1:
+            self.mixed |= origin.columns
 
     def _split(self, step: Any, origins: list[Origin]) -> list[Origin]:
         outputs: list[Origin] = []

@@ -17,7 +17,7 @@ from ..._utils.memory import require_memory
 from ..._utils.models import transform_through
 from ...distances._fitting import is_metric
 from .checks import is_known_class
-from .lineage import Lineage
+from .lineage import Lineage, Reading
 from .moves import LinearMap, Stretch
 from .perturbed import PerturbedModel, plain_view
 
@@ -28,6 +28,11 @@ _METRIC_GRID = 2.0**-34
 def as_numbers(table: Any) -> np.ndarray:
     """A model's input as a dense array of float64."""
     return dense(table).astype(np.float64)
+
+
+def features_of(model: Any, inputs: Any) -> np.ndarray:
+    """What the formula of ``model`` gets for these ``inputs``."""
+    return as_numbers(transform_through(Reading.of(model), inputs))
 
 
 def roundoff_of(*dtypes: Any) -> float:
@@ -84,14 +89,13 @@ def map_of_features(
 ) -> LinearMap:
     """The map of moves in the metric's features, each by at most its ``extent``."""
     table, space = perturbed.table, perturbed.space
-    others = _split_final_metrics(space.after)[0]
+    steps = [*space.after, *Reading.of(perturbed.model)]
+    others = _split_final_metrics(steps)[0]
     if not others and space.data.view is None:
-        return _linear_map(table, space.after, None, space.scale)
+        return _linear_map(table, steps, None, space.scale)
     view = perturbed.view or plain_view(table, space.scale)
     moving = list(view.read) if extent is None else moving_columns(view, extent)
-    return _linear_map(
-        table, space.after, _slopes_of_features(table, others, view, moving)
-    )
+    return _linear_map(table, steps, _slopes_of_features(table, others, view, moving))
 
 
 def moving_columns(view: TableView, extent: np.ndarray) -> list[int]:
