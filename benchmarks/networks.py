@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import torch
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import sklearn_fairda as fairda
@@ -79,6 +80,53 @@ def fair_on_adult(methods=("SenSeI", "SenSR")):
     print_table(
         "Adult: mean (lowest) over seeds", [*header, "CPU s", "speed-up", "GiB"], rows
     )
+
+
+def on_raw_frame(method, seeds):
+    table = read_table("adult")
+    X, y = table.drop(columns=["income", "split"]), table["income"] == ">50K"
+    train, test = table["split"] == "train", table["split"] != "train"
+    warm_up()
+    rows = []
+    for seed in range(seeds):
+        model = getattr(fairda, f"{method}Classifier")(
+            sensitive_columns=["sex", "race"], random_state=seed, device="cpu"
+        )
+        seconds = timed(model.fit, X[train], y[train])[0]
+        husband, wife = (
+            model.predict(X[test].assign(relationship=each))
+            for each in ("Husband", "Wife")
+        )
+        auc = roc_auc_score(y[test], model.predict_proba(X[test])[:, 1])
+        rows.append((auc, np.mean(husband == wife), seconds))
+    return np.array(rows)
+
+
+def raw_adult(seeds=3):
+    rows = []
+    for method in ("FairBoosting", "CLP", "SenSeI"):
+        *scores, seconds = on_raw_frame(method, seeds).T
+        cells = [f"{each.mean():.4f} ({each.min():.4f})" for each in scores]
+        rows.append([method, *cells, f"{np.median(seconds):.1f}"])
+    header = ["model", "AUC", "husband and wife", "CPU s"]
+    print_table("Raw Adult: mean (lowest) over seeds", header, rows)
+
+
+def sensei_step(rounds=5):
+    """Ours and inFairness in turn, with 10 attack steps on batches of 64 rows."""
+    X, _, y, _ = adult()
+    X, y, times = X.to_numpy("float32")[:6400], y[:6400], []
+    directions = np.eye(X.shape[1])[5:7]
+    model = fairda.SenSeIClassifier(fair_metric=SubspaceMetric(directions))
+    model.set_params(**LIKE_PEERS | {"max_epochs": 2, "attack_steps": 10})
+    warm_up()
+    for _ in range(rounds):
+        network = peers.Perceptron(X.shape[1])
+        loss = peers.infairness_loss("SenSeI", network, directions, steps=10)
+        peer = timed(peers.torch_loop, loss, network, X, y, epochs=2, batch_size=64)
+        times.append((timed(model.fit, X, y)[0], peer[0]))
+    cells = [f"{1000 * each / 200:.1f}" for each in np.median(times, axis=0)]
+    print_table("A SenSeI step, in CPU ms", ["ours", "inFairness"], [cells])
 
 
 def law_school():
@@ -245,7 +293,8 @@ def importing():
 
 
 def main(names=()):
-    run_parts([fair_on_adult, fair_on_grades, overheads, growth, importing], names)
+    parts = [raw_adult, sensei_step, fair_on_adult, fair_on_grades, overheads]
+    run_parts([*parts, growth, importing], names)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from .._data.cells import check_table
+from .._data.attributes import attribute_columns, check_attributes
+from .._data.cells import check_table, read_column
 from .._data.rows import (
     Matrix,
     as_table,
@@ -96,7 +97,11 @@ class TableReader(Versioned):
                 wanted |= part.keywords_used({*given, "sensitive_features"}) - given
         table = as_table(X, "sensitive_columns")
         if "sensitive_features" in wanted:
-            side["sensitive_features"] = columns_at(table, columns)
+            own = columns_at(table, columns)
+            as_numbers = any(
+                "sensitive_values" in p.requires for p in _parts_of(penalty)
+            )
+            side["sensitive_features"] = own if as_numbers else _as_groups(own)
         if "X_counterfactual" in wanted:
             if self.swap is None:
                 n_variants = int(np.clip(_ENOUGH_VARIANTS // count_rows(X), 1, 4))
@@ -232,6 +237,17 @@ def _parts_of(penalty: Any) -> list[Any]:
 
 def _metrics_of(penalty: Any) -> list[Any]:
     return [p.fair_metric for p in _parts_of(penalty) if hasattr(p, "fair_metric")]
+
+
+def _as_groups(table: Any) -> np.ndarray:
+    """Sensitive columns with quantities cut into quartiles, and gaps as one group."""
+    groups = np.empty(table.shape, object)
+    for j, attribute in enumerate(check_attributes(attribute_columns(table), "auto")):
+        cells = attribute.groups if attribute.is_quantity else read_column(table, j)
+        groups[:, j] = np.where(
+            np.isnan(attribute.values), "missing", cells.astype(object)
+        )
+    return groups
 
 
 def _with_weight(table: Any, side: dict[str, Any]) -> tuple[Any, np.ndarray | None]:

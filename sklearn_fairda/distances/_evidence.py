@@ -44,6 +44,7 @@ class Evidence:
         terms = _terms(attribute)
         scaler = StandardScaler(with_mean=not sparse.issparse(X)).fit(X)
         X, n_rows = scaler.transform(X), X.shape[0]
+        X = X if sparse.issparse(X) else np.ascontiguousarray(X)  # or each @ copies it
         means = np.ravel(X.mean(axis=0))
         offset = np.outer(terms.sum(axis=1), means)
         axes, whitening = _whitened_axes(X, means)

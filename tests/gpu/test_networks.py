@@ -18,6 +18,7 @@ from sklearn_fairda.distances import CounterfactualMetric
 from sklearn_fairda.penalties import Penalty
 from tests.neural.modules import Recurrent, sentences
 from tests.neural.presets import CASES, SMALL, name_of, outputs, problem
+from tests.neural.test_frames import people
 
 pytest_plugins = ["tests.gpu.device"]
 _, X, Y, _ = problem(CASES[0])
@@ -217,3 +218,13 @@ def test_any_device_that_torch_has_may_be_named(gpu, monkeypatch, kind):
     if kind == "mps":
         with pytest.raises(ValueError, match="float64"):
             fairda.StableFairRidgeClassifier(device=kind).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [fairda.SenSeIClassifier, fairda.CLPClassifier])
+def test_the_codes_of_a_raw_table_are_captured(gpu, kind):
+    X, y = people(1000)
+    model = kind(sensitive_columns="sex", cuda_graph=True, batch_size=250)
+    expected = on_cpu(model.set_params(**SMALL | {"random_state": 0}), X, y)
+    warnings.filterwarnings("error", "cuda_graph=True")
+    assert_allclose(outputs(model.fit(X, y), X), expected, atol=1e-4)
+    assert len(gpu.graphs.captures) == 1 and not gpu.tensors_pickled_with(model)

@@ -17,6 +17,7 @@ from sklearn_fairda import (
     SenSeIClassifier,
     SenSRRegressor,
 )
+from sklearn_fairda.audit import certify_individual_fairness
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import ProtectedAttributeMetric
 
@@ -95,3 +96,57 @@ def test_a_gap_that_fit_never_saw_counts_as_the_mean():
     model = RegularizedClassifier(**QUICK).fit(X[["pay"]], y)
     rows = pd.DataFrame({"pay": [np.nan, X.pay.mean()]})
     assert_allclose(*model.predict_proba(rows))
+
+
+def test_groups_may_have_gaps_and_be_quantities():
+    X, y = people()
+    X["sex"] = X.sex.where(X.index % 5 > 0)
+    model = DANNClassifier(sensitive_columns=["sex", "pay"], **QUICK).fit(X, y)
+    assert len(model.penalty_.domains_) == 3 * 4
+
+
+def test_a_strong_proxy_is_free_in_the_default_metric():
+    X, y = people()
+    X["title"] = X.title.astype(str).where(X.index % 3 > 0, "Dr")
+    X["pay"] += 4_000 * (X.sex == "m")
+    metric = SenSeIClassifier(sensitive_columns="sex", **QUICK).fit(X, y).fair_metric_
+    mr, ms, dr = (metric.transform(X.assign(title=t)) for t in ("Mr", "Ms", "Dr"))
+    assert_allclose(mr, ms, atol=1e-6)
+    assert not np.allclose(mr, dr, atol=0.1)
+
+
+@pytest.fixture(scope="module", params=["raw", "numbers"])
+def coded(request):
+    """A network of a label that goes up and down with the pay."""
+    X = people(4000)[0]
+    y = np.sin(X.pay / 1_200) > 0
+    if request.param == "numbers":
+        X = X[["pay"]].assign(sex=1.0 * (X.sex == "m"))
+    model = RegularizedClassifier(sensitive_columns="sex", **QUICK).fit(X, y)
+    return model, X[:200], y[:200]
+
+
+def test_codes_follow_a_wave_and_coefs_give_the_same_network(coded):
+    model, X, y = coded
+    assert model.score(X, y) > 0.8
+    X = X.assign(pay=X.pay * np.linspace(-3, 3, len(X)))
+    values = X.to_numpy() if model.view_ is None else model.view_.encode(X)
+    for depth, weights in enumerate(model.coefs_):
+        values = (values.clip(0) if depth else values) @ weights
+        values += model.intercepts_[depth]
+    assert_allclose(values @ [-1, 1], model.decision_function(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("by_metric", [False, True])
+def test_no_certified_row_flips_on_a_grid(coded, by_metric):
+    model, X, _ = coded
+    around = {"changes": {"pay": 400.5, "sex": "any"}}
+    if by_metric:
+        metric = ProtectedAttributeMetric(["sex"]).fit(X)
+        eps = (401 / X.pay.std(ddof=0)) ** 2
+        around = {"fair_metric": metric, "eps": eps, "reach": 0}
+    proof = certify_individual_fairness(model, X, verbose=False, **around)
+    grid = [model.predict(X.assign(pay=X.pay + d)) for d in np.linspace(-400, 400, 21)]
+    flips = (grid != model.predict(X)).any(axis=0)
+    assert flips.any() and not (proof.certified & flips).any()
+    assert proof.certified[~flips].mean() > 0.5
