@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
@@ -21,10 +20,8 @@ from .._data.cells import check_table, read_column
 from .._data.rows import (
     Matrix,
     as_table,
-    column_names,
     columns_at,
     count_rows,
-    find_columns,
     is_frame,
     take_rows,
 )
@@ -37,6 +34,7 @@ from .._data.side_data import (
     target_domains,
 )
 from .._data.table import Categories, Numbers, TableView, holds_times, needs_view
+from .._data.withheld import Withheld
 from .._math.geometry import Geometry
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap
@@ -51,35 +49,37 @@ _SWAPPED_ROWS = 2000
 
 @dataclass(frozen=True, eq=False)
 class TableReader(Versioned):
-    """The ``view`` of a raw table, and the positions of the ``sensitive`` columns.
+    """The ``view`` of a raw table, and its sensitive columns, which are ``hidden``.
 
     ``swap`` makes the variants, if a penalty has needed some and got none.
     """
 
     view: TableView | None = None
-    sensitive: tuple[int, ...] = ()
-    names: list[Any] | None = None
+    hidden: Withheld | None = None
     swap: ProxySwap | None = None
 
     @classmethod
     def fit(cls, network: Any, penalty: Any, X: Any, side: dict[str, Any]) -> Self:
         """Learn the columns of ``X``, for a ``network`` with this ``penalty``."""
-        sensitive = sensitive_positions(network.sensitive_columns, X)
+        hidden = Withheld.find(network.sensitive_columns, X)
         view = _view_of(network, _metrics_of(penalty), X, side)
-        if view is not None and not set(view.read).difference(sensitive):
+        if view is not None and not view.read:
             raise ValueError(
-                "X has only identifiers, free text and sensitive_columns, which a "
-                "network does not read. Add other columns, or embed the texts first."
+                "X has only identifiers and free text, which a network does not read. "
+                "Add other columns, or embed the texts first."
             )
-        return cls(view, sensitive, column_names(X))
+        return cls(view, hidden)
 
     @property
-    def withheld(self) -> list[int]:
-        """The features of the sensitive columns."""
-        if self.view is None:
-            return list(self.sensitive)
-        spans = [self.view.spans[position] for position in self.sensitive]
-        return [j for span in spans for j in range(span.start, span.stop)]
+    def sensitive(self) -> tuple[int, ...]:
+        """The positions of the sensitive columns."""
+        return () if self.hidden is None else tuple(self.hidden.positions)
+
+    @property
+    def withheld(self) -> np.ndarray:
+        """The positions of their features."""
+        kept = True if self.hidden is None else self.hidden.other_features(self.view)
+        return np.flatnonzero(np.logical_not(kept))
 
     def supply(
         self, penalty: Any, X: Any, side: dict[str, Any], seed: int
@@ -88,8 +88,8 @@ class TableReader(Versioned):
         if not self.sensitive:
             return self, side
         side, reader, columns = dict(side), self, list(self.sensitive)
-        domains = map(self.completed, target_domains(side.get("X_target")))
-        side["X_target"] = tuple(domains) or None
+        domains = target_domains(side.get("X_target"))
+        side["X_target"] = tuple(self._blanked(d, "X_target") for d in domains) or None
         given = {keyword for keyword, value in side.items() if value is not None}
         wanted: set[str] = set()
         for part in _parts_of(penalty):
@@ -110,17 +110,10 @@ class TableReader(Versioned):
             side["X_counterfactual"] = reader.swap
         return reader, side
 
-    def completed(self, X: Any) -> Any:
-        """``X``, with a placeholder for each sensitive column that a frame omits."""
-        names, own = self.names or [], column_names(X)
-        if own is None or not names:
-            return X
-        omitted = {names[j] for j in self.sensitive}.difference(own)
-        if not omitted or own != [name for name in names if name not in omitted]:
-            return X
-        filler = nw.lit(0.0 if self.view is None else np.nan)
-        frame = nw.from_native(X).with_columns(*map(filler.alias, omitted))
-        return frame.select(names).to_native()
+    def _blanked(self, X: Any, name: str = "X") -> Any:
+        """``X``, with placeholders for the sensitive columns, which it may omit."""
+        fill = 0.0 if self.view is None else np.nan
+        return X if self.hidden is None else self.hidden.blanked(X, fill, name)
 
     def blind(self, data: FitData) -> FitData:
         """``data``, in which all rows have zeros for the sensitive columns."""
@@ -149,10 +142,9 @@ class TableReader(Versioned):
 
     def new_rows(self, network: Any, X: Any, scaling: Scaling | None) -> Matrix:
         """The validated features of ``X``; a missing number counts as the mean."""
-        X = self.completed(X)
+        X = self._blanked(X)
         if self.view is not None:
-            read = self.view.without(self.sensitive)
-            values = check_new_rows(network, X, read, expand=False)
+            values = check_new_rows(network, X, self.view, expand=False)
             self.view.check_float32(values)
             return self._blinded(self.view.expand(values))
         centre = None if scaling is None or sparse.issparse(X) else scaling.centre
@@ -195,10 +187,8 @@ class ColumnsMetric(ProtectedAttributeMetric):
 
 def sensitive_positions(columns: Any, X: Any) -> tuple[int, ...]:
     """The positions in ``X`` of the parameter ``sensitive_columns``."""
-    if columns is None:
-        return ()
-    n_columns = as_table(X, "sensitive_columns").shape[1]
-    return tuple(find_columns(columns, column_names(X), n_columns, "sensitive_columns"))
+    hidden = Withheld.find(columns, X)
+    return TableReader(hidden=hidden).sensitive
 
 
 def with_default_metrics(penalty: Any, columns: Any) -> Any:
