@@ -4,6 +4,7 @@ import sys
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import psutil
@@ -253,11 +254,15 @@ def many_classes():
 
 
 def real_shifts():
-    def laplacian(task):
-        model = LaplacianFairClassifier(kernel="rbf")
+    def laplacian(task, standardize=True):
+        model = LaplacianFairClassifier(kernel="rbf", standardize=standardize)
         return model.fit(task.X, task.y, X_target=task.X_target).predict(task.X_target)
 
-    methods = {"logistic": shifts.logistic, "Laplacian, RBF": laplacian}
+    methods = {
+        "logistic": shifts.logistic,
+        "Laplacian": laplacian,
+        "Laplacian, standardize=False": partial(laplacian, standardize=False),
+    }
     scores = {name: shifts.accuracies(predict) for name, predict in methods.items()}
     for title, first in (("all tasks", 0), ("without each family's first task", 1)):
         rows = [
