@@ -254,14 +254,15 @@ def many_classes():
 
 
 def real_shifts():
-    def laplacian(task, standardize=True):
-        model = LaplacianFairClassifier(kernel="rbf", standardize=standardize)
+    def laplacian(task, **settings):
+        model = LaplacianFairClassifier(kernel="rbf", **settings)
         return model.fit(task.X, task.y, X_target=task.X_target).predict(task.X_target)
 
     methods = {
         "logistic": shifts.logistic,
         "Laplacian": laplacian,
         "Laplacian, standardize=False": partial(laplacian, standardize=False),
+        "Laplacian, fit_intercept=False": partial(laplacian, fit_intercept=False),
     }
     scores = {name: shifts.accuracies(predict) for name, predict in methods.items()}
     for title, first in (("all tasks", 0), ("without each family's first task", 1)):

@@ -18,6 +18,7 @@ from sklearn_fairda import (
     StableFairRidgeClassifier,
     StableFairSVC,
 )
+from sklearn_fairda.audit import audit_individual_fairness, certify_individual_fairness
 from sklearn_fairda.bounds import inductive_bound, transductive_bound
 from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
 from sklearn_fairda.pipeline import FairPipeline
@@ -155,6 +156,35 @@ def test_a_missing_number_is_its_columns_mean_in_predict():
     gap, filled = NUMBERS.assign(skill=np.nan), NUMBERS.assign(skill=SKILL.mean())
     assert_allclose(model.predict(gap), model.predict(filled))
     assert_allclose(model.view_.encode(gap), model.view_.encode(filled))
+
+
+@KERNELS
+@pytest.mark.parametrize(
+    ("cls", "X"),
+    [
+        (LaplacianFairClassifier, RAW),
+        (LaplacianFairClassifier, NUMBERS),
+        (StableFairSVC, NAMED),
+    ],
+    ids=["raw", "numbers", "machine"],
+)
+def test_audits_and_certificates_take_the_users_frame(cls, X, kernel):
+    model = cls(kernel=kernel, alpha=0.01, sensitive_columns=["sex"]).fit(X, SCORE > 1)
+    own = model.predict(X)
+    proof = certify_individual_fairness(model, X, changes={"sex": "any", "skill": 0.2})
+    moved = [X.assign(skill=SKILL + step) for step in np.linspace(-0.2, 0.2, 9)]
+    flips = np.any([model.predict(rows) != own for rows in moved], axis=0)
+    assert flips.any() and not proof.certified[flips].any()
+    assert proof.certified[~flips].mean() > 0.7
+    metric = ProtectedAttributeMetric(["sex"])
+    proof = certify_individual_fairness(
+        model, X, fair_metric=metric, eps=0.01, reach=0.1
+    )
+    assert proof.certified.mean() > 0.5 and not (proof.certified & proof.refuted).any()
+    audit = audit_individual_fairness(
+        model, X, SCORE > 1, fair_metric=metric, attack_steps=5
+    )
+    assert audit.ratios.mean() > 1
 
 
 @pytest.mark.parametrize("bound", [transductive_bound, inductive_bound])
