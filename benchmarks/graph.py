@@ -261,8 +261,10 @@ def real_shifts():
     methods = {
         "logistic": shifts.logistic,
         "Laplacian": laplacian,
-        "Laplacian, standardize=False": partial(laplacian, standardize=False),
-        "Laplacian, fit_intercept=False": partial(laplacian, fit_intercept=False),
+        "with an intercept": partial(laplacian, fit_intercept=True),
+        "that, unstandardised": partial(
+            laplacian, fit_intercept=True, standardize=False
+        ),
     }
     scores = {name: shifts.accuracies(predict) for name, predict in methods.items()}
     for title, first in (("all tasks", 0), ("without each family's first task", 1)):

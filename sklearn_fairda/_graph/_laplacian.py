@@ -59,9 +59,10 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
     n_components : int, default=None
         The number of landmark rows in a Nyström approximation of the kernel. ``None``
         uses the exact kernel.
-    fit_intercept : bool or "auto", default=True
+    fit_intercept : bool or "auto"
         Whether to add an intercept, which ``alpha`` does not shrink. "auto" adds one
-        only for the linear kernel, so that the others have the form of ``KernelRidge``.
+        only for the linear kernel. The default is ``True`` for the regressor, and
+        "auto" for the classifier.
     random_state : int, RandomState or None, default=None
         The seed for choosing the Nyström landmarks. The graph does not depend on it."""
 
@@ -198,6 +199,8 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
         The number of iterations that L-BFGS took.
     """
 
+    # Far from the labelled rows a kernel fades, and an intercept alone would decide.
+    fit_intercept: bool | str = "auto"
     within_class: bool = False
     class_weight: Any = None
     tol: float = 1e-6
