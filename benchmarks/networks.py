@@ -102,7 +102,7 @@ def on_raw_frame(method, seeds):
     return np.array(rows)
 
 
-def raw_adult(seeds=3):
+def raw_adult(seeds=2):
     rows = []
     for method in ("FairBoosting", "CLP", "SenSeI"):
         *scores, seconds = on_raw_frame(method, seeds).T
@@ -112,7 +112,7 @@ def raw_adult(seeds=3):
     print_table("Raw Adult: mean (lowest) over seeds", header, rows)
 
 
-def sensei_step(rounds=5):
+def sensei_step(rounds=3):
     """Ours and inFairness in turn, with 10 attack steps on batches of 64 rows."""
     X, _, y, _ = adult()
     X, y, times = X.to_numpy("float32")[:6400], y[:6400], []

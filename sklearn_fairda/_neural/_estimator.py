@@ -225,7 +225,8 @@ class NeuralEstimator(
         elif is_first:
             self._table = TableReader.fit(self, penalty, X, side)
         self._table, side = self._table.supply(penalty, X, side, self._seed)
-        checks = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
+        checks = NUMERIC_ROWS | self._label_checks
+        checks["view"] = self.view_
         data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
         if is_first and self.standardize and self.module is None and not self.view_:
             labelled = with_last_domain(data) if ends_labeled else data

@@ -90,7 +90,7 @@ def _codes_for(X: Matrix, table: TableReader, *, is_linear: bool) -> Codes | Non
     if n_pieces > 1 and not is_linear and not sparse.issparse(X):
         inner = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
         n_pieces = min(n_pieces, _MOST_CODES // max(inner.sum(), 1))
-        for j in np.flatnonzero(inner) if n_pieces > 1 else ():
+        for j in np.flatnonzero(inner).tolist() if n_pieces > 1 else ():
             values = np.unique(X[:, j].astype(np.float32)).astype(np.float64)
             shares = np.linspace(0, 1, min(n_pieces + 1, len(values)))
             knots[j] = np.quantile(values, shares)
@@ -245,8 +245,8 @@ def dense_layers(
         layers[:1] = _with_codes(codes, *layers[0])
     if scaling is not None:
         weights, bias = layers[0][0] / scaling.scale[:, np.newaxis], layers[0][1]
-        shift = 0 if scaling.centre is None else scaling.centre @ weights
-        layers[0] = weights, bias - shift
+        offset = 0 if scaling.centre is None else scaling.centre @ weights
+        layers[0] = weights, bias - offset
     return layers
 
 
