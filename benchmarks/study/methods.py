@@ -56,7 +56,7 @@ def fair_methods(network: dict[str, Any]) -> dict[str, Method]:
     attack = {"fair_metric": metric(), "attack_steps": 1, **network}
 
     def aligning(preset: type) -> Method:
-        model = preset(penalty_weight=1, **network)
+        model = preset(penalty_weight=1, target_shares="source", **network)
         return Method(model, DOMAINS, {"within_class": [False, True]})
 
     return {
