@@ -119,7 +119,7 @@ def _booster(booster: Any, to_dmatrix: Callable, scores: Callable) -> Ensemble:
     ):
         if int(tree["tree_param"]["size_leaf_vector"]) > 1:
             raise UnreadableTrees("it has multi_strategy='multi_output_tree'")
-        left, right = np.array([tree["left_children"], tree["right_children"]])
+        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
         numbers = np.array(tree["split_conditions"], np.float32).astype(np.float64)
         spans = (tree[f"categories_{key}"] for key in ("nodes", "segments", "sizes"))
         sets = {
