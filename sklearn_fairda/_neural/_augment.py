@@ -44,8 +44,8 @@ class Augmenter:
 
     @torch.no_grad()
     def _apply(self, rows: Tensor, seed: int) -> Tensor:
-        scale, centre = self.units or (None, None)
-        given = rows.clone() if scale is None else rows * scale + centre
+        units = self.units
+        given = rows.clone() if units is None else rows * units[0] + units[1]
         seed_torch(seed, self.device)
         result = self.function(given)
         if not isinstance(result, Tensor) or result.shape != rows.shape:
@@ -56,4 +56,4 @@ class Augmenter:
                 "and leave only changes that keep their shape in augment."
             )
         result = result.as_subclass(Tensor).to(rows.device, rows.dtype)
-        return result if scale is None else (result - centre) / scale
+        return result if units is None else (result - units[1]) / units[0]

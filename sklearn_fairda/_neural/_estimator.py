@@ -305,8 +305,9 @@ class NeuralEstimator(
         """Train from ``start``, and store the result."""
         size, classes = schedule.batch_size, getattr(self, "classes_", None)
         few, held = labels.target, None
+        known = None if few is None else few.y
         context = FitContext(
-            data, labels.y, start.model, classes, size, schedule.n_epochs, few and few.y
+            data, labels.y, start.model, classes, size, schedule.n_epochs, known
         )
         if few is not None:
             check_ids(start.model, few.X, "labeled_target")
