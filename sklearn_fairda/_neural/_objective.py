@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from .._data.side_data import warn_missing
 from .._utils.params import check_number
@@ -16,6 +15,8 @@ from ..penalties._alignment import AlignmentPenalty
 from ..penalties._confident import WARM_UP, ConfidentLabels
 from ..penalties._network import Network, mean_label_loss
 from ..penalties._penalty import sum_of
+
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 def _with_parts(name: str, penalty: Penalty) -> Iterator[tuple[str, Penalty]]:
@@ -148,7 +149,7 @@ def _encode(model: Network, batch: Batch) -> tuple[Tensor, Tensor | None, Batch]
     would be centred on itself, which the one running mean of ``predict`` cannot repeat.
     """
     is_shared = batch.X_target_plain is not None or any(
-        isinstance(part, _BatchNorm) for part in model.encoder.modules()
+        isinstance(part, _BATCH_NORMS) for part in model.encoder.modules()
     )
     target = batch.X_target if is_shared else None
     if target is not None and target.shape[1:] != batch.X.shape[1:]:
