@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .._data.rows import count_rows, is_text, join_rows, take_rows
 from .._data.side_data import FitData, encode_classes
+from .._data.table import Categories
 from .._data.used_columns import used_columns
 from .domains import DomainSample, Measure, sample_positions
 from .overlap import Separation
@@ -82,7 +83,7 @@ class Shift:
         if is_text(X):
             keys = np.unique(np.array(X, object), return_inverse=True)[1]
         else:
-            X = X if sparse.issparse(X) else np.nan_to_num(X[:, self.measure.columns])
+            X = X if sparse.issparse(X) else self._contents()
             keys = X @ self.rng.normal(size=X.shape[1])
         codes = np.unique(y, return_inverse=True)[1]
         order = np.lexsort((keys, codes))
@@ -93,6 +94,19 @@ class Shift:
             first = np.unique(codes, return_index=True)[1]
             rows = np.r_[rows, first[~np.isin(codes[first], codes[rows])]]
         return self.rng.permutation(rows)
+
+    def _contents(self) -> np.ndarray:
+        """A table's used columns, as numbers that ignore units and spelling."""
+        view, used = self.data.view, self.measure.columns
+        assert view is not None and used is not None
+        cells = self.data.X[:, used].astype(np.float64)
+        for column, position in zip(cells.T, used, strict=True):
+            if isinstance(view.columns[position], Categories):
+                codes = np.unique(column, return_inverse=True)[1]
+                column[:] = np.bincount(codes, self.weights)[codes]
+        cells -= np.fmin.reduce(cells)
+        spans = np.fmax.reduce(cells)
+        return np.nan_to_num(cells / np.where(spans > 0, spans, 1))
 
     @cached_property
     def X(self) -> Any:

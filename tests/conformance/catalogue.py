@@ -23,6 +23,7 @@ def build(cls):
         "estimator": Ridge() if is_regression else LogisticRegression(),
         "fair_metric": distances.ProtectedAttributeMetric(),
         "penalty": CLPPenalty(),
+        "correction": "align",  # "auto" needs labels, and would leave X_target unused
         "hidden_layer_sizes": (8,),
         "max_epochs": 2,
         "max_points": 8,
