@@ -164,7 +164,9 @@ def test_rows_outside_the_sample_count_with_their_levels_and_classes(
     )
     model.fit(parts, spread(y))
     assert model.classes_.tolist() == ["maybe", "no", "yes"]
-    assert model.predict(table[-3:]).tolist() == ["maybe"] * 3
+    # How far three rows get in these few rounds depends on XGBoost's Hessian.
+    maybe = model.predict_proba(table)[:, 0]
+    assert maybe[-3:].min() > 100 * maybe[:-3].max()
     assert model.booster_.feature_types[-1] == "c"
     assert "role" in model.proxies_
     test = TEST.assign(branch=0)

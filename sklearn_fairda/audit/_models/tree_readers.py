@@ -113,7 +113,8 @@ def _booster(booster: Any, to_dmatrix: Callable, scores: Callable) -> Ensemble:
     if name not in ("binary:logistic", "multi:softprob", "multi:softmax"):
         raise UnreadableTrees(f"its objective is {name}")
     model, trees = outer.get("gbtree", outer)["model"], []
-    weights = outer.get("weight_drop") or [1] * len(model["trees"])
+    # XGBoost 3.5 keeps DART's weights beside the trees.
+    weights = (outer | model).get("weight_drop") or [1] * len(model["trees"])
     for tree, k, weight in zip(
         model["trees"], model["tree_info"], weights, strict=True
     ):
