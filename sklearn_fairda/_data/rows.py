@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._utils.warnings import warn
+from .._utils.warnings import first_few, warn
 
 Matrix: TypeAlias = Any  # a validated 2-D NumPy array or CSR matrix
 
@@ -38,6 +38,11 @@ def count_rows(X: Any) -> int:
 def column_names(X: Any) -> list[Any] | None:
     """A frame's column names; ``None`` for any other container."""
     return nw.from_native(X).columns if is_frame(X) else None
+
+
+def column_labels(table: Any) -> list[Any]:
+    """A frame's column names, or else ``x0``, ``x1``, ... as in scikit-learn."""
+    return column_names(table) or [f"x{j}" for j in range(table.shape[1])]
 
 
 def check_same_columns(name: str, own: Any, names: Any) -> None:
@@ -167,16 +172,25 @@ def find_columns(
         else:
             raise ValueError(
                 f"{argument} names the column {column!r}, which X does not have. "
-                f"Its columns are {known[:30]}{' ...' * (len(known) > 30)}."
+                f"Its columns are {first_few(known, 30)}."
             )
     return list(dict.fromkeys(positions))
+
+
+def positions_in(
+    X: Any, columns: Any, argument: str = "sensitive_columns"
+) -> list[int]:
+    """As ``find_columns``, in any table; there are none if ``columns`` is ``None``."""
+    if columns is None:
+        return []
+    n_columns = as_table(X, argument).shape[1]
+    return find_columns(columns, column_names(X), n_columns, argument)
 
 
 def take_columns(X: Any, columns: Any, argument: str) -> Any:
     """The named or numbered columns of a table, as a frame or a dense 2-D array."""
     table = as_table(X, argument)
-    positions = find_columns(columns, column_names(X), table.shape[1], argument)
-    return columns_at(table, positions)
+    return columns_at(table, positions_in(table, columns, argument))
 
 
 def columns_at(table: Any, positions: list[int]) -> Any:

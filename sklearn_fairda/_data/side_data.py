@@ -105,6 +105,12 @@ class FitData:
     sensitive_proba: Any = None
 
     @property
+    def weights(self) -> np.ndarray:
+        """``sample_weight``, or 1 for each row."""
+        given = self.sample_weight
+        return np.ones(count_rows(self.X)) if given is None else given
+
+    @property
     def given(self) -> set[str]:
         """The keywords that brought data, ``sample_weight`` aside."""
         present = {

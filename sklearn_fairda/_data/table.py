@@ -27,7 +27,7 @@ from .._utils.memory import require_memory
 from .._utils.versioned import Versioned
 from .cells import check_table, read_column, read_distinct, with_cells
 from .groups import factorize
-from .rows import as_array, check_same_columns, column_names, is_frame
+from .rows import as_array, check_same_columns, column_names, find_columns, is_frame
 
 UNSEEN = -1
 _FEW_VALUES = 32  # a column of no more values than this takes no others
@@ -341,6 +341,12 @@ class TableView(Versioned):
             columns.append(Identifier(name) if column.is_identifier else column)
         return cls(tuple(columns), names)
 
+    def find(self, columns: Any, argument: str = "sensitive_columns") -> list[int]:
+        """The positions of the user's ``columns``; there are none for ``None``."""
+        if columns is None:
+            return []
+        return find_columns(columns, self.names, len(self.columns), argument)
+
     def without(self, positions: Collection[int]) -> Self:
         """This view, with the columns at these positions unread."""
         columns = list(self.columns)
@@ -380,9 +386,14 @@ class TableView(Versioned):
         return [name for column in self.columns for name in column.feature_names]
 
     @property
+    def widths(self) -> list[int]:
+        """The number of features of each column."""
+        return [len(column.feature_names) for column in self.columns]
+
+    @property
     def spans(self) -> list[slice]:
         """The features of each column."""
-        ends = np.cumsum([0, *(len(column.feature_names) for column in self.columns)])
+        ends = np.cumsum([0, *self.widths])
         return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
 
     def values(self, X: Any, name: str = "X") -> np.ndarray:

@@ -66,3 +66,15 @@ def check_number(
 def resolve_auto(value: Any, automatic: Any) -> Any:
     """``automatic`` for a checked ``"auto"``, or else ``value`` in the same type."""
     return automatic if isinstance(value, str) else type(automatic)(value)
+
+
+def check_model(name: str, given: Any, *methods: str) -> None:
+    """Require an estimator instance that can be cloned, and has these ``methods``."""
+    needed = ("fit", *methods)
+    if isinstance(given, type) or not all(
+        hasattr(given, each) for each in (*needed, "get_params", "__sklearn_tags__")
+    ):
+        raise ValueError(
+            f"{name} must be a scikit-learn estimator instance with "
+            f"{' and '.join(needed)}; got {given!r:.80}."
+        )

@@ -17,3 +17,8 @@ def own_generator(random_state: Any) -> np.random.RandomState:
             "random_state must be None, an integer in [0, 2**32) or a RandomState; "
             f"got {random_state!r}."
         ) from error
+
+
+def draw_seed(random_state: Any) -> int:
+    """One integer that stands for ``random_state`` in any later draws."""
+    return int(own_generator(random_state).randint(2**31))

@@ -1,8 +1,10 @@
-"""Warnings that point at the caller's own line."""
+"""Warnings that point at the caller's own line, and the lists in messages."""
 
 import sys
 import warnings
+from collections.abc import Sequence
 from traceback import walk_stack
+from typing import Any
 
 # A fit may be called through these, as in a pipeline or a search.
 _LIBRARIES = ("sklearn_fairda", "sklearn", "joblib", "skorch", "torch", "contextlib")
@@ -16,3 +18,8 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
             break
         level += 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def first_few(items: Sequence[Any], most: int = 8) -> str:
+    """The start of a list for a message, with dots if there is more."""
+    return f"{list(items[:most])}{' ...' * (len(items) > most)}"
