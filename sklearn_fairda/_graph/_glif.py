@@ -9,9 +9,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from .._utils.cutoff import find_cutoff
 from .._utils.estimator import parameters
 from .._utils.models import response_method_of, scores_of, two_columns
-from ._decisions import decide, find_cutoff
+from ._decisions import decide
 from ._docs import GRAPH_ATTRIBUTES, SMOOTHING_PARAMETERS
 from ._wrapper import GLIF
 
