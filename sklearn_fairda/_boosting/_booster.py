@@ -305,12 +305,14 @@ class FairBoosting(FittedTrees, GraphPenalty):
             params["base_score"] = 0.5 if params["objective"] == LOGISTIC else 0.0
         if self._is_plain:
             del params["base_score"]
+        # A limit on means can push without bound, and trees would learn it by heart.
+        is_noisy = is_controlled or (limit is not None and limit.of_means)
         settings = Settings(
             columns,
             params,
             self.n_estimators,
             is_plain=self._is_plain,
-            prunes=is_controlled and self.min_split_loss == "auto",
+            prunes=is_noisy and self.min_split_loss == "auto",
             precision=None if control is None else control.precision(),
             limit=limit,
             patience=self.n_iter_no_change if self.early_stopping else None,

@@ -65,8 +65,8 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     min_child_weight : float, default=1.0
         The least sum of Hessians in a leaf, as in XGBoost.
     min_split_loss : float or "auto", default="auto"
-        The least gain of a split, which XGBoost also calls ``gamma``. With the control,
-        "auto" is about what a split of noise gains. Without it, "auto" is 0.
+        The least gain of a split, which XGBoost also calls ``gamma``. With the control
+        or a regressor's limit, "auto" is about what a split of noise gains, and else 0.
     subsample : float, default=1.0
         The share of the rows and variants that each tree is grown on.
     colsample_bytree : float, default=1.0

@@ -167,22 +167,26 @@ class LimitPenalty:
 
         ``expected`` then holds each learner's rates by class, as new rows will have
         them: its own, plus what the rates change by from own rows to held-out ones.
+        The model can meet those by memorising its rows' groups, so the ``evidence``
+        for the limit is both its expected rates and the held-out ones themselves.
         """
         own = list(map(self._rates, self.members, scores))
         held_out = list(map(self._rates, self.held_out, held_scores))
         # Each half trains on the rows that the other holds out.
         seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
-        changes = self._pooled(held_out, self.parts) - seen
+        unseen = self._pooled(held_out, self.parts)
         # Overfitting falls at least with the root of the rows, and the model has twice
         # those of a half.
         factors = [1.0] if len(own) == 1 else [np.sqrt(0.5), 1.0, 1.0]
         self.expected = [
             [
                 replace(one, rates=one.rates + factor * change)
-                for one, change in zip(mine, changes, strict=True)
+                for one, change in zip(mine, unseen - seen, strict=True)
             ]
             for mine, factor in zip(own, factors, strict=True)
         ]
+        pairs = zip(own[0], unseen, strict=True)
+        self.evidence = self.expected[0], [replace(one, rates=r) for one, r in pairs]
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
         leads = (self.design.leads(scores, k) for k in self.design.outputs)
@@ -195,10 +199,12 @@ class LimitPenalty:
         return np.einsum("pc,pkjc->kjc", shares, rates)
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
-        """What new rows will make of each attribute's measured rates."""
-        return forecasts(
-            self.design, self.expected[0], self.worths, self.overlaps, n_draws
-        )
+        """Each attribute's expected rates, unless held-out rows break the limit."""
+        both = zip(*(self._forecasts(r, n_draws) for r in self.evidence), strict=True)
+        return [own if held.limit.is_met(held.rates) else held for own, held in both]
+
+    def _forecasts(self, rates: Sequence[Rates], n_draws: int) -> list[Forecast]:
+        return forecasts(self.design, rates, self.worths, self.overlaps, n_draws)
 
     @property
     def is_nearly_safe(self) -> bool:
@@ -217,7 +223,8 @@ class LimitPenalty:
         """
         self.n_steps += 1
         if self.n_steps in (2, 8, 32, 128):  # the margin changes ever more slowly
-            safe = [_at_the_limit(each).safe_share() for each in self.forecasts(1000)]
+            own = self._forecasts(self.expected[0], 1000)
+            safe = [_at_the_limit(each).safe_share() for each in own]
             self.shares = np.maximum(safe, _LEAST_SHARE)
         lines = np.array([self.design.limit.scaled(s).lines for s in self.shares])
         steps = []

@@ -197,6 +197,10 @@ class _Learner:
             self.control.absorb(gradient, hessian)
             if loss != SQUARED:
                 self.control.level(gradient, hessian, self.labelled)
+        # Where the columns cannot tell the groups apart, a limit's push is noise too.
+        if self.limited is not None:
+            gradient += self.limited[0]
+            hessian += self.limited[1]
         if self.pruning is not None:
             variance = 1.0
             if loss == SQUARED:
@@ -207,9 +211,6 @@ class _Learner:
             if (gamma, rate) != self.gamma:
                 self.booster.set_param({"gamma": gamma, "learning_rate": rate})
                 self.gamma = gamma, rate
-        if self.limited is not None:
-            gradient += self.limited[0]
-            hessian += self.limited[1]
         if self.ties is not None:
             return self.ties.added_to((gradient, hessian), self.scores)
         return gradient, hessian
@@ -316,11 +317,11 @@ def train(
             continue
         if (loss := model.loss_of(validation, matrix)) < least:
             best, least = done, loss
-            kept = limited and (limited.calibration, limited.penalty.expected)
+            kept = limited and (limited.calibration, limited.penalty.evidence)
         elif done - best >= (settings.patience or 0):
             break
     if limited and kept:
-        limited.calibration, limited.penalty.expected = kept
+        limited.calibration, limited.penalty.evidence = kept
     if best < done:
         model.booster = model.booster[:best]
     return _finished(model, limited, done)

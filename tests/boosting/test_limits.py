@@ -121,6 +121,25 @@ def test_it_says_so_if_the_limit_is_not_met():
     assert not model.limit_met_ and model.ratio_ < 0.8 and model.limit_risk_ > 0.5
 
 
+@pytest.mark.parametrize(("clue", "seed", "weight"), [(0, 3, "auto"), (0.3, 4, 0)])
+def test_a_gap_of_init_that_no_column_can_close_is_reported(clue, seed, weight):
+    def draw(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        sex = rng.integers(2, size=n_rows)
+        table = np.c_[rng.normal(size=(n_rows, 6)), sex]
+        table[:, 1] += clue * sex
+        return table, table @ [1, 0.7, 0, 0, 0, 0, 1.2] + rng.normal(size=n_rows)
+
+    champion, (new, y) = LinearRegression().fit(*draw(2000, 2)), draw(5000, 1)
+    model = FairBoostingRegressor([6], init=champion, max_gap=0.3, **QUICK)
+    model.set_params(max_depth=6, penalty_weight=weight)
+    with pytest.warns(ConvergenceWarning, match="not met"):
+        answers = model.fit(*draw(1000, seed)).predict(new)
+    gap = np.ptp(pd.Series(answers).groupby(new[:, 6]).mean())
+    assert not model.limit_met_ and model.gap_ == pytest.approx(gap, abs=0.35)
+    assert model.score(new, y) > 0
+
+
 def test_early_stopping_waits_for_the_limit():
     model = classifier(min_ratio=0.8, early_stopping=True, n_estimators=400)
     assert ratio(model.set_params(n_iter_no_change=5).fit(X, Y).predict(NEW)) > 0.8
