@@ -69,6 +69,7 @@ models = {
 for ratio in (0.8, 0.9):
     models[f"min_ratio={ratio}"] = FairBoostingClassifier(
         init=champion,
+        rows_new_to_init=True,
         min_ratio=ratio,
         n_estimators=100,
         learning_rate=0.1,

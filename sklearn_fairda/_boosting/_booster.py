@@ -30,7 +30,7 @@ from ._control import ControlDesign
 from ._export import export
 from ._fitted import FittedTrees, dense_rows
 from ._graph import TrainingGraph
-from ._init import check_init, fit_init, needs_fit, remembers_labels
+from ._init import check_init, fit_init, needs_fit, was_trained
 from ._inputs import TreeInputs
 from ._nodes import N_FOLDS, VALIDATION, Nodes, TreeColumns
 from ._objective import LOGISTIC
@@ -47,6 +47,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
 
     max_gap: float | None = None
     init: Any = None
+    rows_new_to_init: bool = False
     n_estimators: int = 300
     learning_rate: float = 0.05
     max_depth: int = 6
@@ -110,7 +111,8 @@ class FairBoosting(FittedTrees, GraphPenalty):
         check_number("validation_fraction", self.validation_fraction, above=0, below=1)
         check_number("n_jobs", self.n_jobs, integer=True, also=[None])
         check_choice("neighbor_search", self.neighbor_search, SEARCHES)
-        check_flag("early_stopping", self.early_stopping)
+        for name in ("early_stopping", "rows_new_to_init"):
+            check_flag(name, getattr(self, name))
         if not isinstance(self.verbose, bool):
             check_number("verbose", self.verbose, at_least=0, integer=True)
 
@@ -321,9 +323,6 @@ class FairBoosting(FittedTrees, GraphPenalty):
             params["gamma"] = float(self.min_split_loss) / scale**2
         classes = getattr(self, "classes_", None)
         plan = Plan(columns, protected, control, limit, classes, units, self.init)
-        if limit is not None and self.init is not None and not needs_fit(self.init):
-            remembers = remembers_labels(self.init, data, classes)
-            plan = replace(plan, init_remembers=remembers)
         return plan, settings, replace(rows, data=data), graph
 
     def _limit_design(
@@ -414,9 +413,11 @@ class FairBoosting(FittedTrees, GraphPenalty):
             for name, each in zip(plan.limit.groups, forecasts, strict=True)
         }
         self.gap_ = max(limit.gap(each.rates) for each in forecasts)
-        self.limit_met_ = all(limit.is_met(each.rates) for each in forecasts)
+        self.limit_met_: bool | None = all(
+            limit.is_met(each.rates) for each in forecasts
+        )
         self.limit_risk_ = joint_risk(forecasts)
-        if plan.init_remembers:
+        if was_trained(self.init) and not self.rows_new_to_init:
             self._withdraw_limit()
             return
         worst = max(range(len(forecasts)), key=lambda j: forecasts[j].risk)
@@ -436,17 +437,18 @@ class FairBoosting(FittedTrees, GraphPenalty):
             forecasts[worst].warn_if_too_few()
 
     def _withdraw_limit(self) -> None:
-        self.limit_met_, self.limit_risk_, self.gap_ = False, np.nan, np.nan
+        warn(
+            "It is not known whether the limit holds, so limit_met_ is None: init was "
+            "fitted already, and its scores of rows that it has seen say little about "
+            "new ones. If it has seen no row of X, set rows_new_to_init=True; the "
+            f"limit is then {'met' if self.limit_met_ else 'not met'}. Otherwise fit "
+            "on other rows, or pass init unfitted, so that it is scored out of fold."
+        )
+        self.limit_met_, self.limit_risk_, self.gap_ = None, np.nan, np.nan
         if is_classifier(self):
             self.ratio_ = np.nan
         for groups in self.group_rates_.values():
             groups |= {label: rates * np.nan for label, rates in groups.items()}
-        warn(
-            "init seems to have been trained on these rows: it knows their labels far "
-            "better than their columns explain. Its scores of new rows will differ, so "
-            "the limit could not be measured, and limit_met_ is False. Fit on rows "
-            "that init has not seen, or pass it unfitted."
-        )
 
     def _protected_columns(self) -> list[int]:
         if self.sensitive_columns is None:

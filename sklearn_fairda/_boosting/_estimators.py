@@ -54,8 +54,10 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         A model whose scores the trees start from. It gets the columns of ``X`` that it
         was fitted on, even protected ones. A fitted one is kept, and an unfitted one is
         cloned and fitted; ``FrozenEstimator`` keeps it fitted through cross-validation
-        too. A limit needs rows that a fitted ``init`` has not seen. If its scores show
-        that it remembers them, ``limit_met_`` is ``False`` and the rates are NaN.
+        too.
+    rows_new_to_init : bool, default=False
+        Set this if a fitted ``init`` was trained on no row of ``X``. Only then can a
+        limit be measured. It does not change the trees.
     n_estimators : int, default=300
         The number of boosting rounds. Early stopping may end the fit sooner.
     learning_rate : float, default=0.05
@@ -139,9 +141,10 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         The fitted ``init``, if there is one.
     init_weight_ : float
         The factor on its scores, which the calibration after a limit may put below 1.
-    limit_met_ : bool
-        Whether the model meets the limit, as measured with held-out rows. This
-        attribute and those below exist only with a limit.
+    limit_met_ : bool or None
+        Whether the model meets the limit, as measured with held-out rows. If a fitted
+        ``init`` may have seen those, it is ``None``, and the figures below are NaN.
+        This attribute and those below exist only with a limit.
     limit_risk_ : float
         The chance that as many new rows break it.
     gap_ : float

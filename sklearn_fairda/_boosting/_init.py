@@ -3,21 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 
-from .._data.clues import Clues
 from .._data.rows import column_names, take_columns, take_rows
 from .._data.side_data import FitData
-from .._utils.models import clipped_logits, is_fitted, logits_of, scores_of, two_columns
+from .._utils.models import clipped_logits, is_fitted, logits_of, scores_of
 from .._utils.out_of_fold import out_of_fold, shuffled_folds
 from .._utils.routing import fit_keywords
 
 _N_FOLDS = 5
-_MOST_ROWS, _FEWEST_ROWS = 10_000, 50  # on which to look for remembered labels
-# A fifth less squared error than a model fitted out of fold has.
-_FAR_BETTER = 0.8
-_SURE = 4  # standard errors
 
 
 def needs_fit(init: Any) -> bool:
@@ -25,6 +20,13 @@ def needs_fit(init: Any) -> bool:
     if not hasattr(init, "fit"):
         return False
     return hasattr(init, "__sklearn_tags__") and not is_fitted(init)
+
+
+def was_trained(init: Any) -> bool:
+    """Whether ``init``, or a frozen part of it, has learned from rows of its own."""
+    if not needs_fit(init):
+        return init is not None
+    return any(isinstance(p, FrozenEstimator) for p in init.get_params().values())
 
 
 def check_init(init: Any, *, for_classes: bool) -> None:
@@ -59,40 +61,6 @@ def fit_init(
         return fitted(rows), None
     folds = shuffled_folds(len(data.y), _N_FOLDS, seed)
     return fitted(rows), out_of_fold(held_out, folds)
-
-
-def remembers_labels(init: Any, data: FitData, classes: np.ndarray | None) -> bool:
-    """Whether the scores of a fitted ``init`` show that it was trained on these rows.
-
-    They must predict the labels far better than the columns do out of fold. But so may
-    a model that learned from more rows. One that remembers either repeats the labels,
-    or mixes each with what the columns predict. To recover the label, a regression
-    then *subtracts* the columns' prediction, which beside a better model it ignores.
-    """
-    assert data.view is not None
-    rows = np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS]
-    if len(rows) < _FEWEST_ROWS:
-        return False
-    y = data.y[rows, np.newaxis]
-    said = init_scores(init, classes, take_rows(data.raw.X, rows))
-    if classes is not None:
-        y, said = 1.0 * (y == classes), softmax(two_columns(said), axis=1)
-    y, said = ((each - y.mean(axis=0)) / (y.std() or 1) for each in (y, said))
-    honest = Clues.of(data.view, data.X[rows], list(data.view.read)).predict(y)
-
-    def left(target: np.ndarray, *clues: np.ndarray) -> np.ndarray:
-        """The residuals of a regression."""
-        design = np.column_stack([np.ones(y.size), *map(np.ravel, clues)])
-        coef = np.linalg.lstsq(design, target.ravel(), rcond=None)[0]
-        return target - (design @ coef).reshape(y.shape)
-
-    noise = left(y, honest).var()
-    if left(y, honest, said).var() >= _FAR_BETTER * noise:
-        return False
-    if np.mean(np.abs(y - said) < 1e-4) > 0.9:  # as any model may if y has no noise
-        return bool(noise > 1 - _FAR_BETTER)
-    terms = (left(y, said) * left(honest, said)).sum(axis=1)
-    return bool(terms.sum() < -_SURE * np.linalg.norm(terms))
 
 
 def init_scores(init: Any, classes: np.ndarray | None, X: Any) -> np.ndarray:

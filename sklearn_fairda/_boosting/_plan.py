@@ -179,10 +179,7 @@ class Units:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Small enough to send to every worker. ``classes`` is ``None`` in a regression.
-
-    ``init_remembers`` says that ``init`` seems to have been trained on the rows.
-    """
+    """Small enough to send to every worker. ``classes`` is ``None`` in a regression."""
 
     columns: TreeColumns
     protected: Protected
@@ -191,7 +188,6 @@ class Plan:
     classes: np.ndarray | None
     units: Units
     init: Any
-    init_remembers: bool = False
 
     def nodes(
         self,

@@ -2,7 +2,8 @@
 
 from .registry import State, added, upgrade
 
-added("FittedTrees", max_gap=None, init=None, min_split_loss=0.0, _intercept=None)
+added("FittedTrees", max_gap=None, min_split_loss=0.0, _intercept=None)
+added("FittedTrees", init=None, rows_new_to_init=False)
 added(
     "FairBoostingClassifier",
     constraint="demographic_parity",

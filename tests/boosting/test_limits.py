@@ -8,14 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
 from sklearn_fairda.pipeline import FairPipeline
@@ -132,7 +132,7 @@ def test_a_gap_of_init_that_no_column_can_close_is_reported(clue, seed, weight):
 
     champion, (new, y) = LinearRegression().fit(*draw(2000, 2)), draw(5000, 1)
     model = FairBoostingRegressor([6], init=champion, max_gap=0.3, **QUICK)
-    model.set_params(max_depth=6, penalty_weight=weight)
+    model.set_params(max_depth=6, penalty_weight=weight, rows_new_to_init=True)
     with pytest.warns(ConvergenceWarning, match="not met"):
         answers = model.fit(*draw(1000, seed)).predict(new)
     gap = np.ptp(pd.Series(answers).groupby(new[:, 6]).mean())
@@ -149,7 +149,8 @@ def test_early_stopping_waits_for_the_limit():
 def test_a_champion_gets_a_small_correction():
     earlier, response = people(2000, 2)
     champion = LogisticRegression().fit(earlier[FEATURES], response > 0)
-    model = classifier(init=FrozenEstimator(champion), min_ratio=0.8).fit(X, Y)
+    model = classifier(init=FrozenEstimator(champion), min_ratio=0.8)
+    assert model.set_params(rows_new_to_init=True).fit(X, Y).limit_met_
     before, after = champion.predict(NEW[FEATURES]), model.predict(NEW)
     assert (
         ratio(before) < 0.7 and ratio(after) > 0.8 and (before == after).mean() > 0.85
@@ -158,33 +159,34 @@ def test_a_champion_gets_a_small_correction():
     assert_allclose(model.booster_.predict(model.to_dmatrix(NEW)), chances, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("cls", "init", "y"),
-    [
-        (FairBoostingClassifier, RandomForestClassifier(10), Y),
-        (FairBoostingClassifier, RandomForestClassifier(10), RESPONSE.clip(-1, 1) // 1),
-        (FairBoostingRegressor, ExtraTreesRegressor(3), RESPONSE),
-    ],
-)
-def test_no_limit_is_claimed_on_rows_that_init_remembers(cls, init, y):
-    init = clone(init).set_params(random_state=0).fit(X[FEATURES][:2500], y[:2500])
-    model = cls(["sex"], init=init, max_gap=0.3, **QUICK)
-    with pytest.warns(UserWarning, match="trained on these rows"):
-        model.fit(X[:2500], y[:2500])
-    assert not model.limit_met_ and np.isnan(model.gap_)
-    assert np.isfinite(model.fit(X[2500:], y[2500:]).gap_)
+def test_no_limit_is_claimed_on_rows_that_init_may_have_seen():
+    """One sex's labels are noise, of which a mildly overfitted forest learns a part."""
 
+    def draw(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        sex, skill = rng.integers(2, size=n_rows), rng.normal(size=n_rows)
+        table = pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=list("abcd"))
+        return table.assign(a=np.where(sex, skill, table["a"])), skill > 0, sex
 
-@pytest.mark.parametrize("noise", [0.01, 1])
-def test_a_champion_that_is_far_better_than_trees_is_trusted(noise):
-    rng = np.random.default_rng(0)
-    table = rng.normal(size=(3000, 10))
-    y = table[:, 0] + (table * table[:, ::-1]).sum(axis=1) + rng.normal(0, noise, 3000)
-    champion = make_pipeline(PolynomialFeatures(), LinearRegression())
-    champion.fit(table[500:], y[500:])
-    model = FairBoostingRegressor(init=champion, max_gap=3, **QUICK)
-    model.fit(table[:500], y[:500], sensitive_features=np.arange(500) % 2)
-    assert model.limit_met_
+    def true_gap(model):
+        table, y, sex = draw(20_000, 1)
+        return np.ptp(pd.Series(model.predict(table))[y].groupby(sex[y]).mean())
+
+    def fit(init, seed=0, **params):
+        table, y, sex = draw(3000, seed)
+        model = FairBoostingClassifier(init=init, max_gap=0.35, **QUICK | params)
+        model.set_params(constraint="equal_opportunity", n_estimators=30)
+        return model.fit(table, y, sensitive_features=sex)
+
+    forest = RandomForestClassifier(10, min_samples_leaf=8, random_state=0)
+    champion = FrozenEstimator(clone(forest).fit(*draw(3000, 0)[:2]))
+    for init in (CalibratedClassifierCV(champion), champion):
+        with pytest.warns(UserWarning, match="not known.*rows_new_to_init"):
+            model = fit(init)
+        assert model.limit_met_ is None and np.isnan(model.gap_)
+    assert true_gap(model) > 0.35
+    for model in (fit(forest), fit(champion, seed=2, rows_new_to_init=True)):
+        assert model.gap_ == pytest.approx(true_gap(model), abs=0.06)
 
 
 @pytest.mark.parametrize(
