@@ -14,7 +14,7 @@ from .._graph.similarity.graph import EdgeRule, build_graph
 from .._utils.estimator import GROUP_KEYWORDS, FairEstimator, parameters
 from .._utils.params import resolve_auto
 from .._utils.warnings import warn
-from ..counterfactuals import ProxySwap
+from ..counterfactuals._proxies import default_swap
 from ..distances import SubspaceMetric
 from ..distances._fitting import (
     fit_fair_metric,
@@ -28,7 +28,6 @@ from ._graph import TrainingGraph
 from ._inputs import TreeInputs
 from ._strong_proxies import blind_inputs, search_rows
 
-_ENOUGH_VARIANTS = 20_000  # a smaller table gets several a row, up to 4
 # Neighbours are only similar, so their edges weigh less than the ties to variants.
 _NEIGHBOUR_DEGREE = 0.05
 
@@ -81,11 +80,9 @@ class GraphPenalty(FairEstimator):
             proba = (
                 sample.sensitive_proba if sample.sensitive_features is None else None
             )
-            swap = self.proxy_swap_ = ProxySwap(
-                self.sensitive_columns,
-                n_variants=int(np.clip(_ENOUGH_VARIANTS // len(data.y), 1, 4)),
-                random_state=0 if self.random_state is None else self.random_state,
-            ).fit(sample.raw.X, sensitive_proba=proba)
+            seed = 0 if self.random_state is None else self.random_state
+            swap = default_swap(self.sensitive_columns, len(data.y), seed)
+            self.proxy_swap_ = swap.fit(sample.raw.X, sensitive_proba=proba)
         self.proxies_, inputs = blind_inputs(self, sample, inputs, swap)
         if swap is None or not (inputs.unchanged & self._are_proxies(data)).any():
             return data, inputs

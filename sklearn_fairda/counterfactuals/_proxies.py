@@ -40,6 +40,7 @@ from ._proxy_search import find_proxies, typical_cells
 
 _MOST_ROWS = 20_000  # that show which way a metric moves them
 _MOST_GROUPS = 100
+_ENOUGH_VARIANTS = 20_000  # to train on; a smaller table gets several a row
 _STEPS = 64  # in a standard deviation; rows that are closer share their random draws
 
 
@@ -401,6 +402,12 @@ class ProxySwap(Versioned, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.categorical = True
         return tags
+
+
+def default_swap(columns: Any, n_rows: int, random_state: Any) -> ProxySwap:
+    """The unfitted generator of a model that is given no variants of its rows."""
+    n_variants = int(np.clip(_ENOUGH_VARIANTS // n_rows, 1, 4))
+    return ProxySwap(columns, n_variants=n_variants, random_state=random_state)
 
 
 def _order_levels(view: TableView, values: np.ndarray) -> TableView:
