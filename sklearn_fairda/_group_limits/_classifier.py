@@ -1,7 +1,6 @@
 """The most accurate deterministic rule on any classifier, within a group limit."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,17 @@ from sklearn.utils import Tags, get_tags
 from .._data.groups import encode_labels
 from .._data.limit import GroupLimit, check_pos_label
 from .._data.rows import count_rows
-from .._data.side_data import FitData, encode_classes
+from .._data.side_data import FitData
+from .._data.wrapped import check_finite_outputs, class_codes, classes_of
 from .._utils.estimator import parameters
 from .._utils.out_of_fold import stratified_folds
 from .._utils.params import check_number
 from ._estimator import GroupFair, weights_of
 from ._offsets import constant_offsets
 from ._promise import passing, rule_sequence
-from ._scored_rows import ScoredRows, decide
+from ._scored_rows import ScoredRows
 from ._scores import Scale, class_outputs
 from ._search import RuleSearch
-from ._thresholds import ThresholdSearch
 from ._warnings import warn_if_useless, warn_of_no_promise, warn_of_overfit
 
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
@@ -134,41 +133,28 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             raise ValueError("confidence sets a margin, so leave out margin=False.")
 
     def _fit(self, data: FitData) -> None:
-        self.classes_ = self._find_classes(data)
+        self.classes_ = classes_of(self.estimator, data.y)
         limit = self._check_limit(data)
         self.pos_label_ = limit.pos_label
         self.thresholds_: dict[Any, float] | None = None
         self.promised_ = False
         self.ratio_range_ = (np.nan, np.nan)
         self._quadratic = limit.needs_labels and not self.by_group
-        if data.groups is None:
-            parity = replace(limit, constraint="demographic_parity")
-            self._fit_without_groups(data, parity)
-            return
-        self._require_rows(data, limit, self._groups_argument)
-        if self.confidence is not None:
+        if data.groups is None:  # all rows are one group, for the selection rate
+            limit = replace(limit, constraint="demographic_parity")
+        else:
+            self._require_rows(data, limit, self._groups_argument)
+        if data.groups is not None and self.confidence is not None:
             self._fit_with_promise(data, limit, self.confidence)
             return
-        search = self._fit_models(data, limit)
+        rows = self._fit_models(data, limit)
+        search = RuleSearch(rows, self.by_group)
         offsets = search.exactly(limit)
-        if self.margin:
+        if data.groups is not None and self.margin:
             offsets = search.with_margin(offsets)
-        rows = search.rows
-        if not limit.is_met(final := rows.rates(search.decisions(offsets, -1))):
+        if not limit.is_met(final := rows.rates(rows.decide(offsets, -1))):
             warn_of_overfit(rows.describe(final))
-        self._keep(offsets, rows, search.versions[0], data)
-
-    def _find_classes(self, data: FitData) -> np.ndarray:
-        if not self._is_frozen:
-            return encode_classes(data.y)[0]
-        classes = np.asarray(self.estimator.classes_)
-        given = [] if data.y is None else np.unique(data.y).tolist()
-        if unknown := [label for label in given if label not in classes.tolist()]:
-            raise ValueError(
-                f"y has the labels {unknown[:5]}, but the frozen estimator's "
-                f"classes are {classes.tolist()}. Use the same labels."
-            )
-        return classes
+        self._keep(offsets, rows, data)
 
     def _check_limit(self, data: FitData) -> GroupLimit:
         has_none = self.max_gap is None and self.min_ratio is None
@@ -199,8 +185,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         """Each label's position in ``classes_``; 0 without labels."""
         if data.y is None:
             return np.zeros(count_rows(data.X), dtype=np.intp)
-        order = self.classes_.argsort()
-        return order[self.classes_.searchsorted(data.y, sorter=order)]
+        return class_codes(data.y, self.classes_, "y")
 
     def _require_rows(self, data: FitData, limit: GroupLimit, where: str) -> None:
         assert data.groups is not None
@@ -208,11 +193,17 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         limit.require_rows(labels, data.groups, weights_of(data), where)
 
     def _scored(
-        self, data: FitData, outputs: np.ndarray, limit: GroupLimit
+        self,
+        data: FitData,
+        outputs: np.ndarray,
+        groups: list[np.ndarray],
+        limit: GroupLimit,
     ) -> ScoredRows:
+        """The rows, with these versions of their ``groups``' probabilities."""
         labels = self._codes(data)
         return ScoredRows(
             scores=self._scale.gains(outputs),
+            versions=list(map(self._features, groups)),
             labels=labels,
             groups=data.groups or encode_labels(np.zeros_like(labels), len(labels)),
             weights=weights_of(data),
@@ -220,39 +211,18 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             selection_rate=self.selection_rate,
         )
 
-    def _fit_scale(self, data: FitData, outputs: np.ndarray) -> None:
-        labels = None if data.y is None else self._codes(data)
-        self._scale = Scale.fit(self.estimator_, outputs, labels)
-        if len(self.classes_) == 2:
-            own = outputs if self._is_frozen else self._outputs(self.estimator_, data.X)
-            second = self.classes_[1]
-            self._scale = self._scale.following(self.estimator_, data.X, own, second)
-
-    def _fit_without_groups(self, data: FitData, limit: GroupLimit) -> None:
-        """The estimator's own decisions, or its best rows at the selection rate."""
-        is_plain = self.selection_rate is None
-        if is_plain:
-            self.estimator_ = self._fit_estimator(data)
-            outputs = self._finite_outputs(self.estimator_, data.X)
-        else:
-            outputs = self._fit_outputs(data, self._folds(data, self._codes(data)))
-        self._fit_scale(data, outputs)
-        rows = self._scored(data, outputs, limit)
-        offsets = np.zeros((1, len(self.classes_)))
-        if not is_plain:
-            offsets[0, rows.limited] = ThresholdSearch(rows).solve(limit)
-        self._keep(offsets, rows, np.ones((len(outputs), 1)), data)
-
-    def _fit_models(self, data: FitData, limit: GroupLimit) -> RuleSearch:
+    def _fit_models(self, data: FitData, limit: GroupLimit) -> ScoredRows:
         """Fit the classifier and the model of the groups, but not the rule."""
-        assert data.groups is not None
-        strata = self._codes(data) * (len(self.groups_) + 1) + data.groups.codes
-        folds = self._folds(data, strata)
-        outputs = self._fit_outputs(data, folds)
-        self._fit_scale(data, outputs)
-        rows = self._scored(data, outputs, limit)
+        labels, groups = self._codes(data), data.groups
+        strata = labels * (len(self.groups_) + 1) + (groups.codes if groups else 0)
+        folds = self._folds(data, strata) if groups or self.selection_rate else []
+        outputs, model = self._fit_outputs(data, folds), self.estimator_
+        self._scale = Scale.fit(model, outputs, None if data.y is None else labels)
+        if len(self.classes_) == 2:
+            own = outputs if self._is_frozen else self._outputs(model, data.X)
+            self._scale = self._scale.following(model, data.X, own, self.classes_[1])
         versions = self._fit_groups(data, self._scale.logits(outputs), folds)
-        return RuleSearch(rows, list(map(self._features, versions)), self.by_group)
+        return self._scored(data, outputs, versions, limit)
 
     def _halves(self, data: FitData, limit: GroupLimit) -> list[FitData]:
         """The rows that fit the candidates for a promise, and those that test them."""
@@ -283,14 +253,14 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         self, data: FitData, limit: GroupLimit, confidence: float
     ) -> None:
         fitting, testing = self._halves(data, limit)
-        rules = rule_sequence(self._fit_models(fitting, limit).roughly, limit)
+        search = RuleSearch(self._fit_models(fitting, limit), self.by_group)
+        rules = rule_sequence(search.roughly, limit)
 
-        outputs = self._finite_outputs(self.estimator_, testing.X)
-        rows = self._scored(testing, outputs, limit)
-        features = self._new_features(testing.X, outputs)
-        decisions = partial(decide, rows.scores, features)
+        outputs = check_finite_outputs(self._outputs(self.estimator_, testing.X))
+        groups = self._group_probabilities(testing.X, self._scale.logits(outputs))
+        rows = self._scored(testing, outputs, [groups], limit)
         passed = passing(
-            lambda position: rows.counts(decisions(rules[position])),
+            lambda position: rows.counts(rows.decide(rules[position])),
             rows.sizes,
             limit,
             confidence,
@@ -298,26 +268,22 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         if passed:
             # With a selection rate, a rule could gain by straying from it.
             choice = passed if self.selection_rate is None else passed[-1:]
-            best = max(rules[choice], key=lambda rule: rows.value(decisions(rule)))
-            self.promised_ = bool(np.ptp(decisions(best)))  # a constant proves nothing
-            self._keep(best, rows, features, testing)
+            best = max(rules[choice], key=rows.value)
+            self.promised_ = bool(np.ptp(rows.decide(best)))  # not for a constant
+            self._keep(best, rows, testing)
             return
         # A ratio is undefined if nobody is selected.
         by_ratio = self.min_ratio is not None and len(rows.limited) == 1
         label = rows.limited[0] if by_ratio else rows.scores.sum(axis=0).argmax()
-        self._keep(constant_offsets(rules[0].shape, label), rows, features)
+        self._keep(constant_offsets(rules[0].shape, label), rows, None)
         warn_of_no_promise(self, rows, label)
 
     def _keep(
-        self,
-        offsets: np.ndarray,
-        rows: ScoredRows,
-        features: np.ndarray,
-        data: FitData | None = None,
+        self, offsets: np.ndarray, rows: ScoredRows, data: FitData | None
     ) -> None:
         """Store the rule and its figures; with ``data``, warn if it is of no use."""
         self._offsets = offsets
-        decisions = decide(rows.scores, features, offsets)
+        decisions = rows.decide(offsets)
         rates = rows.rates(decisions)
         self.gap_, self.ratio_ = rows.limit.gap(rates), rows.limit.ratio(rates)
         label, self.selection_rate_ = rows.limited[0], np.nan
@@ -345,14 +311,10 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         squares = [groups**2] if self._quadratic else []
         return np.hstack([groups, *squares, np.ones((len(groups), 1))])
 
-    def _new_features(self, X: Any, outputs: np.ndarray) -> np.ndarray:
-        return self._features(self._group_probabilities(X, self._scale.logits(outputs)))
-
     def _values(self, X: Any) -> np.ndarray:
         outputs = self._new_outputs(X)
-        return (
-            self._scale.gains(outputs) - self._new_features(X, outputs) @ self._offsets
-        )
+        groups = self._group_probabilities(X, self._scale.logits(outputs))
+        return self._scale.gains(outputs) - self._features(groups) @ self._offsets
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the classifier's probabilities, adjusted by the rule's thresholds.

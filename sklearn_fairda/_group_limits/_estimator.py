@@ -1,27 +1,18 @@
 """What the classifier and the regressor share: data, folds and the two models."""
 
-from collections.abc import Sequence
 from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MetaEstimatorMixin, clone, is_regressor
+from scipy import sparse
+from sklearn.base import clone, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.groups import check_groups, read_groups, warn_if_proba_follows_features
-from .._data.rows import (
-    as_array,
-    as_table,
-    check_same_columns,
-    column_names,
-    count_rows,
-    find_columns,
-    take_columns,
-    take_rows,
-)
+from .._data.rows import check_same_columns, column_names, count_rows, dense, take_rows
 from .._data.side_data import (
     FitData,
     any_rows,
@@ -31,40 +22,30 @@ from .._data.side_data import (
     warn_missing,
     warn_unused,
 )
-from .._utils.estimator import (
-    GROUP_KEYWORDS,
-    FairEstimator,
-    all_or_nothing,
-    forget_fit,
-    parameters,
-)
+from .._data.wrapped import Wrapper, check_finite_outputs, check_model
+from .._utils.docs import documented
+from .._utils.estimator import GROUP_KEYWORDS, all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
 from .._utils.out_of_fold import Folds, check_folds, out_of_fold
 from .._utils.params import check_flag, check_number
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
-from ._membership import (
-    LogisticGroups,
-    fit_group_estimator,
-    fit_logistic,
-    probabilities_of,
-)
+from ._membership import fit_group_estimator, fit_logistic, group_probabilities
 from ._rule_columns import (
-    constrained_columns,
-    group_indicators,
     levels_of_groups,
-    name_columns,
+    named_columns,
+    readable_columns,
     require_known_levels,
     select_columns,
-    used_in_sample,
 )
 
 _MOST_GROUPS = 200
 
 
+@documented()
 @parameters
-class GroupFair(MetaEstimatorMixin, FairEstimator):
+class GroupFair(Wrapper):
     """Subclasses say which outputs are read, and how they are corrected."""
 
     estimator: Any = field(kw_only=False)
@@ -77,11 +58,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
     random_state: Any = None
 
     @property
-    def _is_frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
-
-    @property
-    def _names(self) -> Sequence[str] | None:
+    def _names(self) -> Any:
         return getattr(self, "feature_names_in_", None)
 
     @property
@@ -90,7 +67,13 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         return "sensitive_columns" if has_columns else "sensitive_features"
 
     def _check_parameters(self) -> None:
-        self._check_estimators()
+        self._check_estimator()
+        if get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(
+                "estimator takes a precomputed kernel or distances, but the groups are "
+                "estimated from the features in X. Use an estimator that takes the "
+                "features, for example with kernel='rbf'."
+            )
         check_flag("by_group", self.by_group)
         check_flag("margin", self.margin)
         if self.by_group and self.sensitive_columns is None:
@@ -98,11 +81,8 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
                 "by_group=True reads each row's group from X. Name the columns that "
                 "hold the groups in sensitive_columns."
             )
-        if self.by_group and self.group_estimator is not None:
-            raise ValueError(
-                "by_group=True reads the groups, so group_estimator has nothing to "
-                "estimate. Leave out one of the two."
-            )
+        if self.group_estimator is not None:
+            self._check_group_estimator()
         if isinstance(self.cv, str):
             raise ValueError(
                 f"cv must be a number of folds, a splitter or splits; got {self.cv!r}. "
@@ -112,27 +92,17 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             check_number("cv", self.cv, at_least=2, integer=True)
         self._generator()
 
-    def _check_estimators(self) -> None:
-        _require_estimator("estimator", self.estimator, "predict")
-        if self.group_estimator is not None:
-            _require_estimator("group_estimator", self.group_estimator, "predict_proba")
+    def _check_group_estimator(self) -> None:
+        check_model(self.group_estimator, "group_estimator", "predict_proba")
         if isinstance(self.group_estimator, FrozenEstimator):
             raise ValueError(
                 "group_estimator cannot be frozen, because fit trains it on its own "
                 "codes for the groups. Pass it without FrozenEstimator."
             )
-        tags = get_tags(self.estimator)
-        if tags.estimator_type not in (None, get_tags(self).estimator_type):
+        if self.by_group:
             raise ValueError(
-                f"estimator is a {tags.estimator_type}, which {type(self).__name__} "
-                "cannot wrap. GroupFairClassifier takes a classifier, and "
-                "GroupFairRegressor a regressor."
-            )
-        if tags.input_tags.pairwise:
-            raise ValueError(
-                "estimator takes a precomputed kernel or distances, but the groups are "
-                "estimated from the features in X. Use an estimator that takes the "
-                "features, for example with kernel='rbf'."
+                "by_group=True reads the groups, so group_estimator has nothing to "
+                "estimate. Leave out one of the two."
             )
 
     def _generator(self) -> np.random.RandomState:
@@ -158,28 +128,25 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             The training rows, in any format that the wrapped estimator accepts.
         y : array-like of shape (n_samples,), default=None
             A frozen estimator needs none, unless the constraint depends on the labels.
-        sensitive_features : array-like or data frame, default=None
-            The group of each row, unless ``sensitive_columns`` is set. With several
-            columns, each combination of their values is a group. Where some are
-            missing, the rows that have one must be a random sample.
-        sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
-            The probability of each group, which the frame's columns name. The limit
-            then holds for the estimates of :doc:`/side-data`.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the rows in the rates, the accuracy and both models.
+        {sensitive_features}
+            Where some are missing, the rows that have one must be a random sample.
+        {sensitive_proba}
+        {sample_weight}
+            It counts in the rates, the accuracy and both models.
         X_target, X_counterfactual : default=None
             These, and the other keywords, go to an estimator whose ``fit`` takes them.
         """
         self._check_parameters()
         forget_fit(self)
-        side_data = {
-            "sensitive_features": sensitive_features,
-            "sensitive_proba": sensitive_proba,
-            "sample_weight": sample_weight,
-            "X_target": X_target,
-            "X_counterfactual": X_counterfactual,
-        }
-        data = self._check_data(X, y, side_data)
+        data = self._check_data(
+            X,
+            y,
+            sensitive_features=sensitive_features,
+            sensitive_proba=sensitive_proba,
+            sample_weight=sample_weight,
+            X_target=X_target,
+            X_counterfactual=X_counterfactual,
+        )
         self.groups_ = data.groups.labels if data.groups else []
         self.by_group_ = bool(self.by_group)
         self.rule_columns_: list[Any] | None = []
@@ -197,7 +164,7 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         """Fit everything on the checked ``data``."""
         raise NotImplementedError
 
-    def _check_data(self, X: Any, y: Any, side_data: dict[str, Any]) -> FitData:
+    def _check_data(self, X: Any, y: Any, **side_data: Any) -> FitData:
         """Validate the input, but leave the format of ``X`` to the estimator."""
         has_labels = y is not None or not self._is_frozen
         data = check_fit_data(
@@ -212,14 +179,13 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if (n_rows := count_rows(data.X)) < 2:
             raise ValueError(f"X needs two rows or more; got n_samples={n_rows}.")
         taken = {key for key in side_data if fit_keyword(self.estimator, key)}
-        self._monotone = _positions(data.X, self.monotone_columns, "monotone_columns")
-        self._sensitive: list[Any] = []
-        if self.sensitive_columns is None:
-            warn_unused(self, data, {*GROUP_KEYWORDS, *taken})
-        else:
-            warn_unused(
-                self, data, {"sensitive_proba", *taken} - {"sensitive_features"}
-            )
+        used = {*GROUP_KEYWORDS, *taken}
+        self._monotone = self._find("monotone_columns", data.X)
+        self._sensitive = self._find("sensitive_columns", data.X)
+        warn_unused(
+            self, data, used - {"sensitive_features"} if self._sensitive else used
+        )
+        if self._sensitive:
             data = self._with_groups_of_columns(data)
         n_groups = len(data.groups.discrete().labels) if data.groups else 0
         if n_groups > _MOST_GROUPS:
@@ -232,9 +198,8 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             f"Estimating {n_groups} groups for {n_rows} rows",
             "Fit on a sample of the rows, or merge groups.",
         )
-        if not (
-            data.sample_weight is None or "sample_weight" in taken or self._is_frozen
-        ):
+        takes_weights = "sample_weight" in taken or self._is_frozen
+        if data.sample_weight is not None and not takes_weights:
             warn(
                 f"{type(self.estimator).__name__} takes no sample_weight, so the "
                 "weights apply to the rule but not to the wrapped model. To weight the "
@@ -242,17 +207,17 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             )
         return data
 
+    def _find(self, argument: str, X: Any) -> list[Any]:
+        return named_columns(getattr(self, argument), X, self._names, argument)
+
     def _with_groups_of_columns(self, data: FitData) -> FitData:
-        argument, table = "sensitive_columns", as_table(data.X, "sensitive_columns")
-        positions = _positions(table, self.sensitive_columns, argument)
-        self._sensitive = name_columns(positions, self._names)
-        columns = take_columns(table, positions, argument)
+        columns = select_columns(data.X, self._sensitive, self._names)
+        columns = dense(columns) if sparse.issparse(columns) else columns
+        name, n_rows = "sensitive_columns", count_rows(columns)
         if not self.by_group:
-            groups = read_groups(
-                columns, data.sensitive_proba, table.shape[0], name=argument
-            )
+            groups = read_groups(columns, data.sensitive_proba, n_rows, name=name)
         elif data.sensitive_proba is None:
-            groups = check_groups(columns, table.shape[0], name=argument)
+            groups = check_groups(columns, n_rows, name=name)
         else:
             raise ValueError(
                 "by_group=True needs every row's group, and cannot use "
@@ -277,34 +242,25 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
 
     def _fit_outputs(self, data: FitData, folds: Folds) -> np.ndarray:
         """Set ``estimator_``; return outputs from models that had not seen the row."""
-        self.estimator_ = self._fit_estimator(data)
-        if self._is_frozen:
-            return self._finite_outputs(self.estimator_, data.X)
 
         def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
             estimator = self._fit_estimator(data.take(train))
-            return self._finite_outputs(estimator, take_rows(data.X, test))
+            return self._outputs(estimator, take_rows(data.X, test))
 
-        return out_of_fold(fit_predict, folds)
+        self.estimator_ = self._fit_estimator(data)
+        if self._is_frozen or not folds:
+            return check_finite_outputs(self._outputs(self.estimator_, data.X))
+        return check_finite_outputs(out_of_fold(fit_predict, folds))
 
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
         """What is read from a fitted estimator, with a row for each row of ``X``."""
         raise NotImplementedError
 
-    def _finite_outputs(self, estimator: Any, X: Any) -> np.ndarray:
-        outputs = self._outputs(estimator, X)
-        if not np.isfinite(outputs).all():
-            raise ValueError(
-                "estimator returned NaN or infinite outputs. Check that its fit "
-                "converged, and that X has no values that it cannot handle."
-            )
-        return outputs
-
     def _new_outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         self._check_new_columns(X)
         check_wrapped_rows(self, X)
-        return self._finite_outputs(self.estimator_, X)
+        return check_finite_outputs(self._outputs(self.estimator_, X))
 
     def _check_new_columns(self, X: Any) -> None:
         """Require the columns of ``fit``, but for sensitive ones that nothing needs."""
@@ -318,46 +274,34 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         elif len(getattr(X, "shape", ())) == 2:  # the estimator judges any other form
             validate_data(self, X, reset=False, skip_check_array=True)
 
-    def _choose_columns(self, X: Any) -> None:
-        """Set the columns that the rule may read; ``None`` if ``X`` is no table."""
-        shape = X.shape if hasattr(X, "shape") else as_array(X).shape
-        if self.by_group or len(shape) != 2:
-            self.rule_columns_ = self._sensitive if self.by_group else None
-            return
-        held = sorted({*self._monotone, *constrained_columns(self.estimator_, X)})
-        self.monotone_columns_ = name_columns(held, self._names)
-        is_default = self.group_estimator is None
-        used = used_in_sample(self.estimator_, X) if is_default else range(shape[1])
-        barred = {*self._sensitive, *self.monotone_columns_}
-        columns = name_columns(used, self._names)
-        self.rule_columns_ = [column for column in columns if column not in barred]
-
     def _fit_groups(
         self, data: FitData, scores: np.ndarray, folds: Folds
     ) -> list[np.ndarray]:
         """Return the groups' probabilities out of fold and from the final model."""
-        assert data.groups is not None
         groups, weights = data.groups, weights_of(data)
-        self._choose_columns(data.X)
-        X = select_columns(data.X, self.rule_columns_, self._names)
+        if groups is None:
+            return [np.empty((len(scores), 0))]
         if self.by_group:
-            versions = [groups.shares]
-        elif self.group_estimator is not None:
+            self.rule_columns_, self.group_accuracy_ = self._sensitive, 1.0
+            return [groups.shares]
+        self.rule_columns_, self.monotone_columns_ = readable_columns(
+            self.estimator_,
+            data.X,
+            self._names,
+            sensitive=self._sensitive,
+            monotone=self._monotone,
+            only_used=self.group_estimator is None,
+        )
+        X = select_columns(data.X, self.rule_columns_, self._names)
+        if self.group_estimator is None:
+            self._group_model, versions = fit_logistic(
+                X, scores, groups, weights, folds, bool(self.monotone_columns_)
+            )
+        else:
             self._group_model, versions = fit_group_estimator(
                 self.group_estimator, X, groups, data.sample_weight, folds
             )
-        else:
-            try:
-                self._group_model, versions = fit_logistic(
-                    X, scores, groups, weights, folds, bool(self.monotone_columns_)
-                )
-            except (TypeError, ValueError) as error:
-                error.add_note(
-                    "The groups are estimated from the columns of X that estimator "
-                    "uses. Correct X, or pass a group_estimator that can read it."
-                )
-                raise
-        if self.rule_columns_ and not self.by_group:
+        if self.rule_columns_:
             self._group_levels = levels_of_groups(X, groups)
             self.by_group_ = bool(self._group_levels)
         warn_if_proba_follows_features(groups, versions[0])
@@ -371,12 +315,8 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
         if not self.groups_:
             return np.empty((len(scores), 0))
         rows = select_columns(X, self.rule_columns_, self._names)
-        if self._group_model is None:
-            return group_indicators(rows, self.groups_)
         require_known_levels(rows, self._group_levels, self.rule_columns_ or [])
-        if isinstance(self._group_model, LogisticGroups):
-            return self._group_model.predict(rows, scores)
-        return probabilities_of(self._group_model, rows, len(self.groups_))
+        return group_probabilities(self._group_model, rows, scores, self.groups_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -384,22 +324,6 @@ class GroupFair(MetaEstimatorMixin, FairEstimator):
             inner = get_tags(self.estimator).input_tags
             tags.input_tags = replace(inner, pairwise=False)
         return tags
-
-
-def _positions(X: Any, columns: Any, argument: str) -> list[int]:
-    if columns is None:
-        return []
-    table = as_table(X, argument)
-    return find_columns(columns, column_names(table), table.shape[1], argument)
-
-
-def _require_estimator(name: str, given: Any, method: str) -> None:
-    has_all = all(hasattr(given, each) for each in ("fit", method, "__sklearn_tags__"))
-    if isinstance(given, type) or not has_all:
-        raise ValueError(
-            f"{name} must be a scikit-learn estimator with fit and {method}; got "
-            f"{given!r}."
-        )
 
 
 def weights_of(data: FitData) -> np.ndarray:

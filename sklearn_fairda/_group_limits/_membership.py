@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.encoder import RowEncoder
-from .._data.groups import Groups
+from .._data.groups import Groups, encode_labels
 from .._data.rows import Matrix, count_rows, dense, take_rows
 from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
@@ -61,14 +61,36 @@ def fit_group_estimator(
         return clone(estimator).fit(take_rows(X, rows), codes, **keywords)
 
     def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        return probabilities_of(fitted(train), take_rows(X, test), n_groups)
+        return _probabilities_of(fitted(train), take_rows(X, test), n_groups)
 
     final = fitted(np.arange(len(groups.codes)))
-    versions = out_of_fold(fit_predict, folds), probabilities_of(final, X, n_groups)
-    return final, list(versions)
+    held_out = out_of_fold(fit_predict, folds)
+    return final, [held_out, _probabilities_of(final, X, n_groups)]
 
 
-def probabilities_of(model: Any, X: Any, n_groups: int) -> np.ndarray:
+def group_probabilities(
+    model: Any, X: Any, scores: np.ndarray, groups: list[Any]
+) -> np.ndarray:
+    """A column for each of the ``groups``, which ``X`` holds if there is no model."""
+    if isinstance(model, LogisticGroups):
+        return model.probabilities(model.encoder.encode(X), scores)
+    if model is not None:
+        return _probabilities_of(model, X, len(groups))
+    X = dense(X) if sparse.issparse(X) else X
+    found = encode_labels(X, len(scores), allow_missing=True)
+    known = {group: code for code, group in enumerate(groups)}
+    codes = np.array([*(known.get(each, -1) for each in found.labels), -1])[found.codes]
+    if len(rows := np.flatnonzero(codes < 0)):
+        cells = tuple(np.asarray(take_rows(X, rows[:1]))[0].tolist())
+        raise ValueError(
+            f"sensitive_columns holds {cells if len(cells) > 1 else cells[0]!r} in row "
+            f"{rows[0]} of X, but the rule knows only the groups {groups!s:.200}. "
+            "Correct the value, or fit on rows that include this group."
+        )
+    return np.eye(len(groups))[codes]
+
+
+def _probabilities_of(model: Any, X: Any, n_groups: int) -> np.ndarray:
     """A column for every group, also for those that ``model`` has not seen."""
     found = np.zeros((count_rows(X), n_groups))
     found[:, model.classes_] = model.predict_proba(X)
@@ -102,7 +124,7 @@ class LogisticGroups(Versioned):
         return np.hstack([Z, scores, *hinges])
 
     def probabilities(self, Z: Matrix, scores: np.ndarray) -> np.ndarray:
-        """As ``predict``, from encoded rows."""
+        """The probability of each group, from encoded rows."""
         if self.holds_scores:
             scores = np.broadcast_to(self.center, scores.shape)
         found = np.empty((len(scores), len(self.intercept)))
@@ -111,10 +133,6 @@ class LogisticGroups(Versioned):
             logits = self.design(Z[rows], scores[rows]) @ self.coef + self.intercept
             found[rows] = softmax(logits, axis=1)
         return found
-
-    def predict(self, X: Any, scores: np.ndarray) -> np.ndarray:
-        """The probability of each group."""
-        return self.probabilities(self.encoder.encode(X), scores)
 
 
 def fit_logistic(
@@ -127,8 +145,15 @@ def fit_logistic(
 ) -> tuple[LogisticGroups, list[np.ndarray]]:
     """The model, and its probabilities out of fold and from the final fit."""
     is_narrow = sparse.issparse(X) and X.shape[1] <= _MOST_DENSE_COLUMNS
-    encoder = RowEncoder.fit(dense(X) if is_narrow else X, words=True)
-    Z = encoder.encode(X)
+    try:
+        encoder = RowEncoder.fit(dense(X) if is_narrow else X, words=True)
+        Z = encoder.encode(X)
+    except (TypeError, ValueError) as error:
+        error.add_note(
+            "The groups are estimated from the columns of X that estimator uses. "
+            "Correct X, or pass a group_estimator that can read it."
+        )
+        raise
     rng, n_groups = np.random.default_rng(0), len(groups.labels)
     labelled, is_told = _labeller(groups), groups.known | groups.has_proba
     weights = weights + 1e-12 * weights.max()  # so that no fold is without weight

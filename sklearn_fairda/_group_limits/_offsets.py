@@ -1,16 +1,14 @@
 """The search for the best rule when the groups are only estimated.
 
-The rule predicts the class with the largest value of ``scores - features @ offsets``.
-With the groups' probabilities as the features, this form follows from the dual of the
-linear programme for demographic parity. The search optimises the offsets directly,
-subject to the limit on the *true* groups.
+With the groups' probabilities as the features, the form of a rule follows from the dual
+of the linear programme for demographic parity. The search optimises the offsets
+directly, subject to the limit on the *true* groups.
 
 A softmax replaces the hard decisions, so that the rates have gradients. Its temperature
 falls from round to round, and each round corrects the soft rates by their difference
 from the hard rates of the round before.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -21,7 +19,7 @@ from scipy.special import logsumexp
 
 from .._data.limit import GroupLimit
 from ._repair import excess, repair
-from ._scored_rows import ScoredRows, cuts_between, decide, lead_of, rank, running_sum
+from ._scored_rows import ScoredRows, cuts_between, lead_of, rank, running_sum
 
 # The share of rows whose decision is soft, round by round.
 _SOFT_SHARES = (0.4, 0.15, 0.06, 0.03, 0.02)
@@ -62,7 +60,7 @@ class _Attempt(NamedTuple):
 class _SoftRule:
     """The loss and rates of soft decisions, with their derivatives, on a subsample."""
 
-    def __init__(self, rows: ScoredRows, features: np.ndarray) -> None:
+    def __init__(self, rows: ScoredRows) -> None:
         cells = (rows.groups.codes + 1) * rows.scores.shape[1] + rows.labels
         counts = np.bincount(cells, rows.weights > 0)
         chance = np.ones(len(cells))
@@ -73,11 +71,16 @@ class _SoftRule:
         drawn = np.random.default_rng(0).random(len(cells)) < chance
         kept = np.flatnonzero(drawn & (rows.weights > 0))
         weights = rows.weights[kept] / chance[kept]
-        own = {k: getattr(rows, k)[kept] for k in ("scores", "labels")}
-        own["groups"] = rows.groups.take(kept)
-        self.rows = replace(rows, weights=weights / weights.sum(), **own)
-        self.basis = whitening(features[kept], weights)
-        self.features = features[kept] @ self.basis
+        self.rows = replace(
+            rows,
+            scores=rows.scores[kept],
+            labels=rows.labels[kept],
+            groups=rows.groups.take(kept),
+            weights=weights / weights.sum(),
+            versions=[rows.versions[0][kept]],
+        )
+        self.basis = whitening(self.rows.versions[0], weights)
+        self.features = self.rows.versions[0] @ self.basis
         self.shape = len(rows.limited), self.basis.shape[1]
 
     def offsets(self, x: np.ndarray) -> np.ndarray:
@@ -139,59 +142,42 @@ class _SoftRule:
 
 
 class OffsetSearch:
-    """Rows with one or more versions of their features, to solve at any limit.
+    """A search at any limit, which must hold with each version of the features.
 
-    The limit must hold with each version. The search follows the first, and the last
-    sets the selection rate.
+    The search follows the first version, and the last sets the selection rate.
     """
 
-    def __init__(self, rows: ScoredRows, versions: Sequence[np.ndarray]) -> None:
-        self.rows, self.versions = rows, versions
-        self.rule = _SoftRule(rows, versions[0])
+    def __init__(self, rows: ScoredRows) -> None:
+        self.rows, self.rule = rows, _SoftRule(rows)
 
-    def rates(self, offsets: np.ndarray) -> np.ndarray:
-        """The real rates, of shape (n_versions, n_sets, n_groups)."""
-        rows = self.rows
-        decisions = (decide(rows.scores, each, offsets) for each in self.versions)
-        return np.array([rows.rates(each) for each in decisions])
-
-    def value(self, offsets: np.ndarray) -> float:
-        """The mean gain of a rule."""
-        return self.rows.value(decide(self.rows.scores, self.versions[0], offsets))
+    def _meets(self, offsets: np.ndarray, limit: GroupLimit) -> bool:
+        return limit.is_met(self.rows.all_rates(offsets))
 
     def solve(self, limit: GroupLimit) -> np.ndarray | None:
         """The best offsets found that meet ``limit``, if there are any."""
-        tried = self.attempts(limit)
-        if met := [offsets for offsets, rates in tried if limit.is_met(rates)]:
-            best = max(met, key=self.value)
-            return (
-                best if len(tried) == 1 else self._eased(best, tried[0].offsets, limit)
-            )
-        nearest = min(tried, key=lambda each: excess(each.rates, limit).sum())
-        return self.repaired(nearest.offsets, limit)
+        tried = self._attempts(limit)
+        if not (met := [offsets for offsets, rates in tried if limit.is_met(rates)]):
+            nearest = min(tried, key=lambda each: excess(each.rates, limit).sum())
+            return self.repaired(nearest.offsets, limit)
+        best, plain = max(met, key=self.rows.value), tried[0].offsets
+        if len(tried) > 1:  # move towards the plain rule, to use up all of the limit
+            for power in range(3, 10):
+                trial = self._selecting(best + (plain - best) / 2**power)
+                best = trial if self._meets(trial, limit) else best
+        return best
 
     def repaired(self, offsets: np.ndarray, limit: GroupLimit) -> np.ndarray | None:
         """Offsets near these that meet ``limit``, if any are found."""
-        offsets = repair(self.rows, self.versions, offsets, self.rule.basis, limit)
-        return offsets if limit.is_met(self.rates(offsets)) else None
-
-    def _eased(
-        self, offsets: np.ndarray, plain: np.ndarray, limit: GroupLimit
-    ) -> np.ndarray:
-        """Move towards the ``plain`` rule, to use up what is left of the limit."""
-        for power in range(3, 10):
-            trial = self._selecting(offsets + (plain - offsets) / 2**power)
-            if limit.is_met(self.rates(trial)):
-                offsets = trial
-        return offsets
+        offsets = repair(self.rows, offsets, self.rule.basis, limit)
+        return offsets if self._meets(offsets, limit) else None
 
     def near(self, limit: GroupLimit) -> np.ndarray:
         """Offsets that miss ``limit`` by less than sampling noise, or the nearest."""
-        tried = self.attempts(limit, leeway=_LEEWAY)
+        tried = self._attempts(limit, leeway=_LEEWAY)
         sharp = tried[_SHARP_ROUNDS:] or tried
         return min(sharp, key=lambda each: excess(each.rates, limit).max()).offsets
 
-    def attempts(
+    def _attempts(
         self, limit: GroupLimit, n_rounds: int = _MOST_ROUNDS, leeway: float = 0.0
     ) -> list[_Attempt]:
         """Each round's offsets and rates, until a sharp rule meets ``limit``.
@@ -200,7 +186,7 @@ class OffsetSearch:
         """
         rule = self.rule
         offsets = self._selecting(rule.offsets(np.zeros(rule.shape)))
-        rates = self.rates(offsets)
+        rates = self.rows.all_rates(offsets)
         tried, errors, margins = [_Attempt(offsets, rates)], 0 * rates, 0 * rates
         noise = 1 / np.sqrt(self.rows.sizes)
         for number in range(0 if limit.is_met(rates) else n_rounds):
@@ -211,7 +197,7 @@ class OffsetSearch:
                 errors = rates - rule.rates
             x, tops = self._descend(x, limit, errors, margins)
             offsets = self._selecting(rule.offsets(x))
-            rates = self.rates(offsets)
+            rates = self.rows.all_rates(offsets)
             tried.append(_Attempt(offsets, rates))
             if number + 1 >= _SHARP_ROUNDS:
                 if limit.is_met(rates):
@@ -262,15 +248,13 @@ class OffsetSearch:
             by_x = at(z).loss_gradient()
             return np.concatenate([by_x, np.zeros(tops.size), [_PRICE_OF_EXCESS]])
 
-        constraints = [
-            {
-                "type": "ineq",
-                "fun": lambda z: (
-                    by_rate @ at(z).rates.ravel() + by_rest @ z[n:] + slack
-                ),
-                "jac": lambda z: np.hstack([by_rate @ at(z).rates_jacobian(), by_rest]),
-            }
-        ]
+        def room(z: np.ndarray) -> np.ndarray:
+            return by_rate @ at(z).rates.ravel() + by_rest @ z[n:] + slack
+
+        def room_jacobian(z: np.ndarray) -> np.ndarray:
+            return np.hstack([by_rate @ at(z).rates_jacobian(), by_rest])
+
+        constraints = [{"type": "ineq", "fun": room, "jac": room_jacobian}]
         if (target := self.rows.selection_rate) is not None:
             everyone = self.rows.limited[0], rule.rows.weights
             rest = np.zeros(by_rest.shape[1])
@@ -298,7 +282,7 @@ class OffsetSearch:
 
     def _cuts(self, offsets: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
         """The thresholds on the lead of ``label``, and the share that each selects."""
-        values = self.rows.scores - self.versions[-1] @ offsets
+        values = self.rows.scores - self.rows.versions[-1] @ offsets
         distinct, positions = rank(lead_of(values, label))
         selected = running_sum(positions, self.rows.weights)
         return cuts_between(distinct), selected / selected[-1]
@@ -309,23 +293,20 @@ class OffsetSearch:
             return offsets
         label = self.rows.limited[0]
         cuts, shares = self._cuts(offsets, label)
-        return shift_offsets(
-            offsets, label, -cuts[shares.searchsorted(target + 1e-12) - 1]
-        )
+        cut = cuts[shares.searchsorted(target + 1e-12) - 1]
+        return shift_offsets(offsets, label, -cut)
 
     def last_resort(self, limit: GroupLimit) -> np.ndarray:
         """The best rule within ``limit`` on the way from a near one to a constant."""
         rows, met = self.rows, []
-        start = self.attempts(limit, _SHARP_ROUNDS)[-1].offsets
+        start = self._attempts(limit, _SHARP_ROUNDS)[-1].offsets
         for label in range(rows.scores.shape[1]):
             if rows.selection_rate and label in rows.limited:
                 continue  # that way lie more rows than may be selected
             cuts = self._cuts(start, label)[0]
             cuts = cuts[cuts < 0]
-            way = (
-                shift_offsets(start, label, -cut)
-                for cut in cuts[:: len(cuts) // 32 + 1]
-            )
-            within = (offsets for offsets in way if limit.is_met(self.rates(offsets)))
+            step = len(cuts) // 32 + 1
+            way = (shift_offsets(start, label, -cut) for cut in cuts[::step])
+            within = (offsets for offsets in way if self._meets(offsets, limit))
             met += [constant_offsets(start.shape, label), *islice(within, 1)]
-        return met[-1] if rows.selection_rate else max(met, key=self.value)
+        return met[-1] if rows.selection_rate else max(met, key=rows.value)

@@ -6,8 +6,6 @@ do not increase its excess over the limit. Only the rows nearest to the decision
 boundary can change, so only they are evaluated.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from .._data.limit import GroupLimit
@@ -25,14 +23,10 @@ def excess(rates: np.ndarray, limit: GroupLimit) -> np.ndarray:
 
 
 def repair(
-    rows: ScoredRows,
-    versions: Sequence[np.ndarray],
-    offsets: np.ndarray,
-    basis: np.ndarray,
-    limit: GroupLimit,
+    rows: ScoredRows, offsets: np.ndarray, basis: np.ndarray, limit: GroupLimit
 ) -> np.ndarray:
     """Offsets near the given ones, with less excess; ``basis`` whitens the features."""
-    values = np.array([rows.scores - each @ offsets for each in versions])
+    values = np.array([rows.scores - each @ offsets for each in rows.versions])
     second, first = np.moveaxis(np.sort(values, axis=-1)[..., -2:], -1, 0)
     margins = (first - second).min(axis=0)
     near = np.argsort(margins, kind="stable")[:_NEAR_ROWS]
@@ -44,7 +38,7 @@ def repair(
     shares = np.array(parts) / rows.sizes[..., np.newaxis]
     everyone = rows.weights / rows.weights.sum()
     decisions = values.argmax(axis=-1)
-    rates = np.array([rows.rates(each) for each in decisions])
+    rates = rows.all_rates(offsets)
     selected = everyone @ (decisions[-1] == labels[-1])
     before = decisions[:, np.newaxis, near] == labels[:, np.newaxis]
 
@@ -57,7 +51,7 @@ def repair(
         return excess(moved, limit.scaled(1 - 1e-9)).sum(axis=(1, 2)) + over.clip(0)
 
     rng, offsets, values = np.random.default_rng(0), offsets.copy(), values[:, near]
-    features = np.array([each[near] for each in versions])
+    features = np.array([each[near] for each in rows.versions])
     directions = basis / np.linalg.norm(basis, axis=1, keepdims=True) @ basis.T
     least = badness(values[np.newaxis])[0]
     for _ in range(_MOST_STEPS):

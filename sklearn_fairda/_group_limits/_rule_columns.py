@@ -1,7 +1,7 @@
 """The columns that a rule may read: those that its model uses, unless monotonically."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,6 +11,7 @@ from scipy import sparse
 from .._data.cells import read_column, read_distinct
 from .._data.groups import Groups, factorize
 from .._data.rows import (
+    as_array,
     as_table,
     column_names,
     count_rows,
@@ -28,18 +29,43 @@ _SHUFFLED_ROWS = 5000
 _PARAMETERS = ("monotone_constraints", "monotonic_cst", "monotone_constraint", "mc")
 
 
-def name_columns(positions: Iterable[int], names: Sequence[str] | None) -> list[Any]:
-    """The ``names`` at these positions or, without names, the positions."""
+def _name(positions: Iterable[int], names: Any) -> list[Any]:
     return [position if names is None else names[position] for position in positions]
 
 
-def used_in_sample(model: Any, X: Any) -> list[int]:
-    """The positions of the columns that ``model`` uses in a sample of the rows."""
-    shuffled = np.random.default_rng(0).permutation(count_rows(X))
-    return used_columns(model, take_rows(X, shuffled[:_SHUFFLED_ROWS]))
+def named_columns(columns: Any, X: Any, names: Any, argument: str) -> list[Any]:
+    """The user's ``columns`` by their ``names`` or, without names, by position."""
+    if columns is None:
+        return []
+    width = as_table(X, argument).shape[1]
+    return _name(find_columns(columns, column_names(X), width, argument), names)
 
 
-def constrained_columns(model: Any, X: Any) -> list[int]:
+def readable_columns(
+    model: Any,
+    X: Any,
+    names: Any,
+    *,
+    sensitive: list[Any],
+    monotone: list[Any],
+    only_used: bool,
+) -> tuple[list[Any] | None, list[Any]]:
+    """The columns for a rule, or ``None`` if X is no table, and the monotone ones."""
+    shape = X.shape if hasattr(X, "shape") else as_array(X).shape
+    if len(shape) != 2:
+        return None, []
+    every = _name(range(shape[1]), names)
+    held = {*monotone, *_name(_constrained_columns(model, X), names)}
+    readable = every
+    if only_used:
+        sample = np.random.default_rng(0).permutation(shape[0])[:_SHUFFLED_ROWS]
+        readable = _name(used_columns(model, take_rows(X, sample)), names)
+    barred = held.union(sensitive)
+    readable = [column for column in readable if column not in barred]
+    return readable, [column for column in every if column in held]
+
+
+def _constrained_columns(model: Any, X: Any) -> list[int]:
     """The positions of the columns of ``X`` that reach a declared monotone feature."""
     transformers, constraints = [], None
     while model is not None and constraints is None:
@@ -86,9 +112,7 @@ def _positions(constraints: Any, features: Any) -> list[int]:
     return find_columns(keys, names, n_features, _PARAMETERS[0]) if keys else []
 
 
-def select_columns(
-    X: Any, columns: list[Any] | None, names: Sequence[str] | None
-) -> Any:
+def select_columns(X: Any, columns: list[Any] | None, names: Any) -> Any:
     """These ``columns`` of ``X``, in its own container; ``None`` keeps ``X`` whole.
 
     ``names`` are those of all columns in ``fit``. No columns give one of zeros.
@@ -103,31 +127,6 @@ def select_columns(
     if columns == list(range(table.shape[1])):
         return table  # without a copy
     return table[:, find_columns(columns, names, table.shape[1], "rule_columns_")]
-
-
-def group_indicators(columns: Any, groups: list[Any]) -> np.ndarray:
-    """A 1 for the group that each row holds in the sensitive ``columns``."""
-    if is_frame(columns):
-        cells = [each.to_numpy() for each in nw.from_native(columns).iter_columns()]
-    else:
-        cells = list(dense(columns).T)
-    levels, codes = zip(*map(factorize, cells), strict=True)
-    shape = [len(own) for own in levels]
-    _, first, inverse = np.unique(
-        np.ravel_multi_index(codes, shape), return_index=True, return_inverse=True
-    )
-    known, found = {group: code for code, group in enumerate(groups)}, []
-    for row in first:
-        values = tuple(own[at[row]] for own, at in zip(levels, codes, strict=True))
-        group = values if len(values) > 1 else values[0]
-        if group not in known:
-            raise ValueError(
-                f"sensitive_columns holds {group!r} in row {row} of X, but the rule "
-                f"knows only the groups {groups!s:.200}. Correct the value, or fit on "
-                "rows that include this group."
-            )
-        found.append(known[group])
-    return np.eye(len(groups))[np.array(found)[inverse]]
 
 
 def levels_of_groups(rows: Any, groups: Groups) -> dict[int, list[Any]]:

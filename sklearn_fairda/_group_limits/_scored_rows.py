@@ -16,10 +16,15 @@ class ScoredRows:
     """Rows with a model's scores, and the sets of them in which groups are compared.
 
     ``scores`` has what each decision gains, in a column for each class. The wrapped
-    model takes the largest. ``labels`` are codes.
+    model takes the largest. ``labels`` are codes. The first of the ``versions`` of the
+    features is out of fold, and the last is from the final model of the groups.
+
+    A rule is a matrix of *offsets*, with a row for each feature and a column a class.
+    It predicts the class with the largest value of ``scores - features @ offsets``.
     """
 
     scores: np.ndarray
+    versions: list[np.ndarray]
     labels: np.ndarray
     groups: Groups
     weights: np.ndarray
@@ -52,6 +57,10 @@ class ScoredRows:
         """The weight of each group in each set, of shape (n_sets, n_groups)."""
         return np.array([each @ np.ones(len(self.labels)) for _, each in self.sets])
 
+    def decide(self, offsets: np.ndarray, version: int = 0) -> np.ndarray:
+        """The code of the class that a rule gives each row, out of fold by default."""
+        return (self.scores - self.versions[version] @ offsets).argmax(axis=1)
+
     def counts(self, decisions: np.ndarray) -> np.ndarray:
         """The part of ``sizes`` that got the class of its set."""
         return np.array([each @ (decisions == label) for label, each in self.sets])
@@ -59,6 +68,11 @@ class ScoredRows:
     def rates(self, decisions: np.ndarray) -> np.ndarray:
         """The rates that the limit compares, of shape (n_sets, n_groups)."""
         return self.counts(decisions) / self.sizes
+
+    def all_rates(self, offsets: np.ndarray) -> np.ndarray:
+        """A rule's rates with each version of the features, which is the first axis."""
+        versions = range(len(self.versions))
+        return np.array([self.rates(self.decide(offsets, each)) for each in versions])
 
     def forecast(self, decisions: np.ndarray) -> Forecast:
         """What new rows may make of those rates."""
@@ -70,9 +84,9 @@ class ScoredRows:
         """The share of the rows that get the first limited class."""
         return float(np.average(decisions == self.limited[0], weights=self.weights))
 
-    def value(self, decisions: np.ndarray) -> float:
-        """The mean gain: up to a constant, the accuracy that the model expects."""
-        gains = self.scores[np.arange(len(decisions)), decisions]
+    def value(self, offsets: np.ndarray) -> float:
+        """A rule's mean gain: up to a constant, the accuracy that the model expects."""
+        gains = self.scores[np.arange(len(self.scores)), self.decide(offsets)]
         return float(np.average(gains, weights=self.weights))
 
     def describe(self, rates: np.ndarray) -> str:
@@ -80,11 +94,6 @@ class ScoredRows:
         gap, ratio = self.limit.gap(rates), self.limit.ratio(rates)
         by_ratio = "" if np.isnan(ratio) else f" and a ratio of {ratio:.3f}"
         return f"a gap of {gap:.3f}{by_ratio}"
-
-
-def decide(scores: np.ndarray, features: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The code of the class that the rule with these ``offsets`` gives each row."""
-    return (scores - features @ offsets).argmax(axis=1)
 
 
 def lead_of(scores: np.ndarray, label: int) -> np.ndarray:

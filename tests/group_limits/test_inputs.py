@@ -338,7 +338,7 @@ def test_a_class_that_a_fold_lacks():
         ({"estimator": Ridge()}, "estimator is a regressor"),
         ({"estimator": LogisticRegression}, "estimator must be"),
         ({"estimator": SVC(kernel="precomputed")}, "precomputed"),
-        ({"estimator": given(2)}, r"y has the labels \[2\]"),
+        ({"estimator": given(2)}, "y has the label 2"),
         ({"group_estimator": LinearSVC()}, "group_estimator must be.*predict_proba"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
