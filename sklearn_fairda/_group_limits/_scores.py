@@ -15,11 +15,12 @@ from .._utils.versioned import Versioned
 def class_outputs(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     """Probabilities, decision values or votes, with a column for each class."""
     own = two_columns(scores_of(estimator, X))
-    if own.shape[1] == len(classes):
+    seen = np.asarray(getattr(estimator, "classes_", classes))
+    if len(seen) == len(classes):
         return own
     # A fold's model has not met every class.
     outputs = np.full((len(own), len(classes)), own.min(initial=0))
-    outputs[:, classes.searchsorted(estimator.classes_)] = own
+    outputs[:, classes.searchsorted(seen)] = own[:, -len(seen) :]
     return outputs
 
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -315,6 +316,17 @@ def test_a_class_that_a_fold_lacks():
     model = GroupFairClassifier(LogisticRegression(), max_gap=0.1)
     model.fit(X, y, sensitive_features=groups)
     assert model.decision_function(X).shape == (300, 3) and model.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_a_fold_of_one_class_gives_that_class(rare):
+    X, _, groups = scored(200)
+    y = np.where(np.arange(200) < 20, rare, 1 - rare)  # only the first fold has both
+    model = GroupFairClassifier(
+        DummyClassifier(), max_gap=0.5, pos_label=rare, margin=False, cv=KFold(2)
+    )
+    with pytest.warns(DegenerateModelWarning):
+        assert model.fit(X, y, sensitive_features=groups).selection_rate_ == 0
 
 
 @pytest.mark.parametrize(
