@@ -14,14 +14,16 @@ from sklearn.utils import check_array, check_consistent_length, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._utils.warnings import warn
+from .._utils.warnings import first_few, warn
 from ..exceptions import MissingSideDataWarning
 from .cells import check_table
 from .groups import Groups, check_continuous, check_length, encode_labels, read_groups
 from .rows import (
     Matrix,
     as_array,
+    as_table,
     check_same_columns,
+    column_labels,
     column_names,
     count_rows,
     dense,
@@ -218,8 +220,7 @@ def check_fit_data(
         read_rows = view.encode if expand else view.values
     if read_rows is None:
         check_params.setdefault("dtype", np.float64)
-        with _naming_raw_columns(estimator, X):
-            checked = validate_data(estimator, X, y, **check_params)
+        checked = _check_numbers(estimator, X, y, **check_params)
         rows, labels = checked if isinstance(checked, tuple) else (checked, None)
         raw = X if is_frame(X) else rows
     else:
@@ -306,8 +307,7 @@ def check_new_rows(
     """Validate rows for a fitted estimator, and measure them as its ``fit`` did."""
     check_wrapped_rows(estimator, X)
     if view is None:
-        with _naming_raw_columns(estimator, X):
-            return validate_data(estimator, X, reset=False, **check_params)
+        return _check_numbers(estimator, X, reset=False, **check_params)
     table = check_table(X)
     validate_data(estimator, table, reset=False, skip_check_array=True)
     return view.encode(table) if expand else view.values(table)
@@ -349,34 +349,35 @@ def check_float32(estimator: BaseEstimator, *tables: Matrix) -> None:
             )
 
 
-@contextmanager
-def _naming_raw_columns(estimator: BaseEstimator, X: Any) -> Iterator[None]:
-    """Name the columns that keep ``X`` from being finite numbers without gaps."""
-
-    def refusal(reason: str, columns: list[Any]) -> ValueError:
-        return ValueError(
-            f"{reason}. The column(s) {columns[:8]} hold strings, categories, times or "
-            f"missing values, and this {type(estimator).__name__} needs complete "
-            "numbers. Encode or impute those columns first, in a FairPipeline."
-        )
-
-    if any(
-        holds_times(X).values()
-    ):  # scikit-learn would count them in a unit of their own
-        raise refusal("X holds times", raw_columns(X))
+def _check_numbers(estimator: BaseEstimator, X: Any, *y: Any, **params: Any) -> Any:
+    """As ``validate_data``, but it names the columns that are not finite numbers."""
     try:
-        yield
+        _refuse_times(X, "X")
+        return validate_data(estimator, X, *y, **params)
     except ValueError as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        if any(sign in reason for sign in ("contains NaN", "convert string")):
-            raise refusal(reason, raw_columns(X)) from error
-        if "contains infinity" not in reason:
-            raise
-        names = column_names(X)
-        columns = [names[j] if names else f"x{j}" for j in beyond_float32(X)]
-        raise ValueError(
-            f"{reason}. Rescale or clip the column(s) {columns[:8]}."
-        ) from error
+        if "X contains infinity" in reason:
+            labels = column_labels(as_table(X, "X"))
+            raise ValueError(
+                f"{reason}. Rescale or clip the column(s) "
+                f"{first_few([labels[j] for j in beyond_float32(X)])}."
+            ) from error
+        signs = ("X contains NaN", "convert string", "X holds times")
+        if any(sign in reason for sign in signs) and (columns := raw_columns(X)):
+            raise ValueError(
+                f"{reason}. The column(s) {first_few(columns)} hold strings, "
+                "categories, times or missing values, and this "
+                f"{type(estimator).__name__} needs complete numbers. Encode or impute "
+                "those columns first, in a FairPipeline."
+            ) from error
+        raise
+
+
+def _refuse_times(rows: Any, name: str) -> None:
+    """scikit-learn would count them in whatever unit they come in."""
+    is_array_of_times = isinstance(rows, np.ndarray) and rows.dtype.kind in "mM"
+    if is_array_of_times or any(holds_times(rows).values()):
+        raise ValueError(f"{name} holds times.")
 
 
 def _check_labels(estimator: Any, X: Any, y: Any, check_params: dict[str, Any]) -> Any:
@@ -414,7 +415,9 @@ def labeled_rows(labeled_target: Any) -> tuple[Any, Any]:
             f"{type(labeled_target).__name__}."
         )
     rows, labels = labeled_target
-    check_length("labeled_target's y", count_rows(labels), count_rows(rows), "its X")
+    n_rows = count_rows(any_rows(rows, "labeled_target's X"))
+    name = "labeled_target's y"
+    check_length(name, count_rows(any_rows(labels, name)), n_rows, "its X")
     return rows, labels
 
 
@@ -423,6 +426,7 @@ def check_rows_like(X: Matrix, names: list[Any] | None, rows: Any, name: str) ->
     check_same_columns(name, column_names(rows), names)
     hint = "Pipeline does not preprocess side data, but FairPipeline does."
     try:
+        _refuse_times(rows, name)
         rows = check_array(rows, accept_sparse="csr", dtype=X.dtype, input_name=name)
     except (TypeError, ValueError) as error:
         reason = str(error).splitlines()[0].rstrip(".:")
@@ -444,9 +448,12 @@ def check_sample_weight(
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    try:
+        weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sample_weight must hold a finite number for each row: {error}"
+        ) from error
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be 1-D; got shape {weights.shape}.")
     check_length("sample_weight", len(weights), n_rows, of)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn_fairda._data import variants as variants_module
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.rows import dense
-from sklearn_fairda._data.side_data import any_rows, check_fit_data
+from sklearn_fairda._data.side_data import any_rows, check_fit_data, labeled_rows
 from sklearn_fairda._data.variants import read_variants
 from sklearn_fairda.counterfactuals import ColumnSwap
 
@@ -169,3 +169,26 @@ def test_rows_for_a_wrapped_model_are_not_judged():
         gate("text", read_rows=any_rows)
     with pytest.raises(ValueError, match="inconsistent numbers"):
         gate(odd, y=[0, 1], read_rows=any_rows)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_label_is_not_blamed_on_the_columns(bad):
+    with pytest.raises(ValueError, match="Input y contains") as caught:
+        check_fit_data(BaseEstimator(), np.eye(3), [0, 1, bad])
+    assert "column" not in str(caught.value)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("keyword", ["X", "X_target", "X_counterfactual"])
+def test_times_are_never_read_as_plain_numbers(keyword, container):
+    numbers = np.arange(3)[:, np.newaxis]
+    given = {"X": container(numbers), keyword: container(numbers.astype("M8[s]"))}
+    with pytest.raises(ValueError, match=f"{keyword} holds times"):
+        check_fit_data(BaseEstimator(), **given)
+
+
+def test_weights_and_labels_of_the_wrong_kind_are_named():
+    with pytest.raises(ValueError, match="sample_weight must hold"):
+        check_fit_data(BaseEstimator(), np.eye(3), sample_weight="balanced")
+    with pytest.raises(ValueError, match="labeled_target's y must have an entry"):
+        labeled_rows((np.eye(3), None))
