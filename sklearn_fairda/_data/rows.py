@@ -141,13 +141,19 @@ def find_columns(
     columns: Any, names: Sequence[Any] | None, n_columns: int, argument: str
 ) -> list[int]:
     """Positions of ``columns``, which are names or positions, or one of these."""
-    wanted = [columns] if isinstance(columns, str | Integral) else list(columns)
+    is_one = isinstance(columns, str) or not np.iterable(columns)
+    wanted = [columns] if is_one else list(columns)
     if not wanted:
         raise ValueError(f"{argument} is empty; name at least one column.")
     known = [] if names is None else list(names)
     positions = []
     for column in wanted:
-        if isinstance(column, Integral) and not isinstance(column, bool):
+        if isinstance(column, bool | np.bool_ | np.ndarray):  # True would equal 1
+            raise ValueError(
+                f"{argument} must list names or positions of columns; got "
+                f"{columns!r:.60}. For a mask, pass np.flatnonzero(mask)."
+            )
+        if isinstance(column, Integral):
             if not -n_columns <= int(column) < n_columns:
                 raise ValueError(
                     f"{argument} has position {column}, but X has {n_columns} "

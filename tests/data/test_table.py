@@ -182,3 +182,9 @@ def test_reading_each_level_once_gives_the_same_cells(column):
     expected = read_column(frame, 0)
     assert_array_equal(cells[picks], expected, strict=True)
     assert list(map(type, cells[picks])) == list(map(type, expected))
+
+
+@pytest.mark.parametrize("columns", [[True, False, False], np.eye(3)[0] > 0, 1.5])
+def test_a_mask_or_a_fraction_is_not_read_as_labels_of_columns(columns):
+    with pytest.raises(ValueError, match="sensitive_columns"):
+        TableView.fit(pd.DataFrame(np.eye(3))).find(columns)
