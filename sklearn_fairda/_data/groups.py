@@ -397,9 +397,9 @@ def described_attribute(
     ]
     if len(within) == 1:
         return within[0]
-    spelt = {str(label).casefold() for label in labels}
+    spelt = set(map(_spelling, labels))
     for own in (each.labels for each in attributes):
-        n_alike = sum(str(label).casefold() in spelt for label in own)
+        n_alike = sum(_spelling(label) in spelt for label in own)
         if 2 * n_alike >= len(own) or not is_named:
             raise ValueError(
                 f"It is not clear whether sensitive_proba, with the columns "
@@ -408,6 +408,11 @@ def described_attribute(
                 "unlike those of any."
             )
     return len(attributes)
+
+
+def _spelling(label: Any) -> str:
+    """The same for 1, 1.0 and "1": gaps make floats, and polars names by strings."""
+    return str(label).casefold().removesuffix(".0")
 
 
 def _attributes(values: Any, n_rows: int, name: str, of: str) -> list[Groups]:

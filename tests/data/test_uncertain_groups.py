@@ -56,6 +56,7 @@ def test_probabilities_of_other_groups_are_another_attribute():
         ([0, 1], [[1, 0], [0, 1]], "not clear"),
         (["a", "b"], [[1, 0], [0, 1]], "not clear"),
         (["A", None], pd.DataFrame({"a": [1, 0], "b": [0, 1]}), "not clear"),
+        ([0, np.nan], pl.DataFrame({"0": [1, 0], "1": [0, 1]}), "not clear"),
         ([None, None], None, "only missing values"),
         (None, None, "no groups"),
     ],
