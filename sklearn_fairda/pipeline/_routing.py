@@ -35,6 +35,14 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     routed: dict[str, dict[str, Any]] = {name: {} for name in active_steps(pipeline)}
     routing_is_on = get_config()["enable_metadata_routing"]
     others = {}
+
+    def give(name: str, keyword: str, value: Any) -> None:
+        if routed[name].setdefault(keyword, value) is not value:
+            raise ValueError(
+                f"Step {name!r} would get {keyword} twice: from the pipeline, and by a "
+                "keyword of its own. Pass only one of them."
+            )
+
     for key, value in params.items():
         name, _, keyword = key.partition("__")
         if key in SIDE_KEYWORDS or (key in _HELD_OUT and not routing_is_on):
@@ -44,11 +52,11 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
                     "takes it. Leave it out, or use an estimator that does."
                 )
             for name in names:
-                routed[name][key] = value
+                give(name, key, value)
         elif routing_is_on:
             others[key] = value
         elif keyword and name in routed:
-            routed[name][keyword] = value
+            give(name, keyword, value)
         else:
             raise TypeError(
                 f"FairPipeline.fit got the unknown keyword {key!r}. It takes "
@@ -60,5 +68,6 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
             requested = process_routing(pipeline, "fit", **others)
         for name in routed:
             for keywords in requested[name].values():
-                routed[name].update(keywords)
+                for keyword, value in keywords.items():
+                    give(name, keyword, value)
     return routed

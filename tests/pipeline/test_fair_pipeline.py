@@ -314,3 +314,11 @@ def test_a_wrapper_weights_the_same_steps_in_a_pipeline_as_alone():
         inside = FairPipeline([("clf", clone(alone))]).fit(X, y, **side)
         alone.fit(X, y, **side)
     assert_allclose(inside.predict_proba(X), alone.predict_proba(X))
+
+
+def test_a_step_does_not_get_one_keyword_twice(routing):
+    spy = Spy().set_fit_request(X_target="deployed") if routing else Spy()
+    model = FairPipeline([("encode", encoder()), ("spy", spy)])
+    own = {"deployed" if routing else "spy__X_target": RAW[:5]}
+    with pytest.raises(ValueError, match="X_target"):
+        model.fit(RAW, Y, X_target=RAW, **own)
