@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from sklearn.utils.validation import has_fit_parameter
 
 from .estimator import GROUP_KEYWORDS, ROW_KEYWORDS
+from .versioned import Versioned
 
 # The parameter with which a FairPipeline makes each kind of side data itself.
 MADE_BY = {
@@ -37,6 +38,8 @@ def takes_keyword(estimator: Any, keyword: str, *, unasked: bool = True) -> bool
     """
     if estimator is None or isinstance(estimator, FrozenEstimator):
         return False
+    if keyword in ROW_KEYWORDS and _skips_preprocessing(estimator, keyword):
+        return False
     is_routed = unasked and get_config()["enable_metadata_routing"]
     try:
         with nullcontext() if is_routed else explicit_requests():
@@ -50,6 +53,17 @@ def takes_keyword(estimator: Any, keyword: str, *, unasked: bool = True) -> bool
     return bool(routing.consumes("fit", [keyword])) or (
         unasked and unset and has_fit_parameter(estimator, keyword)
     )
+
+
+def _skips_preprocessing(estimator: Any, keyword: str) -> bool:
+    """Whether a stock pipeline, or one in a search, would give a step raw rows."""
+    if isinstance(estimator, Versioned):  # our own classes see to it themselves
+        return False
+    if not isinstance(estimator, Pipeline):
+        inner = getattr(estimator, "estimator", None)
+        return inner is not None and _skips_preprocessing(inner, keyword)
+    later = set(steps_taking(estimator, keyword)) - {estimator.steps[0][0]}
+    return bool(later) and keyword not in (estimator.transform_input or ())
 
 
 def fit_keyword(estimator: Any, keyword: str, *, guess: bool = False) -> str | None:

@@ -49,7 +49,8 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
             if not (names := steps_taking(pipeline, key)):
                 raise ValueError(
                     f"FairPipeline got {key}, but none of its steps {list(routed)} "
-                    "takes it. Leave it out, or use an estimator that does."
+                    "takes it. Leave it out, or use an estimator that does. A pipeline "
+                    "among the steps must be a FairPipeline too."
                 )
             for name in names:
                 give(name, key, value)

@@ -322,3 +322,14 @@ def test_a_step_does_not_get_one_keyword_twice(routing):
     own = {"deployed" if routing else "spy__X_target": RAW[:5]}
     with pytest.raises(ValueError, match="X_target"):
         model.fit(RAW, Y, X_target=RAW, **own)
+
+
+@pytest.mark.parametrize("wrap", [clone, lambda model: GridSearchCV(model, {}, cv=2)])
+def test_a_nested_pipeline_gets_only_rows_that_it_preprocesses(wrap):
+    steps = [("encode", encoder()), ("spy", Spy())]
+    assert not fit_keywords(wrap(Pipeline(steps)), X_target=RAW)
+    with pytest.raises(ValueError, match="must be a FairPipeline too"):
+        FairPipeline([("inner", wrap(Pipeline(steps)))]).fit(RAW, Y, X_target=RAW)
+    for inner in FairPipeline(steps), Pipeline(steps, transform_input=["X_target"]):
+        FairPipeline([("inner", wrap(inner))]).fit(RAW, Y, X_target=RAW)
+        assert_allclose(Spy.seen[-1].targets[0], Spy.seen[-1].X)
