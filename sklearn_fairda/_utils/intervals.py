@@ -379,12 +379,24 @@ def deviations(replicates: np.ndarray) -> np.ndarray:
     return (left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out))
 
 
-def jackknife(replicates: np.ndarray, confidence: float, floor: float = 0) -> Estimate:
-    """A figure with Student's interval; ``floor`` is added to its variance."""
+def jackknife(
+    replicates: np.ndarray,
+    confidence: float,
+    floor: float = 0,
+    *,
+    long_tail: bool = False,
+) -> Estimate:
+    """A figure with Student's interval; ``floor`` is added to its variance.
+
+    With ``long_tail``, a few blocks may hold most of the variance, which is then known
+    less well. Satterthwaite's degrees of freedom allow for that.
+    """
     terms = -deviations(replicates)  # a block that raises the figure is positive
     error = np.sqrt(np.square(terms).sum() + floor)
-    skew = np.sum((terms / error) ** 3) if error else 0.0
-    down, up = _margins(stats.t.isf((1 - confidence) / 2, len(replicates) - 2), skew)
+    parts, freedom = terms / (error or 1), len(terms) - 1
+    if long_tail:
+        freedom = 1 / max(1 / freedom, (np.sum(parts**4) - 1 / len(terms)) / 2)
+    down, up = _margins(stats.t.isf((1 - confidence) / 2, freedom), np.sum(parts**3))
     value = replicates[0]
     return around(value, value - down * error, value + up * error)
 
@@ -429,6 +441,17 @@ class PairedEstimate:
         """A figure with its jackknife interval, cut to the possible values."""
         value, *ends = jackknife(replicates, confidence)
         return cls(around(value, *np.clip(ends, least, most)), replicates)
+
+    @classmethod
+    def of_scale(cls, replicates: np.ndarray, confidence: float) -> Self:
+        """A root mean square, whose interval is taken on the scale of its logarithm.
+
+        Its standard error grows with its value, so a sample that lacks the largest
+        errors understates both.
+        """
+        value, *ends = jackknife(replicates, confidence, long_tail=True)
+        ends = value * np.exp(np.divide(ends, value or 1) - 1)
+        return cls(around(value, *ends), replicates)
 
     def minus(self, other: Self, confidence: float) -> Estimate:
         """The difference from ``other``, paired if both have replicates."""

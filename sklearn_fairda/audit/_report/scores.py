@@ -63,5 +63,7 @@ def regression_errors(predictions: Predictions) -> dict[str, PairedEstimate]:
     return {
         "r2": smooth(r2, confidence, most=1),
         "mean_absolute_error": smooth(absolute, confidence, least=0),
-        "root_mean_squared_error": smooth(np.sqrt(squared), confidence, least=0),
+        "root_mean_squared_error": PairedEstimate.of_scale(
+            np.sqrt(squared), confidence
+        ),
     }
