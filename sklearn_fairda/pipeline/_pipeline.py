@@ -12,16 +12,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory, has_fit_parameter
 
-from .._data.groups import check_length, encode_labels
+from .._data.groups import attribute_table, check_length, encode_labels
 from .._data.rows import column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
+from .._utils.docs import documented
 from .._utils.estimator import GROUP_KEYWORDS, restored_on_failure
 from .._utils.models import feature_names_after, is_fitted
 from .._utils.routing import MADE_BY, forwarding, steps_taking
 from .._utils.versioned import Versioned
 from .._utils.warnings import warn
 from ..counterfactuals import ProxySwap
+from ..distances._fitting import is_metric
 from ._routing import active_steps, route
 from ._transit import plan_deliveries
 
@@ -32,6 +34,21 @@ def _ends_in_transformer(pipeline: Any) -> bool:
     return last in (None, "passthrough") or any(hasattr(last, m) for m in methods)
 
 
+@documented(
+    rows_and_labels="""
+    X : array-like, frame or list
+        The training rows, before any preprocessing.
+    y : array-like, default=None
+        The class labels or regression targets.
+    """,
+    params="""
+    **params : dict
+        The side data: ``X_target``, ``labeled_target``, ``X_counterfactual``,
+        ``sensitive_features`` and ``sensitive_proba``; and ``X_val``, ``y_val`` and
+        ``groups`` for a step that holds out rows. Pass rows before any
+        preprocessing. Other keywords are treated as in ``Pipeline.fit``.
+    """,
+)
 class FairPipeline(Versioned, Pipeline):
     """A ``Pipeline`` that gives side data the same preprocessing as ``X``.
 
@@ -46,13 +63,11 @@ class FairPipeline(Versioned, Pipeline):
     steps : list of (str, estimator)
         The named steps, as in ``Pipeline``.
     counterfactuals : generator, default=None
-        A ``ColumnSwap``, ``ProxySwap`` or ``WordSwap``. Each fit uses it to make
-        ``X_counterfactual`` from the raw rows, so you do not pass that keyword
-        yourself.
+        A generator of variants, such as ``ColumnSwap``. Each fit uses it to make
+        ``X_counterfactual`` from the raw rows, so you do not pass that keyword.
     sensitive_columns : list of str or int, default=None
         The names or positions of the protected columns in the raw rows. Each fit passes
-        those columns to the steps as ``sensitive_features``, so you do not pass that
-        keyword yourself.
+        them to the steps as ``sensitive_features``, so you do not pass that keyword.
     memory : str or joblib.Memory, default=None
         Where to cache the fitted transformers and the transformed side data. ``None``
         caches nothing.
@@ -99,23 +114,14 @@ class FairPipeline(Versioned, Pipeline):
 
         Parameters
         ----------
-        X : array-like, frame or list
-            The training rows, before any preprocessing.
-        y : array-like, default=None
-            The class labels or regression targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. The last step gets it, and an earlier step gets it
-            only if it requests it.
-        **params : dict
-            The side data: ``X_target``, ``labeled_target``, ``X_counterfactual``,
-            ``sensitive_features`` and ``sensitive_proba``; and ``X_val``, ``y_val`` and
-            ``groups`` for a step that holds out rows. Pass rows before any
-            preprocessing. Other keywords are treated as in ``Pipeline.fit``.
+        {rows_and_labels}
+        {sample_weight}
+            The last step gets it, and an earlier step gets it only if it requests it.
+        {params}
 
         Returns
         -------
-        self : object
-            Fitted pipeline.
+        {self}
         """
         self._fit_steps("fit", X, y, {**params, "sample_weight": sample_weight})
         return self
@@ -126,17 +132,13 @@ class FairPipeline(Versioned, Pipeline):
 
         Parameters
         ----------
-        X : array-like, frame or list
-            The training rows, before any preprocessing.
-        y : array-like, default=None
-            The class labels or regression targets.
-        **params : dict
-            Side data and other keywords, as in :meth:`fit`.
+        {rows_and_labels}
+        {params}
 
         Returns
         -------
         array-like
-            Transformed rows.
+            The transformed rows.
         """
         return self._fit_steps("fit_transform", X, y, params)
 
@@ -146,26 +148,23 @@ class FairPipeline(Versioned, Pipeline):
 
         Parameters
         ----------
-        X : array-like, frame or list
-            The training rows, before any preprocessing.
-        y : array-like, default=None
-            The class labels or regression targets.
-        **params : dict
-            Side data and other keywords, as in :meth:`fit`.
+        {rows_and_labels}
+        {params}
 
         Returns
         -------
         ndarray
-            Predictions.
+            The predictions.
         """
         return self._fit_steps("fit_predict", X, y, params)
 
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         steps = active_steps(self)
         params = {key: value for key, value in params.items() if value is not None}
+        for key in params.keys() & GROUP_KEYWORDS:  # before any step is fitted
+            check_length(key, len(attribute_table(params[key], key)), count_rows(X))
         made = self._make_side_data(X, params)
-        routed = route(self, self._with_generator(X, params | made))
-        _check_group_lengths(routed, X)
+        routed = route(self, list(steps), self._with_generator(X, params | made))
         deliveries, names = plan_deliveries(routed, steps, X, y), column_names(X)
         fitted: list[Any] = []
         memory = check_memory(self.memory)
@@ -257,16 +256,8 @@ def _are_same_groups(given: Any, columns: Any) -> bool:
     """Whether both divide the rows alike, whatever they call the groups."""
     read = partial(encode_labels, n_rows=count_rows(columns), allow_missing=True)
     codes = [read(each).attribute_codes for each in (given, columns)]
-    return (
-        len({len(np.unique(each, axis=0)) for each in (*codes, np.hstack(codes))}) == 1
-    )
-
-
-def _check_group_lengths(routed: dict[str, dict[str, Any]], X: Any) -> None:
-    for keywords in routed.values():
-        for keyword in keywords.keys() & GROUP_KEYWORDS:
-            if not isinstance(groups := keywords[keyword], str):
-                check_length(keyword, count_rows(groups), count_rows(X))
+    sizes = {len(np.unique(each, axis=0)) for each in (*codes, np.hstack(codes))}
+    return len(sizes) == 1
 
 
 def _check_frozen_metrics(step: Any, earlier: list[Any], names: Any) -> None:
@@ -276,9 +267,7 @@ def _check_frozen_metrics(step: Any, earlier: list[Any], names: Any) -> None:
     """
     parts = step.get_params().values() if hasattr(step, "get_params") else []
     for part in [step, *parts]:
-        if isinstance(part, FrozenEstimator) and hasattr(
-            part, "get_mahalanobis_matrix"
-        ):
+        if isinstance(part, FrozenEstimator) and is_metric(part):
             known = list(getattr(part, "feature_names_in_", []))
             given = feature_names_after(earlier, names, 0) if known and names else []
             bare = [name.rpartition("__")[2] for name in given]

@@ -30,9 +30,11 @@ def active_steps(pipeline: Any) -> dict[str, Any]:
     return steps
 
 
-def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each step's ``fit`` keywords, with metadata routing on or off."""
-    routed: dict[str, dict[str, Any]] = {name: {} for name in active_steps(pipeline)}
+def route(
+    pipeline: Any, steps: list[str], params: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """The ``fit`` keywords of each of the ``steps``, with metadata routing on or off."""
+    routed: dict[str, dict[str, Any]] = {name: {} for name in steps}
     routing_is_on = get_config()["enable_metadata_routing"]
     others = {}
 
@@ -48,7 +50,7 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if key in SIDE_KEYWORDS or (key in _HELD_OUT and not routing_is_on):
             if not (names := steps_taking(pipeline, key)):
                 raise ValueError(
-                    f"FairPipeline got {key}, but none of its steps {list(routed)} "
+                    f"FairPipeline got {key}, but none of its steps {steps} "
                     "takes it. Leave it out, or use an estimator that does. A pipeline "
                     "among the steps must be a FairPipeline too."
                 )
@@ -61,8 +63,7 @@ def route(pipeline: Any, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
         else:
             raise TypeError(
                 f"FairPipeline.fit got the unknown keyword {key!r}. It takes "
-                f"{', '.join(SIDE_KEYWORDS)}, and step__keyword for the steps "
-                f"{list(routed)}."
+                f"{', '.join(SIDE_KEYWORDS)}, and step__keyword for the steps {steps}."
             )
     if others:
         with explicit_requests():

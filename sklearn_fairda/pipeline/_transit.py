@@ -1,6 +1,7 @@
 """Rows of side data on their way through the fitted steps of a pipeline."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,10 @@ from .._utils.estimator import ROW_KEYWORDS
 
 @dataclass(eq=False)
 class Delivery:
-    """One argument that holds rows, and the steps that have yet to get it.
+    """One argument that holds rows, and the ``steps`` that have yet to get it.
 
-    Attributes
-    ----------
-    value : object
-        The argument, after the steps that have been fitted so far.
-    originals : rows or None
-        Those rows of ``X`` that have variants, after the same steps.
+    ``value`` is the argument after the steps that have been fitted so far, and
+    ``originals`` are those rows of ``X`` that have variants, after the same steps.
     """
 
     keyword: str
@@ -43,15 +40,7 @@ class Delivery:
         if not self.steps:
             return
         try:
-            if self.keyword == "X_target":
-                self.value = tuple(map(transform, self.value))
-            elif self.keyword == "X_val":
-                self.value = transform(self.value)
-            elif self.keyword == "labeled_target":
-                rows, labels = self.value
-                self.value = transform(rows), labels
-            else:
-                self.value = self.value.through(transform)
+            self.value = _with_rows(self.keyword, self.value, transform)
             if self.originals is not None:
                 self.originals = transform(self.originals)
         except (ValueError, KeyError) as error:
@@ -71,9 +60,7 @@ def plan_deliveries(
     for name, keywords in routed.items():
         for keyword in keywords.keys() & {*ROW_KEYWORDS, "X_val"}:
             given = keywords[keyword]
-            draws = keyword == "X_counterfactual" and getattr(
-                steps[name], "_draws_variants", False
-            )
+            draws = getattr(steps[name], "_draws_variants", False)
             if (key := (keyword, id(given), draws)) not in deliveries:
                 deliveries[key] = _start(keyword, given, X, y, draws=draws)
             deliveries[key].steps.append(name)
@@ -82,21 +69,25 @@ def plan_deliveries(
 
 def _start(keyword: str, given: Any, X: Any, y: Any, *, draws: bool) -> Delivery:
     """Read a raw argument. A step that ``draws`` variants gets them all, unmade."""
-    if keyword == "X_target":
-        # A tuple, which a search among the steps will not slice.
-        domains = tuple(in_form_of(X, rows, keyword) for rows in target_domains(given))
-        return Delivery(keyword, domains, steps=[])
-    if keyword == "X_val":
-        return Delivery(keyword, in_form_of(X, given, keyword), steps=[])
-    if keyword == "labeled_target":
-        rows, labels = labeled_rows(given)
-        return Delivery(keyword, (in_form_of(X, rows, keyword), labels), steps=[])
+    if keyword != "X_counterfactual":
+        named = _with_rows(keyword, given, partial(in_form_of, X, name=keyword))
+        return Delivery(keyword, named, steps=[])
     variants = read_variants(given, X, y)
     if draws or (variants := variants.sample()).is_empty:
         return Delivery(keyword, variants, steps=[])
     check_same_columns(keyword, column_names(variants.values), column_names(X))
     originals = take_rows(X, np.unique(variants.rows))
     return Delivery(keyword, variants, steps=[], originals=originals)
+
+
+def _with_rows(keyword: str, value: Any, transform: Transform) -> Any:
+    """An argument, after ``transform`` of the rows in it."""
+    if keyword == "X_target":  # a tuple, which a search among the steps will not slice
+        return tuple(map(transform, target_domains(value)))
+    if keyword == "labeled_target":
+        rows, labels = labeled_rows(value)
+        return transform(rows), labels
+    return transform(value) if keyword == "X_val" else value.through(transform)
 
 
 def _moved_with_originals(variants: Variants, originals: Any, Xt: Any) -> Variants:
