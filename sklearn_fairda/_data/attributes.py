@@ -116,10 +116,8 @@ def attach_proba(
     at = described_attribute(known, groups.labels, is_frame(sensitive_proba))
     name = proba_name(sensitive_proba, bool(given))
     if at < len(given):
-        name, groups = (
-            given[at].name,
-            read_groups(given[at].cells, sensitive_proba, n_rows),
-        )
+        name = given[at].name
+        groups = read_groups(given[at].cells, sensitive_proba, n_rows)
     values = np.where(groups.known, groups.codes, np.nan)
     return at, Attribute(name, values, False, groups)
 

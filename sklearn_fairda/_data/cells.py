@@ -53,9 +53,8 @@ def read_distinct(table: Any, position: int) -> tuple[np.ndarray, Any]:
         if column.dtype.name.startswith(("str", "category")):
             picks, levels = column.factorize()  # -1 picks the None
             missing = [None] * bool(picks.min(initial=0))
-            return np.fromiter(
-                [*np.asarray(levels).astype(object), *missing], object
-            ), picks
+            cells = [*np.asarray(levels).astype(object), *missing]
+            return np.fromiter(cells, object), picks
     return read_column(table, position), slice(None)
 
 

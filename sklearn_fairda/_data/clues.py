@@ -44,10 +44,9 @@ class Clues:
             elif codes.any():
                 missing = np.isnan(column)
                 centred = np.where(missing, 0, column - np.nanmean(column))
-                linear += [
-                    centred / (centred.std() or 1),
-                    *[missing] * int(missing.any()),
-                ]
+                linear.append(centred / (centred.std() or 1))
+                if missing.any():
+                    linear.append(missing)
             counts = np.bincount(codes)
             ranks.append((np.cumsum(counts) - counts / 2)[codes])
         return cls(

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import r2_score, recall_score
 from sklearn.preprocessing import StandardScaler
 
-from .._utils.warnings import warn
+from .._utils.warnings import first_few, warn
 from ..exceptions import DegenerateModelWarning
 from .rows import Matrix, column_names, dense
 from .side_data import FitData
@@ -81,24 +81,19 @@ def warn_if_degenerate(
     labels or responses. ``fix`` is a sentence on the estimator's own parameters; it
     defaults to one on ``penalty_weight``. Trees pass ``scale_matters=False``.
     """
-    weights = data.sample_weight
-    rows = np.arange(len(data.y)) if weights is None else np.flatnonzero(weights)
+    rows = np.flatnonzero(data.weights)
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
     truth, answers = np.asarray(data.y)[rows], np.asarray(predict(rows))
     regression = not is_classifier(estimator)
     fault = degeneracy(truth, answers, regression=regression)
     causes = []
-    if (
-        scale_matters
-        and not (data.view or data.scaling)
-        and (names := _unscaled(data, rows))
-    ):
+    if scale_matters and (names := _unscaled(data, rows)):
         if fault is None and _lacks_skill(data.X[rows], truth, answers, regression):
             fault = "does far worse than it could"
         causes.append(
-            f"The column(s) {names[:8]}{' ...' * (len(names) > 8)} are far from "
-            "standardised. Put a StandardScaler before the model, in a FairPipeline."
+            f"The column(s) {first_few(names)} are far from standardised. "
+            "Put a StandardScaler before the model, in a FairPipeline."
         )
     if fault is None:
         return
@@ -155,7 +150,7 @@ def _commonest_share(labels: np.ndarray) -> float:
 
 def _unscaled(data: FitData, rows: np.ndarray) -> list[Any]:
     """The columns whose scale or mean is far larger than the others', largest first."""
-    if data.X.ndim != 2:
+    if data.view or data.scaling or data.X.ndim != 2:
         return []
     X = dense(data.X[rows[: max(2, _MOST_CELLS // data.X.shape[1])]]).astype(float)
     spread = X.std(axis=0)

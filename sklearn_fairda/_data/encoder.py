@@ -83,10 +83,9 @@ class RowEncoder(Versioned):
 
     def _of_table(self, view: TableView, table: Any, name: str) -> Matrix:
         values = view.values(table, name)
-        widths = [len(column.feature_names) for column in view.columns]
-        if not self.worded and max(widths) <= _MOST_DENSE_FEATURES + 1:
+        if not self.worded and max(view.widths) <= _MOST_DENSE_FEATURES + 1:
             return view.expand(values)
-        blocks = row_blocks(len(values), sum(widths))
+        blocks = row_blocks(len(values), sum(view.widths))
         parts = [
             sparse.vstack([sparse.csr_array(view.expand(values[b])) for b in blocks])
         ]

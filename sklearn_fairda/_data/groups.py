@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._utils.warnings import warn
+from .._utils.warnings import first_few, warn
 from .membership import row_weights
 from .rows import as_array, column_names, is_frame, is_series
 
@@ -124,13 +124,9 @@ class Groups:
         Probabilities give the weights of ``row_weights``, and some are negative.
         """
         if self.proba is None or self.is_certain:
-            rows, shape = (
-                np.flatnonzero(self.known),
-                (len(self.codes), len(self.labels)),
-            )
-            return sparse.csr_array(
-                (np.ones(len(rows)), (rows, self.codes[rows])), shape
-            )
+            rows = np.flatnonzero(self.known)
+            entries = np.ones(len(rows)), (rows, self.codes[rows])
+            return sparse.csr_array(entries, (len(self.codes), len(self.labels)))
         weights = np.nan_to_num(row_weights(self.codes, self.proba))
         if not self.known.any():
             weights *= self.proba.sum(axis=0)
@@ -214,27 +210,12 @@ def attribute_table(values: Any, name: str = "sensitive_features") -> Any:
     return table
 
 
-def _columns(values: Any, n_rows: int, name: str, of: str) -> list[np.ndarray]:
-    table = attribute_table(values, name)
-    check_length(name, len(table), n_rows, of)
-    if is_frame(table):
-        return [column.to_numpy() for column in nw.from_native(table).iter_columns()]
-    return list(table.T)
-
-
 def _attribute_names(values: Any, n_attributes: int) -> tuple[str, ...]:
     if (names := column_names(values)) is not None:
         return tuple(map(str, names))
     if n_attributes == 1:
         return (str(getattr(values, "name", None) or "group"),)
     return tuple(f"attribute {position + 1}" for position in range(n_attributes))
-
-
-def _is_categorical(values: Any, position: int) -> bool:
-    if not (is_frame(values) or is_series(values)):
-        return str(getattr(values, "dtype", "")) == "category"
-    dtypes = nw.from_native(attribute_table(values)).schema.dtypes()
-    return dtypes[position] in (nw.Categorical, nw.Enum)
 
 
 def _is_quantity(levels: list[Any], n_rows: int) -> bool:
@@ -302,17 +283,16 @@ def read_groups(
         if not proba.any():
             raise ValueError("sensitive_proba has only missing values. Leave it out.")
         at = described_attribute(parts, labels, is_frame(sensitive_proba))
-        names: tuple[str, ...]
-        codes, names = np.full(n_rows, -1), (proba_name(sensitive_proba, bool(parts)),)
+        unknown = np.full(n_rows, -1)
+        codes, own_name = unknown, proba_name(sensitive_proba, bool(parts))
         if at < len(parts):
-            codes = np.array([*map(labels.index, parts[at].labels), -1])[
-                parts[at].codes
-            ]
-            names = parts[at].names
-        groups = Groups(codes, labels, np.c_[codes], names, proba=proba)
-        if _only_fill_gaps(groups):
-            codes = np.full(n_rows, -1)
-            groups = Groups(codes, labels, np.c_[codes], names, proba=groups.shares)
+            places = np.array([*map(labels.index, parts[at].labels), -1])
+            codes, own_name = places[parts[at].codes], parts[at].name
+        groups = Groups(codes, labels, np.c_[codes], (own_name,), proba=proba)
+        if _only_fill_gaps(codes >= 0, proba):
+            groups = Groups(
+                unknown, labels, np.c_[unknown], (own_name,), proba=groups.shares
+            )
         parts[at : at + 1] = [groups]
     if empty := [part.name for part in parts if not part.labels]:
         raise ValueError(
@@ -328,15 +308,14 @@ def proba_name(values: Any, has_others: bool) -> str:
     return str(name or ("estimated group" if has_others else "group"))
 
 
-def _only_fill_gaps(groups: Groups) -> bool:
+def _only_fill_gaps(known: np.ndarray, proba: np.ndarray) -> bool:
     """Whether known rows lack probabilities, or repeat their group, unlike the others.
 
     They cannot then show the probabilities' error, and count as probabilities of 1.
     """
-    known = groups.known
-    if groups.proba is None or known.all() or not known.any():
+    if known.all() or not known.any():
         return False
-    is_bare = groups.proba.max(axis=1) % 1 == 0
+    is_bare = proba.max(axis=1) % 1 == 0
     excess = is_bare[known].mean() - is_bare[~known].mean()
     error = np.sqrt(1 / known.sum() + 1 / (~known).sum()) / 2  # at most
     return bool(is_bare[known].all() or excess > 3 * error)
@@ -372,10 +351,9 @@ def check_proba(
         if len(rows := np.flatnonzero(~holds & ~has_none)):
             raise ValueError(
                 f"The probabilities in sensitive_proba {rule}, but do not in "
-                f"{len(rows)} row(s), at the positions {rows[:10].tolist()}"
-                f"{' ...' * (len(rows) > 10)}. The first is {proba[rows[0]].tolist()}. "
-                "Give every group a column, divide percentages by 100, and fill a row "
-                "that has no probabilities with NaN."
+                f"{len(rows)} row(s), at the positions {first_few(rows.tolist())}. "
+                f"The first is {proba[rows[0]].tolist()}. Give every group a column, "
+                "divide percentages by 100, and fill a row that has none with NaN."
             )
     names = column_names(values) or range(proba.shape[1])
     labels, codes = factorize(np.fromiter(names, object))
@@ -417,19 +395,26 @@ def _spelling(label: Any) -> str:
 
 def _attributes(values: Any, n_rows: int, name: str, of: str) -> list[Groups]:
     """Each column on its own; a missing value is an unknown group."""
-    columns, parts = _columns(values, n_rows, name, of), []
-    names = _attribute_names(values, len(columns))
-    for position, column in enumerate(columns):
-        known = ~_missing(column)
-        codes = np.full(n_rows, -1, np.intp)
-        labels, codes[known] = factorize(column[known])
+    table, parts = attribute_table(values, name), []
+    check_length(name, len(table), n_rows, of)
+    names = _attribute_names(values, table.shape[1])
+    for position, own_name in enumerate(names):
+        if is_frame(table):
+            column = nw.from_native(table)[:, position]
+            is_category = column.dtype in (nw.Categorical, nw.Enum)
+            # With its gaps, a column of integers would become floats.
+            rows = np.flatnonzero(~column.is_null().to_numpy())
+            cells = column.drop_nulls().to_numpy()
+        else:
+            is_category = str(getattr(values, "dtype", "")) == "category"
+            rows, cells = np.arange(n_rows), table[:, position]
+        known, codes = ~_missing(cells), np.full(n_rows, -1, np.intp)
+        labels, codes[rows[known]] = factorize(cells[known])
         quantities: tuple[str, ...] = ()
-        if _is_quantity(labels, known.sum()) and not _is_categorical(values, position):
-            subject = "it" if len(names) == 1 else repr(names[position])
+        if not is_category and _is_quantity(labels, known.sum()):
+            subject = "it" if len(names) == 1 else repr(own_name)
             quantities = (f"{subject} holds {len(labels)} different numbers",)
-        parts.append(
-            Groups(codes, labels, np.c_[codes], (names[position],), quantities)
-        )
+        parts.append(Groups(codes, labels, np.c_[codes], (own_name,), quantities))
     return parts
 
 
@@ -486,9 +471,10 @@ def check_continuous(
     values: Any, n_rows: int, *, name: str = "sensitive_features", of: str = "X"
 ) -> np.ndarray:
     """Validate numeric attributes, as a float array of shape (n_rows, n_attributes)."""
-    columns = np.column_stack(_columns(values, n_rows, name, of))
+    table = attribute_table(values, name)
+    check_length(name, len(table), n_rows, of)
     try:
-        return check_array(columns, dtype=np.float64, input_name=name)
+        return check_array(table, dtype=np.float64, input_name=name)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"A continuous {name} must hold finite numbers: {error}"

@@ -25,7 +25,7 @@ CONSTRAINTS = {
 MEAN_PREDICTION = "mean_prediction"  # what demographic parity is to a regressor
 
 # These count mistakes, and the others count positive decisions.
-_OF_ERRORS = ("error_rate", "false_negative_rate")
+OF_ERRORS = ("error_rate", "false_negative_rate")
 # Of two classes, either may be the positive one for the gap in these.
 _SYMMETRIC = ("demographic_parity", "equalized_odds", "error_rate")
 
@@ -140,7 +140,11 @@ class GroupLimit:
     @property
     def needs_labels(self) -> bool:
         """Whether groups are compared within a class, and not on all rows."""
-        return CONSTRAINTS.get(self.constraint, ("all",)) != ("all",)
+        return self._sets != ("all",)
+
+    @property
+    def _sets(self) -> tuple[str, ...]:
+        return CONSTRAINTS.get(self.constraint, ("all",))
 
     def compared_rows(self, y_true: np.ndarray) -> np.ndarray:
         """Masks of the rows that are compared, by positive class, set and row."""
@@ -151,7 +155,7 @@ class GroupLimit:
         for label in self.positives:
             is_positive = y_true == label
             rows = {"all": everyone, "positive": is_positive, "negative": ~is_positive}
-            masks.append([rows[name] for name in CONSTRAINTS[self.constraint]])
+            masks.append([rows[name] for name in self._sets])
         return np.array(masks)
 
     def compared(
@@ -166,7 +170,7 @@ class GroupLimit:
         else:
             for label, sets in zip(self.positives, masks, strict=True):
                 events = y_pred == label
-                if self.constraint in _OF_ERRORS:
+                if self.constraint in OF_ERRORS:
                     events = events != (y_true == label)
                 for among in sets:
                     yield events, among
@@ -201,22 +205,19 @@ class GroupLimit:
             empty = groups.totals(weights * masks[positive, side]) <= 0
             if not empty.any():
                 continue
-            which = ""
+            label, which = groups.labels[empty.argmax()], ""
             if self.needs_labels:
-                sign = (
-                    "==" if CONSTRAINTS[self.constraint][side] == "positive" else "!="
-                )
+                sign = "!=" if self._sets[side] == "negative" else "=="
                 which = f" with y {sign} {self.positives[positive]!r}"
             if groups.is_estimated:
                 raise ValueError(
-                    f"sensitive_proba cannot tell the rows{which} of group "
-                    f"{groups.labels[empty.argmax()]!r} from the others. Merge it with "
-                    "another group, or use probabilities that vary more."
+                    f"sensitive_proba cannot tell the rows{which} of group {label!r} "
+                    "from the others. Merge it with another group, or use "
+                    "probabilities that vary more."
                 )
             raise ValueError(
-                f"Group {groups.labels[empty.argmax()]!r} has no rows{which} in "
-                f"{where}, so {self.constraint} is undefined for it. Merge it with "
-                "another group, or add rows."
+                f"Group {label!r} has no rows{which} in {where}, so {self.constraint} "
+                "is undefined for it. Merge it with another group, or add rows."
             )
 
     def gap(self, rates: np.ndarray) -> float:
@@ -245,7 +246,7 @@ class GroupLimit:
         """
         gap = np.inf if self.max_gap is None else self.max_gap
         ratio = self.min_ratio or -np.inf  # means may be negative
-        return (top - low <= gap) & (_ratio_or_one(low, top) >= ratio)
+        return (top - low <= gap) & (ratio_or_one(low, top) >= ratio)
 
     def usage(self, rates: np.ndarray) -> np.ndarray:
         """The share of the allowed disparity that each of a stack of ``rates`` uses.
@@ -257,7 +258,7 @@ class GroupLimit:
         if self.max_gap is not None:
             usage = (top - low) / self.max_gap
         if self.min_ratio is not None:
-            by_ratio = (1 - _ratio_or_one(low, top)) / (1 - self.min_ratio)
+            by_ratio = (1 - ratio_or_one(low, top)) / (1 - self.min_ratio)
             usage = np.maximum(usage, by_ratio)
         return usage.max(axis=-1)
 
@@ -292,5 +293,6 @@ def _extremes(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.nanmin(known, axis=1), np.nanmax(known, axis=1)
 
 
-def _ratio_or_one(low: np.ndarray, top: np.ndarray) -> np.ndarray:
+def ratio_or_one(low: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """``low / top``, or 1 where ``top`` is not positive."""
     return np.divide(low, top, out=np.ones_like(low), where=top > 0)

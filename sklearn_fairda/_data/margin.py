@@ -21,7 +21,7 @@ import numpy as np
 from .._utils.warnings import warn
 from ..exceptions import TooFewRowsWarning
 from .groups import Groups
-from .limit import GroupLimit
+from .limit import GroupLimit, ratio_or_one
 
 RISK = 0.15  # the accepted chance that new rows break a limit
 # Fits aim lower. The forecast leaves out that a rule was chosen on the measured rows,
@@ -164,8 +164,7 @@ class Forecast:
         for n_samples in range(3):  # these rows, the population, and new rows
             low, top = self._extremes(n_samples)
             gaps.append(np.quantile((top - low).max(axis=1), _RANGE))
-            by_rate = np.divide(low, top, out=np.ones_like(low), where=top > 0)
-            ratios.append(np.quantile(by_rate.min(axis=1), _RANGE))
+            ratios.append(np.quantile(ratio_or_one(low, top).min(axis=1), _RANGE))
         if self.spreads is not None or np.isnan(self.limit.ratio(self.rates)):
             ratios = [np.full(2, np.nan)]
         gap, ratio = ((float(np.min(v)), float(np.max(v))) for v in (gaps, ratios))

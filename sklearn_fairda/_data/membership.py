@@ -63,16 +63,6 @@ def row_weights(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
     return b if (codes >= 0).any() else b @ _inverse(b.T @ b)
 
 
-def group_means(
-    values: np.ndarray, weights: np.ndarray, codes: np.ndarray, proba: np.ndarray
-) -> np.ndarray:
-    """The estimate of each group's weighted mean; NaN where there is none."""
-    shares = row_weights(codes, proba)
-    sizes = (weights * np.ones(len(codes))) @ shares
-    means = (values * weights) @ shares / np.where(sizes > 0, sizes, np.nan)
-    return means.clip(0, 1) if values.dtype == bool else means
-
-
 @np.errstate(divide="ignore", invalid="ignore")
 def group_brackets(
     values: np.ndarray,
@@ -81,7 +71,7 @@ def group_brackets(
     proba: np.ndarray,
     units: np.ndarray | None = None,
 ) -> Brackets:
-    """Estimates between which each group's mean lies; ``group_means`` is the first.
+    """Estimates between which each group's mean lies; ``row_weights`` give the first.
 
     ``weights`` are 0 for rows outside the mean, and ``units`` are the codes of clusters
     of rows that are not independent.

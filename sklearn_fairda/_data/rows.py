@@ -48,8 +48,9 @@ def column_labels(table: Any) -> list[Any]:
 def check_same_columns(name: str, own: Any, names: Any) -> None:
     """Require the ``own`` column names of ``name`` to be X's, if both have names."""
     if own is not None and names is not None and list(own) != list(names):
-        lacking = [column for column in names if column not in list(own)]
-        extra = [column for column in own if column not in list(names)]
+        shared = set(own) & set(names)
+        lacking = [column for column in names if column not in shared]
+        extra = [column for column in own if column not in shared]
         raise ValueError(
             f"{name} must have the columns of X in the same order: X has "
             f"{list(names)!s:.200}, and {name} has {list(own)!s:.200}."

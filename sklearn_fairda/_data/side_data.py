@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import check_array, check_consistent_length, gen_batches
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -29,7 +29,6 @@ from .rows import (
     dense,
     in_form_of,
     is_frame,
-    stack_rows,
     take_rows,
 )
 from .scaling import Scaling
@@ -253,7 +252,7 @@ def check_fit_data(
         groups = encode_labels(sensitive_features, n_rows)
     if X_counterfactual is not None:
         every = read_variants(X_counterfactual, raw, labels)
-        held = _one_of_each(every) if draws_variants else every.sample()
+        held = every.one_of_each() if draws_variants else every.sample()
         if not held.is_empty:
             checked, own = read(held.values, "X_counterfactual")
             variants = Variants(checked, held.rows, n_rows)
@@ -282,18 +281,6 @@ def any_rows(rows: Any, name: str) -> Any:
     if not container.shape:
         raise ValueError(f"{name} must have an entry for each row; got {rows!r:.60}.")
     return container
-
-
-def _one_of_each(variants: Variants) -> Variants:
-    """One variant of each row that has any, without ever holding many."""
-    rng, values, owners = np.random.default_rng(0), [], []
-    for block in gen_batches(len(variants), 32):
-        if not (drawn := variants[block].draw(rng)).is_empty:
-            values.append(drawn.values)
-            owners.append(block.start + drawn.rows)
-    if not values:
-        return Variants([], np.zeros(0, np.intp), len(variants))
-    return Variants(stack_rows(values), np.concatenate(owners), len(variants))
 
 
 def check_new_rows(

@@ -27,7 +27,14 @@ from .._utils.memory import require_memory
 from .._utils.versioned import Versioned
 from .cells import check_table, read_column, read_distinct, with_cells
 from .groups import factorize
-from .rows import as_array, check_same_columns, column_names, find_columns, is_frame
+from .rows import (
+    as_array,
+    check_same_columns,
+    column_labels,
+    column_names,
+    find_columns,
+    is_frame,
+)
 
 UNSEEN = -1
 _FEW_VALUES = 32  # a column of no more values than this takes no others
@@ -325,11 +332,9 @@ class TableView(Versioned):
     ) -> Self:
         """Learn a frame, an array or a list of rows; only some columns, if given."""
         table = check_table(X)
-        names = column_names(table)
         wanted = set(range(table.shape[1]) if positions is None else positions)
         columns: list[Column] = []
-        for position in range(table.shape[1]):
-            name = names[position] if names else f"x{position}"
+        for position, name in enumerate(column_labels(table)):
             if position not in wanted:
                 columns.append(Unread(name))
                 continue
@@ -339,7 +344,7 @@ class TableView(Versioned):
                 continue
             column = Categories.fit(name, cells, picks)
             columns.append(Identifier(name) if column.is_identifier else column)
-        return cls(tuple(columns), names)
+        return cls(tuple(columns), column_names(table))
 
     def find(self, columns: Any, argument: str = "sensitive_columns") -> list[int]:
         """The positions of the user's ``columns``; there are none for ``None``."""
@@ -418,8 +423,7 @@ class TableView(Versioned):
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """The view of ``values``."""
-        spans = self.spans
-        widths = [span.stop - span.start for span in spans]
+        spans, widths = self.spans, self.widths
         widest = self.columns[np.argmax(widths)].name
         require_memory(
             2 * 8 * len(values) * sum(widths),
@@ -536,7 +540,7 @@ def raw_columns(X: Any) -> list[Any]:
         kind = table.dtype.kind
         if table.ndim != 2 or not table.size or kind in "biuc":
             return []
-        names = [f"x{position}" for position in range(table.shape[1])]
+        names = column_labels(table)
         if kind == "f":
             return [names[j] for j in np.flatnonzero(np.isnan(table.min(axis=0)))]
         kept = [kind not in "mM"] * len(names)

@@ -38,9 +38,7 @@ def _problem_of(text: Any) -> str | None:
         try:
             text.encode()
         except UnicodeEncodeError:
-            return (
-                "is not valid Unicode. Read the file again with the correct encoding."
-            )
+            return "is not valid Unicode. Read the file again in its own encoding."
         return None
     if is_missing(text):
         return "is missing (NaN or None). Drop such rows, or fill them with ''."

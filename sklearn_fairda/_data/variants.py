@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.models import is_fitted
@@ -117,6 +118,15 @@ class Variants:
         picked = rng.integers(ends - counts[kept], ends)
         return Variants(take_rows(self.values, picked), kept, self.n_rows)
 
+    def one_of_each(self) -> "Variants":
+        """As ``draw`` with a fixed seed, but without ever holding many variants."""
+        rng, values, owners = np.random.default_rng(0), [], [np.zeros(0, np.intp)]
+        for block in gen_batches(self.n_rows, 32):
+            if not (drawn := self[block].draw(rng)).is_empty:
+                values.append(drawn.values)
+                owners.append(block.start + drawn.rows)
+        return Variants(values and stack_rows(values), np.hstack(owners), self.n_rows)
+
     def _row_cells(self) -> int:
         return 1 if self.is_empty else _row_cells(self.values)
 
@@ -172,9 +182,8 @@ class _Generated(Variants):
             kept = np.sort(shuffled[rank < most])
             values.append(take_rows(block.values, kept))
             owners.append(rows[block.rows[kept]])
-        return self._transformed(
-            Variants(stack_rows(values), np.concatenate(owners), self.n_rows)
-        )
+        held = Variants(stack_rows(values), np.concatenate(owners), self.n_rows)
+        return self._transformed(held)
 
     def draw(self, rng: np.random.Generator) -> Variants:
         generator = self.generator

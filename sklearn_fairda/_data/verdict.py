@@ -8,7 +8,6 @@ position of a group, only the pairs that hold it are compared, in both direction
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from scipy.special import ndtri
 
 from .._utils.intervals import UNDEFINED, Estimate, Rates, around
 from .degenerate import degeneracy
-from .limit import _OF_ERRORS, GroupLimit
+from .limit import OF_ERRORS, GroupLimit
 
 _NEARLY_ZERO = 1e-12
 
@@ -42,10 +41,6 @@ def _pairs(rate: Rates, reference: int | None) -> np.ndarray:
     groups = np.arange(len(rate.sizes))
     sides = groups if reference is None else groups == reference
     return sides[:, np.newaxis] != sides
-
-
-def _paired_values(rates: Sequence[Rates], reference: int | None) -> np.ndarray:
-    return np.vstack([r.values[np.argwhere(_pairs(r, reference))] for r in rates])
 
 
 def p_within(
@@ -110,14 +105,20 @@ def disparities(
     reference: int | None = None,
 ) -> list[Disparity]:
     """The ratio, unless in a regression, and the gap, each with its own verdict."""
+    limits = {"ratio": limit.min_ratio, "gap": limit.max_gap}
     found = []
-    if limit.classes:
-        ratio = ratio_interval(limit, rates, confidence, reference)
-        ruling = verdict(replace(limit, max_gap=None), rates, confidence, reference)
-        found.append(Disparity("ratio", *ratio, limit.min_ratio, ruling))
-    gap = gap_interval(limit, rates, confidence, reference)
-    ruling = verdict(replace(limit, min_ratio=None), rates, confidence, reference)
-    return [*found, Disparity("gap", *gap, limit.max_gap, ruling)]
+    for measure in limits if limit.classes else ["gap"]:
+        ends = interval(limit, measure, rates, confidence, reference)
+        ruling = verdict(_only(measure, limits[measure]), rates, confidence, reference)
+        found.append(Disparity(measure, *ends, limits[measure], ruling))
+    return found
+
+
+def _only(measure: str, bound: float | None) -> GroupLimit:
+    """A limit on the ``"gap"`` or on the ``"ratio"`` alone."""
+    return (
+        GroupLimit(max_gap=bound) if measure == "gap" else GroupLimit(min_ratio=bound)
+    )
 
 
 def of_all_fits(pooled: Disparity, fits: Sequence[Disparity]) -> Disparity:
@@ -144,7 +145,7 @@ def can_pass(
     if (decisions == decisions[0]).all():
         return False
     # A ratio of rare selections can be anything, however few they are.
-    of_selections = is_known and limit.constraint not in _OF_ERRORS
+    of_selections = is_known and limit.constraint not in OF_ERRORS
     if measure == "ratio" and of_selections and decisions.mean() < 0.5:
         return True
     if y_true is None:  # nothing says how many selections to expect
@@ -153,45 +154,29 @@ def can_pass(
     return degeneracy(outcomes, decisions, regression=not limit.classes) is None
 
 
-def gap_interval(
+def interval(
     limit: GroupLimit,
+    measure: str,
     rates: Sequence[Rates],
     confidence: float,
     reference: int | None = None,
 ) -> Estimate:
-    """The largest difference between two groups in any of the ``rates``."""
-    value = limit.gap(_paired_values(rates, reference))
+    """The largest ``"gap"`` or least ``"ratio"`` of two groups in any of the rates."""
+    paired = np.vstack([r.values[np.argwhere(_pairs(r, reference))] for r in rates])
+    value = limit.gap(paired) if measure == "gap" else limit.ratio(paired)
     if np.isnan(value):
         return UNDEFINED
     tail = (1 - confidence) / 2
-    low = _edge(
-        lambda g: p_beyond(GroupLimit(max_gap=g), rates, reference), tail, 0, value
-    )
+
+    def end(p_value: Callable[..., float], start: float) -> float:
+        return _edge(
+            lambda at: p_value(_only(measure, at), rates, reference), tail, start, value
+        )
+
+    if measure == "ratio":
+        return around(value, end(p_within, 0), end(p_beyond, 1))
     widest = max(rate.widest_gap(tail) for rate in rates)
-    high = _edge(
-        lambda g: p_within(GroupLimit(max_gap=g), rates, reference), tail, widest, value
-    )
-    return around(value, low, high)
-
-
-def ratio_interval(
-    limit: GroupLimit,
-    rates: Sequence[Rates],
-    confidence: float,
-    reference: int | None = None,
-) -> Estimate:
-    """The least ratio between two groups in any of the ``rates``."""
-    value = limit.ratio(_paired_values(rates, reference))
-    if np.isnan(value):
-        return UNDEFINED
-    tail = (1 - confidence) / 2
-    low = _edge(
-        lambda r: p_within(GroupLimit(min_ratio=r), rates, reference), tail, 0, value
-    )
-    high = _edge(
-        lambda r: p_beyond(GroupLimit(min_ratio=r), rates, reference), tail, 1, value
-    )
-    return around(value, low, high)
+    return around(value, end(p_beyond, 0), end(p_within, widest))
 
 
 def impact_ratio(rate: Rates, group: int, other: int, confidence: float) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.versioned import Versioned
-from .rows import as_array, as_table, check_same_columns, column_names, find_columns
+from .rows import as_array, as_table, check_same_columns, column_names, positions_in
 from .table import TableView
 
 
@@ -25,9 +25,9 @@ class Withheld(Versioned):
         """Find ``sensitive_columns``, if there are any, among those of ``X``."""
         if columns is None:
             return None
-        names, width = column_names(X), as_table(X, "sensitive_columns").shape[1]
-        positions = find_columns(columns, names, width, "sensitive_columns")
-        withheld = cls(sorted(positions), width, names)
+        table = as_table(X, "sensitive_columns")
+        positions = sorted(positions_in(table, columns))
+        withheld = cls(positions, table.shape[1], column_names(X))
         withheld.other_features()  # there must be some
         return withheld
 
@@ -35,7 +35,7 @@ class Withheld(Versioned):
         """A mask of the other columns, or of their features in ``view``."""
         kept = ~np.isin(np.arange(self.n_columns), self.positions)
         if view is not None:
-            kept = kept.repeat([len(column.feature_names) for column in view.columns])
+            kept = kept.repeat(view.widths)
         if not kept.any():
             raise ValueError(
                 "sensitive_columns names every usable column of X, which has "

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 
-from .._utils.estimator import SIDE_KEYWORDS
+from .._utils.estimator import ROW_KEYWORDS, SIDE_KEYWORDS
 from .._utils.routing import explicit_requests, steps_taking
 
 _HELD_OUT = ("X_val", "y_val", "groups")
@@ -33,7 +33,7 @@ def active_steps(pipeline: Any) -> dict[str, Any]:
 def route(
     pipeline: Any, steps: list[str], params: dict[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """The ``fit`` keywords of each of the ``steps``, with metadata routing on or off."""
+    """The ``fit`` keywords of each of the ``steps``, whether routing is on or off."""
     routed: dict[str, dict[str, Any]] = {name: {} for name in steps}
     routing_is_on = get_config()["enable_metadata_routing"]
     others = {}
@@ -51,8 +51,9 @@ def route(
             if not (names := steps_taking(pipeline, key)):
                 raise ValueError(
                     f"FairPipeline got {key}, but none of its steps {steps} "
-                    "takes it. Leave it out, or use an estimator that does. A pipeline "
-                    "among the steps must be a FairPipeline too."
+                    "takes it. Leave it out, or use an estimator that does."
+                    + " A pipeline among the steps must be a FairPipeline too."
+                    * (key in ROW_KEYWORDS)
                 )
             for name in names:
                 give(name, key, value)

@@ -11,10 +11,9 @@ from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._data.verdict import (
     disparities,
-    gap_interval,
+    interval,
     p_beyond,
     p_within,
-    ratio_interval,
     verdict,
 )
 from sklearn_fairda._utils.intervals import Means
@@ -113,11 +112,11 @@ def test_two_large_groups_get_the_textbook_intervals():
     found = shares([3000, 8000], [10_000, 20_000])
     katz = stats.contingency.relative_risk(3000, 10_000, 8000, 20_000)
     ends = katz.confidence_interval(0.95).low, katz.confidence_interval(0.975).high
-    assert_allclose(ratio_interval(NO_LIMIT, found, 0.95), [0.75, *ends], atol=1e-3)
+    assert_allclose(interval(NO_LIMIT, "ratio", found, 0.95), [0.75, *ends], atol=1e-3)
     error = np.sqrt(0.21 / 10_000 + 0.24 / 20_000)
     expected = [0.1, 0.1 - 2.241 * error, 0.1 + 1.96 * error]
     # The test's grid widens each end by up to its step, which is 4e-4 here.
-    assert_allclose(gap_interval(NO_LIMIT, found, 0.95), expected, atol=4e-4)
+    assert_allclose(interval(NO_LIMIT, "gap", found, 0.95), expected, atol=4e-4)
     rulings = [verdict(GroupLimit(min_ratio=r), found, 0.95) for r in (0.7, 0.75, 0.8)]
     assert rulings == ["pass", "undecided", "fail"]
 

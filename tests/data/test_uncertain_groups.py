@@ -1,5 +1,7 @@
 """The reader of groups that are known for some rows, or only as probabilities."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,3 +66,10 @@ def test_probabilities_of_other_groups_are_another_attribute():
 def test_bad_groups_are_named(known, proba, message):
     with pytest.raises(ValueError, match=message):
         read_groups(known, proba, 2)
+
+
+@pytest.mark.parametrize("series", [pl.Series, partial(pd.Series, dtype="Int64")])
+def test_integer_codes_stay_integers_beside_gaps(series):
+    groups = read_groups(series([2**60, None, 2**60 + 1, 2**60]), None, 4)
+    assert groups.labels == [2**60, 2**60 + 1]
+    assert_array_equal(groups.codes, [0, -1, 1, 0])

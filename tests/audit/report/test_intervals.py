@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
-from sklearn_fairda._data.verdict import gap_interval
+from sklearn_fairda._data.verdict import interval
 from sklearn_fairda.audit._decisions.groups import GroupSettings, group_scores
 from sklearn_fairda.audit._decisions.predictions import Predictions
 from sklearn_fairda.audit._decisions.table import ScoreTable
@@ -112,7 +112,7 @@ def test_a_regressors_figures_are_covered():
         found = [f.estimate for f in regression_errors(pooled).values()]
         truths = [0.5, np.sqrt(2 / np.pi), 1, 1]
         covered.append(
-            list(map(covers, [*found, gap_interval(limit, [means], 0.9)], truths))
+            list(map(covers, [*found, interval(limit, "gap", [means], 0.9)], truths))
         )
     assert_allclose(np.mean(covered, axis=0), 0.91, atol=0.055)
 
