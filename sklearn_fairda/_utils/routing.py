@@ -74,14 +74,13 @@ def fit_keyword(estimator: Any, keyword: str, *, guess: bool = False) -> str | N
     ``FairPipeline`` takes nothing that it makes itself. With ``guess``, a
     ``fit(X, y, **keywords)`` that has no routing is taken to want it.
     """
-    is_pipeline = isinstance(estimator, Pipeline)
-    if is_pipeline and hasattr(estimator, "counterfactuals"):
+    if _is_fair_pipeline(estimator):
         makes = keyword in MADE_BY and getattr(estimator, MADE_BY[keyword]) is not None
         return keyword if steps_taking(estimator, keyword) and not makes else None
     if not get_config()["enable_metadata_routing"]:
         if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
             return fit_keyword(estimator.estimator, keyword, guess=guess)
-        if is_pipeline:
+        if isinstance(estimator, Pipeline):
             name, last = estimator.steps[-1]
             inner = None if last == "passthrough" else fit_keyword(last, keyword)
             return f"{name}__{inner}" if inner and keyword not in ROW_KEYWORDS else None
@@ -100,15 +99,22 @@ def steps_taking(pipeline: Any, keyword: str) -> list[str]:
     Weights go unasked only to the last step: a scaler that accepts them is not
     what a caller of ``fit(sample_weight=...)`` has in mind.
     """
-    last = pipeline.steps[-1][0]
+
+    def takes(step: Any, is_last: bool) -> bool:
+        unasked = keyword != "sample_weight" or is_last
+        if unasked and _is_fair_pipeline(step) and steps_taking(step, keyword):
+            return True
+        return takes_keyword(step, keyword, unasked=unasked)
+
     return [
         name
         for name, step in pipeline.steps
-        if step != "passthrough"
-        and takes_keyword(
-            step, keyword, unasked=keyword != "sample_weight" or name == last
-        )
+        if step != "passthrough" and takes(step, name == pipeline.steps[-1][0])
     ]
+
+
+def _is_fair_pipeline(estimator: Any) -> bool:
+    return isinstance(estimator, Pipeline) and hasattr(estimator, "counterfactuals")
 
 
 def fit_keywords(estimator: Any, **side_data: Any) -> dict[str, Any]:

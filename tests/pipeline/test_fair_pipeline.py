@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone, config_context
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -333,3 +333,14 @@ def test_a_nested_pipeline_gets_only_rows_that_it_preprocesses(wrap):
     for inner in FairPipeline(steps), Pipeline(steps, transform_input=["X_target"]):
         FairPipeline([("inner", wrap(inner))]).fit(RAW, Y, X_target=RAW)
         assert_allclose(Spy.seen[-1].targets[0], Spy.seen[-1].X)
+
+
+def test_a_users_own_estimator_gets_side_data_in_a_nested_pipeline_too():
+    class Own(BaseEstimator):
+        def fit(self, X, y, X_target=None):
+            self.rows_ = X, X_target[0]
+            return self
+
+    inner = FairPipeline([("scale", StandardScaler()), ("own", Own())])
+    FairPipeline([("encode", encoder()), ("inner", inner)]).fit(RAW, Y, X_target=RAW)
+    assert_allclose(*inner[-1].rows_)
