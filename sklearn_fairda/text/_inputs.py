@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import Tags
 
+from .._data.groups import is_missing
+from .._data.rows import as_array, is_frame, is_series
 from .._data.side_data import check_fit_data
-from .._data.texts import check_texts
 from .._utils.estimator import forget_fit
 from .._utils.warnings import warn
+
+_PICK_A_COLUMN = "Pass only the column of texts, or choose it with a ColumnTransformer."
 
 
 class TextInputMixin:
@@ -24,13 +28,43 @@ class TextInputMixin:
         return tags
 
 
-def read_texts(given: Any, name: str = "X") -> list[str]:
-    """The strings of the argument ``name``."""
-    advice = "Pass only the column of texts, or choose it with a ColumnTransformer."
+def read_texts(X: Any, name: str = "X", if_wider: str = _PICK_A_COLUMN) -> list[str]:
+    """The strings of a list, a series, an array or a table of one column."""
+    if isinstance(X, str | bytes):
+        raise TypeError(
+            f"{name} must be a collection of texts. For one text, pass [text]."
+        )
+    if is_frame(X) and X.shape[1] == 1:
+        X = nw.from_native(X)[:, 0].to_native()
+    if is_series(X):
+        X = nw.from_native(X, series_only=True).to_list()
+    array = as_array(X)
+    if array.ndim == 0:
+        raise TypeError(
+            f"{name} must be a list, series or array of texts; got {type(X).__name__}."
+        )
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} must hold one text in each row, but has shape {array.shape}. "
+            f"{if_wider}"
+        )
+    texts = array.ravel().tolist()
+    for row, text in enumerate(texts):
+        if problem := _problem_of(text):
+            raise ValueError(f"{name} must hold texts, but position {row} {problem}")
+    return texts
+
+
+def _problem_of(text: Any) -> str | None:
+    if not isinstance(text, str):
+        if is_missing(text):
+            return "is missing (NaN or None). Drop such rows, or fill them with ''."
+        return f"is of type {type(text).__name__}. Decode or convert it to str."
     try:
-        return check_texts(given, advice)
-    except (TypeError, ValueError) as error:
-        raise type(error)(name + str(error).removeprefix("X")) from None
+        text.encode()
+    except UnicodeEncodeError:
+        return "is not valid Unicode. Read the file again with the correct encoding."
+    return None
 
 
 def check_fit_texts(step: Any, X: Any, read: Callable[[Any], list[str]]) -> None:
@@ -41,13 +75,11 @@ def check_fit_texts(step: Any, X: Any, read: Callable[[Any], list[str]]) -> None
     check_fit_data(step, X, read_rows=lambda rows, name: read(rows))
 
 
-def warn_truncated(
-    positions: Sequence[int], n_texts: int, limit: float, name: str
-) -> None:
-    """Warn that the model read only ``limit`` tokens of these texts of ``name``."""
+def warn_truncated(cut: Sequence[int], n_texts: int, limit: float, name: str) -> None:
+    """Warn that the model read only ``limit`` tokens of the texts at ``cut``."""
     warn(
-        f"{len(positions)} of {n_texts} texts are longer than max_seq_length "
-        f"({limit} tokens) and were truncated, first at position {positions[0]} of "
+        f"{len(cut)} of {n_texts} texts are longer than max_seq_length "
+        f"({limit} tokens) and were truncated, first at position {cut[0]} of "
         f"{name}. A variant that differs only in the truncated part gets the same "
         "prediction as its original, which is no evidence of fairness. Split the "
         "texts, or use a larger max_seq_length, which may need another model."

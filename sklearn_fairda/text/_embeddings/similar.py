@@ -13,8 +13,6 @@ from sklearn.utils import gen_batches
 from ..._utils.params import check_number
 from .._inputs import read_texts
 from .._words.english import plural
-from .._words.inputs import check_words, lexicon_of
-from .._words.language import Language
 from .._words.lexicon import Lexicon
 from .fingerprint import tokenizer_of
 from .models import DEFAULT_MODEL, copy_of_model, embedding_layers
@@ -69,15 +67,14 @@ default="sentence-transformers/all-MiniLM-L6-v2"
     to length 1. A logistic regression with balanced class weights learns to tell the
     given terms from all other words. The other words are ranked by its score.
     """
-    rules = Language(language)
-    sets = check_words(words, rules, fewest=1)
+    lexicon = Lexicon(words, language)
+    rules = lexicon.language
     check_number("n_words", n_words, at_least=0, integer=True)
-    lexicon = lexicon_of(sets, rules, plurals=True)
     own = [] if texts is None else _words_in(read_texts(texts, "texts"), lexicon)
     model = copy_of_model(model_name_or_path, None, "similar_words")
     vectors = WordVectors(model)
 
-    terms = list(dict.fromkeys(term for each in sets for term in each))
+    terms = list(dict.fromkeys(term for each in lexicon.sets for term in each))
     # A cased model may know a term only with a capital.
     positive = vectors.of([*terms, *(rules.in_case_of("Aa", term) for term in terms)])
     if not len(positive := np.unique(positive[positive.any(axis=1)], axis=0)):

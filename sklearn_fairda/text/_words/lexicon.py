@@ -2,13 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
+import narwhals.stable.v2 as nw
+
+from ..._data.rows import is_frame
+from ..._utils.warnings import warn
 from .english import article_for, in_plural, owns_what_follows, plural
 from .language import Language, is_in_capitals
+from .lists import GENDER, IDENTITY, ONLY_CAPITALISED, GenderPairs
 
+_BUILT_IN: dict[str, list[list[str]]] = {"gender": GENDER, "identity": [IDENTITY]}
 # Accents and vowel signs are part of a word, though not of \w.
 _MARKS = "".join(
     c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M"
@@ -32,11 +39,6 @@ _TOKEN = re.compile(
 _TAG = re.compile(rf"[#@][\w{_MARKS}]+")
 POSSESSIVE = re.compile(r"['’][sS]?(?![^\W_])")
 OPENING_QUOTE = re.compile(r"(?<![^\W_])['‘]\w|$")
-
-
-def spelling_of(term: str, language: Language) -> tuple[str, ...]:
-    """The tokens of a term, the same for all its cases and Unicode forms."""
-    return tuple(map(language.spelling, _TOKEN.findall(term.replace("’", "'"))))
 
 
 @dataclass(frozen=True)
@@ -64,34 +66,72 @@ class Mention:
 
 
 class Lexicon:
-    """Sets of interchangeable terms, looked up in time linear in the text."""
+    """The ``words`` of a step, as sets of ``fewest`` or more interchangeable terms.
+
+    They are looked up in time linear in the text. Of the built-in gendered words, the
+    ``ambiguous`` ones count only with a capital.
+    """
 
     def __init__(
         self,
-        sets: Sequence[Sequence[str]],
-        language: Language,
+        words: Any,
+        language: Any,
         *,
-        plurals: bool,
-        only_capitalised: Collection[str] = (),
+        fewest: int = 1,
+        plurals: bool = True,
+        ambiguous: Collection[str] = ONLY_CAPITALISED,
     ) -> None:
-        self.sets, self.language = sets, language
-        self._only_capitalised = only_capitalised
+        self.language = Language(language)
+        self.sets = self._read(words, fewest)
+        self.is_gender = isinstance(self.sets, GenderPairs)
+        self._only_capitalised = ambiguous if self.is_gender else ()
         self.terms: dict[tuple[str, ...], list[Term]] = {}
         # Listed words come first: they win over another word's plural.
-        for is_plural in (False, True) if plurals and language.is_english else (False,):
-            for words in sets:
-                for position, word in enumerate(words):
+        has_plurals = plurals and self.language.is_english
+        for is_plural in (False, True) if has_plurals else (False,):
+            for each in self.sets:
+                for position, word in enumerate(each):
                     if form := plural(word.lower()) if is_plural else word:
                         key = tuple(map(self._fold, _TOKEN.findall(form)))
-                        term = Term(words, position, is_plural)
+                        term = Term(each, position, is_plural)
                         self.terms.setdefault(key, []).append(term)
         self._first_tokens = {key[0] for key in self.terms}
         self._longest = max(map(len, self.terms))
 
+    def _read(self, words: Any, fewest: int) -> list[list[str]]:
+        if isinstance(words, GenderPairs):
+            return words
+        if isinstance(words, str) and words in _BUILT_IN:
+            if not self.language.is_english:
+                warn(
+                    f"words={words!r} lists English words, but language is not "
+                    "English. Give the terms of that language as words."
+                )
+            return _BUILT_IN[words]
+        entries = _ordered(words.items() if isinstance(words, Mapping) else words)
+        is_one_set = all(isinstance(entry, str) for entry in entries)
+        sets = []
+        for entry in [entries or words] if is_one_set else entries:
+            terms = _ordered(entry)
+            are_strings = all(isinstance(term, str) for term in terms)
+            distinct = {self.spelling(t): t.strip() for t in terms if are_strings}
+            if len(distinct) < fewest or () in distinct:
+                raise ValueError(
+                    "words must be 'gender', 'identity', or pairs or sets of terms "
+                    f"that each have {'two' if fewest > 1 else 'one'} or more "
+                    f"different, non-empty strings; got {entry!r:.80}."
+                )
+            sets.append(list(distinct.values()))
+        return sets
+
+    def spelling(self, term: str) -> tuple[str, ...]:
+        """The tokens of a term, the same for all its cases and Unicode forms."""
+        tokens = _TOKEN.findall(term.replace("’", "'"))
+        return tuple(map(self.language.spelling, tokens))
+
     def listed_terms(self) -> dict[tuple[str, ...], str]:
         """The distinct terms as they were listed, by their spellings."""
-        listed = (word for words in self.sets for word in words)
-        return {spelling_of(word, self.language): word for word in listed}
+        return {self.spelling(word): word for words in self.sets for word in words}
 
     def split(self, text: str) -> tuple[list[re.Match[str]], list[str]]:
         """The tokens of ``text``, and each in the form that keys ``terms``."""
@@ -157,21 +197,14 @@ class Lexicon:
         terms = self.terms.get(key, [])
         if not terms or self.language.is_english:
             return terms
-        spelling = spelling_of(found, self.language)
-        exact = [t for t in terms if spelling_of(t.other(0), self.language) == spelling]
+        exact = [t for t in terms if self.spelling(t.other(0)) == self.spelling(found)]
         if exact or is_in_capitals(found):
             return exact or terms
         return [term for term in terms if is_in_capitals(term.other(0))]
 
     def rewrite(self, text: str, mentions: Sequence[Mention], step: int) -> str:
         """``text`` with every mention moved ``step`` places round its set."""
-        return "".join(self._pieces(text, mentions, step))
-
-    def _pieces(
-        self, text: str, mentions: Sequence[Mention], step: int
-    ) -> Iterator[str]:
-        in_case_of = self.language.in_case_of
-        done = 0
+        in_case_of, pieces, done = self.language.in_case_of, [], 0
         in_tags = {i for tag in _TAG.finditer(text) for i in range(*tag.span())}
         for mention in mentions:
             term, old = mention.term, text[mention.start : mention.end]
@@ -182,18 +215,27 @@ class Lexicon:
             if mention.start in in_tags:  # a space would end the tag
                 new = re.sub(r"[\s-]", "_", new)
             if article := mention.article:
-                yield text[done : article.start()]
                 # A lone "A" may start a sentence or be part of a shout.
-                yield in_case_of(article[0] + old[-1], article_for(new))
+                word = in_case_of(article[0] + old[-1], article_for(new))
+                pieces += [text[done : article.start()], word]
                 done = article.end()
-            yield text[done : mention.start]
-            yield new
+            pieces += [text[done : mention.start], new]
             done = mention.end
             if len(mention.possessive) == 1 or (mention.possessive and term.is_plural):
-                yield mention.possessive[0]
-                yield "" if new[-1] in "sS" else "S" if new.isupper() else "s"
+                ending = "" if new[-1] in "sS" else "S" if new.isupper() else "s"
+                pieces.append(mention.possessive[0] + ending)
                 done += len(mention.possessive)
-        yield text[done:]
+        return "".join(pieces) + text[done:]
+
+
+def _ordered(items: Any) -> list[Any]:
+    """A collection's items; a Python set's order would differ between processes."""
+    if isinstance(items, set | frozenset):
+        return sorted(items, key=lambda item: str(_ordered(item) or item))
+    if is_frame(items):
+        return nw.from_native(items).rows()
+    is_collection = isinstance(items, Collection) and not isinstance(items, str)
+    return list(items) if is_collection else []
 
 
 def _fitting_pronoun(terms: list[Term], is_possessive: bool) -> Term:

@@ -1,11 +1,14 @@
 """Replacing the terms of a set by one word, along with all else that a swap alters."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from .english import article_for, owns_what_follows
-from .language import Language
 from .lexicon import OPENING_QUOTE, POSSESSIVE, Lexicon
-from .lists import ADJECTIVES, GENDER, ONLY_CAPITALISED, GenderPairs
+from .lists import ADJECTIVES, GENDER, NEUTRAL_OF_GENDER, ONLY_CAPITALISED
 
 # Swaps write "mark" for "kimberly", so a mask must find it in any case too.
 _NEVER_WRITTEN = ONLY_CAPITALISED - {
@@ -22,19 +25,10 @@ class Masker:
     of these may show in the result.
     """
 
-    def __init__(
-        self, sets: Sequence[Sequence[str]], masks: Sequence[str], language: Language
-    ) -> None:
-        self._is_gender = isinstance(sets, GenderPairs)
-        self._is_english = language.is_english
-        self._lexicon = Lexicon(
-            sets,
-            language,
-            plurals=True,
-            only_capitalised=_NEVER_WRITTEN if self._is_gender else (),
-        )
-        self._masks = {id(words): mask for words, mask in zip(sets, masks, strict=True)}
-        keys = self._lexicon.terms
+    def __init__(self, words: Any, mask: Any, language: Any) -> None:
+        self._lexicon = lexicon = Lexicon(words, language, ambiguous=_NEVER_WRITTEN)
+        self._is_english = lexicon.language.is_english
+        self._masks, keys = _masks_by_set(mask, lexicon), lexicon.terms
         for key, terms in keys.items():
             if len(own := {self._masks[id(term.words)] for term in terms}) > 1:
                 raise ValueError(
@@ -55,10 +49,10 @@ class Masker:
         done, is_quoted = 0, False
         for article, start, end, mask in self._runs(text):
             gap = text[done:start]
-            if article is not None and article[0] >= done:
+            if article and article.start() >= done:
                 word = article_for(mask)
-                word = word.title() if text[article[0]] == "A" else word
-                gap = text[done : article[0]] + word + text[article[1] : start]
+                word = word.title() if article[0].startswith("A") else word
+                gap = text[done : article.start()] + word + text[article.end() : start]
             pieces += [gap, mask]
             done, ending = end, ""
             if self._is_english:
@@ -70,12 +64,10 @@ class Masker:
                     done = apostrophe.end()
             pieces.append(ending)
         pieces.append(text[done:])
-        return "".join(_with_grammar(pieces) if self._is_gender else pieces)
+        return "".join(_with_grammar(pieces) if self._lexicon.is_gender else pieces)
 
-    def _runs(
-        self, text: str
-    ) -> Iterator[tuple[tuple[int, int] | None, int, int, str]]:
-        """The span of the article, the span of adjacent terms, and their one mask."""
+    def _runs(self, text: str) -> Iterator[tuple[re.Match[str] | None, int, int, str]]:
+        """The article before adjacent terms, their span, and their one mask."""
         if not (mentions := self._lexicon.find(text)):
             return
         tokens, folded = self._lexicon.split(text)
@@ -94,11 +86,26 @@ class Masker:
                 first = runs.pop()[0]
             runs.append((first, stop, mask))
         for first, stop, mask in runs:
-            start, article = tokens[first].start(), None
-            if self._is_english and first and folded[first - 1] in ("a", "an"):
-                span = tokens[first - 1].span()
-                article = span if text[span[1] : start].isspace() else None
-            yield article, start, tokens[stop - 1].end(), mask
+            start, before = tokens[first].start(), tokens[first - 1]
+            is_article = self._is_english and first and folded[first - 1] in ("a", "an")
+            is_beside = is_article and text[before.end() : start].isspace()
+            yield before if is_beside else None, start, tokens[stop - 1].end(), mask
+
+
+def _masks_by_set(mask: Any, lexicon: Lexicon) -> dict[int, str]:
+    """The word that replaces the terms of each set, by the set's ``id``."""
+    masks, n_sets = mask, len(lexicon.sets)
+    if mask is None:
+        masks = NEUTRAL_OF_GENDER[:n_sets] if lexicon.is_gender else "person"
+    if isinstance(masks, str):
+        masks = [masks] * n_sets
+    is_list = isinstance(masks, Sequence | np.ndarray) and len(masks) == n_sets
+    if not (is_list and all(isinstance(word, str) for word in masks)):
+        raise ValueError(
+            "mask must be None, a string, or a list with a string for each of the "
+            f"{n_sets} set(s) of words; got {mask!r:.80}."
+        )
+    return dict(zip(map(id, lexicon.sets), masks, strict=True))
 
 
 def _with_grammar(pieces: list[str]) -> list[str]:
@@ -109,9 +116,8 @@ def _with_grammar(pieces: list[str]) -> list[str]:
     """
     for place in reversed(range(1, len(pieces), 3)):
         mask, gap = pieces[place], pieces[place - 1].rstrip()
-        if mask == "them" and owns_what_follows(
-            "".join(pieces[place + 1 : place + 4]), 0
-        ):
+        following = "".join(pieces[place + 1 : place + 4])
+        if mask == "them" and owns_what_follows(following, 0):
             mask = "their"
         is_first = gap.endswith(_SENTENCE_ENDS) or (place == 1 and not gap)
         is_plain = mask.islower() and mask.isalpha()

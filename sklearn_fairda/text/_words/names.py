@@ -1,22 +1,17 @@
 """Variants of texts, made by giving one person other names."""
 
-import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from ..._utils.estimator import all_or_nothing, parameters
-from ..._utils.memory import require_memory
-from ..._utils.params import check_number
-from ..._utils.randomness import own_generator
-from .._inputs import check_fit_texts
-from .inputs import TextStep
+from ..._utils.docs import documented
+from ..._utils.estimator import parameters
 from .lists import US_NAMES
 from .people import (
+    GENDER_OF_TITLE,
     PRONOUN_LEXICON,
     Person,
     main_person,
@@ -24,17 +19,17 @@ from .people import (
     mentions_of,
     read_name,
 )
+from .steps import DOCS, TextSwap
 
 
+@documented(**DOCS)
 @parameters
-class NameSwap(TextStep, BaseEstimator):
+class NameSwap(TextSwap):
     """Make variants of English texts for people of other genders and ethnic groups.
 
     Each variant gives one person another name throughout: in full, as a first name or a
     surname alone, after a title, and in an e-mail address. That person's titles and
     pronouns follow. Other people, and nouns such as "father", stay as they are.
-
-    Nothing is learned from the data, so ``generate`` works without ``fit``.
 
     Parameters
     ----------
@@ -47,14 +42,11 @@ class NameSwap(TextStep, BaseEstimator):
         What stands for the name in the texts, such as ``"{name}"``. Without it, a
         person is found by a first name that is built in or in ``names``, by a title, or
         by a label such as "Name:". Of several people, the one named most is swapped.
-    column : str or int, default=None
-        The name or position of the text column, if ``X`` has several columns.
+    {column}
     max_variants : int, default=None
         The maximum number of variants of one text, drawn evenly from the groups.
         ``None`` gives each text every name, even the one that it has already.
-    random_state : int, RandomState or None, default=0
-        Controls that sample. With an integer, a text gets the same variants in every
-        fold and clone.
+    {random_state}
 
     Examples
     --------
@@ -67,55 +59,13 @@ class NameSwap(TextStep, BaseEstimator):
 
     names: Any = field(default="us", kw_only=False)
     placeholder: str | None = None
-    column: str | int | None = None
-    max_variants: int | None = None
-    random_state: Any = 0
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the texts and the parameters.
-
-        Parameters
-        ----------
-        X : list, series or array of str, or a table with ``column``
-            The texts, or the table that holds them.
-        y : None
-            Ignored. It is accepted for compatibility with scikit-learn.
-
-        Returns
-        -------
-        self : object
-            Fitted generator.
-        """
-        self._people()
-        check_fit_texts(self, X, self._texts_of)
-        return self
-
-    def generate(self, X: Any) -> tuple[Any, np.ndarray]:
-        """Return the variants of all rows. A text without a person has none.
-
-        Parameters
-        ----------
-        X : list, series or array of str, or a table with ``column``
-            The texts, or the table that holds them.
-
-        Returns
-        -------
-        variants : list, series, array or table
-            The variants, in the same kind of container as ``X``.
-        rows : ndarray of shape (n_variants,)
-            The position in ``X`` of each variant's original, in increasing order.
-        """
-        made = self.describe(X)
-        return made.variants, made.rows
 
     def describe(self, X: Any) -> Bunch:
         """Return the variants, with the name and the group that each stands for.
 
         Parameters
         ----------
-        X : list, series or array of str, or a table with ``column``
-            The texts, or the table that holds them.
+        {X}
 
         Returns
         -------
@@ -124,36 +74,29 @@ class NameSwap(TextStep, BaseEstimator):
             ``groups["group"]`` have an entry for each variant. The built-in names also
             have ``groups["gender"]`` and ``groups["ethnicity"]``.
         """
-        (people, groups), texts = self._people(), self._texts_of(X)
-        seed = own_generator(self.random_state).randint(2**31)
-        most = min(len(people), self.max_variants or len(people))
-        require_memory(
-            most * sum(len(text) + 200 for text in texts),
-            f"Making the variants of {len(texts)} texts",
-            "Set max_variants, or pass fewer rows.",
-        )
+        people, groups = self._people()
         listed = {person.first.lower(): person.gender for person in people}
-        drawn, made = {}, {}
-        for text in dict.fromkeys(texts):
-            drawn[text] = _draw(groups["group"], most, text, seed)
-            made[text] = self._rewrite(text, [people[i] for i in drawn[text]], listed)
-        rows = np.repeat(np.arange(len(texts)), [len(made[text]) for text in texts])
-        picked = [i for text in texts if made[text] for i in drawn[text]]
-        variants = [variant for text in texts for variant in made[text]]
-        names = [person.name for person in people]
-        return Bunch(
-            variants=self._with_texts(X, variants, rows),
-            rows=rows,
-            names=[names[i] for i in picked],
-            groups={key: [own[i] for i in picked] for key, own in groups.items()},
+        made, swaps = self._swap(
+            X,
+            lambda _, seed: _draw(groups["group"], self.max_variants, seed),
+            lambda text, drawn: self._rewrite(text, [people[i] for i in drawn], listed),
         )
+        picked = [i for _, drawn in swaps for i in drawn]
+        names = [person.name for person in people]
+        made.names = [names[i] for i in picked]
+        made.groups = {key: [own[i] for i in picked] for key, own in groups.items()}
+        return made
+
+    def _fit(self, X: Any) -> None:
+        self._people()
 
     def _rewrite(
         self, text: str, others: list[Person], listed: dict[str, str]
     ) -> list[str]:
-        if self.placeholder is not None and self.placeholder in text:
-            mentions = mentions_around(text, self.placeholder, others)
-        elif self.placeholder is None and (person := main_person(text, listed)):
+        fill = self.placeholder
+        if fill and fill in text:
+            mentions = mentions_around(text, fill, others)
+        elif not fill and (person := main_person(text, listed)):
             mentions = mentions_of(text, person, others, listed)
         else:
             return []
@@ -166,15 +109,13 @@ class NameSwap(TextStep, BaseEstimator):
         made = []
         for step, other in enumerate(others, 1):
             new = PRONOUN_LEXICON.rewrite(text, mentions, step)
-            fill = self.placeholder
             made.append(new.replace(fill, other.name) if fill else new)
         return made
 
     def _people(self) -> tuple[list[Person], dict[str, list[Any]]]:
         """Check the parameters, and list the people with their groups."""
-        cap, fill, given = self.max_variants, self.placeholder, self.names
-        check_number("max_variants", cap, at_least=1, integer=True, also=[None])
-        own_generator(self.random_state)
+        self._check_sample()
+        fill, given = self.placeholder, self.names
         if fill is not None and not (isinstance(fill, str) and fill.strip()):
             raise ValueError(
                 f"placeholder must be None or a text such as '{{name}}'; got {fill!r}."
@@ -186,11 +127,8 @@ class NameSwap(TextStep, BaseEstimator):
                 "ethnicity": [ethnicity for ethnicity, _ in keys],
                 "group": [" ".join(key) for key in keys],
             }
-        if not (
-            isinstance(given, Mapping)
-            and given
-            and all(map(_are_names, given.values()))
-        ):
+        lists = given.values() if isinstance(given, Mapping) else ()
+        if not (lists and all(map(_are_names, lists))):
             raise ValueError(
                 "names must be 'us', or a dict with a list of names for each group, "
                 f"such as {{'a': ['Ms Ifeoma Eze', ...], ...}}; got {given!r:.80}."
@@ -209,16 +147,14 @@ def _are_names(names: Any) -> bool:
 
 
 def _is_gendered(word: str) -> bool:
-    word = word.lower()
-    return word in ("mr", "mrs", "ms", "miss") or (word,) in PRONOUN_LEXICON.terms
+    return word.lower() in GENDER_OF_TITLE or (word.lower(),) in PRONOUN_LEXICON.terms
 
 
-def _draw(groups: list[Any], most: int, text: str, seed: int) -> list[int]:
-    """``most`` positions, from each group in turn, whatever the other rows are."""
-    if most == len(groups):
-        return list(range(most))
-    rng = np.random.default_rng([seed, zlib.crc32(text.encode())])
+def _draw(groups: list[Any], most: int | None, seed: list[int]) -> Sequence[int]:
+    """At most ``most`` positions, from each group in turn."""
+    if most is None or len(groups) <= most:
+        return range(len(groups))
     turns, taken = {}, dict.fromkeys(groups, 0)
-    for i in rng.permutation(len(groups)).tolist():
+    for i in np.random.default_rng(seed).permutation(len(groups)).tolist():
         turns[i] = taken[groups[i]] = taken[groups[i]] + 1
     return sorted(sorted(turns, key=turns.__getitem__)[:most])

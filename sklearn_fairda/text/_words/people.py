@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .language import Language
 from .lexicon import Lexicon, Mention, Term
 from .lists import GENDER_OF_NAME, GENDERS, PRONOUNS
 
-PRONOUN_LEXICON = Lexicon(PRONOUNS, Language("en"), plurals=False)
+Span = tuple[int, int]
 
-_GENDER_OF_TITLE = {"mr": "male", "ms": "female", "mrs": "female", "miss": "female"}
-_TITLE_OF_GENDER = {"male": "Mr", "female": "Ms"}
+PRONOUN_LEXICON = Lexicon(PRONOUNS, "en", plurals=False)
+
+GENDER_OF_TITLE = {"mr": "male", "ms": "female", "mrs": "female", "miss": "female"}
 _TITLES = "Mr|Mrs|Ms|Miss|Mx|Dr|Prof|Professor"
 _GAP = r"[ \xa0]"  # a name does not run over the end of a line, or into a next column
 _CAPITAL = f"[{''.join(c for c in map(chr, range(0x1F00)) if c.isupper())}]"
@@ -49,7 +49,7 @@ class Person(NamedTuple):
 def read_name(name: str) -> Person:
     """A listed name, whose gender is that of its title or else of its first name."""
     words = name.split()
-    gender = _GENDER_OF_TITLE.get(words[0].lower().rstrip(".")) if words[1:] else None
+    gender = GENDER_OF_TITLE.get(words[0].lower().rstrip(".")) if words[1:] else None
     first, *rest = words[1:] if gender else words
     return Person(first, " ".join(rest), gender or _gender_of(first))
 
@@ -80,7 +80,7 @@ def _named(text: str, listed: Mapping[str, str]) -> Iterator[tuple[Person, int, 
                 last, end = third[1], third.end()
         at = end
         if title or not (_PLACE.match(text, end) or _PLACE.match(f" {last}")):
-            gender = _GENDER_OF_TITLE.get(title.lower(), "")
+            gender = GENDER_OF_TITLE.get(title.lower(), "")
             if title and not last:
                 first, last = "", first
             seen.add(last.lower())
@@ -107,11 +107,9 @@ def main_person(text: str, listed: Mapping[str, str]) -> Person | None:
     ``listed`` gives the genders of more first names, in lower case.
     """
     counts = Counter(person for person, _, _ in _named(text, listed))
-
-    men, women = (
-        sum(m.term.position == k for m in PRONOUN_LEXICON.find(text)) for k in (0, 1)
-    )
-    usual = GENDERS[women > men] if men != women else ""
+    pronouns = Counter(GENDERS[m.term.position] for m in PRONOUN_LEXICON.find(text))
+    is_tie = pronouns["male"] == pronouns["female"]
+    usual = "" if is_tie else pronouns.most_common(1)[0][0]
 
     def rank(person: Person) -> tuple[int, bool]:
         same = sum(n for other, n in counts.items() if _is_same(person, other))
@@ -121,7 +119,7 @@ def main_person(text: str, listed: Mapping[str, str]) -> Person | None:
     return max(counts, key=rank, default=None)
 
 
-def _mention(span: tuple[int, int], old: str, new: Sequence[str]) -> Mention:
+def _mention(span: Span, old: str, new: Sequence[str]) -> Mention:
     return Mention(Term([old, *new], 0, False), *span)
 
 
@@ -156,7 +154,7 @@ def mentions_of(
                 for a, b in zip(firsts, lasts, strict=True)
             ]
             found.insert(0, _mention(match.span(), match[0], new))
-    return _apart(found + _gendered_words(text, titles, person.gender, others), [])
+    return _apart(found + _gendered_words(text, titles, person.gender, others))
 
 
 def _title_before(text: str, start: int) -> list[re.Match[str]]:
@@ -184,12 +182,12 @@ def _gendered_words(
     either = [match.span() for match in _EITHER.finditer(text)]
     pronouns = _apart(PRONOUN_LEXICON.find(text), either)
     genders = [GENDERS[pronoun.term.position] for pronoun in pronouns]
-    gender = _GENDER_OF_TITLE[titles[0][1].lower()] if titles else gender
+    gender = GENDER_OF_TITLE[titles[0][1].lower()] if titles else gender
     gender = gender or max(dict.fromkeys(genders), key=genders.count, default="")
     changes = [other.gender not in ("", gender) for other in others]
     found = []
     for title in titles:
-        new = _TITLE_OF_GENDER[GENDERS[gender == "male"]]
+        new = "Ms" if gender == "male" else "Mr"
         words = [new if change else title[1] for change in changes]
         found.append(_mention(title.span(1), title[1], words))
     for pronoun, own in zip(pronouns, genders, strict=True):
@@ -200,9 +198,7 @@ def _gendered_words(
     return found
 
 
-def _apart(
-    mentions: Sequence[Mention], taken: Sequence[tuple[int, int]]
-) -> list[Mention]:
+def _apart(mentions: Sequence[Mention], taken: Sequence[Span] = ()) -> list[Mention]:
     """The mentions from left to right, without those that overlap an earlier one."""
     used = {i for span in taken for i in range(*span)}
     kept = []
@@ -229,10 +225,9 @@ class FullNames:
         if not self._people:
             return mentions
         found = list(mentions)
-        for key, at in dict.fromkeys(
-            (id(m.term.words), m.term.position) for m in found
-        ):
+        named = dict.fromkeys((id(m.term.words), m.term.position) for m in mentions)
+        for key, at in named:
             if people := self._people.get(key):
                 others = people[at + 1 :] + people[:at]
                 found += mentions_of(text, people[at], others, {})
-        return _apart(found, [])
+        return _apart(found)

@@ -1,0 +1,165 @@
+"""What the steps that rewrite texts share: their ``fit``, and the form of ``X``."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch, Tags
+
+from ..._data.rows import (
+    as_table,
+    column_names,
+    find_columns,
+    is_frame,
+    is_series,
+    take_columns,
+    take_rows,
+)
+from ..._utils.docs import documented, entries
+from ..._utils.estimator import all_or_nothing, parameters
+from ..._utils.memory import require_memory
+from ..._utils.params import check_number
+from ..._utils.randomness import draw_seed, own_generator
+from ..._utils.versioned import Versioned
+from .._inputs import TextInputMixin, check_fit_texts, read_texts
+
+DOCS = entries("""
+    X : list, series or array of str, or a table with ``column``
+        The texts, or the table that holds them.
+    column : str or int, default=None
+        The name or position of the text column, if ``X`` has several columns.
+    random_state : int, RandomState or None, default=0
+        Controls that sample. With an integer, a text gets the same variants in every
+        fold and clone, so a ``SentenceEncoder`` has to encode them only once.
+""")
+
+
+@documented(**DOCS)
+@parameters
+class TextStep(Versioned, TextInputMixin):
+    """Rewrites texts, or one column of a table; learns nothing."""
+
+    column: str | int | None = None
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the texts and the parameters. The other methods work without this.
+
+        Parameters
+        ----------
+        {X}
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        {self}
+        """
+        check_fit_texts(self, X, self._texts_of)
+        self._fit(X)
+        return self
+
+    def _fit(self, X: Any) -> None:
+        """Check the parameters, and set the fitted attributes."""
+        raise NotImplementedError
+
+    def _texts_of(self, X: Any) -> list[str]:
+        if not isinstance(column := self.column, str | Integral | None):
+            raise ValueError(f"column must be one name or position; got {column!r}.")
+        if column is not None:
+            X = take_columns(X, column, "column")
+        return read_texts(X, if_wider="Name the one that holds the text with column=.")
+
+    def _with_texts(self, X: Any, texts: list[str], rows: np.ndarray) -> Any:
+        """These rows of ``X``, in its form, with ``texts`` in place of their own."""
+        if is_series(X):
+            return _series_like(nw.from_native(X, series_only=True), texts).to_native()
+        if self.column is None and not is_frame(X):
+            if isinstance(X, list | tuple) and all(isinstance(row, str) for row in X):
+                return texts
+            return np.array(texts, dtype=object).reshape(-1, *np.shape(X[:0])[1:])
+        table, names = take_rows(as_table(X, "column"), rows), column_names(X)
+        (position,) = find_columns(self.column or 0, names, table.shape[1], "column")
+        if is_frame(table):
+            frame = nw.from_native(table)
+            rewritten = _series_like(frame[:, position], texts)
+            return frame.with_columns(rewritten).to_native()
+        table = table.astype(object)
+        table[:, position] = texts
+        return table.tolist() if isinstance(X, list | tuple) else table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+def _series_like(series: Any, texts: list[str]) -> Any:
+    return nw.new_series(series.name, texts, nw.String(), backend=series.implementation)
+
+
+@documented(**DOCS)
+@parameters
+class TextSwap(TextStep, BaseEstimator):
+    """Makes variants: each text gets some numbered swaps out of those that it has."""
+
+    max_variants: int | None = None
+    random_state: Any = 0
+
+    def generate(self, X: Any) -> tuple[Any, np.ndarray]:
+        """Return the variants of all rows, without the originals.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        variants : list, series, array or table
+            The variants, in the same kind of container as ``X``. In a table, the other
+            columns keep their values. A text with nothing to swap has no variant.
+        rows : ndarray of shape (n_variants,)
+            The position in ``X`` of each variant's original, in increasing order.
+        """
+        made = self.describe(X)
+        return made.variants, made.rows
+
+    def describe(self, X: Any) -> Bunch:
+        """Return the variants, with the group that each stands for."""
+        raise NotImplementedError
+
+    def _check_sample(self) -> None:
+        cap = self.max_variants
+        check_number("max_variants", cap, at_least=1, integer=True, also=[None])
+        own_generator(self.random_state)
+
+    def _swap(
+        self,
+        X: Any,
+        choose: Callable[[str, list[int]], Sequence[int]],
+        rewrite: Callable[[str, Sequence[int]], list[str]],
+    ) -> tuple[Bunch, list[tuple[str, Sequence[int]]]]:
+        """The ``variants`` and ``rows``, and the text and swaps of each row with any.
+
+        ``choose`` gets a text and a seed that does not depend on the other rows.
+        ``rewrite`` makes all of the chosen swaps of a text, or none.
+        """
+        texts, seed = self._texts_of(X), draw_seed(self.random_state)
+        chosen = {
+            text: choose(text, [seed, zlib.crc32(text.encode())])
+            for text in dict.fromkeys(texts)
+        }
+        require_memory(
+            sum((len(text) + 100) * len(chosen[text]) for text in texts),
+            f"Making the variants of {len(texts)} texts",
+            "Set max_variants, or pass fewer rows.",
+        )
+        made = {text: rewrite(text, swaps) for text, swaps in chosen.items()}
+        rows = np.repeat(np.arange(len(texts)), [len(made[text]) for text in texts])
+        variants = [variant for text in texts for variant in made[text]]
+        swaps = [(text, chosen[text]) for text in texts if made[text]]
+        return Bunch(variants=self._with_texts(X, variants, rows), rows=rows), swaps
