@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ..text._embeddings.models import rounding_error
 from ..text._embeddings.store import Embedding, open_store
 
 _CHECKED_OF_EACH_KIND = 3
@@ -32,7 +31,7 @@ def older_entries(embedder: Any, texts: list[str]) -> dict[str, Embedding]:
     }
     if not stored:
         return {}
-    rounding = rounding_error(embedder.model)
+    rounding = _rounding_error(embedder.model)
     kinds: dict[Any, dict[str, Embedding]] = defaultdict(dict)
     for text, found in _plausible(stored, embedder.normalize, rounding):
         kind = text == text.lower(), text.isascii(), found.is_truncated
@@ -47,6 +46,14 @@ def older_entries(embedder: Any, texts: list[str]) -> dict[str, Embedding]:
         if all(_agree(own[t].vector, entries[t].vector, rounding) for t in sample):
             taken |= entries
     return taken
+
+
+def _rounding_error(model: Any) -> float:
+    """The relative precision of the model's coarsest weights."""
+    import torch
+
+    dtypes = {weights.dtype for weights in model.parameters()} | {torch.float32}
+    return max(torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point)
 
 
 def _plausible(

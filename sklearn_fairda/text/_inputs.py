@@ -1,5 +1,6 @@
 """What all steps that take texts share: reading them, and saying so."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -73,6 +74,12 @@ def check_fit_texts(step: Any, X: Any, read: Callable[[Any], list[str]]) -> None
     if isinstance(X, list | tuple) and not X:
         X = np.empty(0, dtype=object)  # scikit-learn would look at a list's first row
     check_fit_data(step, X, read_rows=lambda rows, name: read(rows))
+
+
+def check_folder(name: str, folder: Any) -> None:
+    """Require a parameter to be a path or ``None``."""
+    if not isinstance(folder, str | os.PathLike | None):
+        raise ValueError(f"{name} must be a folder or None; got {folder!r}.")
 
 
 def warn_truncated(cut: Sequence[int], n_texts: int, limit: float, name: str) -> None:

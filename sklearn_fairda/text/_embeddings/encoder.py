@@ -13,19 +13,27 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils.devices import cpu_by_default, device_for_prediction, resolve_device
+from ..._utils.docs import documented
 from ..._utils.estimator import all_or_nothing, forget_fit, parameters
 from ..._utils.locks import ENCODER_LOCK
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
-from .._inputs import TextInputMixin, check_fit_texts, read_texts, warn_truncated
+from .._inputs import (
+    TextInputMixin,
+    check_fit_texts,
+    check_folder,
+    read_texts,
+    warn_truncated,
+)
 from .batches import Embedder
 from .fingerprint import Fingerprint, fingerprint
-from .models import DEFAULT_MODEL, is_loaded, load_model
+from .models import DEFAULT_MODEL, MODEL_DOCS, is_loaded, load_model
 from .saved import SavesGivenModel
 from .store import open_store
 from .tokens import most_tokens
 
 
+@documented(**MODEL_DOCS)
 @parameters
 class SentenceEncoder(
     SavesGivenModel,
@@ -43,13 +51,10 @@ class SentenceEncoder(
 
     Parameters
     ----------
-    model_name_or_path : str, path or SentenceTransformer, \
-default="sentence-transformers/all-MiniLM-L6-v2"
-        A name on the Hugging Face Hub, a folder, or a loaded model. A loaded model is
-        shared between clones, and is included in a pickle. If you give a name or a
-        folder, a pickle contains only that name or folder.
-    revision : str, default=None
-        The commit, tag or branch of a model on the Hub.
+    {model_name_or_path}
+        A loaded model is shared between clones, and is included in a pickle. Of a name
+        or a folder, a pickle contains only that.
+    {revision}
     prompt : str, default=None
         A prefix for every text, such as ``"query: "`` for the E5 models. ``None`` uses
         the model's default prompt.
@@ -97,8 +102,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
 
         Returns
         -------
-        self : object
-            Fitted encoder.
+        {self}
         """
         check_fit_texts(self, X, read_texts)
         self._check_parameters()
@@ -136,11 +140,11 @@ default="sentence-transformers/all-MiniLM-L6-v2"
     def _check_parameters(self) -> None:
         check_number("batch_size", self.batch_size, at_least=1, integer=True)
         check_flag("normalize", self.normalize)
+        check_folder("cache_dir", self.cache_dir)
         if not isinstance(self.prompt, str | None):
             raise ValueError(f"prompt must be a string or None; got {self.prompt!r}.")
 
     def _model(self) -> tuple[Any, Fingerprint]:
-        """The model and its fingerprint."""
         source = self.model_name_or_path
         if not is_loaded(source, self.revision, "SentenceEncoder"):
             device = device_for_prediction(self.device, float64=False)
@@ -154,16 +158,16 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         return source, fingerprint(source)
 
     def _embed(self, texts: list[str]) -> np.ndarray:
-        with ENCODER_LOCK.hold(), cpu_by_default(), open_store(self.cache_dir) as store:
+        with ENCODER_LOCK.hold(), cpu_by_default():
             model, identity = self._model()
             prompt = self.prompt
             if prompt is None:
                 prompt = model.prompts.get(model.default_prompt_name) or ""
-            normalize, batch_size = bool(self.normalize), int(self.batch_size)
-            embedder = Embedder(model, identity, prompt, normalize, batch_size, store)
-            known = embedder.embed(texts, verbose=self.verbose)
-        cut = [row for row, text in enumerate(texts) if known[text].is_truncated]
-        if cut:
+            settings = prompt, bool(self.normalize), int(self.batch_size)
+            with open_store(self.cache_dir) as store:
+                embedder = Embedder(model, identity, *settings, store)
+                known = embedder.embed(texts, verbose=self.verbose)
+        if cut := [row for row, text in enumerate(texts) if known[text].is_truncated]:
             warn_truncated(cut, len(texts), most_tokens(model), "X")
         return np.array([known[text].vector for text in texts], dtype=np.float32)
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .tokens import tokenizer_of
+
 _TOKENIZER_SETTINGS = (
     "truncation_side",
     "padding_side",
@@ -18,18 +20,10 @@ _ORIGIN = ("name_or_path", "_file", "transformers_version", "is_local", "_files_
 
 
 class Fingerprint(NamedTuple):
-    """Two hashes of a model.
+    """Two hashes of a model."""
 
-    Attributes
-    ----------
-    full : bytes
-        Of everything that decides the model's vectors.
-    weights : bytes
-        Of the outline, vocabulary and weights alone.
-    """
-
-    full: bytes
-    weights: bytes
+    full: bytes  # of everything that decides its vectors
+    weights: bytes  # of its outline, vocabulary and weights alone
 
 
 def fingerprint(model: Any) -> Fingerprint:
@@ -44,13 +38,6 @@ def fingerprint(model: Any) -> Fingerprint:
     for setting in _settings(model):
         digest.update(json.dumps(setting, sort_keys=True, default=_as_json).encode())
     return Fingerprint(digest.digest(), of_weights)
-
-
-def tokenizer_of(module: Any) -> Any:
-    """The tokenizer, out of the wrapper that word embeddings put around some."""
-    tokenizer = getattr(module, "tokenizer", None)
-    is_wrapper = type(tokenizer).__name__ == "TransformersTokenizerWrapper"
-    return getattr(tokenizer, "tokenizer", None) if is_wrapper else tokenizer
 
 
 def _vocabulary(tokenizer: Any) -> list[tuple[str, int]]:

@@ -7,11 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from ..._utils.devices import cpu_by_default
+from ..._utils.docs import entries
 from ..._utils.extras import import_extra
 from ..._utils.locks import ENCODER_LOCK
-from .fingerprint import Fingerprint, fingerprint, tokenizer_of
+from .fingerprint import Fingerprint, fingerprint
+from .tokens import tokenizer_of
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL_DOCS = entries(f"""
+    model_name_or_path : str, path or SentenceTransformer, default="{DEFAULT_MODEL}"
+        A name on the Hugging Face Hub, a folder, or a loaded model.
+    revision : str, default=None
+        The commit, tag or branch of a model on the Hub.
+""")
 
 
 def is_loaded(source: Any, revision: Any, needed_by: str) -> bool:
@@ -83,11 +91,7 @@ def _load(
     return model, fingerprint(model)
 
 
-def forget_models() -> None:
-    """Make the next use of each name or folder load it again."""
-    _load.cache_clear()
-
-
+forget_models = _load.cache_clear
 ENCODER_LOCK.resets.append(forget_models)
 
 
@@ -98,11 +102,3 @@ def embedding_layers(model: Any) -> dict[str, Any]:
     kinds = (nn.Embedding, nn.EmbeddingBag)
     found = [pair for pair in model.named_modules() if isinstance(pair[1], kinds)]
     return dict(sorted(found, key=lambda pair: pair[1].num_embeddings))
-
-
-def rounding_error(model: Any) -> float:
-    """The relative precision of the model's coarsest weights."""
-    import torch
-
-    dtypes = {weights.dtype for weights in model.parameters()} | {torch.float32}
-    return max(torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point)

@@ -10,19 +10,20 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
+from ..._utils.docs import documented
 from ..._utils.params import check_number
 from .._inputs import read_texts
 from .._words.english import plural
 from .._words.lexicon import Lexicon
-from .fingerprint import tokenizer_of
-from .models import DEFAULT_MODEL, copy_of_model, embedding_layers
-from .tokens import token_rows, unknown_token
+from .models import DEFAULT_MODEL, MODEL_DOCS, copy_of_model, embedding_layers
+from .tokens import token_rows, tokenizer_of, unknown_token
 
 _MOST_TOKENS, _MOST_LETTERS = 16, 30  # of a word
 _MOST_TO_LEARN_FROM = 30_000
 _WORDS_AT_A_TIME = 2048
 
 
+@documented(**MODEL_DOCS)
 def similar_words(
     words: Any,
     *,
@@ -47,9 +48,7 @@ def similar_words(
         the only candidates are the words that the encoder reads as one token.
     n_words : int, default=400
         The maximum number of words to add.
-    model_name_or_path : str, path or SentenceTransformer, \
-default="sentence-transformers/all-MiniLM-L6-v2"
-        A name on the Hugging Face Hub, a folder, or a loaded model.
+    {model_name_or_path}
     language : str, default="en"
         The code of the language, as in ``WordSwap``. In English, the result leaves out
         stop words. It also leaves out the plurals of listed words, because ``WordMask``
@@ -70,7 +69,7 @@ default="sentence-transformers/all-MiniLM-L6-v2"
     lexicon = Lexicon(words, language)
     rules = lexicon.language
     check_number("n_words", n_words, at_least=0, integer=True)
-    own = [] if texts is None else _words_in(read_texts(texts, "texts"), lexicon)
+    texts = [] if texts is None else read_texts(texts, "texts")
     model = copy_of_model(model_name_or_path, None, "similar_words")
     vectors = WordVectors(model)
 
@@ -84,11 +83,11 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         )
     barred = {key[0] for key in lexicon.terms if len(key) == 1}
     barred |= ENGLISH_STOP_WORDS if rules.is_english else set()
-    others = [
-        word
-        for word in sorted({*_vocabulary(model, lexicon), *own})
-        if rules.fold(word) not in barred
-    ]
+    candidates = _vocabulary(model, lexicon)
+    candidates |= {token[0] for text in texts for token in lexicon.split(text)[0]}
+    others = sorted(
+        w for w in candidates if _is_word(w) and rules.fold(w) not in barred
+    )
     ranked = (rules.lower(word) for word in _ranked(others, positive, vectors))
     return terms + _first_distinct(ranked, n_words, rules.is_english)
 
@@ -121,19 +120,14 @@ def _is_word(token: str) -> bool:
     return 1 < len(token) <= _MOST_LETTERS and token[0].isalpha()
 
 
-def _words_in(texts: list[str], lexicon: Lexicon) -> list[str]:
-    found = {token[0] for text in texts for token in lexicon.split(text)[0]}
-    return list(filter(_is_word, found))
-
-
-def _vocabulary(model: Any, lexicon: Lexicon) -> list[str]:
-    """The tokens that are words, not their later parts."""
+def _vocabulary(model: Any, lexicon: Lexicon) -> set[str]:
+    """The tokens that stand alone, and are not the later part of a word."""
     tokenizer = tokenizer_of(model)
     tokens = tokenizer.get_vocab()
     # Some vocabularies mark the start of a word; others mark the later parts with ##.
     if starts := [token for token in tokens if token.startswith(("Ġ", "▁"))]:
         tokens = [tokenizer.decode([tokens[token]]).strip() for token in starts]
-    return [t for t in tokens if _is_word(t) and len(lexicon.split(t)[0]) == 1]
+    return {token for token in tokens if len(lexicon.split(token)[0]) == 1}
 
 
 def _ranked(words: list[str], positive: np.ndarray, vectors: WordVectors) -> list[str]:

@@ -4,7 +4,6 @@
 has each entry's CRC-32. Entries without one are only spot-checked.
 """
 
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -49,9 +48,12 @@ class EmbeddingStore:
         tables = "embeddings LEFT JOIN checksums USING (key)"
         query = f"SELECT {_VALUES}, CAST(crc AS INTEGER) FROM {tables} WHERE key = ?"
         row = self.database.execute(query, [key]).fetchone()
-        found = row and _read(*row[:2])
-        is_damaged = found and verify and _checksum(key, *row[:2]) != row[2]
-        return None if is_damaged else found
+        blob, truncated, crc = row or (None, None, None)
+        if not blob or len(blob) % 4 or truncated is None:
+            return None
+        if verify and _checksum(key, blob, truncated) != crc:
+            return None
+        return Embedding(np.frombuffer(blob, "<f4"), bool(truncated))
 
     def put(
         self, keys: Sequence[bytes], vectors: np.ndarray, truncated: np.ndarray
@@ -77,12 +79,6 @@ class EmbeddingStore:
                     )
 
 
-def _read(blob: bytes | None, truncated: int | None) -> Embedding | None:
-    if not blob or len(blob) % 4 or truncated is None:
-        return None
-    return Embedding(np.frombuffer(blob, "<f4"), bool(truncated))
-
-
 def _checksum(key: bytes, blob: bytes, truncated: int) -> int:
     return zlib.crc32(key + bytes([truncated]) + blob)
 
@@ -105,11 +101,7 @@ def _memory_store() -> EmbeddingStore:
     return EmbeddingStore(database, _MOST_BYTES_IN_MEMORY)
 
 
-def forget_memory_store() -> None:
-    """Start this process's own store again, empty."""
-    _memory_store.cache_clear()
-
-
+forget_memory_store = _memory_store.cache_clear
 ENCODER_LOCK.resets.append(forget_memory_store)
 
 
@@ -119,20 +111,14 @@ def open_store(cache_dir: Any) -> Iterator[EmbeddingStore]:
     if cache_dir is None:
         yield _memory_store()
         return
-    if not isinstance(cache_dir, str | os.PathLike):
-        raise ValueError(f"cache_dir must be a folder or None; got {cache_dir!r}.")
     path = Path(cache_dir).expanduser() / FILE_NAME
-    fix = (
-        "Choose a cache_dir that can be written to, or delete the file if it is "
-        "damaged."
-    )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OSError(f"Cannot create {path}: {error}. {fix}") from error
-    try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             _create_tables(database)
             yield EmbeddingStore(database)
-    except sqlite3.Error as error:
-        raise OSError(f"Cannot use {path}: {error}. {fix}") from error
+    except (OSError, sqlite3.Error) as error:
+        raise OSError(
+            f"Cannot use {path}: {error}. Choose a cache_dir that can be written to, "
+            "or delete the file if it is damaged."
+        ) from error

@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from ..._utils.devices import cpu_by_default
 from ..._utils.locks import ENCODER_LOCK
-from .fingerprint import tokenizer_of
+
+
+def tokenizer_of(module: Any) -> Any:
+    """The tokenizer, out of the wrapper that word embeddings put around some."""
+    tokenizer = getattr(module, "tokenizer", None)
+    is_wrapper = type(tokenizer).__name__ == "TransformersTokenizerWrapper"
+    return getattr(tokenizer, "tokenizer", None) if is_wrapper else tokenizer
 
 
 def model_inputs(model: Any, texts: list[str]) -> dict[str, Any]:
@@ -21,8 +26,8 @@ def model_inputs(model: Any, texts: list[str]) -> dict[str, Any]:
 def token_rows(model: Any, texts: list[str], width: int, batch_size: int) -> Any:
     """A sparse row for each text: its first ``width`` token ids, each plus 1."""
     rows = []
-    for batch in gen_batches(len(texts), batch_size) if texts else ():
-        inputs = model_inputs(model, texts[batch])
+    for start in range(0, len(texts), batch_size):
+        inputs = model_inputs(model, texts[start : start + batch_size])
         ids = inputs["input_ids"].numpy().astype(np.int32) + 1
         if "offsets" in inputs:  # static embeddings take all texts end to end
             parts = np.split(ids, inputs["offsets"].numpy()[1:])

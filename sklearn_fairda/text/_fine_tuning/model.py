@@ -13,7 +13,6 @@ from ..._utils.params import resolve_auto
 from ..._utils.versioned import Versioned
 from ..._utils.warnings import warn
 from ...penalties._network import Network
-from .._embeddings.fingerprint import tokenizer_of
 from .._embeddings.models import embedding_layers
 from .._embeddings.saved import CopiedInMemory, SavedModel, for_pickle
 from .._embeddings.tokens import (
@@ -21,6 +20,7 @@ from .._embeddings.tokens import (
     model_inputs,
     most_tokens,
     token_rows,
+    tokenizer_of,
     unknown_token,
 )
 from .._inputs import warn_truncated
