@@ -1,5 +1,6 @@
 """The fair metric that discounts the directions along which variants differ."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +12,18 @@ from .._data.rows import Matrix, dense, stack_rows
 from .._data.side_data import warn_missing
 from .._data.variants import Variants
 from .._math.geometry import Geometry
-from .._utils.estimator import all_or_nothing
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, parameters
 from .._utils.params import check_number
 from .._utils.warnings import warn
-from ._metric import LowRankMetric
+from ._metric import DOCS, LowRankMetric
 
 _MOST_EXACT_FEATURES = 2048
 _RANK_WHEN_WIDE = 256
 
 
+@documented(**DOCS)
+@parameters
 class CounterfactualMetric(LowRankMetric):
     """Fair metric that is learned from rows and their variants.
 
@@ -36,28 +40,26 @@ class CounterfactualMetric(LowRankMetric):
     shrinkage : float, default=0.01
         The regularisation of the soft metric. A smaller value discounts the variants'
         directions more strongly. It is not used if ``n_components`` is set.
-    standardize : bool, default=True
-        Whether to measure each number in its column's standard deviation. ``False``
-        keeps your units, as for pixels.
+    {standardize}
 
     Attributes
     ----------
     components_ : ndarray of shape (rank, n_features)
-        The directions that are ignored or discounted. They are the eigenvectors of
-        ``C`` (see Notes), in order of decreasing eigenvalue. The soft metric keeps
-        those whose eigenvalue exceeds ``r / 1000``. It keeps at most 256 if the
-        variants change more than 2,048 features.
+        An orthonormal basis, in your units, of the directions that are ignored or
+        discounted. Those are the eigenvectors of ``C`` (see Notes), in order of
+        decreasing eigenvalue. The soft metric keeps the ones above ``r / 1000``, and at
+        most 256 if the variants change more than 2,048 features.
     explained_variance_ : ndarray of shape (rank,)
-        The variance along each of those directions, which is its eigenvalue.
+        Their eigenvalues, which are variances in the measured units.
 
     Notes
     -----
-    The squared distance is ``(x - x')ᵀ Σ (x - x')``. Let ``C`` be the covariance of the
-    rows and their variants, after each row and its variants have been centred on their
-    own mean. The soft metric is ``Σ = (I + C / r)⁻¹``, where ``r`` is ``shrinkage``
-    times the largest eigenvalue of ``C``. With ``n_components``, the metric ignores the
-    leading eigenvectors of ``C`` and is Euclidean in all other directions. This is the
-    method FACE of [1]_.
+    On the measured features, the squared distance is ``(x - x')ᵀ Σ (x - x')``. Let
+    ``C`` be the covariance of the rows and their variants, after each row and its
+    variants have been centred on their own mean. The soft metric is
+    ``Σ = (I + C / r)⁻¹``, where ``r`` is ``shrinkage`` times the largest eigenvalue of
+    ``C``. With ``n_components``, the metric ignores the leading eigenvectors of ``C``
+    and is Euclidean in all other directions. This is the method FACE of [1]_.
 
     References
     ----------
@@ -65,16 +67,9 @@ class CounterfactualMetric(LowRankMetric):
        individual fairness metrics from data.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        shrinkage: float = 0.01,
-        standardize: bool = True,
-    ) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-        self.standardize = standardize
+    n_components: int | None = field(default=None, kw_only=False)
+    shrinkage: float = 0.01
+    standardize: bool = True
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, *, X_counterfactual: Any = None) -> Self:
@@ -82,18 +77,14 @@ class CounterfactualMetric(LowRankMetric):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The original rows.
-        y : None
-            Ignored. It is accepted so that the metric can be a pipeline step.
-        X_counterfactual : array-like, list or generator, default=None
-            The variants of each row, or a generator such as ``ColumnSwap`` that makes
-            them. Without variants, the metric warns and is the Euclidean distance.
+        {X}
+        {y}
+        {X_counterfactual}
+            Without variants, the metric warns and is the Euclidean distance.
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         rank = self.n_components
         check_number("n_components", rank, at_least=1, integer=True, also=[None])
@@ -105,28 +96,21 @@ class CounterfactualMetric(LowRankMetric):
                 _centred_sets(data.X, data.variants), rank or _RANK_WHEN_WIDE
             )
         if not len(variances):
-            warn_missing(
-                self,
-                "X_counterfactual that differs from X",
-                "it is the Euclidean distance",
+            lacking = "X_counterfactual that differs from X"
+            warn_missing(self, lacking, "it is the Euclidean distance")
+        elif rank and rank > len(variances):
+            warn(
+                f"n_components={rank}, but the variants span only {len(variances)} "
+                "direction(s), so the metric ignores only those. Lower n_components, "
+                "or pass more kinds of variant."
             )
-            self.geometry_ = Geometry.euclidean(data.X.shape[1])
-        elif rank is None:
+        if rank is None and len(variances):
             ratios = variances / (self.shrinkage * variances[0])
             kept = ratios > 1e-3
-            self.geometry_ = Geometry(
-                directions[kept], (1 + ratios[kept]) ** -0.5, np.sqrt(variances[kept])
-            )
+            scales, spread = (1 + ratios[kept]) ** -0.5, np.sqrt(variances[kept])
+            self.geometry_ = Geometry(directions[kept], scales, spread)
         else:
-            if rank > len(variances):
-                warn(
-                    f"n_components={rank}, but the variants span only "
-                    f"{len(variances)} direction(s), so the metric ignores only "
-                    "those. Lower n_components, or pass more kinds of variant."
-                )
-            self.geometry_ = Geometry(
-                directions[:rank], np.zeros_like(variances[:rank])
-            )
+            self.geometry_ = Geometry(directions[:rank], 0 * variances[:rank])
         self.explained_variance_ = variances[: len(self.geometry_.directions)]
         return self
 

@@ -6,9 +6,6 @@ strongest single feature, and the strongest combination (Roy's largest root). Sh
 keeps the error rate for any number of features, of groups and of rows.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.preprocessing import StandardScaler
@@ -22,59 +19,48 @@ _MOST_WHITENED = 2048  # features, whose correlation matrix is decomposed
 _ROUNDING = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What is known to predict an attribute.
+def find_evidence(
+    X: Matrix, attribute: np.ndarray, n_attributes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Test an ``attribute`` of codes or floats, one of ``n_attributes`` in all.
 
-    Attributes
-    ----------
-    features : ndarray of int
-        The features that take part. It is empty if there is no evidence.
-    contrasts : ndarray of shape (rank, n_groups)
-        The weighted sums of groups that the features tell apart. A quantity has one
-        column.
+    The results are the positions of the features that reveal it, if any do, and a row
+    for each weighted sum of its groups that they tell apart.
     """
+    terms = _terms(attribute)
+    scaler = StandardScaler(with_mean=not sparse.issparse(X)).fit(X)
+    X, n_rows = scaler.transform(X), X.shape[0]
+    X = X if sparse.issparse(X) else np.ascontiguousarray(X)  # or each @ copies it
+    means = np.ravel(X.mean(axis=0))
+    offset = np.outer(terms.sum(axis=1), means)
+    axes, whitening = _whitened_axes(X, means)
 
-    features: np.ndarray
-    contrasts: np.ndarray
+    def scores(terms: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's z-score with each feature, and with the whitened ones."""
+        single = dense(terms @ X) - offset
+        return single, single if whitening is None else single @ whitening
 
-    @classmethod
-    def of(cls, X: Matrix, attribute: np.ndarray, n_attributes: int) -> Self:
-        """Test an ``attribute`` of codes or floats, one of ``n_attributes`` in all."""
-        terms = _terms(attribute)
-        scaler = StandardScaler(with_mean=not sparse.issparse(X)).fit(X)
-        X, n_rows = scaler.transform(X), X.shape[0]
-        X = X if sparse.issparse(X) else np.ascontiguousarray(X)  # or each @ copies it
-        means = np.ravel(X.mean(axis=0))
-        offset = np.outer(terms.sum(axis=1), means)
-        axes, whitening = _whitened_axes(X, means)
+    rng, chance = np.random.default_rng(0), np.zeros(2)
+    for _ in range((_SHUFFLES + 1) * n_attributes - 1):
+        single, joint = scores(terms[:, rng.permutation(n_rows)])
+        found = np.square(single).sum(axis=0).max(), _roots(joint)[0][-1]
+        chance = np.maximum(chance, found)
+    chance += _ROUNDING * n_rows  # a tie with a shuffle is no evidence
 
-        def scores(terms: Matrix) -> tuple[np.ndarray, np.ndarray]:
-            """Each term's z-score with each feature, and with the whitened ones."""
-            single = dense(terms @ X) - offset
-            return single, single if whitening is None else single @ whitening
-
-        rng, chance = np.random.default_rng(0), np.zeros(2)
-        for _ in range((_SHUFFLES + 1) * n_attributes - 1):
-            single, joint = scores(terms[:, rng.permutation(n_rows)])
-            found = np.square(single).sum(axis=0).max(), _roots(joint)[0][-1]
-            chance = np.maximum(chance, found)
-        chance += _ROUNDING * n_rows  # a tie with a shuffle is no evidence
-
-        single, joint = scores(terms)
-        chosen = np.square(single).sum(axis=0) > chance[0]
-        if axes is None:
-            rest = single * ~chosen
-        else:
-            chosen, rest = _with_partners(chosen, joint, axes, chance[0])
-        if _roots(rest)[0][-1] > chance[1]:  # too many weak features to name them
-            chosen, rest = np.ones_like(chosen), 0 * rest
-        roots, vectors = _roots(joint - rest)
-        rank = max(int(np.count_nonzero(roots > chance[1])), 1)
-        contrasts = vectors[:, -rank:].T
-        if attribute.dtype.kind != "f":
-            contrasts = contrasts * terms.sum(axis=1)
-        return cls(np.flatnonzero(chosen), contrasts)
+    single, joint = scores(terms)
+    chosen = np.square(single).sum(axis=0) > chance[0]
+    if axes is None:
+        rest = single * ~chosen
+    else:
+        chosen, rest = _with_partners(chosen, joint, axes, chance[0])
+    if _roots(rest)[0][-1] > chance[1]:  # too many weak features to name them
+        chosen, rest = np.ones_like(chosen), 0 * rest
+    roots, vectors = _roots(joint - rest)
+    rank = max(int(np.count_nonzero(roots > chance[1])), 1)
+    contrasts = vectors[:, -rank:].T
+    if attribute.dtype.kind != "f":
+        contrasts = contrasts * terms.sum(axis=1)
+    return np.flatnonzero(chosen), contrasts
 
 
 def _terms(attribute: np.ndarray) -> Matrix:

@@ -13,15 +13,18 @@ from .._data.rows import Matrix, column_names, dense, stack_rows
 from .._data.scaling import measured
 from .._data.side_data import check_rows_like, warn_missing
 from .._math.geometry import Geometry
-from .._utils.estimator import all_or_nothing
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, parameters
 from .._utils.memory import require_memory
 from .._utils.params import check_number
 from .._utils.randomness import own_generator
 from .._utils.warnings import warn
-from ._evidence import Evidence
-from ._metric import FairMetric
+from ._evidence import find_evidence
+from ._metric import DOCS, FairMetric
 
 
+@documented(**DOCS)
+@parameters
 class ExploreMetric(FairMetric):
     """Fair metric that is learned from comparable and incomparable pairs (EXPLORE).
 
@@ -42,9 +45,7 @@ class ExploreMetric(FairMetric):
         Training stops when a step improves the mean log-likelihood by less than this.
     random_state : int, RandomState or None, default=0
         Controls which pairs ``fit`` draws.
-    standardize : bool, default=True
-        Whether to measure each number in its column's standard deviation. ``False``
-        keeps your units, as for pixels.
+    {standardize}
 
     Attributes
     ----------
@@ -64,20 +65,11 @@ class ExploreMetric(FairMetric):
        individual fairness metrics from data.
     """
 
-    def __init__(
-        self,
-        *,
-        max_pairs: int = 10_000,
-        max_iter: int = 500,
-        tol: float = 1e-5,
-        random_state: Any = 0,
-        standardize: bool = True,
-    ) -> None:
-        self.max_pairs = max_pairs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.standardize = standardize
+    max_pairs: int = 10_000
+    max_iter: int = 500
+    tol: float = 1e-5
+    random_state: Any = 0
+    standardize: bool = True
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, *, X_counterfactual: Any = None) -> Self:
@@ -88,19 +80,16 @@ class ExploreMetric(FairMetric):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The original rows.
+        {X}
         y : array-like of shape (n_samples,), default=None
             The labels. If they are given, each incomparable pair is drawn from two
             different classes.
-        X_counterfactual : array-like, list or generator, default=None
-            The variants of each row, or a generator such as ``ColumnSwap`` that makes
-            them. Without variants, the metric warns and is the Euclidean distance.
+        {X_counterfactual}
+            Without variants, the metric warns and is the Euclidean distance.
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         self._check_parameters()
         rng = own_generator(self.random_state)
@@ -140,8 +129,7 @@ class ExploreMetric(FairMetric):
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         self._check_parameters()
         first = self._start_fit(X1).X
@@ -197,7 +185,7 @@ def _tell_pairs_apart(deltas: np.ndarray, comparable: np.ndarray) -> bool:
     values, axes = linalg.eigh(deltas.T @ deltas)
     along = deltas @ axes[:, values > 1e-10 * values[-1]]
     sizes = np.abs(np.hstack([deltas, along]))
-    return bool(len(Evidence.of(sizes, comparable, 1).features))
+    return len(find_evidence(sizes, comparable, 1)[0]) > 0
 
 
 def _pairs_across(

@@ -56,10 +56,9 @@ def with_sensitive_columns(
     """``metric``, or a copy that has these protected ``columns`` if it needs some."""
     if not isinstance(metric, ProtectedAttributeMetric) or metric.columns is not None:
         return metric
-    own_type = (
-        sensitive_type if metric.sensitive_type == "auto" else metric.sensitive_type
-    )
-    return clone(metric).set_params(columns=columns, sensitive_type=own_type)
+    if metric.sensitive_type != "auto":
+        sensitive_type = metric.sensitive_type
+    return clone(metric).set_params(columns=columns, sensitive_type=sensitive_type)
 
 
 def metric_of_columns(metric: Any, columns: Any) -> Any:
@@ -141,20 +140,16 @@ def fit_fair_metric(metric: Any, data: FitData) -> Any:
         variants = data.raw.variants if data.view or data.scaling else variants
     elif data.view or data.scaling:
         X = data.X
-    side_data = {
-        "sensitive_features": data.sensitive_features,
-        "X_counterfactual": variants,
-    }
-    taken = {keyword: side_data[keyword] for keyword in side_data_used_by(metric)}
-    fitted = fitted.fit(X, data.y, **taken)
-    check_same_features(fitted, data)
+    side = {"sensitive_features": data.sensitive_features, "X_counterfactual": variants}
+    fitted = fitted.fit(X, data.y, **{k: side[k] for k in side_data_used_by(metric)})
+    _check_same_features(fitted, data)
     if getattr(fitted, "scaling_", None) and not data.scaling:
         # The rows must stay as they are, so the frozen metric is put in their units.
         return MahalanobisMetric(fitted.get_mahalanobis_matrix()).fit(data.raw.X)
     return fitted
 
 
-def check_same_features(fitted: Any, data: FitData) -> None:
+def _check_same_features(fitted: Any, data: FitData) -> None:
     """Require that a metric, which may be frozen, was fitted on these columns."""
     view = getattr(fitted, "view_", None)
     if view is not None and view is not data.view:
@@ -168,10 +163,7 @@ def check_same_features(fitted: Any, data: FitData) -> None:
             f"fair_metric was fitted on {fitted.n_features_in_} features, but X has "
             f"{data.X.shape[1]}. Fit it on the same columns."
         )
-    known, names = (
-        getattr(fitted, "feature_names_in_", None),
-        column_names(data.raw.X),
-    )
+    known, names = getattr(fitted, "feature_names_in_", None), column_names(data.raw.X)
     check_same_columns("fair_metric", known, names)
     if known is not None and names is None:
         warn(

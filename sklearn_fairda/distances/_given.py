@@ -1,5 +1,6 @@
 """Fair metrics that the user specifies, and that learn nothing from the data."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,16 @@ from .._data.rows import check_same_columns, column_names
 from .._data.side_data import FitData
 from .._data.table import Categories, Numbers, TableView
 from .._math.geometry import Geometry
-from .._utils.estimator import all_or_nothing
-from ._metric import FairMetric, LowRankMetric
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, parameters
+from ._metric import DOCS, FairMetric, LowRankMetric
 
 
 def _check_against(data: FitData, given: Any, name: str) -> np.ndarray:
     """``given`` as a 2-D array with an entry for each of the user's columns."""
     check_same_columns(name, column_names(given), column_names(data.raw.X))
-    rows = np.atleast_2d(
-        check_array(given, ensure_2d=False, dtype=np.float64, input_name=name)
-    )
+    rows = check_array(given, ensure_2d=False, dtype=np.float64, input_name=name)
+    rows = np.atleast_2d(rows)
     if rows.shape[1] != (n_columns := data.raw.X.shape[1]):
         raise ValueError(
             f"{name} has shape {rows.shape}, but X has {n_columns} features. "
@@ -40,7 +41,7 @@ def _check_unmixed(column: Categories, mixed: Any, name: str) -> None:
 
 def _directions_in(view: TableView, directions: np.ndarray) -> np.ndarray:
     """Directions in the user's columns and units, as directions in the view."""
-    moved, axes = np.zeros((len(directions), view.spans[-1].stop)), []
+    moved, axes = np.zeros((len(directions), sum(view.widths))), []
     alone = np.count_nonzero(directions, axis=1) == 1
     spans = view.spans
     for j, column in view.read.items():
@@ -58,7 +59,7 @@ def _directions_in(view: TableView, directions: np.ndarray) -> np.ndarray:
 
 def _matrix_in(view: TableView, matrix: np.ndarray) -> np.ndarray:
     """A matrix on the user's columns and units, as a matrix on the view."""
-    units = np.zeros((len(matrix), view.spans[-1].stop))
+    units = np.zeros((len(matrix), sum(view.widths)))
     own = np.zeros(units.shape[1])  # the weights of features that mix with no other
     spans = view.spans
     for j, column in view.read.items():
@@ -75,6 +76,8 @@ def _matrix_in(view: TableView, matrix: np.ndarray) -> np.ndarray:
     return units.T @ matrix @ units + np.diag(own)
 
 
+@documented(**DOCS)
+@parameters
 class MahalanobisMetric(FairMetric):
     """Fair metric with a matrix that you specify.
 
@@ -90,8 +93,7 @@ class MahalanobisMetric(FairMetric):
         column, the diagonal entry is the squared distance between any two levels.
     """
 
-    def __init__(self, matrix: ArrayLike | None = None) -> None:
-        self.matrix = matrix
+    matrix: ArrayLike | None = field(default=None, kw_only=False)
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -99,15 +101,12 @@ class MahalanobisMetric(FairMetric):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. They may hold strings, categories and missing values.
-        y : None
-            Ignored. It is accepted so that the metric can be a pipeline step.
+        {X}
+        {y}
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         data = self._start_fit(X)
         if self.matrix is None:
@@ -132,6 +131,8 @@ class MahalanobisMetric(FairMetric):
         return self
 
 
+@documented(**DOCS)
+@parameters
 class SubspaceMetric(LowRankMetric):
     """Fair metric that ignores directions that you specify.
 
@@ -156,19 +157,12 @@ class SubspaceMetric(LowRankMetric):
     Attributes
     ----------
     components_ : ndarray of shape (rank, n_features)
-        An orthonormal basis of the ignored directions.
-
-    Notes
-    -----
-    The squared distance is ``(x - x')ᵀ (I - QQᵀ) (x - x')``, where ``Qᵀ`` is
-    ``components_``.
+        An orthonormal basis ``Qᵀ`` of the ignored directions. Without ``standardize``,
+        the squared distance is ``(x - x')ᵀ (I - QQᵀ) (x - x')``.
     """
 
-    def __init__(
-        self, directions: ArrayLike | None = None, *, standardize: bool = False
-    ) -> None:
-        self.directions = directions
-        self.standardize = standardize
+    directions: ArrayLike | None = field(default=None, kw_only=False)
+    standardize: bool = False
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -176,15 +170,12 @@ class SubspaceMetric(LowRankMetric):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. They may hold strings, categories and missing values.
-        y : None
-            Ignored. It is accepted so that the metric can be a pipeline step.
+        {X}
+        {y}
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         data = self._start_fit(X)
         directions = np.zeros((0, data.X.shape[1]))

@@ -15,9 +15,20 @@ from .._data.scaling import Scaling, measured
 from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_new_rows
 from .._data.table import TableView, needs_view
 from .._math.geometry import Geometry
+from .._utils.docs import entries
 from .._utils.estimator import FairEstimator, forget_fit
 from .._utils.memory import require_memory
 from .._utils.params import check_flag
+
+DOCS = entries("""
+    standardize : bool, default=True
+        Whether to measure each number in its column's standard deviation. ``False``
+        keeps your units, as for pixels.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The training rows. They may hold strings, categories and missing values.
+    y : None
+        Ignored. It is accepted so that the metric can be a pipeline step.
+""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +86,7 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
         rows = check_new_rows(self, X, self.view_, **NUMERIC_ROWS)
         require_memory(
             2 * rows.dtype.itemsize * rows.shape[0] * rows.shape[1],
-            f"Transforming X to a dense array of {rows.shape[0]} x {rows.shape[1]} "
-            "values",
+            f"Transforming X to a dense array of shape {rows.shape}",
             "Transform fewer rows at a time, or reduce the features first.",
         )
         return self.geometry_.coordinates(measured(rows, self.scaling_), self.max_abs_)
@@ -101,10 +111,8 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
         if self.view_ is None:
             return names
         renamed = zip(self.view_.columns, names, strict=True)
-        features = [
-            replace(column, name=name).feature_names for column, name in renamed
-        ]
-        return np.concatenate(features, dtype=object)
+        columns = tuple(replace(column, name=name) for column, name in renamed)
+        return np.array(replace(self.view_, columns=columns).feature_names, object)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Map rows to coordinates in which the fair distance is the Euclidean one.
@@ -187,7 +195,6 @@ class LowRankMetric(FairMetric):
         if self.scaling_ is None:
             return self.geometry_.directions
         # In the user's units, as the matrix is.
-        basis, triangle = np.linalg.qr(
-            (self.geometry_.directions * self.scaling_.scale).T
-        )
+        stretched = self.geometry_.directions * self.scaling_.scale
+        basis, triangle = np.linalg.qr(stretched.T)
         return (basis * np.sign(triangle.diagonal())).T

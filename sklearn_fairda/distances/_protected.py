@@ -1,5 +1,6 @@
 """The fair metric that ignores protected attributes and what predicts them."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -9,21 +10,24 @@ from sklearn.linear_model import Ridge
 
 from .._data.attributes import attribute_columns, read_attributes
 from .._data.groups import encode_labels
-from .._data.rows import Matrix, column_names, dense, find_columns, take_columns
+from .._data.rows import Matrix, columns_at, dense, positions_in
 from .._data.side_data import FitData, warn_missing
 from .._math.geometry import Geometry
-from .._utils.estimator import all_or_nothing
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, parameters
 from .._utils.logistic import logistic_regression
 from .._utils.memory import row_blocks
 from .._utils.params import check_number
 from .._utils.warnings import warn
-from ._evidence import Evidence
-from ._metric import LowRankMetric
+from ._evidence import find_evidence
+from ._metric import DOCS, LowRankMetric
 
 _MOST_GROUPS = 100
 _MOST_ROWS = 100_000
 
 
+@documented(**DOCS)
+@parameters
 class ProtectedAttributeMetric(LowRankMetric):
     """Fair metric that ignores protected attributes and their linear proxies.
 
@@ -47,9 +51,7 @@ class ProtectedAttributeMetric(LowRankMetric):
         type of some attributes, by name or position.
     C : float, default=1.0
         The inverse of the regularisation strength of the regressions.
-    standardize : bool, default=True
-        Whether to measure each number in its column's standard deviation. ``False``
-        keeps your units, as for pixels.
+    {standardize}
 
     Attributes
     ----------
@@ -75,18 +77,10 @@ class ProtectedAttributeMetric(LowRankMetric):
        with sensitive subspace robustness.
     """
 
-    def __init__(
-        self,
-        columns: Any = None,
-        *,
-        sensitive_type: Any = "auto",
-        C: float = 1.0,
-        standardize: bool = True,
-    ) -> None:
-        self.columns = columns
-        self.sensitive_type = sensitive_type
-        self.C = C
-        self.standardize = standardize
+    columns: Any = field(default=None, kw_only=False)
+    sensitive_type: Any = "auto"
+    C: float = 1.0
+    standardize: bool = True
 
     @all_or_nothing
     def fit(
@@ -96,26 +90,22 @@ class ProtectedAttributeMetric(LowRankMetric):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows. They may hold strings, categories and missing values.
-        y : None
-            Ignored. It is accepted so that the metric can be a pipeline step.
+        {X}
+        {y}
         sensitive_features : array-like, default=None
             Protected attributes in addition to ``columns``, with one entry for each
             row. They do not have to be columns of ``X``.
 
         Returns
         -------
-        self : object
-            Fitted metric.
+        {self}
         """
         check_number("C", self.C, above=0)
         data = self._start_fit(X, sensitive_features=sensitive_features)
         protected, attributes = self._find_attributes(data)
         if not attributes:
-            warn_missing(
-                self, "sensitive_features or columns", "it is the Euclidean distance"
-            )
+            lacking = "sensitive_features or columns"
+            warn_missing(self, lacking, "it is the Euclidean distance")
 
         self.protected_features_ = np.flatnonzero(protected)
         axes = np.zeros((protected.sum(), len(protected)))
@@ -136,13 +126,10 @@ class ProtectedAttributeMetric(LowRankMetric):
         """A mask of the protected features, and the attributes: codes or floats."""
         X, given = data.X, []
         protected = np.zeros(X.shape[1], dtype=bool)
-        if self.columns is not None:
-            names, n_columns = column_names(data.raw.X), data.raw.X.shape[1]
-            positions = find_columns(self.columns, names, n_columns, "columns")
+        if positions := positions_in(data.raw.X, self.columns, "columns"):
             for position in positions:
                 protected[data.view.spans[position] if data.view else position] = True
-            table = take_columns(data.raw.X, self.columns, "columns")
-            given = attribute_columns(table, positions)
+            given = attribute_columns(columns_at(data.raw.X, positions), positions)
         n_own = len(given)
         if data.groups is not None:
             given += attribute_columns(data.sensitive_features)
@@ -203,15 +190,15 @@ def _proxies(
         model = logistic_regression(C, solver=solver, max_iter=1000)
     positions = np.flatnonzero(usable)
     features = X[rows][:, positions].astype(np.float64)
-    evidence = Evidence.of(features, attribute[rows], n_attributes)
-    if not len(evidence.features):
+    revealing, contrasts = find_evidence(features, attribute[rows], n_attributes)
+    if not len(revealing):
         return np.zeros((0, len(usable)))
     # In a Dask worker, scikit-learn 1.6 would submit this fit and wait for itself.
     with parallel_config(backend="sequential"):
-        model.fit(features[:, evidence.features], attribute[rows])
+        model.fit(features[:, revealing], attribute[rows])
     coef = np.atleast_2d(model.coef_)
     if len(coef) > 1:
-        coef = evidence.contrasts @ coef
+        coef = contrasts @ coef
     directions = np.zeros((len(coef), len(usable)))
-    directions[:, positions[evidence.features]] = coef
+    directions[:, positions[revealing]] = coef
     return directions
