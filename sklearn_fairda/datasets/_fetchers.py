@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.datasets import fetch_openml, get_data_home
 from sklearn.utils import Bunch
 
+from .._utils.docs import documented, entries
 from .._utils.extras import import_extra
 from .._utils.params import check_choice, check_flag
 
@@ -28,7 +29,30 @@ _CIVIL_FILE = "all_data_with_identities.csv"
 _CIVIL_SPLITS = {"train": "train", "validation": "val", "test": "test"}
 _IDENTITIES = "male female LGBTQ christian muslim other_religions black white"
 
+_DOCS = entries("""
+    data_home : str or path, default=None
+        The folder that keeps the downloads. ``None`` is scikit-learn's data folder.
+    return_X_y : bool, default=False
+        Whether to return only the tuple ``(data, target)``.
+""")
+_DOCS["hub_parameters"] = """
+    subset : {"all", "train", "validation", "test"}, default="all"
+        Which of the published splits to load.
+    {data_home}
+    download_if_missing : bool, default=True
+        Whether to download data that is not on disk, instead of raising an ``OSError``.
+    {return_X_y}
+    as_frame : bool, default=False
+        Whether to return pandas objects instead of arrays.
+"""
+_DOCS["result"] = """
+    Bunch or tuple
+        ``frame`` holds all columns, and is ``None`` unless ``as_frame`` is set.
+        ``target_names`` names the classes, and ``DESCR`` gives the source.
+"""
 
+
+@documented(**_DOCS)
 def fetch_adult(
     *, data_home: Any = None, return_X_y: bool = False, as_frame: bool = True
 ) -> Bunch | tuple[Any, Any]:
@@ -40,48 +64,34 @@ def fetch_adult(
 
     Parameters
     ----------
-    data_home : str or path, default=None
-        The folder that keeps the downloads. ``None`` is scikit-learn's data folder.
-    return_X_y : bool, default=False
-        Whether to return only ``(data, target)``.
+    {data_home}
+    {return_X_y}
     as_frame : bool, default=True
         Whether to return pandas objects. Otherwise ``data`` is an object array.
 
     Returns
     -------
-    Bunch or tuple
-        ``data`` has 14 columns, including sex and race. ``sensitive_features`` holds
-        those two columns. ``target`` is 1 for an income over $50,000, and 0 otherwise.
-        ``frame`` holds the data and the target together, and is ``None`` unless
-        ``as_frame`` is set. The Bunch also has ``feature_names``, ``target_names`` and
-        ``DESCR``. With ``return_X_y``, the result is the tuple ``(data, target)``.
+    {result}
+        ``data`` has the 14 columns of ``feature_names``, and ``sensitive_features`` has
+        two of them, sex and race. ``target`` is 1 for an income over $50,000, or 0.
     """
-    _check_flags(return_X_y=return_X_y, as_frame=as_frame)
+    check_flag("return_X_y", return_X_y)
+    check_flag("as_frame", as_frame)
     import_extra("pandas", extra="report", needed_by="fetch_adult")
     home = get_data_home(data_home)
     try:
         adult = fetch_openml(data_id=1590, data_home=home, as_frame=True)
     except OSError as error:
         raise _not_available("Adult", home, "OpenML", error) from error
-    columns = {
-        "data": adult.data,
-        "target": (adult.target == ">50K").astype(np.int64),
-        "sensitive_features": adult.data[["sex", "race"]],
-    }
-    frame = adult.data.join(columns["target"]) if as_frame else None
-    if not as_frame:
-        columns = {name: values.to_numpy() for name, values in columns.items()}
-    if return_X_y:
-        return columns["data"], columns["target"]
-    return Bunch(
-        **columns,
-        feature_names=adult.feature_names,
-        target_names=["<=50K", ">50K"],
-        frame=frame,
-        DESCR=adult.DESCR,
-    )
+    frame = adult.data.join((adult.target == ">50K").astype(np.int64))
+    columns = adult.feature_names, adult.target.name
+    bunch = _bunch(frame, as_frame, *columns, sensitive_features=["sex", "race"])
+    bunch.feature_names, bunch.DESCR = adult.feature_names, adult.DESCR
+    bunch.target_names = ["<=50K", ">50K"]
+    return (bunch.data, bunch.target) if return_X_y else bunch
 
 
+@documented(**_DOCS)
 def fetch_bios(
     *,
     subset: str = "all",
@@ -99,26 +109,13 @@ def fetch_bios(
 
     Parameters
     ----------
-    subset : {"all", "train", "validation", "test"}, default="all"
-        Which of the published splits to load.
-    data_home : str or path, default=None
-        The folder that keeps the downloads. ``None`` is scikit-learn's data folder.
-    download_if_missing : bool, default=True
-        Whether to download data that is not on disk. If this is False, missing data
-        raises an ``OSError``.
-    return_X_y : bool, default=False
-        Whether to return only ``(data, target)``.
-    as_frame : bool, default=False
-        Whether to return pandas objects instead of arrays.
+    {hub_parameters}
 
     Returns
     -------
-    Bunch or tuple
-        ``data`` holds the texts, and ``target`` holds the position of each profession
-        in ``target_names``. ``sensitive_features`` is ``"male"`` or ``"female"``.
-        ``frame`` holds all columns, and is ``None`` unless ``as_frame`` is set.
-        ``DESCR`` gives the source and the licence. With ``return_X_y``, the result is
-        the tuple ``(data, target)``.
+    {result}
+        ``data`` holds the texts, and ``target`` the position of each profession in
+        ``target_names``. ``sensitive_features`` is ``"male"`` or ``"female"``.
     """
     splits = _check_request(subset, download_if_missing, return_X_y, as_frame)
     polars = import_extra("polars", extra="text", needed_by="fetch_bios")
@@ -132,7 +129,7 @@ def fetch_bios(
         "profession": table["profession"].to_numpy(writable=True),
         "gender": np.array(["male", "female"], object)[table["gender"].to_numpy()],
     }
-    bunch = _text_bunch(columns, as_frame, sensitive_features="gender")
+    bunch = _bunch(columns, as_frame, "text", "profession", sensitive_features="gender")
     bunch.target_names = _PROFESSIONS.split()
     bunch.DESCR = (
         "Bias in Bios. De-Arteaga et al. (2019), Bias in Bios: A Case Study of "
@@ -142,6 +139,7 @@ def fetch_bios(
     return (bunch.data, bunch.target) if return_X_y else bunch
 
 
+@documented(**_DOCS)
 def fetch_civil_comments(
     *,
     subset: str = "all",
@@ -155,32 +153,19 @@ def fetch_civil_comments(
     The task is to predict whether a comment is toxic, and many of the comments are
     offensive. A comment counts as toxic, or as mentioning a group, if at least half of
     its raters said so. The source is a pinned revision of
-    ``shlomihod/civil-comments-wilds`` on the Hugging Face Hub. This function needs the
-    ``text`` extra.
+    ``shlomihod/civil-comments-wilds`` on the Hugging Face Hub, with the splits of the
+    WILDS benchmark. This function needs the ``text`` extra.
 
     Parameters
     ----------
-    subset : {"all", "train", "validation", "test"}, default="all"
-        Which of the splits of the WILDS benchmark to load.
-    data_home : str or path, default=None
-        The folder that keeps the downloads. ``None`` is scikit-learn's data folder.
-    download_if_missing : bool, default=True
-        Whether to download data that is not on disk. If this is False, missing data
-        raises an ``OSError``.
-    return_X_y : bool, default=False
-        Whether to return only ``(data, target)``.
-    as_frame : bool, default=False
-        Whether to return pandas objects instead of arrays.
+    {hub_parameters}
 
     Returns
     -------
-    Bunch or tuple
-        ``data`` holds the texts. ``target`` is 1 for a toxic comment and 0 otherwise,
-        and ``target_names`` names the two classes. ``membership`` has a boolean column
-        for each of the 8 groups in ``group_names``, and a comment can mention several.
-        ``frame`` holds all columns, and is ``None`` unless ``as_frame`` is set.
-        ``DESCR`` gives the source and the licence. With ``return_X_y``, the result is
-        the tuple ``(data, target)``.
+    {result}
+        ``data`` holds the texts, and ``target`` is 1 for a toxic comment, or 0.
+        ``membership`` has a boolean column for each of the 8 groups in ``group_names``,
+        and a comment can mention several.
     """
     splits = _check_request(subset, download_if_missing, return_X_y, as_frame)
     polars = import_extra("polars", extra="text", needed_by="fetch_civil_comments")
@@ -196,7 +181,7 @@ def fetch_civil_comments(
         "toxic": (table["toxicity"].to_numpy() >= 0.5).astype(np.int64),
         **{group: table[group].to_numpy() >= 0.5 for group in groups},
     }
-    bunch = _text_bunch(columns, as_frame, membership=groups)
+    bunch = _bunch(columns, as_frame, "text", "toxic", membership=groups)
     bunch.target_names, bunch.group_names = ["not toxic", "toxic"], groups
     bunch.DESCR = (
         "Civil Comments. Borkan, Dixon, Sorensen, Thain and Vasserman (2019), Nuanced "
@@ -206,16 +191,13 @@ def fetch_civil_comments(
     return (bunch.data, bunch.target) if return_X_y else bunch
 
 
-def _check_flags(**flags: Any) -> None:
-    for name, value in flags.items():
-        check_flag(name, value)
-
-
 def _check_request(subset: Any, download: Any, X_y: Any, as_frame: Any) -> list[str]:
     """The splits that ``subset`` stands for."""
     splits = ["train", "validation", "test"]
     check_choice("subset", subset, ["all", *splits])
-    _check_flags(download_if_missing=download, return_X_y=X_y, as_frame=as_frame)
+    check_flag("download_if_missing", download)
+    check_flag("return_X_y", X_y)
+    check_flag("as_frame", as_frame)
     return splits if subset == "all" else [subset]
 
 
@@ -246,14 +228,11 @@ def _not_available(what: str, home: str, source: str, reason: Any) -> OSError:
     )
 
 
-def _text_bunch(columns: dict[str, np.ndarray], as_frame: bool, **side: Any) -> Bunch:
-    """The first two columns as data and target, and the ``side`` data by name."""
-    pandas = import_extra("pandas", extra="text", needed_by="Loading texts")
-    frame = pandas.DataFrame(columns)
-    text, label, *_ = columns
-    fields = {"data": text, "target": label, **side}
+def _bunch(table: Any, as_frame: bool, data: Any, target: str, **side: Any) -> Bunch:
+    """The columns of ``table`` that are the data, the target and each ``side`` data."""
+    frame = import_extra("pandas", extra="text", needed_by="Loading").DataFrame(table)
+    fields = {"data": data, "target": target, **side}
     picked = {field: frame[names] for field, names in fields.items()}
-    if as_frame:
-        return Bunch(**picked, frame=frame)
-    arrays = {field: values.to_numpy(copy=True) for field, values in picked.items()}
-    return Bunch(**arrays, frame=None)
+    if not as_frame:
+        picked = {field: values.to_numpy(copy=True) for field, values in picked.items()}
+    return Bunch(**picked, frame=frame if as_frame else None)

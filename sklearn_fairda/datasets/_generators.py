@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.datasets import make_moons
 from sklearn.utils import Bunch
 
+from .._utils.docs import documented
 from .._utils.params import check_number
 from .._utils.randomness import own_generator
 
@@ -15,6 +16,7 @@ def _wave(X: ArrayLike) -> np.ndarray:
     return np.sin(2 * np.asarray(X)[:, 0])
 
 
+@documented()
 def make_covariate_shift(
     n_samples: int = 400,
     *,
@@ -37,8 +39,7 @@ def make_covariate_shift(
         The mean of the second column in the target domain.
     noise : float, default=0.1
         The standard deviation of the noise in ``y``.
-    random_state : int, RandomState or None, default=None
-        Pass an integer to get the same data at every call.
+    {random_state}
 
     Returns
     -------
@@ -70,6 +71,7 @@ def make_covariate_shift(
     )
 
 
+@documented()
 def make_factor_model(
     n_samples: int = 2000,
     n_features: int = 10,
@@ -103,8 +105,7 @@ def make_factor_model(
     confounding : float, default=0.0
         The correlation between ``U`` and ``Z``. If it is above 0, giving the two groups
         the same distribution of features is not the same as removing ``b``.
-    random_state : int, RandomState or None, default=None
-        Pass an integer to get the same data at every call.
+    {random_state}
 
     Returns
     -------
@@ -142,6 +143,7 @@ def make_factor_model(
     )
 
 
+@documented()
 def make_rotated_moons(
     n_samples: int = 600,
     *,
@@ -163,8 +165,7 @@ def make_rotated_moons(
         The anticlockwise rotation of the target domain, in degrees.
     noise : float, default=0.1
         The standard deviation of the Gaussian noise.
-    random_state : int, RandomState or None, default=None
-        Pass an integer to get the same data at every call.
+    {random_state}
 
     Returns
     -------
