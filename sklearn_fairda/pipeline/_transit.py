@@ -1,5 +1,6 @@
 """Rows of side data on their way through the fitted steps of a pipeline."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._data.cells import check_table, read_column, read_distinct, with_cells
 from .._data.rows import check_same_columns, column_names, in_form_of, take_rows
-from .._data.side_data import labeled_rows, target_domains
+from .._data.side_data import NUMERIC_ROWS, labeled_rows, target_domains
+from .._data.table import needs_view
 from .._data.variants import Transform, Variants, read_variants
 from .._utils.estimator import ROW_KEYWORDS
 
@@ -97,14 +100,27 @@ def _moved_with_originals(variants: Variants, originals: Any, Xt: Any) -> Varian
     and the gap would read as a counterfactual change.
     """
     kept, owner = np.unique(variants.rows, return_inverse=True)
+    tables = take_rows(Xt, kept), originals, variants.values
+    if needs_view(tables[0]) or needs_view(tables[2]):
+        return variants.through(partial(_moved_cells, *tables[:2], owner))
     try:
-        fitted, plain, values = (
-            check_array(rows, accept_sparse="csr", dtype=[np.float64, np.float32])
-            for rows in (take_rows(Xt, kept), originals, variants.values)
-        )
+        fitted, plain, values = (check_array(t, **NUMERIC_ROWS) for t in tables)
     except (TypeError, ValueError):
-        return variants  # not numbers yet: the step judges its own input
+        return variants  # not a table yet: the step judges its own input
     if not abs(fitted - plain).max():
         return variants
     moved = (values - plain[owner]) + fitted[owner]
     return Variants(moved, variants.rows, variants.n_rows)
+
+
+def _moved_cells(fitted: Any, plain: Any, owner: np.ndarray, variants: Any) -> Any:
+    """The same move in a table with strings or gaps, one numeric column at a time."""
+    fitted, plain, moved = map(check_table, (fitted, plain, copy(variants)))
+    for position in range(moved.shape[1]):
+        new, old = (read_distinct(table, position)[0] for table in (fitted, plain))
+        if not new.dtype.kind == old.dtype.kind == "f":
+            continue
+        if len(rows := np.flatnonzero(np.abs(new - old)[owner] > 0)):
+            cells = (read_column(moved, position) - old[owner]) + new[owner]
+            moved = with_cells(moved, position, rows, cells, rows)
+    return moved

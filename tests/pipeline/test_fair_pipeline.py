@@ -3,6 +3,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import clone, config_context
@@ -344,3 +345,23 @@ def test_a_users_own_estimator_gets_side_data_in_a_nested_pipeline_too():
     inner = FairPipeline([("scale", StandardScaler()), ("own", Own())])
     FairPipeline([("encode", encoder()), ("inner", inner)]).fit(RAW, Y, X_target=RAW)
     assert_allclose(*inner[-1].rows_)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+@config_context(enable_metadata_routing=False)
+def test_a_cross_fitted_step_keeps_pairs_beside_strings_and_gaps(output):
+    class Keeper(BaseEstimator):
+        def fit(self, X, y, X_counterfactual=None):
+            self.rows_ = np.asarray(X), np.asarray(X_counterfactual.values)
+            return self
+
+    if output == "polars":
+        pytest.importorskip("sklearn", minversion="1.8")  # reads the frames of polars 2
+    raw = RAW.assign(pay=RAW["pay"].mask(RAW["pay"] > 6000))
+    raw = pl.DataFrame(raw.to_dict("list")) if output == "polars" else raw
+    step = make_column_transformer((TargetEncoder(), ["town"]), remainder="passthrough")
+    steps = [("encode", step.set_output(transform=output)), ("keep", Keeper())]
+    model = FairPipeline(steps, counterfactuals=ColumnSwap(["sex"])).fit(raw, Y)
+    rows, variants = model[-1].rows_
+    assert_allclose(variants[:, :2].astype(float), rows[:, :2].astype(float), rtol=0)
+    assert (variants[:, 2] != rows[:, 2]).all()
