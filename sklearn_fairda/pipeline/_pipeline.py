@@ -56,7 +56,7 @@ class FairPipeline(Versioned, Pipeline):
     ``X_target``, ``labeled_target`` and ``X_counterfactual`` hold rows like those of
     ``X``, so this pipeline sends them through the earlier steps once those are fitted.
     Every step that asks for a kind of side data gets it, whether metadata routing is on
-    or off. If a fit fails, every step is left as it was.
+    or off. The steps are fitted in place, and a fit that fails leaves each as it was.
 
     Parameters
     ----------
