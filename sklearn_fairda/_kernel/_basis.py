@@ -1,6 +1,6 @@
 """Choosing the space in which a model is solved, and reading the model out of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,17 @@ from scipy import sparse
 
 from .._data.rows import Matrix
 from .._math.kernels import Kernel, NystroemMap
+from .._utils.devices import resolve_device
 from .._utils.memory import require_memory, row_blocks
 from ._training import TrainingRows
-from .dual.problem import Solution
-from .dual.spaces import FeatureSpace, GramSpace
+from .dual.spaces import FeatureSpace, GramSpace, Space
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
     """The space of ``kernel + constant**2``, whose constant part is the intercept."""
 
-    space: Any
+    space: Space
     kernel: Kernel
     constant: float
     rows: Matrix
@@ -33,22 +33,9 @@ class Basis:
             return None, coefs, intercept
         return self.nystroem.landmarks, self.nystroem.whitening @ coefs, intercept
 
-    def shifted(self, solution: Solution, shift: float, risk: float) -> Solution:
-        """``solution`` with its norm and ``risk`` once ``shift`` is added to it."""
-        (intercept,) = self.expand(solution.coef[:, np.newaxis])[2]
-        growth = shift * (2 * intercept + shift) / self.constant**2
-        return replace(
-            solution, risk=risk, norm=max(solution.norm**2 + growth, 0) ** 0.5
-        )
 
-
-def build_basis(
-    model: Any, kernel: Kernel, training: TrainingRows, device: str, n_matrices: float
-) -> Basis:
-    """Explicit features for a linear or Nyström model, or else a kernel matrix.
-
-    ``n_matrices`` is how many kernel matrices the solver holds in memory at once.
-    """
+def build_basis(model: Any, kernel: Kernel, training: TrainingRows) -> Basis:
+    """Explicit features for a linear or Nyström model, or else a kernel matrix."""
     X = training.X
     constant = float(model.intercept_scaling) if model.fit_intercept else 0.0
     if model.n_components is not None:
@@ -66,19 +53,22 @@ def build_basis(
         return Basis(FeatureSpace(features), kernel, constant, X, nystroem)
     if kernel.is_named("linear"):
         return Basis(FeatureSpace(_with_column(X, constant)), kernel, constant, X)
+    return Basis(_gram_space(model, kernel, X, constant**2), kernel, constant, X)
+
+
+def _gram_space(model: Any, kernel: Kernel, X: Matrix, offset: float) -> GramSpace:
+    device = resolve_device(getattr(model, "device", "cpu"))
     if device == "cpu":
-        gram = GramSpace(_kernel_matrix(kernel, X, constant**2, n_matrices))
-        return Basis(gram, kernel, constant, X)
-    return Basis(gram_on_device(kernel, X, constant**2, device), kernel, constant, X)
+        # Least squares also holds a factor, and a smaller one while it fits a fold.
+        has_folds = model.margin and (model.max_gap or model.min_ratio)
+        n_matrices = (2.5 if has_folds else 2.1) if model._loss == "squared" else 1.1
+        return GramSpace(_kernel_matrix(kernel, X, offset, n_matrices))
+    from .dual.device import compute, upload
 
-
-def gram_on_device(kernel: Kernel, X: Matrix, offset: float, device: str) -> Any:
-    """The matrix of ``kernel + offset`` on a torch device."""
-    from .dual.device import DeviceGram
-
-    if kernel.is_always_valid and DeviceGram.computes(kernel, X):
-        return DeviceGram.compute(kernel, X, offset, device)
-    return DeviceGram.upload(_kernel_matrix(kernel, X, offset, 1), device)
+    is_simple = kernel.is_always_valid and kernel.is_named("rbf", "laplacian", "poly")
+    if is_simple and not sparse.issparse(X):
+        return compute(kernel, X, offset, device)
+    return upload(_kernel_matrix(kernel, X, offset, 1), device)
 
 
 def _with_column(X: Matrix, value: float) -> Matrix:

@@ -40,8 +40,8 @@ def check_population(population: Population) -> None:
 
 def covariance_rows(
     population: Population, n_rows: int, *, every_group: bool = False
-) -> list[np.ndarray]:
-    """For each positive class, the rows ``a`` for which ``a @ scores`` is a covariance.
+) -> dict[int, np.ndarray]:
+    """For each constrained output, the rows ``a`` of the covariances ``a @ scores``.
 
     There is one for each set of compared rows and each group or continuous column.
     Of two groups only the second counts, since their rows are opposite.
@@ -53,18 +53,14 @@ def covariance_rows(
         columns = attribute.codes == levels[:, np.newaxis]
     else:
         columns = attribute.T
-
-    def rows_for(sets: np.ndarray) -> np.ndarray:
-        blocks = []
-        for weights in sets:
+    by_output = {}
+    for output, sets in zip(population.outputs, population.compared, strict=True):
+        rows = np.zeros((len(sets), len(columns), n_rows))
+        for block, weights in zip(rows, sets, strict=True):
             shares = weights / weights.sum()
-            block = np.zeros((len(columns), n_rows))
-            means = (columns @ shares)[:, np.newaxis]
-            block[:, population.rows] = (columns - means) * shares
-            blocks.append(block)
-        return np.vstack(blocks)
-
-    return [rows_for(sets) for sets in population.compared]
+            block[:, population.rows] = (columns - (columns @ shares)[:, None]) * shares
+        by_output[output] = rows.reshape(-1, n_rows)
+    return by_output
 
 
 def covariance_limits(
@@ -83,6 +79,5 @@ def covariances(
     constraint: str, rows: np.ndarray, signs: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
     """The quantities that ``constraint`` bounds."""
-    return rows @ (
-        np.minimum(0, signs * scores) if constraint in MISTREATMENT else scores
-    )
+    values = np.minimum(0, signs * scores) if constraint in MISTREATMENT else scores
+    return rows @ values

@@ -1,7 +1,7 @@
-"""Fitting and predicting, for any of the three losses."""
+"""Fitting a machine, for any of the three losses."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.degenerate import warn_if_degenerate
-from .._data.limit import GroupLimit
 from .._data.rows import take_columns
 from .._data.side_data import check_fit_data, encode_classes, warn_missing
 from .._data.withheld import Withheld
-from .._math.kernels import Kernel
+from .._math.losses import MARGIN_LOSSES
+from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.warnings import warn
 from ._basis import Basis, build_basis
@@ -27,12 +27,16 @@ from ._constraints import (
 from ._margin import meet_with_margin
 from ._mistreatment import limit_mistreatment
 from ._parameters import MachineParameters
+from ._rate_search import Fit
 from ._theory import check_domain, stability_bounds
 from ._training import TrainingRows, assemble, join_attributes
-from .dual.ascent import AscentSolver
-from .dual.problem import DualPoint, Limits, MarginObjective, Solution, Solver
+from .dual.problem import DualPoint, Solution
+from .dual.solver import Solver
 
-ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
+ATTRIBUTES = """
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
         The class labels. With two classes the model has one output, which is positive
         for the second class. With more, it has a one-vs-rest output for each class.
     pos_label_ : label or None
@@ -80,12 +84,12 @@ ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The duality gap of the last convex problem that was solved.
     n_iter_ : ndarray of shape (n_outputs,)
         The number of rounds of the solver, summed over all convex problems.
-    n_features_in_ : int
-        The number of features seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of those features, if ``X`` had names."""
+    {n_features_in_}
+    {feature_names_in_}
+"""
 
 
+@documented()
 class Machine(ClassifierMixin, MachineParameters):
     """A margin loss and a squared norm, under a constraint on groups."""
 
@@ -107,8 +111,7 @@ class Machine(ClassifierMixin, MachineParameters):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training rows, or their kernel matrix if ``kernel="precomputed"``.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        {y}
         sensitive_features : array-like, default=None
             Protected attributes beside ``sensitive_columns``, in one column or several.
             With neither, and no ``reference``, ``fit`` warns and applies no constraint.
@@ -118,8 +121,7 @@ class Machine(ClassifierMixin, MachineParameters):
 
         Returns
         -------
-        self : object
-            Fitted estimator.
+        {self}
         """
         self._check_parameters()
         earlier = getattr(self, "_warm_", []) if self.warm_start else []
@@ -141,140 +143,110 @@ class Machine(ClassifierMixin, MachineParameters):
         self.classes_, codes = encode_classes(data.y)
         limit = self._check_limit(self.classes_)
         self.pos_label_ = limit.pos_label
-        training = assemble(self, data, limit, codes)
-        data = self._own_data(data)
-        training = replace(training, X=self._inputs(training.X))
-        kernel = self._fit_kernel(data)
+        training, seen = assemble(self, data, limit, codes), self._own_data(data)
+        kernel = self._fit_kernel(seen)
         check_domain(self, kernel, training)
-        if self.constraint is not None and training.constrained is None:
-            warn_missing(self, "sensitive_features", "it fits without the constraint")
-        elif self.constraint is not None and training.constrained is not None:
-            check_population(training.constrained)
+        rows = self._covariance_rows(training)
+        basis = build_basis(self, kernel, training)
 
-        objective = MarginObjective(self._loss, training.loss_weights, self.alpha)
-        basis, solve = self._prepare(kernel, training, objective)
-        fits = np.shape([duals for duals, _ in earlier]) == training.signs.shape
-        starts = (
-            [DualPoint(*e) for e in earlier] if fits else [None] * len(training.signs)
-        )
-        self.gap_range_ = self.ratio_range_ = (np.nan, np.nan)
-        solutions, shift = self._solve(solve, training, starts)
-        scores = np.array([solution.scores for solution in solutions]) + shift
-        if shift:
-            margins = training.signs[0] * scores[0]
-            solutions = [basis.shifted(solutions[0], shift, objective.risk(margins))]
-        self.gap_ = self.ratio_ = np.nan
-        if training.own is not None:
-            self._measure_rates(limit, training.own.rates(scores))
-        self.constraint_values_ = self._constraint_values(training, scores)
-        self._store(basis, training, solutions)
-        self.intercept_ += shift
-        self._warn_unless_converged(solutions)
-        answers, fix = self._answers_as_new(data, scores.T)
+        fit = self._solve(basis, training, rows, earlier)
+        self._store(basis, training, fit)
+        values = [
+            covariances(str(self.constraint), a, training.signs[k], fit.scores[k])
+            for k, a in rows.items()
+        ]
+        self.constraint_values_ = np.array(values or [[]] * len(training.signs))
+        self._measure_rates(training, fit)
+        self._warn_unless_converged(fit.solutions)
+        answers, fix = self._answers_as_new(seen, fit.scores.T)
         fix = fix or "Lower alpha, or loosen any limit between groups."
-        warn_if_degenerate(self, data, answers, fix=fix)
+        warn_if_degenerate(self, seen, answers, fix=fix)
         return self
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the scores ``f(X)``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict. With ``kernel="precomputed"``, pass the kernel matrix
-            between them and the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The scores. With two classes, a positive score predicts the second class.
-        """
-        scores = self._scores(X)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the class with the highest score. The groups are not needed.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict. With ``kernel="precomputed"``, pass the kernel matrix
-            between them and the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
-        """
-        scores = self.decision_function(X)
-        return self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)]
-
-    def _prepare(
-        self, kernel: Kernel, training: TrainingRows, objective: MarginObjective
-    ) -> tuple[Basis, Solver]:
-        basis = build_basis(self, kernel, training, "cpu", n_matrices=1.1)
-        return basis, AscentSolver(basis.space, objective, self.tol, self.max_iter)
+    def _covariance_rows(self, training: TrainingRows) -> dict[int, np.ndarray]:
+        if self.constraint is None:
+            return {}
+        if training.constrained is None:
+            warn_missing(self, "sensitive_features", "it fits without the constraint")
+            return {}
+        check_population(training.constrained)
+        return covariance_rows(training.constrained, training.signs.shape[1])
 
     def _solve(
-        self, solve: Solver, training: TrainingRows, starts: list[Any]
-    ) -> tuple[list[Solution], float]:
-        """A solution for each output, and a number to add to their intercept."""
-        constraint, population = self.constraint, training.constrained
-        signs, threshold = training.signs, self.covariance_threshold
-        by_rates = population is not None and training.limit.is_set
-        rows: dict[int, np.ndarray] = {}
-        if constraint is not None and population is not None and not by_rates:
-            by_class = covariance_rows(population, signs.shape[1])
-            rows = dict(zip(population.outputs, by_class, strict=True))
-
-        def solve_output(output: int, y: np.ndarray, start: Any) -> Solution:
-            if population is None or (a := rows.get(output)) is None:
-                return solve(y, Limits.none(len(y)), start)
-            if constraint in MISTREATMENT:
-                return limit_mistreatment(solve, y, a, threshold, self.tol, start)
-            penalty = self.covariance_penalty
-            return solve(y, covariance_limits(a, population, threshold, penalty), start)
-
-        solutions = list(map(solve_output, range(len(signs)), signs, starts))
-        if not by_rates:
-            return solutions, 0.0
-        solutions, shift, forecast = meet_with_margin(self, solve, training, solutions)
-        if forecast is not None:
-            self.gap_range_, self.ratio_range_ = forecast.ranges()
-            forecast.warn_if_unsafe()
-        return solutions, shift
-
-    def _constraint_values(
-        self, training: TrainingRows, scores: np.ndarray
-    ) -> np.ndarray:
-        constraint, population = self.constraint, training.constrained
-        if constraint is None or population is None:
-            return np.zeros((len(scores), 0))
-        rows = covariance_rows(population, scores.shape[1])
-        return np.array(
-            [
-                covariances(constraint, a, training.signs[output], scores[output])
-                for a, output in zip(rows, population.outputs, strict=True)
-            ]
+        self,
+        basis: Basis,
+        training: TrainingRows,
+        rows: dict[int, np.ndarray],
+        earlier: list[tuple[np.ndarray, np.ndarray]],
+    ) -> Fit:
+        """Solve each output under its covariance ``rows``, from ``earlier`` duals."""
+        stop = self.tol, self.max_iter
+        solve = Solver(
+            basis.space, self._loss, training.loss_weights, self.alpha, *stop
         )
+        population, threshold = training.constrained, self.covariance_threshold
+        is_warm = np.shape([duals for duals, _ in earlier]) == training.signs.shape
 
-    def _store(
-        self, basis: Basis, training: TrainingRows, solutions: list[Solution]
-    ) -> None:
-        self._store_expansion(*basis.expand(np.array([s.coef for s in solutions]).T))
-        self.objective_ = np.array(
-            [
-                s.risk + self.alpha * s.norm**2
-                if training.limit.is_set
-                else s.objective
-                for s in solutions
-            ]
-        )
+        def solve_output(output: int) -> Solution:
+            signs, a = training.signs[output], rows.get(output)
+            start = DualPoint(*earlier[output]) if is_warm else None
+            if a is None or population is None or training.limit.is_set:
+                return solve(signs, None, start)
+            if self.constraint in MISTREATMENT:
+                return limit_mistreatment(solve, signs, a, threshold, start)
+            limits = covariance_limits(
+                a, population, threshold, self.covariance_penalty
+            )
+            return solve(signs, limits, start)
+
+        fit = Fit([solve_output(output) for output in range(len(training.signs))])
+        self.gap_range_ = self.ratio_range_ = (np.nan, np.nan)
+        if population is not None and training.limit.is_set:
+            fit, forecast = meet_with_margin(
+                self, solve, training.signs, population, fit
+            )
+            if forecast is not None:
+                self.gap_range_, self.ratio_range_ = forecast.ranges()
+                forecast.warn_if_unsafe()
+        return fit
+
+    def _store(self, basis: Basis, training: TrainingRows, fit: Fit) -> None:
+        solutions = fit.solutions
+        rows, coef, intercept = basis.expand(np.array([s.coef for s in solutions]).T)
+        self._store_expansion(rows, coef, intercept + fit.shift)
+        if fit.shift:  # the intercept counts in the norm
+            (solution,) = solutions
+            growth = (self.intercept_[0] ** 2 - intercept[0] ** 2) / basis.constant**2
+            losses = MARGIN_LOSSES[self._loss](training.signs[0] * fit.scores[0])
+            risk = float(training.loss_weights @ losses)
+            norm = max(solution.norm**2 + growth, 0) ** 0.5
+            solutions = [replace(solution, risk=risk, norm=norm)]
+        objectives = [s.objective for s in solutions]
+        if training.limit.is_set:  # without the terms that steered the search
+            objectives = [s.risk + self.alpha * s.norm**2 for s in solutions]
+        self.objective_ = np.array(objectives)
         self.dual_gap_ = np.array([s.dual_gap for s in solutions])
         self.n_iter_ = np.array([s.n_iter for s in solutions])
-        self.stability_ = stability_bounds(self, self._loss, basis, training, solutions)
+        self.stability_ = stability_bounds(self, basis, training, solutions)
         if self.warm_start:
             self._warm_ = [(s.start.duals, s.start.multipliers) for s in solutions]
+
+    def _measure_rates(self, training: TrainingRows, fit: Fit) -> None:
+        self.gap_ = self.ratio_ = np.nan
+        if training.own is None:
+            return
+        limit, rates = training.limit, training.own.rates(fit.scores)
+        self.gap_, self.ratio_ = limit.gap(rates), limit.ratio(rates)
+        if limit.usage(rates) > 1:
+            asked = {"max_gap": self.max_gap, "min_ratio": self.min_ratio}
+            limits = " and ".join(f"{k}={v}" for k, v in asked.items() if v is not None)
+            warn(
+                f"{type(self).__name__} did not meet {limits}. It kept the model that "
+                f"came nearest, which has a gap of {self.gap_:.3g} and a ratio of "
+                f"{self.ratio_:.3g}. Loosen the limit, merge small groups, or give the "
+                "model features that tell the groups apart.",
+                ConvergenceWarning,
+            )
 
     def _warn_unless_converged(self, solutions: list[Solution]) -> None:
         name = type(self).__name__
@@ -284,19 +256,5 @@ class Machine(ClassifierMixin, MachineParameters):
                 f"is {max(s.dual_gap / s.objective for s in short):.2g} and the "
                 f"constraint is violated by {max(s.violation for s in short):.2g}. "
                 "Standardise the features, or raise alpha, tol or max_iter.",
-                ConvergenceWarning,
-            )
-
-    def _measure_rates(self, limit: GroupLimit, rates: np.ndarray) -> None:
-        self.gap_, self.ratio_ = limit.gap(rates), limit.ratio(rates)
-        if limit.usage(rates) > 1:
-            name = type(self).__name__
-            asked = {"max_gap": self.max_gap, "min_ratio": self.min_ratio}
-            limits = " and ".join(f"{k}={v}" for k, v in asked.items() if v is not None)
-            warn(
-                f"{name} did not meet {limits}. It kept the model that came nearest, "
-                f"which has a gap of {self.gap_:.3g} and a ratio of {self.ratio_:.3g}. "
-                "Loosen the limit, merge small groups, or give the model features "
-                "that tell the groups apart.",
                 ConvergenceWarning,
             )

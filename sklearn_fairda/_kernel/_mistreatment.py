@@ -6,24 +6,16 @@ largest of finitely many linear functions, one for each set of misclassified row
 so the convex problem that remains is solved by cutting planes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ._constraints import covariances
-from .dual.problem import DualPoint, Limits, Solution, Solver
+from .dual.problem import DualPoint, Limits, Solution
+from .dual.solver import Solver
 
 _MOST_ITERATIONS = 50
 _MOST_CUTS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class _Cut:
-    """The convex term of one constraint, as it is when ``wrong`` rows are wrong."""
-
-    constraint: int
-    wrong: np.ndarray
-    multiplier: float = 0.0
 
 
 def limit_mistreatment(
@@ -31,20 +23,17 @@ def limit_mistreatment(
     signs: np.ndarray,
     rows: np.ndarray,
     threshold: float,
-    tol: float,
     start: DualPoint | None,
 ) -> Solution:
     """A local optimum, reached from the model without constraints."""
-
-    def values_of(solution: Solution) -> np.ndarray:
-        return covariances("error_rate", rows, signs, solution.scores)
-
-    solution = solve(signs, Limits.none(len(signs)), start)
+    solution, tol = solve(signs, None, start), solve.tol
+    values = covariances("error_rate", rows, signs, solution.scores)
     n_iter, sides = solution.n_iter, np.zeros(len(rows))
-    cuts: list[_Cut] = []
+    # A cut is the convex term of a constraint, as it is when certain rows are wrong.
+    cut, wrong = np.zeros(0, int), np.zeros((0, len(signs)), bool)
+    multipliers = np.zeros(0)
     for _ in range(_MOST_ITERATIONS):
-        before, values = solution, values_of(solution)
-        binding = np.isin(np.arange(len(rows)), [cut.constraint for cut in cuts])
+        before, binding = solution, np.isin(np.arange(len(rows)), cut)
         sides = np.where(binding, sides, np.where(values < 0, -1, 1))
         # Each constraint is now  signed @ max(0, -y f) <= threshold.
         signed = -sides[:, np.newaxis] * rows
@@ -53,27 +42,18 @@ def limit_mistreatment(
         slack = max(tol, 0.02 * (np.abs(values).max() - threshold))
         for n_cuts in range(_MOST_CUTS):
             violated = np.flatnonzero(sides * values - threshold > slack)
-            if not len(violated) and (n_cuts or not cuts):
+            if not len(violated) and (n_cuts or not len(cut)):
                 break
-            cuts += [_Cut(int(j), signs * solution.scores < 0) for j in violated]
-            planes = [
-                np.maximum(signed[cut.constraint], 0) * cut.wrong
-                + tangent[cut.constraint]
-                for cut in cuts
-            ]
-            limits = Limits.of(-signs * np.array(planes), -np.inf, threshold)
-            multipliers = np.array([cut.multiplier for cut in cuts])
-            solution = solve(
-                signs, limits, DualPoint(solution.start.duals, multipliers)
-            )
-            n_iter, values = n_iter + solution.n_iter, values_of(solution)
-            cuts = [
-                replace(cut, multiplier=multiplier)
-                for cut, multiplier in zip(
-                    cuts, solution.start.multipliers, strict=True
-                )
-                if multiplier
-            ]
+            cut = np.r_[cut, violated]
+            wrong = np.vstack([wrong, *[signs * solution.scores < 0] * len(violated)])
+            planes = np.maximum(signed[cut], 0) * wrong + tangent[cut]
+            limits = Limits.of(-signs * planes, -np.inf, threshold)
+            start = DualPoint(solution.start.duals, np.r_[multipliers, 0 * violated])
+            solution = solve(signs, limits, start)
+            n_iter += solution.n_iter
+            values = covariances("error_rate", rows, signs, solution.scores)
+            kept = (multipliers := solution.start.multipliers) != 0
+            cut, wrong, multipliers = cut[kept], wrong[kept], multipliers[kept]
         violation = max(np.abs(values).max() - threshold, 0)
         progress = abs(before.objective - solution.objective) / solution.objective
         if violation <= tol and progress <= max(tol, 1e-5):

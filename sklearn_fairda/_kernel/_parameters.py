@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._data.limit import CONSTRAINTS, GroupLimit
-from .._math.expansion import KernelModelMixin
+from .._math.expansion import KernelClassifierMixin
 from .._utils.estimator import FairEstimator, parameters
 from .._utils.params import check_choice, check_flag, check_number
 from ._constraints import MISTREATMENT
 
-PARAMETERS = """alpha : float, default=1e-4
+PARAMETERS = """
+    Parameters
+    ----------
+    alpha : float, default=1e-4
         The strength of the regularisation: the weight of ``‖f‖²``, which is added to
         the mean loss. With ``n`` rows, it corresponds to ``C = 1 / (2 * alpha * n)``.
     kernel : str or callable, default="rbf"
@@ -98,11 +101,12 @@ PARAMETERS = """alpha : float, default=1e-4
         Whether to start from the solution of the previous fit. That fit must have had
         the same numbers of rows and of classes, or it is not used.
     random_state : int, RandomState or None, default=None
-        The seed that draws the Nyström landmarks. Nothing else is random."""
+        The seed that draws the Nyström landmarks. Nothing else is random.
+"""
 
 
 @parameters
-class MachineParameters(KernelModelMixin, FairEstimator):
+class MachineParameters(KernelClassifierMixin, FairEstimator):
     """The constructor of a kernel machine."""
 
     alpha: float = 1e-4
@@ -148,9 +152,8 @@ class MachineParameters(KernelModelMixin, FairEstimator):
 
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha, above=0)
-        check_number(
-            "n_components", self.n_components, at_least=1, integer=True, also=[None]
-        )
+        rank = self.n_components
+        check_number("n_components", rank, at_least=1, integer=True, also=[None])
         check_choice("constraint", self.constraint, (*CONSTRAINTS, None))
         check_number("covariance_threshold", self.covariance_threshold, at_least=0)
         check_number("covariance_penalty", self.covariance_penalty, at_least=0)
@@ -177,6 +180,8 @@ class MachineParameters(KernelModelMixin, FairEstimator):
         gap = ratio or self.max_gap is not None
         limit = "min_ratio" if ratio else "max_gap"
         reference, groups = self.reference is not None, self.sensitive_type == "groups"
+        columns = self.sensitive_columns is not None
+        ranged, precomputed = self.sensitive_range is not None, "kernel='precomputed'"
         constraint = f"constraint={self.constraint!r}"
         convex = self.constraint not in (None, *MISTREATMENT)
         conflicts = [
@@ -188,17 +193,9 @@ class MachineParameters(KernelModelMixin, FairEstimator):
             (gap and reference, limit, "reference"),
             (penalty and not convex, "covariance_penalty", constraint),
             (reference and not convex, "reference", constraint),
-            (reference and self._is_precomputed, "reference", "kernel='precomputed'"),
-            (
-                self.sensitive_columns is not None and self._is_precomputed,
-                "sensitive_columns",
-                "kernel='precomputed'",
-            ),
-            (
-                groups and self.sensitive_range is not None,
-                "sensitive_range",
-                "sensitive_type='groups'",
-            ),
+            (reference and self._is_precomputed, "reference", precomputed),
+            (columns and self._is_precomputed, "sensitive_columns", precomputed),
+            (groups and ranged, "sensitive_range", "sensitive_type='groups'"),
         ]
         for applies, setting, other in conflicts:
             if applies:

@@ -9,18 +9,17 @@ up with no force on them.
 The constants only steer the search. Every model is judged by its true rates.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
 
-from .._data.groups import Groups
+from .._data.limit import GroupLimit
 from .._utils.models import two_columns
 from ._constraints import covariance_rows
-from ._training import Population, TrainingRows, predicted_codes
-from .dual.problem import Limits, Solution, Solver
+from ._training import Population
+from .dual.problem import Limits, Solution
+from .dual.solver import Solver
 
 # The budget of models, the plain one included.
 _MOST_STEPS = 60
@@ -44,39 +43,45 @@ _LONGEST_MOVE = 0.5
 _MOST_CUTOFFS = 512
 
 
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A solution for each output, and a number to add to their intercept."""
+
+    solutions: list[Solution]
+    shift: float = 0.0
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The scores, with a row for each output."""
+        return np.array([solution.scores for solution in self.solutions]) + self.shift
+
+
 def meet_rate_limit(
-    solve: Solver, training: TrainingRows, plain: list[Solution], *, has_intercept: bool
-) -> tuple[list[Solution], float]:
-    """The most accurate model found within the limit, or else the nearest to it.
-
-    The number is to be added to its intercept. The search starts from ``plain``.
-    """
-    population, weights = training.own, training.loss_weights
-    assert population is not None
-    labels = predicted_codes(training.signs)
-
-    def judge(scores: np.ndarray) -> tuple[float, float]:
-        usage = population.limit.usage(population.rates(scores))
-        return float(usage), weights @ (predicted_codes(scores) != labels)
-
-    search = _Search(solve, training.signs, population, plain)
-    solutions, aim, n_successes, n_iter = plain, _AIM, 0, np.zeros(len(plain), int)
-    best, best_shift, best_rank = plain, 0.0, (np.inf, np.inf)
+    solve: Solver,
+    signs: np.ndarray,
+    population: Population,
+    plain: Fit,
+    has_intercept: bool,
+) -> Fit:
+    """The most accurate model found from ``plain`` within the limit, or the nearest."""
+    limit, search = population.limit, _Search(solve, signs, population, plain)
+    fit, aim, n_successes, n_iter = plain, _AIM, 0, np.zeros(len(signs), int)
+    best, best_rank = plain, (np.inf, np.inf)
     for n_steps in range(_MOST_STEPS):
         if n_steps:
-            solutions = search.step(solutions, aim)
-        n_iter += [solution.n_iter for solution in solutions]
-        scores, shifts = np.array([solution.scores for solution in solutions]), [0.0]
-        usage = judge(scores)[0]
+            fit = search.step(fit, aim)
+        n_iter += [solution.n_iter for solution in fit.solutions]
+        usage, candidates = limit.usage(population.rates(fit.scores)), [fit]
         # Few features cannot move many groups separately, but one threshold may do.
-        if has_intercept and len(scores) == 1 and (n_steps or usage > 1):
-            margins = population.direction * scores[0]
-            if (cutoff := _best_cutoff(population, margins, weights)) is not None:
-                shifts.append(-population.direction * cutoff)
-        for shift in shifts:
-            used, errors = judge(scores + shift)
-            if (rank := (max(used, 1), errors)) < best_rank:
-                best, best_shift, best_rank = solutions, shift, rank
+        if has_intercept and len(signs) == 1 and (n_steps or usage > 1):
+            margins = population.direction * fit.scores[0]
+            if (cutoff := _best_cutoff(population, margins, solve.weights)) is not None:
+                candidates.append(replace(fit, shift=-population.direction * cutoff))
+        for each in candidates:
+            used = limit.usage(population.rates(each.scores))
+            wrong = population.predicted(each.scores) != population.labels
+            if (rank := (max(float(used), 1), solve.weights @ wrong)) < best_rank:
+                best, best_rank = each, rank
         n_successes += usage <= 1
         if usage <= 1 and (
             not n_steps or usage >= _ENOUGH_USAGE or n_successes == _MOST_SUCCESSES
@@ -84,8 +89,8 @@ def meet_rate_limit(
             break
         if usage > 1 and n_steps >= _PATIENCE:
             aim *= _NARROWING
-    counted = zip(best, n_iter.tolist(), strict=True)
-    return [replace(solution, n_iter=n) for solution, n in counted], best_shift
+    counted = zip(best.solutions, n_iter.tolist(), strict=True)
+    return Fit([replace(solution, n_iter=n) for solution, n in counted], best.shift)
 
 
 def _best_cutoff(
@@ -122,15 +127,10 @@ class _Search:
     """The search's state, indexed by positive class, compared rows and group."""
 
     def __init__(
-        self,
-        solve: Solver,
-        signs: np.ndarray,
-        population: Population,
-        plain: list[Solution],
+        self, solve: Solver, signs: np.ndarray, population: Population, plain: Fit
     ) -> None:
         self.solve, self.signs, self.population = solve, signs, population
-        weights = population.weights
-        margins = self._margins(plain)
+        weights, margins = population.weights, self._margins(plain)
         self.widths = np.abs(margins) @ weights + 1e-12
         # A plain mean could be met by moving scores far from the boundary, which costs
         # little loss, inflates the norm and changes no decision.
@@ -138,95 +138,70 @@ class _Search:
         rows = covariance_rows(population, len(weights), every_group=True)
         self.rows = [
             population.direction * a * bump / (weights @ bump)
-            for a, bump in zip(rows, bumps, strict=True)
+            for a, bump in zip(rows.values(), bumps, strict=True)
         ]
-        self.cells = [
-            [_Cells.of(population.groups, compared) for compared in sets]
-            for sets in population.compared
-        ]
-        self.shares = np.array([[each.shares for each in sets] for sets in self.cells])
+        totals = np.apply_along_axis(population.groups.totals, 2, population.compared)
+        self.shares = totals / population.compared.sum(axis=2, keepdims=True)
         self.forces, self.last_move = np.zeros((2, *self.shares.shape))
         self.gains = np.ones_like(self.shares)
 
-    def _margins(self, solutions: list[Solution]) -> np.ndarray:
+    def _margins(self, fit: Fit) -> np.ndarray:
         """How far each positive class is ahead of the best other class."""
-        scores = two_columns(np.transpose([s.scores for s in solutions])).T
+        scores = two_columns(fit.scores.T).T
         second, best = np.sort(scores, axis=0)[-2:]
         margins = scores - np.where(scores == best, second, best)
         return margins[self.population.limit.positive_codes]
 
-    def step(self, solutions: list[Solution], aim: float) -> list[Solution]:
+    def step(self, fit: Fit, aim: float) -> Fit:
         """Refit towards rates that use the share ``aim`` of the limit."""
-        highest_rate = self.population.limit.scaled(aim).ceiling
-        margins, solutions = self._margins(solutions), list(solutions)
+        limit = self.population.limit.scaled(aim)
+        margins, solutions = self._margins(fit), list(fit.solutions)
         for k, output in enumerate(self.population.outputs):
             shares, forces, gains = self.shares[k], self.forces[k], self.gains[k]
-            move = np.array(
-                [
-                    cells.move(margins[k], force, highest_rate)
-                    for cells, force in zip(self.cells[k], forces, strict=True)
-                ]
-            )
+            sets = range(len(shares))
+            move = np.array([self._move((k, j), margins[k], limit) for j in sets])
             gains *= np.where(move * self.last_move[k] < 0, _GAIN_DOWN, _GAIN_UP)
             np.minimum(gains, _MOST_GAIN, out=gains)
             self.last_move[k] = move
             longest = _LONGEST_MOVE * self.widths[k]
+            asked = shares * np.clip(gains * move, -longest, longest)
             # Soft targets can always be approached, even by a model with few features.
             # Before the move is added, these would leave the forces as they are.
             softness, last = shares / _STIFFNESS, solutions[output]
-            offsets = softness * forces / 2 + shares * np.clip(
-                gains * move, -longest, longest
+            targets = (
+                self.rows[k] @ last.scores + (softness * forces / 2 + asked).ravel()
             )
-            targets = self.rows[k] @ last.scores + offsets.ravel()
             limits = Limits.of(self.rows[k], targets, targets, softness.ravel())
             solutions[output] = self.solve(self.signs[output], limits, last.start)
             forces[:] = solutions[output].start.multipliers.reshape(shares.shape)
             forces -= np.sum(shares * forces, axis=1, keepdims=True)
-        return solutions
+        return Fit(solutions)
 
-
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    """The members of each group in one set of compared rows, and their weights."""
-
-    members: list[np.ndarray]
-    weights: np.ndarray
-    shares: np.ndarray
-
-    @classmethod
-    def of(cls, groups: Groups, weights: np.ndarray) -> Self:
-        members = [
-            np.flatnonzero((groups.codes == code) & (weights > 0))
-            for code in range(len(groups.labels))
-        ]
-        return cls(members, weights, groups.totals(weights) / weights.sum())
-
-    def move(
-        self,
-        margins: np.ndarray,
-        forces: np.ndarray,
-        highest_rate: Callable[[float], float],
+    def _move(
+        self, rate: tuple[int, int], margins: np.ndarray, limit: GroupLimit
     ) -> np.ndarray:
-        """The change in each group's scores that would put all rates in one band.
+        """The change in each group's scores that would put this rate in one band.
 
-        ``forces`` stand for the shifts made so far, which are undone where possible.
+        The forces stand for the shifts made so far, which are undone where possible.
         """
-        curves = []
-        for members in self.members:
-            order = members[np.argsort(-margins[members])]
-            weights = self.weights[order] / self.weights[order].sum()
-            curves.append((np.cumsum(weights) - weights / 2, -margins[order]))
+        weights, codes = self.population.compared[rate], self.population.groups.codes
+        order = np.lexsort((-margins, codes))
+        order = order[weights[order] > 0]
+        curves = []  # each group's rate against the shift in its scores
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            steps = weights[rows] / weights[rows].sum()
+            curves.append((np.cumsum(steps) - steps / 2, -margins[rows]))
 
         def moves(lowest_rate: float) -> np.ndarray:
-            edges = [lowest_rate, highest_rate(lowest_rate)]
+            edges = [lowest_rate, limit.ceiling(lowest_rate)]
             least, most = np.transpose([np.interp(edges, *curve) for curve in curves])
-            return np.clip(-forces, least, most)
+            return np.clip(-self.forces[rate], least, most)
 
         def net(lowest_rate: float) -> float:
-            return self.shares @ moves(lowest_rate)
+            return self.shares[rate] @ moves(lowest_rate)
 
         # Centred limits cannot move all groups one way, which places the band.
-        lowest = -highest_rate(0)
+        lowest = -limit.ceiling(0)
         if net(lowest) >= 0:
             return moves(lowest) - net(lowest)
         if net(1) <= 0:

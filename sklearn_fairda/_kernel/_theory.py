@@ -22,8 +22,6 @@ constraint. That term is 0 in S1. In S2 it is δB times the sum of both fits' La
 multipliers, and comparing a fit's objective with that of f = 0 bounds its sum by ℓ₀/c.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from math import sqrt
 from typing import Any
 
@@ -66,14 +64,10 @@ def check_domain(model: Any, kernel: Kernel, training: TrainingRows) -> None:
 
 
 def stability_bounds(
-    model: Any,
-    loss: str,
-    basis: Basis,
-    training: TrainingRows,
-    solutions: Sequence[Solution],
+    model: Any, basis: Basis, training: TrainingRows, solutions: list[Solution]
 ) -> StabilityBounds:
     """Apply the theorem that fits the ``model``'s settings, if one does."""
-    alpha, n_samples = model.alpha, float(1 / training.shares.max())
+    loss, alpha, n_samples = model._loss, model.alpha, float(1 / training.shares.max())
     weight = max(1.0, float(training.class_weights.max()))
     kappa, conditions = _kappa(model, basis)
     if loss == "squared":
@@ -92,15 +86,15 @@ def stability_bounds(
     if not uniform:
         conditions.append("no new row has a larger sample_weight than those seen")
     if case in ("S2", "S3"):
-        drift = _drift(model, training, kappa)
-        conditions += drift.conditions
+        of_row, of_penalty, assumed = _drift(model, training, kappa)
+        conditions += assumed
         uniform = uniform and not training.limit.needs_labels
         if case == "S2":
             price = weight * loss_at(loss, 0) / model.covariance_threshold
-            move += sqrt(drift.of_row * norm_bound * price / alpha)
+            move += sqrt(of_row * norm_bound * price / alpha)
             move = min(move, 2 * norm_bound)
         else:
-            move += model.covariance_penalty * drift.of_penalty * norm_bound / alpha
+            move += model.covariance_penalty * of_penalty * norm_bound / alpha
     is_linear = case == "S1" and basis.kernel.is_named("linear")
     gap = max(solution.dual_gap for solution in solutions)
     return StabilityBounds(
@@ -124,7 +118,7 @@ def stability_bounds(
 
 
 def _case(
-    model: Any, kernel: Kernel, training: TrainingRows, solutions: Sequence[Solution]
+    model: Any, kernel: Kernel, training: TrainingRows, solutions: list[Solution]
 ) -> tuple[str | None, str]:
     constrained = model.constraint is not None and training.constrained is not None
     sampled = constrained and training.reference is None
@@ -188,16 +182,10 @@ def _kappa(model: Any, basis: Basis) -> tuple[float, list[str]]:
     ]
 
 
-@dataclass(frozen=True)
-class _Drift:
-    """How far one replacement moves a row ``m = Σ aᵢ k(xᵢ, ·)``, and ``Σ m mᵀ``."""
-
-    of_row: float
-    of_penalty: float
-    conditions: list[str]
-
-
-def _drift(model: Any, training: TrainingRows, kappa: float) -> _Drift:
+def _drift(
+    model: Any, training: TrainingRows, kappa: float
+) -> tuple[float, float, list[str]]:
+    """``δ`` and ``δκr``, as in the module's docstring, and what they assume."""
     population = training.own
     assert population is not None
     attribute, heaviest = population.attribute, population.weights.max()
@@ -219,8 +207,5 @@ def _drift(model: Any, training: TrainingRows, kappa: float) -> _Drift:
     keeps_total = not training.limit.needs_labels and not np.ptp(population.weights)
     shares = heaviest / population.compared.sum(axis=-1)
     deltas = (2 if keeps_total else 2.5) * kappa * shares
-    return _Drift(
-        float(deltas.max()) * widest,
-        float(deltas.sum(axis=1).max()) * kappa * squares,
-        conditions,
-    )
+    of_penalty = float(deltas.sum(axis=1).max()) * kappa * squares
+    return float(deltas.max()) * widest, of_penalty, conditions

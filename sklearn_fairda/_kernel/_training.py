@@ -60,9 +60,9 @@ class Population:
         return -1 if is_first else 1
 
     def predicted(self, scores: np.ndarray) -> np.ndarray:
-        """The label that ``scores`` give each of these rows."""
+        """The label of each of these rows, from ``scores`` with a row for an output."""
         classes = np.array(self.limit.classes, dtype=self.labels.dtype)
-        return classes[predicted_codes(scores[:, self.rows])]
+        return classes[two_columns(scores[:, self.rows].T).argmax(axis=1)]
 
     def rates(self, scores: np.ndarray) -> np.ndarray:
         """The compared rates of the predictions; NaN if the attribute is continuous."""
@@ -72,38 +72,18 @@ class Population:
         return self.limit.rates(self.labels, predicted, self.attribute, self.weights)
 
 
-def predicted_codes(scores: np.ndarray) -> np.ndarray:
-    """The class that ``predict`` takes from ``scores``, whose rows are the outputs."""
-    return two_columns(scores.T).argmax(axis=1)
-
-
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """The training rows, followed by those of a reference sample, which bear no loss.
-
-    Attributes
-    ----------
-    X : matrix of shape (n_rows, n_features)
-    signs : ndarray of shape (n_outputs, n_rows)
-    loss_weights : ndarray of shape (n_rows,)
-        Each row's share of ``sample_weight``, times its class weight.
-    shares : ndarray of shape (n_samples,)
-        Those shares alone.
-    class_weights : ndarray of shape (n_classes,)
-    own, reference : Population or None
-        The training rows if they have an attribute, and the reference sample.
-    limit : GroupLimit
-        Without a constraint it compares selection rates, for ``gap_`` and ``ratio_``.
-    """
+    """The training rows, then those of a reference sample, which bear no loss."""
 
     X: Matrix
-    signs: np.ndarray
-    loss_weights: np.ndarray
-    shares: np.ndarray
+    signs: np.ndarray  # ±1, with a row for each output
+    shares: np.ndarray  # of sample_weight, for the training rows alone
     class_weights: np.ndarray
-    own: Population | None
+    loss_weights: np.ndarray  # each row's share times the weight of its class
+    own: Population | None  # the training rows, if they have an attribute
     reference: Population | None
-    limit: GroupLimit
+    limit: GroupLimit  # without a constraint, the selection rates of gap_ and ratio_
 
     @property
     def constrained(self) -> Population | None:
@@ -126,8 +106,7 @@ def assemble(
 ) -> TrainingRows:
     """Join the validated ``data`` with the ``model``'s class weights and reference."""
     n_samples, classes = len(codes), model.classes_
-    counts = np.ones(n_samples) if data.sample_weight is None else data.sample_weight
-    shares = counts / counts.sum()
+    shares = data.weights / data.weights.sum()
     weighting = (model.class_weight, classes.tolist(), codes, shares)
     by_class, loss_weights = class_weights(*weighting), label_weights(*weighting)
     assert loss_weights is not None
@@ -145,7 +124,8 @@ def assemble(
         X = stack_rows([X, rows])
         signs = np.hstack([signs, _one_vs_rest(reference.labels, classes)])
         loss_weights = np.pad(loss_weights, (0, rows.shape[0]))
-    return TrainingRows(X, signs, loss_weights, shares, by_class, own, reference, limit)
+    X = model._inputs(X)
+    return TrainingRows(X, signs, shares, by_class, loss_weights, own, reference, limit)
 
 
 def _one_vs_rest(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -16,9 +16,15 @@ from .._data.scaling import Scaling
 from .._data.side_data import FitData, check_measured_rows
 from .._data.table import Plain, TableView
 from .._data.withheld import Withheld
+from .._utils.docs import documented
 from .._utils.models import two_columns
 from .kernels import Kernel, resolve_kernel
 
+NEW_ROWS = """
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows to predict for. With ``kernel="precomputed"``, pass the kernel matrix
+        between them and the training rows.
+"""
 _TOO_NARROW = (
     "The kernel is so narrow that most training rows are similar to no other row. The "
     "model can only memorise such rows, so this check treated them as new rows. Try a "
@@ -177,6 +183,43 @@ class KernelModelMixin:
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self._is_precomputed
         return tags
+
+
+@documented(X=NEW_ROWS)
+class KernelClassifierMixin(KernelModelMixin):
+    """Its function has one output for two classes, or else one for each class."""
+
+    classes_: np.ndarray
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the scores ``f(X)``.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The scores. With two classes, a positive score predicts the second class.
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class with the highest score.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted labels.
+        """
+        codes = two_columns(self._scores(X)).argmax(axis=1)
+        return self.classes_[codes]
 
 
 def _isolated(f: Expansion, X: Matrix) -> np.ndarray:

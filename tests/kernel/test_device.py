@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sklearn_fairda import StableFairRidgeClassifier
-from sklearn_fairda._kernel.dual.device import DeviceGram
+from sklearn_fairda._kernel.dual.device import upload
 
 from .problems import biased
 
@@ -72,7 +72,7 @@ def test_running_out_of_device_memory_names_the_fix(device, monkeypatch):
 
     monkeypatch.setattr(torch.linalg, "cholesky_ex", fail)
     with pytest.raises(MemoryError, match="n_components"):
-        DeviceGram.upload(np.eye(3), device).factorize(np.ones(3), 1.0)
+        upload(np.eye(3), device).factorize(np.ones(3), 1.0)
 
 
 def test_a_gpu_is_refused_where_it_would_be_ignored():

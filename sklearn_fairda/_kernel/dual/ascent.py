@@ -1,17 +1,13 @@
 """Dual coordinate ascent for all three losses, on a working set of the samples."""
 
-from dataclasses import dataclass, replace
-from itertools import count
-
 import numpy as np
 from scipy import sparse
 
 from ..._data.rows import Matrix
 from .compiled import LOSS_CODES, Samples, ascend
 from .face import step_in_box
-from .multipliers import limit_state
-from .newton import newton_patience, newton_start
-from .problem import DualPoint, Limits, MarginObjective, Solution
+from .problem import DualPoint, Problem, Solution
+from .quadratic import limit_state
 from .spaces import FeatureSpace, GramSpace
 
 # Fewer steps in a round than this would cost less than the checks between rounds.
@@ -19,61 +15,23 @@ _LEAST_STEPS = 20_000
 _MOST_ON_FACE = 1000
 
 
-@dataclass(eq=False)
-class AscentSolver:
-    """Stops when ``Solution.is_within(tol)``, or after ``max_iter`` rounds.
-
-    A round picks the samples whose duals can still move, passes over them in random
-    order a few times, and then measures the gap on all samples. Once ascent has been
-    too slow on one problem, later ones start with Newton's method.
-    """
-
-    space: GramSpace | FeatureSpace
-    objective: MarginObjective
-    tol: float
-    max_iter: int
-    needs_newton: bool = False
-
-    def __call__(
-        self, signs: np.ndarray, limits: Limits, start: DualPoint | None
-    ) -> Solution:
-        problem = (self.space, self.objective, signs, limits)
-        patience = newton_patience(self.space, self.objective)
-        run = _Run(*problem, start)
-        for n_iter in count(1):
-            if n_iter == (1 if self.needs_newton else patience):
-                self.needs_newton = True
-                # Only soft limits are sure to allow the last solution.
-                near = run.assess() if start and limits.softness.all() else None
-                run = _Run(*problem, newton_start(*problem, near))
-                if (solution := run.assess()).is_within(self.tol):
-                    break
-            run.advance()
-            solution = run.assess()
-            if n_iter == self.max_iter or solution.is_within(self.tol):
-                break
-        return replace(solution, n_iter=n_iter)
-
-
-class _Run:
+class Ascent:
     """The function is the samples' own part, plus the multipliers' ``directions``."""
 
-    def __init__(
-        self,
-        space: GramSpace | FeatureSpace,
-        objective: MarginObjective,
-        signs: np.ndarray,
-        limits: Limits,
-        start: DualPoint | None,
-    ) -> None:
-        self.space, self.objective = space, objective
-        self.signs, self.limits = signs, limits
-        self.scale = 0.5 / objective.alpha
-        self.forces = signs * objective.weights
-        self.curvature = self.scale * objective.weights * space.diagonal
+    def __init__(self, problem: Problem, start: DualPoint | None) -> None:
+        space, signs, limits = problem.space, problem.signs, problem.limits
+        self.problem, self.space, self.signs, self.limits = (
+            problem,
+            space,
+            signs,
+            limits,
+        )
+        self.scale = 0.5 / problem.alpha
+        self.forces = signs * problem.weights
+        self.curvature = self.scale * problem.weights * space.diagonal
         self.directions = self.scale * space.combine(limits.rows)
         self.coupling = space.scores(self.directions)
-        self.state = limit_state(space, objective, limits, self.coupling, start)
+        self.state = limit_state(problem, self.coupling, start)
         self.duals = np.zeros(len(signs)) if start is None else start.duals.copy()
         self.own_coef = space.combine(self.scale * self.forces * self.duals)
         self.own_scores = space.scores(self.own_coef)
@@ -86,16 +44,14 @@ class _Run:
 
     def assess(self) -> Solution:
         coef = self.own_coef + self.state.multipliers @ self.directions
-        scores = self._scores()
-        norm = self.space.squared_norm(coef, scores)
         point = DualPoint(self.duals.copy(), self.state.multipliers.copy())
-        return self.objective.assess(self.signs, self.limits, coef, scores, norm, point)
+        return self.problem.assess(coef, self._scores(), point)
 
     def advance(self) -> None:
-        """One round."""
+        """Pass a few times, in random order, over the duals that can still move."""
         scores, space = self._scores(), self.space
         self.state.values[:] = self.limits.rows @ scores
-        movable, is_hinge = self.objective.weights > 0, self.objective.loss == "hinge"
+        movable, is_hinge = self.forces != 0, self.problem.loss == "hinge"
         if is_hinge:
             movable &= np.where(self.signs * scores > 1, self.duals > 0, self.duals < 1)
         working = np.flatnonzero(movable)
@@ -104,10 +60,8 @@ class _Run:
             self._ascend(space.matrix, slice(None), working, self.own_coef)
             self.own_scores = space.scores(self.own_coef)
         elif 4 * len(working) < len(movable):  # steps on a submatrix are much shorter
-            before, everyone = self.duals[working], np.arange(len(working))
-            self._ascend(
-                space.among(working), working, everyone, self.own_scores[working]
-            )
+            before, own = self.duals[working], self.own_scores[working]
+            self._ascend(space.among(working), working, np.arange(len(working)), own)
             self._follow(working, before)
         else:
             self._ascend(space.matrix, slice(None), working, self.own_scores)
@@ -139,15 +93,9 @@ class _Run:
         edges = np.where(multipliers > 0, state.lower[active], state.upper[active])
         forces, before = self.forces[rows], self.duals[rows]
         cross = self.coupling[np.ix_(active, rows)] * forces
-        hessian = np.block(
-            [
-                [
-                    self.scale * self.space.among(rows) * np.outer(forces, forces),
-                    cross.T,
-                ],
-                [cross, state.response[np.ix_(active, active)] + np.diag(softness / 2)],
-            ]
-        )
+        of_duals = self.scale * self.space.among(rows) * np.outer(forces, forces)
+        of_limits = state.response[np.ix_(active, active)] + np.diag(softness / 2)
+        hessian = np.block([[of_duals, cross.T], [cross, of_limits]])
         gradient = np.r_[
             forces * (self.signs - scores)[rows],
             edges - self.limits.rows[active] @ scores - softness * multipliers / 2,
@@ -178,7 +126,7 @@ class _Run:
         n_passes = max(len(self.duals), _LEAST_STEPS) // max(len(working), 1)
         order = self.rng.permuted(np.tile(working, (n_passes, 1)), axis=1).ravel()
         duals = self.duals[rows]
-        loss = LOSS_CODES[self.objective.loss]
+        loss = LOSS_CODES[self.problem.loss]
         # In pieces of a fraction of a second each.
         for piece in np.array_split(order, 1 + len(order) * len(state) // 2**28):
             ascend(loss, samples, self.state, duals, state, piece)

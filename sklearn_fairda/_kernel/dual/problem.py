@@ -1,18 +1,13 @@
-"""The problem that the solvers share, and what they return.
+"""The convex problem of one output of a machine, and what its solvers return."""
 
-    minimise  Σᵢ weights[i] * loss(signs[i] * f(xᵢ)) + alpha * ‖f‖²
-
-over a kernel's function space, under limits on linear functions of the scores.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import entr
 
 from ..._math.losses import MARGIN_LOSSES
+from .spaces import Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +24,10 @@ class Limits:
     softness: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        rows: np.ndarray,
-        lower: float | np.ndarray,
-        upper: float | np.ndarray,
-        softness: float | np.ndarray = 0.0,
-    ) -> Self:
+    def of(cls, rows: np.ndarray, lower: Any, upper: Any, softness: Any = 0.0) -> Self:
         """Limits in which one number may stand for every row."""
-        return cls(
-            rows, *(np.full(len(rows), v, float) for v in (lower, upper, softness))
-        )
-
-    @classmethod
-    def none(cls, n_samples: int) -> Self:
-        """No limit at all."""
-        return cls.of(np.zeros((0, n_samples)), 0, 0)
+        ends = (np.full(len(rows), each, float) for each in (lower, upper, softness))
+        return cls(rows, *ends)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,62 +65,50 @@ class Solution:
         return self.dual_gap <= tol * self.objective and self.violation <= tol
 
 
-# Takes the labels' signs, the limits, and where to start from.
-Solver: TypeAlias = Callable[[np.ndarray, Limits, DualPoint | None], Solution]
-
-
 @dataclass(frozen=True, eq=False)
-class MarginObjective:
-    """The loss, the weight of each sample, and that of the squared norm."""
+class Problem:
+    """Minimise ``Σᵢ weights[i] * loss(signs[i] * f(xᵢ)) + alpha * ‖f‖²`` in limits."""
 
+    space: Space
     loss: str
     weights: np.ndarray
     alpha: float
-
-    def risk(self, margins: np.ndarray) -> float:
-        """The weighted loss."""
-        return float(self.weights @ MARGIN_LOSSES[self.loss](margins))
-
-    def sample_gaps(self, margins: np.ndarray, duals: np.ndarray) -> np.ndarray:
-        """Each sample's share of the duality gap; 0 where its dual is optimal."""
-        if self.loss == "hinge":
-            gain = duals
-        elif self.loss == "squared":
-            gain = duals - duals**2 / 4
-        else:
-            gain = entr(duals) + entr(1 - duals)
-        losses = MARGIN_LOSSES[self.loss](margins)
-        return self.weights * (losses - gain + duals * margins)
+    signs: np.ndarray
+    limits: Limits
 
     def assess(
-        self,
-        signs: np.ndarray,
-        limits: Limits,
-        coef: np.ndarray,
-        scores: np.ndarray,
-        squared_norm: float,
-        start: DualPoint,
+        self, coef: np.ndarray, scores: np.ndarray, start: DualPoint
     ) -> Solution:
         """Measure the function ``coef`` against the dual point that produced it."""
-        margins, values = signs * scores, limits.rows @ scores
+        limits, duals, force = self.limits, start.duals, start.multipliers
+        margins, values = self.signs * scores, limits.rows @ scores
+        losses = MARGIN_LOSSES[self.loss](margins)
+        # Each sample's share of the duality gap is 0 where its dual is optimal.
+        sample_gaps = self.weights * (losses - self._gains(duals) + duals * margins)
+
         outside = np.abs(values - np.clip(values, limits.lower, limits.upper))
         soft = limits.softness > 0
         prices = np.divide(outside**2, limits.softness, out=0 * outside, where=soft)
-        force = start.multipliers
         edges = np.select([force > 0, force < 0], [limits.lower, limits.upper], values)
         limit_gaps = prices + force * (values - edges) + limits.softness * force**2 / 4
-        risk = self.risk(margins)
+        risk, squared_norm = (
+            self.weights @ losses,
+            self.space.squared_norm(coef, scores),
+        )
         return Solution(
             coef=coef,
             scores=scores,
             start=start,
-            risk=risk,
+            risk=float(risk),
             norm=float(np.sqrt(max(squared_norm, 0))),
             objective=float(risk + self.alpha * squared_norm + prices.sum()),
             # A violated limit has a negative share, which must not hide the others.
-            dual_gap=float(
-                abs(self.sample_gaps(margins, start.duals).sum())
-                + np.abs(limit_gaps).sum()
-            ),
+            dual_gap=float(abs(sample_gaps.sum()) + np.abs(limit_gaps).sum()),
             violation=float(outside[~soft].max(initial=0)),
         )
+
+    def _gains(self, duals: np.ndarray) -> np.ndarray:
+        """Each sample's own term in the dual objective."""
+        if self.loss == "logistic":
+            return entr(duals) + entr(1 - duals)
+        return duals if self.loss == "hinge" else duals - duals**2 / 4

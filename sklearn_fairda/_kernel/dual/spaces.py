@@ -7,7 +7,7 @@ for each feature. Several functions are the rows of a matrix.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,38 +16,19 @@ from sklearn.utils.extmath import row_norms
 from ..._data.rows import Matrix, dense
 from ..._utils.memory import row_blocks
 
-# Beyond this, passes over the rows are much cheaper than the normal equations.
-MOST_FACTORED_FEATURES = 4096
-
 # Maps b to the coefficients that minimise Σ weights * f² - 2 b·f + alpha * ‖f‖².
 Ridge: TypeAlias = Callable[[np.ndarray], np.ndarray]
-
-
-class Space(Protocol):
-    """What a direct solve needs of a space."""
-
-    @property
-    def diagonal(self) -> np.ndarray:
-        """``k(x, x)`` at each row."""
-
-    def scores(self, coef: np.ndarray) -> np.ndarray:
-        """The values of a function at the rows."""
-
-    def squared_norm(self, coef: np.ndarray, scores: np.ndarray) -> float:
-        """``‖f‖²``."""
-
-    def factorize(self, weights: np.ndarray, alpha: float) -> Ridge:
-        """Prepare to solve weighted ridge problems."""
 
 
 @dataclass(frozen=True, eq=False)
 class GramSpace:
     """A symmetric positive semi-definite kernel matrix."""
 
-    matrix: np.ndarray
+    matrix: Any
 
     @property
     def diagonal(self) -> np.ndarray:
+        """``k(x, x)`` at each row."""
         return self.matrix.diagonal()
 
     def combine(self, expansion: np.ndarray) -> np.ndarray:
@@ -60,10 +41,8 @@ class GramSpace:
 
     def scores_of_few(self, rows: np.ndarray, expansion: np.ndarray) -> np.ndarray:
         """The scores of an expansion over some rows only."""
-        shape = (1, len(self.matrix))
-        return (
-            sparse.csr_array((expansion, rows, [0, len(rows)]), shape) @ self.matrix
-        )[0]
+        row = sparse.csr_array((expansion, rows, [0, len(rows)]), (1, len(self.matrix)))
+        return (row @ self.matrix)[0]
 
     def scores(self, coef: np.ndarray) -> np.ndarray:
         return coef @ self.matrix
@@ -72,16 +51,24 @@ class GramSpace:
         return float(coef @ scores)
 
     def factorize(self, weights: np.ndarray, alpha: float) -> Ridge:
-        roots = np.sqrt(weights)
-        system = self.matrix * roots
+        """Prepare to solve weighted ridge problems; rows of weight 0 cost nothing."""
+        rows = np.flatnonzero(weights)
+        roots, system = np.sqrt(weights[rows]), self.among(rows)
+        system *= roots
         system *= roots[:, np.newaxis]
         solve = _ridge_solver(system, alpha)
-        return lambda b: (b - roots * solve(roots * self.scores(b))) / alpha
+
+        def ridge(b: np.ndarray) -> np.ndarray:
+            coef = b.copy()
+            coef[:, rows] -= roots * solve(roots * self.scores(b)[:, rows])
+            return coef / alpha
+
+        return ridge
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureSpace:
-    """Rows, dense or CSR, whose inner products are the kernel."""
+    """As ``GramSpace``, for rows, dense or CSR, whose products are the kernel."""
 
     matrix: Matrix
 
@@ -90,15 +77,12 @@ class FeatureSpace:
         return row_norms(self.matrix, squared=True)
 
     def combine(self, expansion: np.ndarray) -> np.ndarray:
-        """The coefficients of ``Σᵢ expansion[i] * k(xᵢ, ·)``."""
         return expansion @ self.matrix
 
     def among(self, rows: np.ndarray) -> np.ndarray:
-        """The kernel matrix of some rows."""
         return dense(self.matrix[rows] @ self.matrix[rows].T)
 
     def scores_of_few(self, rows: np.ndarray, expansion: np.ndarray) -> np.ndarray:
-        """The scores of an expansion over some rows only."""
         return self.scores(expansion @ self.matrix[rows])
 
     def scores(self, coef: np.ndarray) -> np.ndarray:
@@ -114,6 +98,9 @@ class FeatureSpace:
             system += dense(rows.T @ rows)
         solve = _ridge_solver(system, alpha)
         return lambda b: solve(self.combine(b))
+
+
+Space: TypeAlias = GramSpace | FeatureSpace
 
 
 def lost_to_rounding(alpha: float) -> ValueError:
