@@ -13,7 +13,27 @@ from .._data.groups import check_length
 from .._data.rows import count_rows, take_rows
 from .._data.side_data import encode_classes
 from .._data.variants import Variants
+from .._utils.docs import entries
 from .._utils.routing import fit_keyword, forwarding
+
+DOCS = entries("""
+    estimator : classifier, regressor or pipeline
+        The model to examine. Clones of it are fitted, so it is not changed. Fix its
+        seed, or the result will include the model's own randomness.
+    X : array-like of shape (n_samples, ...)
+        The rows, in any form that the estimator accepts.
+    sensitive_features : array-like, default=None
+        The group of each row. It is passed to ``fit`` if the estimator accepts it.
+    random_state : int, RandomState or None, default=None
+        The seed that draws the rows. It does not seed the estimator.
+""")
+DOCS["refits"] = """
+    {n_jobs}
+    {random_state}
+    **fit_params : dict
+        Other keywords for ``fit``. Those that have an entry for each row are sliced
+        along with the rows, except for ``X_target``.
+"""
 
 _GROUPS = "sensitive_features"
 _ALWAYS_ALIGNED = (_GROUPS, "sensitive_proba", "sample_weight", "X_counterfactual")

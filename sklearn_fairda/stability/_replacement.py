@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._math.losses import MARGIN_LOSSES
+from .._utils.docs import documented
 from .._utils.params import check_choice, check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._refit import RefitData, final_step, reported_beta
+from ._refit import DOCS, RefitData, final_step, reported_beta
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class ReplaceOneSensitivity(Versioned):
     added: np.ndarray
 
 
+@documented(**DOCS)
 def replace_one_sensitivity(
     estimator: Any,
     X: ArrayLike,
@@ -68,15 +70,10 @@ def replace_one_sensitivity(
 
     Parameters
     ----------
-    estimator : classifier, regressor or pipeline
-        The model to examine. Clones of it are fitted, so it is not changed. Fix its
-        seed, or the result will include the model's own randomness.
-    X : array-like of shape (n_samples, ...)
-        The rows, in any form that the estimator accepts.
-    y : array-like of shape (n_samples,)
-        Their labels or responses.
-    sensitive_features : array-like, default=None
-        The group of each row. It is passed to ``fit`` if the estimator accepts it.
+    {estimator}
+    {X}
+    {y}
+    {sensitive_features}
     n_replacements : int, default=20
         The number of replacements, which can be at most half the number of rows.
     loss : {"auto", "hinge", "squared", "logistic", "zero_one", "absolute"}, \
@@ -86,13 +83,7 @@ default="auto"
         and ``"zero_one"`` for other classifiers. A regressor always uses the
         ``"absolute"`` error, whose largest possible change equals the change in the
         prediction.
-    n_jobs : int, default=None
-        The number of fits to run in parallel, on joblib's active backend.
-    random_state : int, RandomState or None, default=None
-        The seed that draws the rows to add and to remove.
-    **fit_params : dict
-        Other keywords for ``fit``. Those that have an entry for each row are sliced
-        along with the rows, except for ``X_target``.
+    {refits}
 
     Returns
     -------

@@ -14,25 +14,41 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._data.groups import Groups, check_groups
 from .._data.limit import CONSTRAINTS, GroupLimit
 from .._data.rows import take_columns
+from .._utils.docs import documented
 from .._utils.params import check_choice, check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._refit import RefitData, final_step, reported_beta
+from ._refit import DOCS, RefitData, final_step, reported_beta
+
+_SPLITS = """
+    n_fits : int, default=10
+        The number of training subsets, which must be at least 2.
+    test_size : float, default=0.2
+        The share of the rows that is held out as the test set.
+    subset_size : float, default=0.75
+        The share of the remaining rows that each training subset contains.
+    {refits}
+"""
+_STAB = """
+    stab : float, or ndarray of shape (n_alphas,) in a path
+        The number of test rows on which two fits predict different labels, averaged
+        over all pairs of fits. For a regressor, it is the root mean squared difference
+        between two fits' predictions. Lower is more stable.
+    stab_fraction : float, or ndarray of shape (n_alphas,) in a path
+        ``stab`` divided by the number of test rows. For a regressor, it is ``stab``
+        divided by the standard deviation of ``y`` on the test rows.
+"""
+_documented = documented(**DOCS, splits=_SPLITS, stab=_STAB)
 
 
+@_documented
 @dataclass(frozen=True, eq=False)
 class EmpiricalStability(Versioned):
     """The result of :func:`empirical_stability`.
 
     Attributes
     ----------
-    stab : float
-        The number of test rows on which two fits predict different labels, averaged
-        over all pairs of fits. For a regressor, it is the root mean squared difference
-        between two fits' predictions. Lower is more stable.
-    stab_fraction : float
-        ``stab`` divided by the number of test rows. For a regressor, it is ``stab``
-        divided by the standard deviation of ``y`` on the test rows.
+    {stab}
     predictions : ndarray of shape (n_fits, n_test)
         Each fit's predictions for the test rows.
     test_rows : ndarray of shape (n_test,)
@@ -45,6 +61,7 @@ class EmpiricalStability(Versioned):
     test_rows: np.ndarray
 
 
+@_documented
 @dataclass(frozen=True, eq=False)
 class StabilityPath(Versioned):
     """The result of :func:`stability_path`.
@@ -65,13 +82,7 @@ class StabilityPath(Versioned):
     pos_label : label or None
         The favourable class of those rates. It is ``None`` if none was needed, and the
         labels are not 0 and 1, -1 and 1, or booleans.
-    stab : ndarray of shape (n_alphas,)
-        The number of test rows on which two fits predict different labels, averaged
-        over all pairs of fits. For a regressor, it is the root mean squared difference
-        between two fits' predictions. Lower is more stable.
-    stab_fraction : ndarray of shape (n_alphas,)
-        ``stab`` divided by the number of test rows. For a regressor, it is ``stab``
-        divided by the standard deviation of ``y`` on the test rows.
+    {stab}
     beta : ndarray of shape (n_alphas,)
         The largest proved stability bound that the fits report, as in a kernel
         machine's ``stability_.beta``. It is NaN where no bound holds.
@@ -91,6 +102,7 @@ class StabilityPath(Versioned):
     is_regression: bool
 
 
+@_documented
 def empirical_stability(
     estimator: Any,
     X: ArrayLike,
@@ -112,27 +124,11 @@ def empirical_stability(
 
     Parameters
     ----------
-    estimator : classifier, regressor or pipeline
-        The model to examine. Clones of it are fitted, so it is not changed.
-    X : array-like of shape (n_samples, ...)
-        The rows, in any form that the estimator accepts.
-    y : array-like of shape (n_samples,)
-        Their labels or responses.
-    sensitive_features : array-like, default=None
-        The group of each row. It is passed to ``fit`` if the estimator accepts it.
-    n_fits : int, default=10
-        The number of training subsets, which must be at least 2.
-    test_size : float, default=0.2
-        The share of the rows that is held out as the test set.
-    subset_size : float, default=0.75
-        The share of the remaining rows that each training subset contains.
-    n_jobs : int, default=None
-        The number of fits to run in parallel, on joblib's active backend.
-    random_state : int, RandomState or None, default=None
-        The seed of the splits. It does not seed the estimator.
-    **fit_params : dict
-        Other keywords for ``fit``. Those that have an entry for each row are sliced
-        along with the rows, except for ``X_target``.
+    {estimator}
+    {X}
+    {y}
+    {sensitive_features}
+    {splits}
 
     Returns
     -------
@@ -146,6 +142,7 @@ def empirical_stability(
     return EmpiricalStability(stab, fraction, predictions, test)
 
 
+@_documented
 def stability_path(
     estimator: Any,
     X: ArrayLike,
@@ -171,41 +168,24 @@ def stability_path(
 
     Parameters
     ----------
-    estimator : classifier, regressor or pipeline
-        The model to examine. Clones of it are fitted, so it is not changed.
-    X : array-like of shape (n_samples, ...)
-        The rows, in any form that the estimator accepts.
-    y : array-like of shape (n_samples,)
-        Their labels or responses.
+    {estimator}
+    {X}
+    {y}
     alphas : array-like of shape (n_alphas,), default=(1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
         The values of the parameter to try.
     param_name : str, default=None
         The name of the parameter to vary. ``None`` varies the ``alpha`` of the last
         step or, if it has none, the ``alpha`` of the estimator that it wraps.
-    sensitive_features : array-like, default=None
-        The group of each row. It is used to measure the gap, and is passed to ``fit``
-        if the estimator accepts it. With ``None``, the groups are read from the
-        estimator's ``sensitive_columns``, if it has any. No gap is measured for an
-        estimator that has ``sensitive_type="continuous"``.
+    {sensitive_features}
+        The gap is measured between these groups or, with ``None``, between those in the
+        estimator's ``sensitive_columns``. A continuous ``sensitive_type`` has no gap.
     criterion : str, default="demographic_parity"
         The fairness criterion whose rates are compared. It can be any ``constraint`` of
         the kernel machines. A regressor accepts only the default.
     pos_label : label, default=None
         The favourable class, as in :func:`~sklearn_fairda.metrics.group_gap`. ``None``
         means the ``pos_label`` of the estimator's last step, if it has one.
-    n_fits : int, default=10
-        The number of training subsets, which must be at least 2.
-    test_size : float, default=0.2
-        The share of the rows that is held out as the test set.
-    subset_size : float, default=0.75
-        The share of the remaining rows that each training subset contains.
-    n_jobs : int, default=None
-        The number of fits to run in parallel, on joblib's active backend.
-    random_state : int, RandomState or None, default=None
-        The seed of the splits. It does not seed the estimator.
-    **fit_params : dict
-        Other keywords for ``fit``. Those that have an entry for each row are sliced
-        along with the rows, except for ``X_target``.
+    {splits}
 
     Returns
     -------
@@ -286,24 +266,19 @@ def _test_groups(
 
 
 def _draw(
-    data: RefitData,
-    n_fits: int,
-    test_size: float,
-    subset_size: float,
-    random_state: Any,
+    data: RefitData, n_fits: int, test_size: float, subset_size: float, seed: Any
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """The positions of each training subset, and of the test rows."""
     check_number("n_fits", n_fits, at_least=2, integer=True)
     check_number("test_size", test_size, above=0, below=1)
     check_number("subset_size", subset_size, above=0, below=1)
-    rng, y = own_generator(random_state), data.y
+    rng, y = own_generator(seed), data.y
     splitter = ShuffleSplit if data.classes is None else StratifiedShuffleSplit
     pool, test = next(splitter(1, test_size=test_size, random_state=rng).split(y, y))
     pool = np.sort(pool)
     subsets = splitter(n_fits, train_size=subset_size, random_state=rng)
-    return [np.sort(pool[rows]) for rows, _ in subsets.split(pool, y[pool])], np.sort(
-        test
-    )
+    drawn = [np.sort(pool[rows]) for rows, _ in subsets.split(pool, y[pool])]
+    return drawn, np.sort(test)
 
 
 def _fit_all(
