@@ -9,7 +9,13 @@ import numpy as np
 
 from .._math.kernels import Kernel
 from ._features import make_features
-from ._objective import build_problem, cross_entropy, solve_logistic, solve_squared
+from ._objective import (
+    Penalties,
+    build_problem,
+    cross_entropy,
+    solve_logistic,
+    solve_squared,
+)
 from ._rows import NodeRows
 from .similarity.graph import Nodes
 from .similarity.laplacian import Laplacian
@@ -31,7 +37,6 @@ def auto_weight(
     divisor: float,
     y: np.ndarray,
     weights: np.ndarray,
-    *,
     logistic: bool = False,
 ) -> float:
     """The weight of ``fᵀLf / divisor``, from the penalty and the loss of the pilot.
@@ -45,36 +50,26 @@ def auto_weight(
     share, most = (0.5, 20.0) if ignores_something(nodes, rows) else (0.2, 1.0)
     if logistic:  # shrinkage favours common classes, and matters more with many
         share /= np.sqrt(y.shape[1] - 1)
-    gain, roughness = _fit_pilot(
-        nodes.coordinates, rows, laplacian, y, weights, logistic
-    )
+    gain, values = _fit_pilot(nodes.coordinates, rows, y, weights, logistic)
+    values -= np.average(values, axis=0, weights=rows.mass)
+    roughness = np.vdot(values, laplacian @ values)
     weight = share * gain * divisor / roughness if min(gain, roughness) > 0 else most
     # Rounded, so that the order of the rows and the pilot's tolerance do not matter.
     return float(f"{min(weight, most):.2g}")
 
 
 def _fit_pilot(
-    coordinates: np.ndarray,
-    rows: NodeRows,
-    laplacian: Laplacian,
-    y: np.ndarray,
-    weights: np.ndarray,
-    logistic: bool,
-) -> tuple[float, float]:
-    """How much less loss the pilot has than a constant, and its ``fᵀLf``."""
-    centred = coordinates - np.average(coordinates, axis=0, weights=rows.mass)
+    X: np.ndarray, rows: NodeRows, y: np.ndarray, weights: np.ndarray, logistic: bool
+) -> tuple[float, np.ndarray]:
+    """How much less loss the pilot has than a constant, and its values at the nodes."""
+    centred = X - np.average(X, axis=0, weights=rows.mass)
     variance = np.vdot(centred, centred) / centred.size
     rank = _MOST_PILOT_FEATURES if min(centred.shape) > _MOST_PILOT_FEATURES else None
     features = make_features(Kernel("linear", 1, 1, 0), centred, rank, 0).values
     ties = rows.ties
-    problem = build_problem(
-        features,
-        weights,
-        None if ties is None else Laplacian.of(ties + ties.T, "unnormalized", 1.0),
-        strength=_PILOT_TIES,
-        alpha=_PILOT_RIDGE * variance,
-        fit_intercept=True,
-    )
+    tied = None if ties is None else Laplacian.of(ties + ties.T, "unnormalized", 1.0)
+    penalties = Penalties(tied, _PILOT_TIES, _PILOT_RIDGE * variance, True)
+    problem = build_problem(features, weights, penalties)
     mean = problem.weights @ y
     if logistic:
         theta = solve_logistic(problem, y, tol=1e-4, max_iter=200)[0]
@@ -83,6 +78,4 @@ def _fit_pilot(
     else:
         theta = solve_squared(problem, y - mean)
         gain = np.sum(problem.weights @ np.square(problem.scores(theta)))
-    values = features @ theta[:-1]
-    values -= np.average(values, axis=0, weights=rows.mass)
-    return gain, np.vdot(values, laplacian @ values)
+    return gain, features @ theta[:-1]

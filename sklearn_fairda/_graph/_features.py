@@ -4,8 +4,7 @@ In each form ``‖theta‖`` is the RKHS norm of ``f``, so one solver serves the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -15,29 +14,12 @@ from .._math.kernels import Kernel, NystroemMap
 from .._utils.memory import require_memory
 
 
-@dataclass(frozen=True, eq=False)
-class NodeFeatures:
-    """The features of the nodes, and how to predict from weights on them.
+class NodeFeatures(NamedTuple):
+    """The features of the nodes, and how to predict from weights on them."""
 
-    Attributes
-    ----------
-    values : ndarray of shape (n_nodes, rank)
-        A new array, which the solver may overwrite.
-    basis : ndarray or CSR matrix, or None
-        The rows in ``f(x) = k(x, basis) @ coef``; ``None`` for ``f(x) = x @ coef``.
-    to_coef : callable
-        Maps ``theta`` to ``coef``.
-    """
-
-    values: np.ndarray
-    basis: Matrix | None
-    to_coef: Callable[[np.ndarray], np.ndarray]
-
-    def model(
-        self, theta: np.ndarray, intercept: np.ndarray
-    ) -> tuple[Matrix | None, np.ndarray, np.ndarray]:
-        """The basis, the ``coef`` and the intercept that predict for new rows."""
-        return self.basis, self.to_coef(theta), intercept
+    values: np.ndarray  # a new array, which the solver may overwrite
+    basis: Matrix | None  # as in Expansion
+    to_coef: Callable[[np.ndarray], np.ndarray]  # from theta to that of Expansion
 
 
 def _is_primal(kernel: Kernel, nodes: Matrix, n_components: int | None) -> bool:

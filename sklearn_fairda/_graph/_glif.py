@@ -10,32 +10,49 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._utils.cutoff import find_cutoff
+from .._utils.docs import documented
 from .._utils.estimator import parameters
 from .._utils.models import response_method_of, scores_of, two_columns
-from ._decisions import decide
-from ._docs import GRAPH_ATTRIBUTES, SMOOTHING_PARAMETERS
+from ._estimator import DOCS
+from ._smoother import SMOOTHING
 from ._wrapper import GLIF
 
-_PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
+_PARAMETERS = """
+    estimator : estimator
+        The model to smooth. It is cloned and fitted. To use a model that is already
+        fitted, wrap it in ``FrozenEstimator``.
+    penalty_weight : float or "auto", default="auto"
         The strength of the smoothing. At 0 the outputs stay as they are. "auto" is 1
         without a ``fair_metric`` or variants. With either, it is between 1 and 20, and
         is larger when the neighbours are nearer to each other.
-    {SMOOTHING_PARAMETERS}"""
-
-_ATTRIBUTES = f"""estimator_ : estimator
+    {sensitive_columns}
+    {fair_metric}
+    {smoothing}
+"""
+_ATTRIBUTES = """
+    transduction_ : ndarray of shape (n_nodes,) or (n_nodes, n_outputs)
+        The smoothed outputs for the rows given to ``fit``: first those of ``X``, then
+        those of ``X_target``, then the variants. A prediction for such a row equals
+        this only approximately if ``n_neighbors`` is set or if the row has variants.
+    estimator_ : estimator
         The fitted model whose outputs are smoothed.
     fair_metric_ : object
         The fitted fair metric.
     penalty_weight_ : float
         The value of ``penalty_weight`` that was used.
-    {GRAPH_ATTRIBUTES}
+    {graph_attributes}
     n_iter_ : int
-        The number of iterations that the solver took. It is 1 for "direct"."""
+        The number of iterations that the solver took. It is 1 for "direct".
+"""
+_documented = documented(
+    **DOCS, smoothing=SMOOTHING, parameters=_PARAMETERS, attributes=_ATTRIBUTES
+)
 
 
+@_documented
 @parameters
 class GLIFRegressor(RegressorMixin, GLIF):
-    __doc__ = f"""Smooth any regressor's predictions over a graph of similar rows.
+    """Smooth any regressor's predictions over a graph of similar rows.
 
     GLIF (graph Laplacian individual fairness) [1]_ post-processes a model so that
     similar rows get similar predictions. ``fit`` joins the rows that are near in the
@@ -46,17 +63,11 @@ class GLIFRegressor(RegressorMixin, GLIF):
 
     Parameters
     ----------
-    estimator : regressor
-        The model to smooth. It is cloned and fitted. To use a model that is already
-        fitted, wrap it in ``FrozenEstimator``.
-    {_PARAMETERS}
+    {parameters}
 
     Attributes
     ----------
-    transduction_ : ndarray of shape (n_nodes,) or (n_nodes, n_outputs)
-        The smoothed predictions ``F`` for the rows given to ``fit``: first those of
-        ``X``, then those of ``X_target``, then the variants.
-    {_ATTRIBUTES}
+    {attributes}
 
     References
     ----------
@@ -72,17 +83,14 @@ class GLIFRegressor(RegressorMixin, GLIF):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for. A row that was given to ``fit`` gets its
-            ``transduction_`` only approximately if ``n_neighbors`` is set or if the
-            row has variants.
+        {X}
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The smoothed predictions.
         """
-        return self._predict_smoothed(X)
+        return self._smooth_new(X)[0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -95,9 +103,10 @@ def _response(wrapper: Any) -> str:
     return response_method_of(getattr(wrapper, "estimator_", wrapper.estimator))
 
 
+@_documented
 @parameters
 class GLIFClassifier(ClassifierMixin, GLIF):
-    __doc__ = f"""Smooth any classifier's outputs over a graph of similar rows.
+    """Smooth any classifier's outputs over a graph of similar rows.
 
     It works as :class:`GLIFRegressor` does, on the logarithms of the classifier's
     probabilities, which are first clipped at 1e-12. If the classifier has no
@@ -108,19 +117,12 @@ class GLIFClassifier(ClassifierMixin, GLIF):
 
     Parameters
     ----------
-    estimator : classifier
-        The model to smooth. It is cloned and fitted. To use a model that is already
-        fitted, wrap it in ``FrozenEstimator``.
-    {_PARAMETERS}
+    {parameters}
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The class labels of the estimator.
-    transduction_ : ndarray of shape (n_nodes, n_classes) or (n_nodes,)
-        The smoothed probabilities, scores or one-hot predictions for the rows given to
-        ``fit``: first those of ``X``, then those of ``X_target``, then the variants.
-    {_ATTRIBUTES}
+    {classes_}
+    {attributes}
     """
 
     @property
@@ -149,17 +151,14 @@ class GLIFClassifier(ClassifierMixin, GLIF):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for. A row that was given to ``fit`` gets its
-            ``transduction_`` only approximately if ``n_neighbors`` is set or if the
-            row has variants.
+        {X}
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        return self._predict_smoothed(X)
+        return self._read(self._smooth_new(X)[0])
 
     @available_if(lambda self: _response(self) == "decision_function")
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -167,23 +166,21 @@ class GLIFClassifier(ClassifierMixin, GLIF):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
+        {X}
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             The smoothed values of the estimator's ``decision_function``.
         """
-        return self._predict_smoothed(X)
+        return self._read(self._smooth_new(X)[0])
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the class from the smoothed outputs, at the estimator's threshold.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
+        {X}
 
         Returns
         -------
@@ -193,4 +190,21 @@ class GLIFClassifier(ClassifierMixin, GLIF):
         smoothed, outputs, given = self._smooth_new(X)
         scores = two_columns(smoothed), two_columns(outputs)
         decisions = self._votes(given).argmax(axis=1)
-        return self.classes_[decide(*scores, decisions, self._cutoff)]
+        return self.classes_[_decide(*scores, decisions, self._cutoff)]
+
+
+def _decide(
+    smoothed: np.ndarray, scores: np.ndarray, decisions: np.ndarray, cutoff: float
+) -> np.ndarray:
+    """The position of the class with the best smoothed score, less ``cutoff``.
+
+    The classifier's own ``scores`` may not explain one of its ``decisions``. Such a
+    decision is kept unless smoothing moves its score further below the best score.
+    """
+    offsets = cutoff * (np.arange(scores.shape[1]) == 1)
+
+    def shortfall(values: np.ndarray) -> np.ndarray:
+        return values.max(axis=1) - values[np.arange(len(values)), decisions]
+
+    stands = shortfall(smoothed - offsets) <= shortfall(scores - offsets)
+    return np.where(stands, decisions, (smoothed - offsets).argmax(axis=1))

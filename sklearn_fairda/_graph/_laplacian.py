@@ -9,25 +9,29 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from .._data.rows import Matrix
 from .._data.side_data import FitData, encode_classes, warn_missing
 from .._data.weights import label_weights
+from .._math.expansion import NEW_ROWS, KernelClassifierMixin
+from .._utils.docs import documented
 from .._utils.estimator import parameters
 from .._utils.models import two_columns
 from .._utils.params import check_flag, check_number
 from .._utils.warnings import warn
-from ._docs import GRAPH_ATTRIBUTES, GRAPH_PARAMETERS
+from ._estimator import DOCS
 from ._features import require_room
-from ._kernel_ridge import solve_kernel_ridge, suits_kernel_ridge
-from ._objective import solve_logistic, solve_squared
+from ._objective import solve_kernel_ridge, solve_logistic, solve_squared
 from ._penalized import LaplacianModel
 from ._within_class import align_classes
 
-_PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
+_PARAMETERS = """
+    penalty_weight : float or "auto", default="auto"
         The weight of the graph penalty ``R``. At 0 the model has no such penalty.
         "auto" fits a linear pilot model, and chooses a weight at which that model keeps
         most of its fit. With only ``sensitive_columns`` to go by, it is at most 1.
-    {GRAPH_PARAMETERS}
+    {sensitive_columns}
+    {fair_metric}
+    {standardize}
+    {graph}
     normalize_graph : bool, default=True
         Whether to rescale the edge weights so that they average 1 over all pairs of
         rows. ``R`` is then about half the mean squared difference of ``f`` along an
@@ -64,9 +68,13 @@ _PARAMETERS = f"""penalty_weight : float or "auto", default="auto"
         only for the linear kernel. The default is ``True`` for the regressor, and
         "auto" for the classifier.
     random_state : int, RandomState or None, default=None
-        The seed for choosing the Nyström landmarks. The graph does not depend on it."""
-
-_ATTRIBUTES = f"""view_ : TableView or None
+        The seed for choosing the Nyström landmarks. The graph does not depend on it.
+"""
+_ATTRIBUTES = """
+    X_fit_ : ndarray or sparse matrix of shape (n_basis, n_features)
+        The distinct rows given to ``fit``, or the Nyström landmarks among them, for
+        any kernel but the linear one.
+    view_ : TableView or None
         What encodes a raw table and leaves out ``sensitive_columns``. Its
         ``feature_names`` name the columns of ``X_fit_``, or a raw table's ``coef_``.
     scale_ : ndarray of shape (n_features,) or None
@@ -79,12 +87,17 @@ _ATTRIBUTES = f"""view_ : TableView or None
     penalty_weight_ : float
         The value of ``penalty_weight`` that was used. It is 0 if the fit needed no
         graph, and the next three attributes are then absent.
-    {GRAPH_ATTRIBUTES}"""
+    {graph_attributes}
+"""
+_documented = documented(
+    **DOCS | {"X": NEW_ROWS}, parameters=_PARAMETERS, attributes=_ATTRIBUTES
+)
 
 
+@_documented
 @parameters
 class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
-    __doc__ = f"""Ridge regression that gives similar rows similar predictions.
+    """Ridge regression that gives similar rows similar predictions.
 
     ``fit`` builds a graph that joins the rows, labelled or not, that are near in the
     fair metric. It then finds the linear or kernel model ``f`` that minimises
@@ -94,7 +107,7 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
 
     Parameters
     ----------
-    {_PARAMETERS}
+    {parameters}
 
     Attributes
     ----------
@@ -103,12 +116,9 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
     dual_coef_ : ndarray of shape (n_basis,) or (n_basis, n_outputs)
         The coefficients in ``f(x) = k(x, X_fit_) @ dual_coef_ + intercept_``, for the
         other kernels.
-    X_fit_ : ndarray or sparse matrix of shape (n_basis, n_features)
-        The distinct rows given to ``fit``, or the Nyström landmarks among them, for
-        the other kernels.
     intercept_ : float or ndarray of shape (n_outputs,)
         The intercept, or 0 if none is fitted.
-    {_ATTRIBUTES}
+    {attributes}
 
     References
     ----------
@@ -118,31 +128,28 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
 
     def _fit_function(self, data: FitData) -> None:
         given = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
-        basis, coef, intercept = self._solve(data, given.reshape(len(given), -1))
+        rows, kernel = self._fit_nodes(data), self._kernel_
+        y, weights = rows.pool(given.reshape(len(given), -1), data.weights)
+        # These kernels are surely valid, and such an alpha is far above their rounding.
+        is_safe = kernel.is_named("rbf", "laplacian") and self.alpha >= 1e-8
+        if is_safe and self.n_components is None:
+            require_room(kernel, basis := self._inputs(rows.X), None, n_squares=0.5)
+            penalties = self._penalties(rows, y, weights)
+            coef, intercept = solve_kernel_ridge(kernel, basis, y, weights, penalties)
+        else:
+            problem, (_, basis, to_coef) = self._build_problem(rows, y, weights)
+            theta, intercept = problem.split(solve_squared(problem, y))
+            coef = to_coef(theta)
         if given.ndim == 1:
             coef, intercept = coef[:, 0], intercept[0]
         self._store_expansion(basis, coef, intercept)
-
-    def _solve(
-        self, data: FitData, y: np.ndarray
-    ) -> tuple[Matrix | None, np.ndarray, np.ndarray]:
-        weights = np.ones(len(y)) if data.sample_weight is None else data.sample_weight
-        rows, kernel = self._fit_nodes(data), self._kernel_
-        y, weights = rows.pool(y, weights)
-        if self.n_components is None and suits_kernel_ridge(kernel, self.alpha):
-            require_room(kernel, inputs := self._inputs(rows.X), None, n_squares=0.5)
-            penalties = self._penalties(rows, y, weights)
-            return inputs, *solve_kernel_ridge(kernel, inputs, y, weights, **penalties)
-        problem, features = self._build_problem(rows, y, weights)
-        return features.model(*problem.split(solve_squared(problem, y)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the response of each row.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
+        {X}
 
         Returns
         -------
@@ -152,9 +159,10 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
         return self._scores(X)
 
 
+@_documented
 @parameters
-class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
-    __doc__ = f"""Logistic regression that gives similar rows similar logits.
+class LaplacianFairClassifier(ClassifierMixin, KernelClassifierMixin, LaplacianModel):
+    """Logistic regression that gives similar rows similar logits.
 
     The linear or kernel model ``f`` minimises
     ``mean cross-entropy + penalty_weight * R(f) + alpha * ‖f‖²``, where ``R`` is the
@@ -164,7 +172,7 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
 
     Parameters
     ----------
-    {_PARAMETERS}
+    {parameters}
     within_class : bool, default=False
         Whether to also align each class between ``X`` and ``X_target``. The target rows
         get pseudo-labels, which assume the class proportions of ``y``. The objective
@@ -180,19 +188,15 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The class labels.
+    {classes_}
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         The coefficients of the features. Only the linear kernel has them.
     dual_coef_ : ndarray of shape (n_basis, 1) or (n_basis, n_classes)
         The coefficients in ``f(x) = k(x, X_fit_) @ dual_coef_ + intercept_``, for the
         other kernels.
-    X_fit_ : ndarray or sparse matrix of shape (n_basis, n_features)
-        The distinct rows given to ``fit``, or the Nyström landmarks among them, for
-        the other kernels.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercept, or 0 if none is fitted.
-    {_ATTRIBUTES}
+    {attributes}
     pseudo_labels_ : ndarray of shape (n_target,)
         The class that each target row was aligned with, if ``within_class=True``.
     n_iter_ : int
@@ -236,7 +240,8 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
                 f"{left:.1e}, above tol={self.tol}. Raise max_iter, alpha or tol.",
                 ConvergenceWarning,
             )
-        self._store_expansion(*features.model(*problem.split(theta)))
+        theta, intercept = problem.split(theta)
+        self._store_expansion(features.basis, features.to_coef(theta), intercept)
 
     def _check_target(self, data: FitData) -> None:
         n_rows = sum(rows.shape[0] for rows in data.targets)
@@ -248,29 +253,12 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
                 f"class; got {n_rows}. Pass more, or set within_class=False."
             )
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the logits.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The logit of each class. For two classes, the log-odds of ``classes_[1]``.
-        """
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
+        {X}
 
         Returns
         -------
@@ -278,19 +266,3 @@ class LaplacianFairClassifier(ClassifierMixin, LaplacianModel):
             The probabilities, in the order of ``classes_``.
         """
         return softmax(two_columns(self._scores(X)), axis=1)
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
-        """
-        codes = two_columns(self._scores(X)).argmax(axis=1)
-        return self.classes_[codes]

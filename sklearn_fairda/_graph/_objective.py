@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -9,34 +10,32 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
+from .._data.rows import Matrix
+from .._math.kernels import Kernel
 from .._utils.memory import row_blocks
 from .._utils.models import two_columns
 from ._features import pivoted_cholesky
 from .similarity.laplacian import Laplacian
 
 
+class Penalties(NamedTuple):
+    """All of the objective but its loss. ``laplacian`` is ``None`` without a graph."""
+
+    laplacian: Laplacian | None
+    strength: float
+    alpha: float
+    fit_intercept: bool
+
+
 @dataclass(frozen=True, eq=False)
 class GraphProblem:
-    """The objective without its loss; the last row of ``theta`` is the intercept.
+    """The objective in terms of ``theta``, whose last row is the intercept."""
 
-    Attributes
-    ----------
-    features : ndarray of shape (n_labelled, rank)
-        Features of the labelled rows, less ``offset``.
-    offset : ndarray of shape (rank,)
-    unit : float
-        The constant feature: 1 with an intercept and 0 without.
-    weights : ndarray of shape (n_labelled,)
-        Weights of the loss, which sum to 1.
-    penalty : ndarray of shape (rank + 1, rank + 1)
-        Both penalties, as a quadratic form in ``theta``.
-    """
-
-    features: np.ndarray
+    features: np.ndarray  # of the labelled rows, less offset
     offset: np.ndarray
-    unit: float
-    weights: np.ndarray
-    penalty: np.ndarray
+    unit: float  # the constant feature: 1 with an intercept and 0 without
+    weights: np.ndarray  # of the loss; they sum to 1
+    penalty: np.ndarray  # both penalties, as a quadratic form in theta
 
     def scores(self, theta: np.ndarray) -> np.ndarray:
         """``f`` on the labelled rows."""
@@ -57,17 +56,11 @@ def _transposed(features: np.ndarray, unit: float, values: np.ndarray) -> np.nda
 
 
 def build_problem(
-    features: np.ndarray,
-    weights: np.ndarray,
-    laplacian: Laplacian | None,
-    *,
-    strength: float,
-    alpha: float,
-    fit_intercept: bool,
+    features: np.ndarray, weights: np.ndarray, penalties: Penalties
 ) -> GraphProblem:
     """Set up the problem; overwrites ``features``, whose first rows are labelled."""
-    n_nodes, rank = features.shape
-    unit = float(fit_intercept)
+    laplacian, strength, alpha, fit_intercept = penalties
+    (n_nodes, rank), unit = features.shape, float(fit_intercept)
     # Features far from 0 would be nearly collinear with the intercept. Subtracting a
     # row, not the mean, turns a constant feature into exact zeros.
     offset = unit * features[weights.argmax()]
@@ -75,9 +68,8 @@ def build_problem(
     penalty = np.zeros((rank + 1, rank + 1))
     if laplacian is not None:
         for block in row_blocks(rank, n_nodes) if rank else ():
-            penalty[:, block] = _transposed(
-                features, unit, laplacian @ features[:, block]
-            )
+            pulls = laplacian @ features[:, block]
+            penalty[:, block] = _transposed(features, unit, pulls)
         if not laplacian.ignores_constants:
             constant = laplacian @ np.full((n_nodes, 1), unit)
             penalty[:, -1:] = _transposed(features, unit, constant)
@@ -135,6 +127,42 @@ def solve_squared(problem: GraphProblem, y: np.ndarray) -> np.ndarray:
     return whitening.theta(whitening.gradient(problem.pull_back(y)))
 
 
+def solve_kernel_ridge(
+    kernel: Kernel,
+    nodes: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray,
+    penalties: Penalties,
+) -> tuple[np.ndarray, np.ndarray]:
+    """``coef`` and ``intercept`` of ``f = K @ coef + intercept``, for the squared loss.
+
+    One LU factorisation is several times faster than a square root of ``K``, but it
+    cannot detect an invalid kernel, and its coefficients grow as ``1 / alpha``.
+
+    With ``S`` the diagonal of the loss's weights and ``Q = S + strength * L``, the
+    optimum has ``Qf + alpha * coef = Sy``, and an intercept makes ``coef`` sum to 0.
+    """
+    laplacian, strength, alpha, fit_intercept = penalties
+    n_nodes = nodes.shape[0]
+    unlabelled = ((0, n_nodes - len(y)), (0, 0))
+    shares = np.pad(weights[:, np.newaxis] / weights.sum(), unlabelled)
+
+    def times_q(values: np.ndarray) -> np.ndarray:
+        if laplacian is None:
+            return shares * values
+        return shares * values + strength * (laplacian @ values)
+
+    system = np.empty((n_nodes, n_nodes), order="F")
+    for block in row_blocks(n_nodes, n_nodes):
+        system[:, block] = times_q(kernel(nodes, nodes[block]))
+    system[np.diag_indices(n_nodes)] += alpha
+    sides = np.hstack([shares * np.pad(y, unlabelled), times_q(np.ones_like(shares))])
+    solved = linalg.lu_solve(linalg.lu_factor(system, overwrite_a=True), sides)
+    coef, per_intercept = solved[:, :-1], solved[:, -1:]
+    intercept = fit_intercept * coef.sum(axis=0) / per_intercept.sum()
+    return coef - per_intercept * intercept, intercept
+
+
 def cross_entropy(
     problem: GraphProblem, truth: np.ndarray, theta: np.ndarray
 ) -> tuple[float, np.ndarray]:
@@ -145,11 +173,7 @@ def cross_entropy(
 
 
 def solve_logistic(
-    problem: GraphProblem,
-    truth: np.ndarray,
-    *,
-    tol: float,
-    max_iter: int,
+    problem: GraphProblem, truth: np.ndarray, *, tol: float, max_iter: int
 ) -> tuple[np.ndarray, int, float]:
     """``theta`` for the cross-entropy, L-BFGS's iterations, and the final gradient.
 

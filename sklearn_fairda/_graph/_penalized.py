@@ -20,19 +20,21 @@ from .._data.side_data import (
 )
 from .._data.withheld import Withheld
 from .._math.expansion import Expansion, KernelModelMixin
+from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice, check_flag, check_number, resolve_auto
 from .._utils.randomness import own_generator
 from ..distances import MahalanobisMetric
 from ..distances._fitting import fit_fair_metric, in_units_of, side_data_used_by
 from ._auto_weight import auto_weight
-from ._estimator import GraphEstimator
+from ._estimator import DOCS, GraphEstimator
 from ._features import NodeFeatures, make_features, require_room
-from ._objective import GraphProblem, build_problem
+from ._objective import GraphProblem, Penalties, build_problem
 from ._rows import NodeRows
-from .similarity.laplacian import Laplacian, roughness_operator
+from .similarity.laplacian import count_pairs
 
 
+@documented(**DOCS)
 @parameters
 class LaplacianModel(KernelModelMixin, GraphEstimator):
     """``f`` minimises ``mean loss + penalty_weight * R(f) + alpha * ‖f‖²``."""
@@ -79,22 +81,11 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
             missing values. Identifiers and free text are not read.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The labels or responses. Only the regressor accepts several outputs.
-        X_target : array-like or tuple of array-like, default=None
-            Unlabelled rows from the population where the model will be used. They are
-            added to the graph.
-        sensitive_features : array-like, default=None
-            The protected group of each row, for a ``fair_metric`` that learns from it.
-        X_counterfactual : array-like or list, default=None
-            Variants of each row, which should get the same output as that row. They
-            are added to the graph, and each is joined to its original row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the rows, in the loss and in the graph. A row of weight 2
-            counts as two copies, and a row of weight 0 is left out.
+        {side_data}
 
         Returns
         -------
-        self : object
-            The fitted estimator.
+        {self}
         """
         self._check_parameters()
         forget_fit(self)
@@ -194,54 +185,32 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
             # The graph first: it refuses at once if it is too large.
             penalties = self._penalties(rows, y, weights)
             features = make_features(*arguments)
-        return build_problem(features.values, weights, **penalties), features
+        return build_problem(features.values, weights, penalties), features
 
     def _penalties(
         self, rows: NodeRows, y: np.ndarray, weights: np.ndarray
-    ) -> dict[str, Any]:
-        """The solver's arguments for the penalties and the intercept."""
-        laplacian, strength = self._roughness(rows, y, weights)
-        is_linear, wanted = self._kernel_.is_named("linear"), self.fit_intercept
-        return {
-            "laplacian": laplacian,
-            "strength": strength,
-            "alpha": self.alpha,
-            "fit_intercept": is_linear if wanted == "auto" else bool(wanted),
-        }
-
-    def _roughness(
-        self, rows: NodeRows, y: np.ndarray, weights: np.ndarray
-    ) -> tuple[Laplacian | None, float]:
-        """``L``, if it is needed, and the factor on ``fᵀLf`` in the objective."""
+    ) -> Penalties:
+        """Build the graph, if it is needed, and choose its weight."""
+        has_intercept = self.fit_intercept
+        if has_intercept == "auto":
+            has_intercept = self._kernel_.is_named("linear")
+        plain = Penalties(None, 0.0, self.alpha, bool(has_intercept))
         n_source = rows.n_labelled if self.edges == "cross" else None
         self.penalty_weight_ = 0.0
         if self.penalty_weight == 0:
-            return None, 0.0
+            return plain
         if n_source == rows.X.shape[0]:
             warn_missing(self, "X_target", "edges='cross' gives the plain model")
-            return None, 0.0
-        nodes, graph = self._fit_graph(rows, n_source)
-        laplacian, divisor = roughness_operator(
-            graph,
-            self.laplacian,
-            normalize=self.normalize_graph,
-            n_source=n_source,
-            **self._masses(rows),
-        )
-        self._warn_if_edgeless(laplacian)
-        self.penalty_weight_ = resolve_auto(self.penalty_weight, 1.0)
+            return plain
+        n_pairs, divisor = count_pairs(rows.mass, n_source)
+        nodes, laplacian = self._fit_graph(rows, n_pairs, n_source)
+        weight = resolve_auto(self.penalty_weight, 1.0)
         if self._derives_weight:
-            self.penalty_weight_ = auto_weight(
-                nodes,
-                rows,
-                laplacian,
-                divisor,
-                y,
-                weights,
-                logistic=is_classifier(self),
-            )
+            logistic = is_classifier(self)
+            weight = auto_weight(nodes, rows, laplacian, divisor, y, weights, logistic)
             # A larger weight is for closing the gap between twins. Those that differ
             # in withheld columns have none, and the user has named no others.
             if self._withheld and self.fair_metric is None and rows.ties is None:
-                self.penalty_weight_ = min(self.penalty_weight_, 1.0)
-        return laplacian, self.penalty_weight_ / divisor
+                weight = min(weight, 1.0)
+        self.penalty_weight_ = weight
+        return plain._replace(laplacian=laplacian, strength=weight / divisor)

@@ -4,9 +4,7 @@ A node's mass is the total weight of its rows. So a weight of 2 acts as a repeat
 and repeats do not fill each other's lists of neighbours.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -14,7 +12,7 @@ from scipy import sparse
 
 from .._data.rows import Matrix, stack_rows
 from .._data.side_data import FitData
-from .similarity.space import surely_distinct
+from .similarity.duplicates import number_distinct
 
 
 def stack_all_rows(data: FitData) -> Matrix:
@@ -24,39 +22,21 @@ def stack_all_rows(data: FitData) -> Matrix:
     return stack_rows([data.X, *others]) if others else data.X
 
 
-def has_weight(data: FitData) -> np.ndarray:
-    """Which of ``stack_all_rows(data)`` remain in ``data.with_weight()``."""
-    n_samples, n_target = data.X.shape[0], sum(X.shape[0] for X in data.targets)
-    own = (
-        np.ones(n_samples, bool)
-        if data.sample_weight is None
-        else data.sample_weight > 0
-    )
-    variants = own[:0] if data.variants is None else own[data.variants.rows]
-    return np.r_[own, np.ones(n_target, bool), variants]
+def row_weights(data: FitData) -> np.ndarray:
+    """A weight for each of ``stack_all_rows(data)``; a variant has its original's."""
+    variants = [] if data.variants is None else data.weights[data.variants.rows]
+    return np.r_[data.weights, np.ones(sum(X.shape[0] for X in data.targets)), variants]
 
 
 @dataclass(frozen=True, eq=False)
 class NodeRows:
-    """Distinct rows, in the order in which they first occur in ``stack_all_rows``.
-
-    Attributes
-    ----------
-    X : matrix of shape (n_nodes, n_features)
-    members : sparse array of shape (n_nodes, n_rows)
-        The weight of each row, in the row of its node.
-    node_of : ndarray of shape (n_rows,)
-    n_labelled : int
-        This many first nodes hold the labelled rows.
-    originals : ndarray of shape (n_variants,)
-        The rows of which the last rows are variants.
-    """
+    """Distinct rows, in the order in which they first occur in ``stack_all_rows``."""
 
     X: Matrix
-    members: sparse.csr_array
-    node_of: np.ndarray
-    n_labelled: int
-    originals: np.ndarray
+    members: sparse.csr_array  # the weight of each row, in the row of its node
+    node_of: np.ndarray  # for each row
+    n_labelled: int  # this many first nodes hold the labelled rows
+    originals: np.ndarray  # the rows of which the last rows are variants
 
     @classmethod
     def merge(cls, data: FitData, *, relative: bool, cross: bool = False) -> Self:
@@ -66,11 +46,12 @@ class NodeRows:
         mass of 1, so that the unit of ``sample_weight`` does not matter.
         """
         rows, n_samples = stack_all_rows(data), data.X.shape[0]
-        node_of = _number_distinct(rows, n_samples if cross else rows.shape[0])
+        node_of = number_distinct(rows)
+        if cross:
+            node_of[n_samples:] += len(node_of)
+            node_of = number_distinct(node_of[:, np.newaxis])
         originals = np.zeros(0, int) if data.variants is None else data.variants.rows
-        weights = np.ones(len(node_of) - len(originals))
-        if data.sample_weight is not None:
-            weights[:n_samples] = data.sample_weight
+        weights = row_weights(data)[: len(node_of) - len(originals)]
         for part in (slice(n_samples), slice(n_samples, len(weights))):
             if relative and (total := weights[part].sum()):
                 weights[part] *= len(np.unique(node_of[part])) / total
@@ -112,26 +93,3 @@ class NodeRows:
         totals = np.bincount(nodes, weights)
         shares = weights / np.where(totals > 0, totals, 1)[nodes]
         return sparse.csr_array((shares, (nodes, np.arange(len(nodes))))) @ y, totals
-
-
-def _number_distinct(X: Matrix, split: int) -> np.ndarray:
-    """Equal rows get one number, unless only one of them comes before ``split``."""
-    if surely_distinct(X):
-        return np.arange(len(X))
-    numbers: dict[bytes, int] = {}
-    keys = (
-        blake2b(row, digest_size=16).digest() + bytes(i >= split)
-        for i, row in enumerate(_row_bytes(X))
-    )
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def _row_bytes(X: Matrix) -> Iterator[bytes]:
-    """Bytes that are equal for equal rows; adding 0 makes -0.0 into 0.0."""
-    if not sparse.issparse(X):
-        return ((row + 0).tobytes() for row in X)
-    X = X.copy()
-    X.sum_duplicates()
-    X.eliminate_zeros()
-    spans = map(slice, X.indptr[:-1], X.indptr[1:])
-    return (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)

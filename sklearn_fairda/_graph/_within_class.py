@@ -29,9 +29,7 @@ def align_classes(
     """
     guessed = pseudo_labels(data.X, codes, stack_rows(data.targets)).argmax(axis=1)
     one_hot = np.eye(codes.max() + 1)
-    own, other = one_hot[codes], one_hot[guessed]
-    if data.sample_weight is not None:
-        own *= data.sample_weight[:, np.newaxis]
+    own, other = one_hot[codes] * data.weights[:, np.newaxis], one_hot[guessed]
     shares = own.sum(axis=0) / own.sum() * other.any(axis=0)
     by_row = np.hstack([normalize(own.T, "l1"), -normalize(other.T, "l1")])
     by_node = np.zeros((len(features), len(shares)))

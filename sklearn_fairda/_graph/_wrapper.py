@@ -6,14 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.cells import check_table
 from .._data.degenerate import warn_if_degenerate
-from .._data.rows import Matrix, dense, is_frame, take_rows
+from .._data.rows import Matrix, dense, is_frame, join_rows, positions_in, take_rows
 from .._data.scaling import measured
 from .._data.side_data import (
     NUMERIC_ROWS,
@@ -22,18 +21,28 @@ from .._data.side_data import (
     check_new_rows,
     warn_unused,
 )
+from .._data.table import TableView, differs
+from .._data.used_columns import used_columns
 from .._data.withheld import Withheld
+from .._data.wrapped import Wrapper, check_finite_outputs
 from .._utils.devices import device_for_prediction
+from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
-from ..distances._fitting import side_data_used_by
-from ._columns import in_graph_columns, raw_parts
-from ._rows import has_weight, stack_all_rows
+from ..distances._fitting import (
+    LEARNED_METRICS,
+    in_units_of,
+    side_data_used_by,
+    standardizes,
+)
+from ._estimator import DOCS
+from ._rows import row_weights, stack_all_rows
 from ._smoother import Smoother
 
 
+@documented(**DOCS)
 @parameters
-class GLIF(MetaEstimatorMixin, Smoother):
+class GLIF(Wrapper, Smoother):
     """Subclasses say which outputs are smoothed, and how the result is read."""
 
     estimator: Any = field(kw_only=False)
@@ -49,25 +58,14 @@ class GLIF(MetaEstimatorMixin, Smoother):
     def _fit_decisions(self, parts: list[Any], outputs: np.ndarray) -> None:
         """Learn how the estimator decides from its ``outputs`` on the ``parts``."""
 
-    @property
-    def _is_frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
-
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        methods = ("fit", "predict", "__sklearn_tags__")
-        is_instance = not isinstance(self.estimator, type)
-        if not (is_instance and all(hasattr(self.estimator, m) for m in methods)):
+        if not hasattr(self.estimator, "fit"):
             raise ValueError(
                 "estimator must be a scikit-learn estimator with fit and predict; got "
                 f"{self.estimator!r}. For a model's outputs alone, use glif_smooth."
             )
-        kind = get_tags(self.estimator).estimator_type
-        if kind not in (None, get_tags(self).estimator_type):
-            raise ValueError(
-                f"estimator is a {kind}, which {type(self).__name__} cannot wrap. "
-                "GLIFClassifier takes a classifier, and GLIFRegressor a regressor."
-            )
+        self._check_estimator()
 
     @all_or_nothing
     def fit(
@@ -77,9 +75,9 @@ class GLIF(MetaEstimatorMixin, Smoother):
         *,
         X_target: Any = None,
         sensitive_features: Any = None,
-        sensitive_proba: Any = None,
         X_counterfactual: Any = None,
         sample_weight: ArrayLike | None = None,
+        sensitive_proba: Any = None,
     ) -> Self:
         """Fit the estimator, and smooth its outputs on all the rows given.
 
@@ -93,24 +91,13 @@ class GLIF(MetaEstimatorMixin, Smoother):
             graph reads the columns that it uses, and those that ``fair_metric`` names.
         y : array-like, default=None
             The labels or responses. They are not needed if the estimator is frozen.
-        X_target : array-like or tuple of array-like, default=None
-            Unlabelled rows from the population where the model will be used. They are
-            added to the graph.
-        sensitive_features : array-like, default=None
-            The protected group of each row, for a ``fair_metric`` that learns from it.
+        {side_data}
         sensitive_proba : array-like of shape (n_samples, n_groups), default=None
             The probabilities of the groups, which only the estimator can use.
-        X_counterfactual : array-like or list, default=None
-            Variants of each row, which should get the same output as that row. They
-            are added to the graph, and each is joined to its original row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the rows, in the estimator's ``fit`` and in the graph. A row
-            of weight 2 counts as two copies, and a row of weight 0 is left out.
 
         Returns
         -------
-        self : object
-            The fitted estimator.
+        {self}
         """
         self._check_parameters()
         forget_fit(self)
@@ -122,20 +109,18 @@ class GLIF(MetaEstimatorMixin, Smoother):
         }
         data = self._check_data(X, y, side_data)
         side_data["sensitive_proba"] = sensitive_proba
-        handed = self._hand_over(
-            replace(data, sensitive_proba=sensitive_proba), side_data
-        )
+        data = replace(data, sensitive_proba=sensitive_proba)
+        handed = self._hand_over(data, side_data)
         with forwarding(handed):
             self.estimator_ = clone(self.estimator).fit(data.raw.X, data.y, **handed)
 
-        parts = raw_parts(data)
+        parts = _raw_parts(data)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
-        data = in_graph_columns(data, self.estimator_, self._metric, self.standardize)
+        data = _in_graph_columns(data, self.estimator_, self._metric, self.standardize)
         self._view, self._scaling = data.view, data.scaling
         self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
-        graph = self._fit_laplacian(data.with_weight())
-        values, kept = outputs.reshape(len(outputs), -1).copy(), has_weight(data)
-        self._smoothed, values[kept] = self._smooth(*graph, values[kept])
+        values, kept = outputs.reshape(len(outputs), -1).copy(), row_weights(data) > 0
+        self._smoothed, values[kept] = self._smooth(data.with_weight(), values[kept])
         if not kept.all():
             values[~kept] = self._extend(stack_all_rows(data)[~kept], values[~kept])
         self.transduction_ = self._read(values.reshape(outputs.shape))
@@ -171,13 +156,7 @@ class GLIF(MetaEstimatorMixin, Smoother):
         return fit_keywords(self.estimator, **side_data)
 
     def _finite_outputs(self, X: Any) -> np.ndarray:
-        outputs = np.asarray(self._outputs(X), dtype=np.float64)
-        if not np.isfinite(outputs).all():
-            raise ValueError(
-                "estimator returned NaN or infinite outputs, which smoothing would "
-                "spread to other rows. Check how the estimator was fitted."
-            )
-        return outputs
+        return check_finite_outputs(np.asarray(self._outputs(X), dtype=np.float64))
 
     def _graph_rows(self, rows: Matrix) -> Matrix:
         if self._withheld is None:
@@ -210,13 +189,44 @@ class GLIF(MetaEstimatorMixin, Smoother):
         outputs = self._finite_outputs(given)
         return self._extend(rows, outputs), outputs, given
 
-    def _predict_smoothed(self, X: ArrayLike) -> np.ndarray:
-        return self._read(self._smooth_new(X)[0])
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            inner = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse = inner.sparse
-            tags.input_tags.allow_nan = inner.allow_nan
-        return tags
+def _raw_parts(data: FitData) -> list[Any]:
+    """``X``, each target domain, then the variants, in the user's own form."""
+    variants = [] if data.raw.variants is None else [data.raw.variants.values]
+    return [data.raw.X, *data.raw.targets, *variants]
+
+
+def _in_graph_columns(
+    data: FitData, model: Any, metric: Any, standardize: bool
+) -> FitData:
+    """``data``, which holds a table's values, in the features that the graph reads."""
+    view = data.view
+    if 0 < len(positions := _positions(data, model, metric)) < data.X.shape[1]:
+        view = TableView.fit(data.raw.X, positions, sample_weight=data.sample_weight)
+        view = view if standardizes(metric, standardize) else view.in_own_units()
+    if view is None:
+        return in_units_of(metric, data, standardize)
+    variants = data.raw.variants
+    return replace(
+        data,
+        view=view,
+        X=view.encode(data.raw.X),
+        targets=tuple(map(view.encode, data.raw.targets)),
+        variants=None if variants is None else variants.through(view.encode),
+    )
+
+
+def _positions(data: FitData, model: Any, metric: Any) -> list[int]:
+    """The columns that the model uses, the metric names, or the variants change."""
+    n_columns = data.X.shape[1]
+    is_learned = metric is None or isinstance(metric, LEARNED_METRICS)
+    if sparse.issparse(data.X) or not is_learned:
+        return list(range(n_columns))
+    positions = set(used_columns(model, join_rows(*_raw_parts(data))))
+    positions.update(
+        positions_in(data.raw.X, getattr(metric, "columns", None), "columns")
+    )
+    if (variants := data.variants) is not None:
+        changed = differs(variants.values, data.X[variants.rows]).any(axis=0)
+        positions.update(np.flatnonzero(changed).tolist())
+    return sorted(positions)

@@ -4,7 +4,8 @@ from .registry import State, added, is_fitted, moved, upgrade
 
 moved("_similarity.graph", "_graph.similarity.graph", "EdgeRule", "Nodes")
 moved("_similarity.hnsw", "_graph.similarity.hnsw", "Hnsw")
-moved("_similarity.index", "_graph.similarity.index", "Duplicates", "NeighborIndex")
+moved("_similarity.index", "_graph.similarity.index", "NeighborIndex")
+moved("_similarity.index", "_graph.similarity.duplicates", "Duplicates")
 moved("_similarity.laplacian", "_graph.similarity.laplacian", "Normalization")
 moved("_similarity.space", "_graph.similarity.space", "FairSpace")
 

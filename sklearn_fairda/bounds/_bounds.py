@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._data.groups import check_length
 from .._data.rows import count_rows
 from .._graph.similarity.laplacian import NO_WEIGHT
+from .._utils.docs import documented
 from .._utils.models import steps_of
 from ._domains import DomainGraph, domain_graph
 from ._evidence import gather_evidence
@@ -22,7 +23,39 @@ from ._extrapolation import (
 )
 from ._result import TargetErrorBound
 
+_CLAIM = """
+    The bound is on the mean squared difference, over ``X_target``, between the model
+    ``f`` and the true function ``f₀``. It holds only if ``f₀`` varies between similar
+    rows by no more than ``assumed_roughness``, which the data cannot confirm.
+"""
+_SOURCE = """
+    estimator : fitted regressor
+        The model ``f``. It can be any regressor, including a pipeline or a search.
+    X : array-like of shape (n_samples, n_features)
+        Labelled source rows. With ``assumed_roughness``, they must be rows that the
+        model was not trained on.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        Their responses, from which the source error is measured. It may be ``None`` if
+        you pass ``true_function``.
+"""
+_TRUE_FUNCTION = """
+    true_function : callable, default=None
+        The true function ``f₀``, which maps rows to their noise-free responses. It is
+        known only in a simulation. Pass either this or ``assumed_roughness``.
+"""
+_GRAPH = """
+    **graph
+        Settings of the similarity graph, which override the estimator's own or the
+        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma``,
+        ``standardize`` and ``normalize_graph``. For a pipeline, the graph is built on
+        the last step's input, or on ``X`` itself if you pass a ``fair_metric``.
+"""
+_documented = documented(
+    claim=_CLAIM, source=_SOURCE, true_function=_TRUE_FUNCTION, graph=_GRAPH
+)
 
+
+@_documented
 def transductive_bound(
     estimator: Any,
     X: ArrayLike,
@@ -35,34 +68,19 @@ def transductive_bound(
 ) -> TargetErrorBound:
     """Bound a regressor's error on unlabelled rows, using a graph of similar rows.
 
-    The bound is on the mean squared difference, over ``X_target``, between the model
-    ``f`` and the true function ``f₀``. It holds only if ``f₀`` varies between similar
-    rows by no more than ``assumed_roughness``, which the data cannot confirm. Each
-    target row needs a path to a source row, which may lead through other target rows.
+    {claim}
+    Each target row needs a path to a source row, which may lead through other targets.
 
     Parameters
     ----------
-    estimator : fitted regressor
-        The model ``f``. It can be any regressor, including a pipeline or a search.
-    X : array-like of shape (n_samples, n_features)
-        Labelled source rows. With ``assumed_roughness``, they must be rows that the
-        model was not trained on.
-    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        Their responses, from which the source error is measured. It may be ``None`` if
-        you pass ``true_function``.
+    {source}
     X_target : array-like of shape (n_target, n_features), or a tuple of them
         The rows whose error is bounded. The time is cubic in their number.
-    true_function : callable, default=None
-        The true function ``f₀``, which maps rows to their noise-free responses. It is
-        known only in a simulation. Pass either this or ``assumed_roughness``.
+    {true_function}
     assumed_roughness : float, default=None
         Your upper limit on the roughness ``R(f₀)``. On a normalised graph, that is
         about half the mean squared difference of ``f₀`` between neighbouring rows.
-    **graph
-        Settings of the similarity graph, which override the estimator's own or the
-        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma``,
-        ``standardize`` and ``normalize_graph``. For a pipeline, the graph is built on
-        the last step's input, or on ``X`` itself if you pass a ``fair_metric``.
+    {graph}
 
     Returns
     -------
@@ -125,6 +143,7 @@ def _objective_bound(
     return 3 * max(spread, C / weight) * objective + 3 * C * details["R_true"]
 
 
+@_documented
 def inductive_bound(
     estimator: Any,
     X: ArrayLike,
@@ -137,35 +156,20 @@ def inductive_bound(
 ) -> TargetErrorBound:
     """Bound a regressor's error on unlabelled rows, using their similar source rows.
 
-    The bound is on the mean squared difference, over ``X_target``, between the model
-    ``f`` and the true function ``f₀``. It holds only if ``f₀`` varies between similar
-    rows by no more than ``assumed_roughness``, which the data cannot confirm. Each
-    target row needs an edge to a source row, and one remote row makes the bound loose.
+    {claim}
+    Each target row needs an edge to a source row, and one remote row makes it loose.
 
     Parameters
     ----------
-    estimator : fitted regressor
-        The model ``f``. It can be any regressor, including a pipeline or a search.
-    X : array-like of shape (n_samples, n_features)
-        Labelled source rows. With ``assumed_roughness``, they must be rows that the
-        model was not trained on.
-    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        Their responses, from which the source error is measured. It may be ``None`` if
-        you pass ``true_function``.
+    {source}
     X_target : array-like of shape (n_target, n_features), or a tuple of them
         The rows whose error is bounded.
-    true_function : callable, default=None
-        The true function ``f₀``, which maps rows to their noise-free responses. It is
-        known only in a simulation. Pass either this or ``assumed_roughness``.
+    {true_function}
     assumed_roughness : float, default=None
         Your upper limit on the roughness ``R(f₀)``. On a normalised graph, that is half
         the mean squared difference of ``f₀`` between a source row and a target row that
         are neighbours.
-    **graph
-        Settings of the similarity graph, which override the estimator's own or the
-        defaults: ``fair_metric``, ``n_neighbors``, ``radius``, ``graph_gamma``,
-        ``standardize`` and ``normalize_graph``. For a pipeline, the graph is built on
-        the last step's input, or on ``X`` itself if you pass a ``fair_metric``.
+    {graph}
 
     Returns
     -------
@@ -201,6 +205,7 @@ def inductive_bound(
     return evidence.bound(np.sqrt(squares) / np.sqrt(phi), details)
 
 
+@_documented
 def generalization_bound(
     estimator: Any,
     X: ArrayLike,
@@ -218,20 +223,11 @@ def generalization_bound(
 
     Parameters
     ----------
-    estimator : fitted regressor
-        The model ``f``. It can be any regressor, including a pipeline or a search.
-    X : array-like of shape (n_samples, n_features)
-        Labelled source rows. With ``assumed_roughness``, they must be rows that the
-        model was not trained on.
-    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        Their responses, from which the source error is measured. It may be ``None`` if
-        you pass ``true_function``.
+    {source}
     X_transported : array-like of shape (n_samples, n_features), or a tuple of them
         The rows of ``X``, in the same order, after the change. For a tuple of several
         changes, the largest bound is returned. It says nothing about other changes.
-    true_function : callable, default=None
-        The true function ``f₀``, which maps rows to their noise-free responses. It is
-        known only in a simulation. Pass either this or ``assumed_roughness``.
+    {true_function}
     assumed_roughness : float, default=None
         Your upper limit on ``R(f₀)``, the mean squared change in the true responses. A
         value of 0 states that the change affects no true response.

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from .._data.rows import in_form_of, stack_rows
 from .._data.side_data import check_fit_data
 from .._graph.similarity.graph import EdgeRule, build_graph
-from .._graph.similarity.laplacian import Laplacian, roughness_operator
+from .._graph.similarity.laplacian import Laplacian, count_pairs
 from .._utils.models import last_step
 from .._utils.params import check_flag
 from ..distances._fitting import fit_fair_metric, geometry_of, in_units_of, view_for
@@ -86,7 +86,6 @@ def domain_graph(
     geometry = geometry_of(fit_fair_metric(metric, data))
     rows = stack_rows([data.X, *data.targets])
     _, weights = build_graph(rows, geometry, rule, n_source=split)
-    laplacian, divisor = roughness_operator(
-        weights, "unnormalized", normalize=normalize, n_source=split
-    )
+    n_pairs, divisor = count_pairs(np.ones(rows.shape[0]), split)
+    laplacian = Laplacian.of(weights, "unnormalized", n_pairs if normalize else None)
     return DomainGraph(laplacian, divisor, n_source)

@@ -31,11 +31,8 @@ class Evidence:
     def quantities(self, roughness: Callable[[np.ndarray], float]) -> dict[str, float]:
         """``E_S``, ``R(f)`` and ``R(f₀)`` for one definition of ``R``."""
         truth = self.assumed_roughness if self.truth is None else roughness(self.truth)
-        return {
-            "source_mse": self.source_mse,
-            "R_model": roughness(self.model),
-            "R_true": truth,
-        }
+        model = roughness(self.model)
+        return {"source_mse": self.source_mse, "R_model": model, "R_true": truth}
 
     def bound(
         self, terms: Any, details: dict[str, float], reason: str | None = None

@@ -40,7 +40,7 @@ class Nodes(Versioned):
 
     ``index`` finds the neighbours of new rows, and ``recall`` is the share of the true
     neighbours that the graph holds. Both are ``None`` if the search is exact.
-    ``sorts_ties`` is that of ``nearest``.
+    ``sorts_ties`` is false only in the stored models of earlier releases.
     """
 
     space: FairSpace
@@ -61,17 +61,13 @@ class Nodes(Versioned):
         return pairs.weigh(self.rule.graph_gamma)
 
     def _pairs(
-        self,
-        queries: np.ndarray,
-        nodes: np.ndarray,
-        device: str,
-        allow_dense: bool = True,
+        self, queries: np.ndarray, nodes: np.ndarray, device: str, dense_ok: bool = True
     ) -> DensePairs | SparsePairs:
         k, radius = self.rule.n_neighbors, self.rule.radius
         # Rounding must not decide about a pair that is exactly `radius` apart.
         radius = np.inf if radius is None else radius + self.space.resolution
         if k is None:
-            return pairs_within(queries, nodes, radius, allow_dense=allow_dense)
+            return pairs_within(queries, nodes, radius, dense_ok=dense_ok)
         exact = partial(nearest, device=device, sorts_ties=self.sorts_ties)
         search = exact if self.index is None else self.index.nearest
         return nearest_pairs(queries, nodes, k, radius, search)
@@ -110,9 +106,6 @@ def build_graph(
     if n_source is None:
         nodes = nodes._indexed(points, points, search, device)
         pairs = nodes._pairs(points, points, device)
-        if (index := nodes.index) is not None:
-            effort = NEW_ROW_EFFORT * index.effort
-            nodes = replace(nodes, index=replace(index, effort=effort))
     else:
         nodes, pairs = _cross_pairs(nodes, n_source, search, device)
 
@@ -132,7 +125,10 @@ def build_graph(
     if sparse.issparse(weights):
         weights.sort_indices()  # so that `maximum` merges rows instead of scattering
         weights = weights.maximum(weights.T)
-    return replace(nodes, rule=replace(rule, graph_gamma=float(gamma))), weights
+    if (index := nodes.index) is not None:
+        index = replace(index, effort=NEW_ROW_EFFORT * index.effort)
+    rule = replace(rule, graph_gamma=float(gamma))
+    return replace(nodes, rule=rule, index=index), weights
 
 
 def _cross_pairs(
@@ -143,7 +139,7 @@ def _cross_pairs(
     squares, recalls = [], []
     for ends in ((source, target), (target, source)):
         indexed = nodes._indexed(*ends, search, device)
-        squares.append(indexed._pairs(*ends, device, allow_dense=False).squares)
+        squares.append(indexed._pairs(*ends, device, dense_ok=False).squares)
         recalls += [] if indexed.recall is None else [indexed.recall]
     both = sparse.block_array([[None, squares[0]], [squares[1], None]], format="csr")
     return replace(nodes, recall=min(recalls, default=None)), SparsePairs(both)

@@ -5,18 +5,14 @@ Each query is treated on its own, so its result does not depend on its batch.
 """
 
 from dataclasses import dataclass
-from hashlib import blake2b
-from typing import Self
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from ..._utils.versioned import Versioned
+from .duplicates import Duplicates
 from .hnsw import ROWS_AT_ONCE, Hnsw, local_order, search_threads
-from .neighbors import scan
-from .space import surely_distinct
-
-Found = tuple[np.ndarray, np.ndarray]  # squared distances and positions, nearest first
+from .neighbors import Found, scan
 
 _SPARE_CANDIDATES = 2  # for those that float32 puts in the wrong order
 _MORE_EFFORT = 4
@@ -27,70 +23,16 @@ _FINEST, _LONGEST = 2.0**-18, 2.0**14
 
 
 @dataclass(frozen=True, eq=False)
-class Duplicates(Versioned):
-    """The nodes, grouped into distinct points, since copies trap an HNSW search.
-
-    The nodes at point ``p`` are ``members[starts[p]:starts[p + 1]]``.
-    """
-
-    members: np.ndarray
-    starts: np.ndarray
-
-    @classmethod
-    def among(cls, nodes: np.ndarray) -> Self:
-        """Number the points in the order in which they first occur."""
-        if surely_distinct(nodes):
-            return cls(np.arange(len(nodes)), np.arange(len(nodes) + 1))
-        # Adding 0 makes -0.0 into 0.0.
-        digests = (blake2b(row + 0, digest_size=16).digest() for row in nodes)
-        keys = np.fromiter(digests, "S16", len(nodes))
-        _, first, point_of = np.unique(keys, return_index=True, return_inverse=True)
-        members = np.argsort(first[point_of], kind="stable")
-        sizes = np.bincount(point_of)[np.argsort(first)]
-        return cls(members, np.r_[0, sizes.cumsum()])
-
-    @property
-    def n_points(self) -> int:
-        """The number of distinct points."""
-        return len(self.starts) - 1
-
-    def points(self, nodes: np.ndarray) -> np.ndarray:
-        """The distinct rows of ``nodes``."""
-        if self.n_points == len(nodes):
-            return nodes
-        return nodes[self.members[self.starts[:-1]]]
-
-    def expand(self, squares: np.ndarray, points: np.ndarray, k: int) -> Found:
-        """The first ``k`` nodes at each query's nearest ``points``."""
-        if self.n_points == len(self.members):
-            return squares, points
-        starts = self.starts[points]
-        sizes = self.starts[points + 1] - starts
-        before = sizes.cumsum(axis=1) - sizes
-        taken = np.clip(k - before, 0, sizes).ravel()
-        slots = np.repeat(starts - before, taken).reshape(-1, k) + np.arange(k)
-        return np.repeat(squares, taken).reshape(-1, k), self.members[slots]
-
-
-@dataclass(frozen=True, eq=False)
 class NeighborIndex(Versioned):
     """An index of the nodes of a graph, and how hard to search it.
 
-    Attributes
-    ----------
-    hnsw : Hnsw
-        The index of the distinct points.
-    duplicates : Duplicates
-        The nodes at each point.
-    effort : int
-        The number of points that a search keeps in view.
-    far, too_far : float
-        Squared distances. If the last neighbour found is beyond ``far``, the query is
-        an outlier or the search went astray, and it is repeated with more effort. If
-        the last neighbour is still beyond ``too_far``, the query gets the exact search.
+    ``effort`` is the number of points that a search keeps in view. If the last
+    neighbour found is beyond the squared distance ``far``, the query is an outlier or
+    the search went astray, and it is repeated with more effort. If that neighbour is
+    still beyond ``too_far``, the query gets the exact search.
     """
 
-    hnsw: Hnsw
+    hnsw: Hnsw  # of the distinct points
     duplicates: Duplicates
     effort: int
     far: float

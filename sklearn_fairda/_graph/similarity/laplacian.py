@@ -18,25 +18,14 @@ NO_WEIGHT = 1e-280  # dividing by less could overflow
 
 @dataclass(frozen=True, eq=False)
 class Normalization(Versioned):
-    """How a graph's weights were rescaled, so that new rows can be treated alike.
-
-    Attributes
-    ----------
-    kind : str
-        One of ``LAPLACIANS``.
-    degrees, walk_degrees : ndarray of shape (n_nodes,), or None
-        The row sums of ``W`` and of ``D^-½ W D^-½``, where the kind needs them.
-    scale : float
-        The factor on the whole Laplacian.
-    copies : ndarray of shape (n_nodes,), or None
-        The number of neighbours that each node counts as; ``None`` if all are 1.
-    """
+    """How a graph's weights were rescaled, so that new rows can be treated alike."""
 
     kind: str
+    # The row sums of W and of D^-½ W D^-½, where the kind needs them.
     degrees: np.ndarray | None = None
     walk_degrees: np.ndarray | None = None
-    scale: float = 1.0
-    copies: np.ndarray | None = None
+    scale: float = 1.0  # the factor on the whole Laplacian
+    copies: np.ndarray | None = None  # how many neighbours a node counts as, if not 1
 
     def extend(self, weights: Matrix) -> tuple[Matrix, np.ndarray]:
         """The ``weights`` and ``diagonal`` of new rows; the nodes keep their degrees.
@@ -141,25 +130,13 @@ class Laplacian:
         return matrix.T
 
 
-def roughness_operator(
-    weights: Matrix,
-    kind: str,
-    *,
-    normalize: bool,
-    n_source: int | None = None,
-    mass: np.ndarray | None = None,
-    copies: np.ndarray | None = None,
-) -> tuple[Laplacian, float]:
-    """``L`` and the divisor of ``R(f) = fᵀLf / divisor``.
+def count_pairs(mass: np.ndarray, n_source: int | None) -> tuple[float, float]:
+    """How many ordered pairs may be joined, and the divisor of ``fᵀLf`` in ``R``.
 
     ``n_source`` says that the graph has only edges from its first rows to the rest.
-    ``normalize`` makes the weights of the pairs that could be joined average 1.
     """
-    mass = np.ones(weights.shape[0]) if mass is None else mass
-    n = mass.sum()
     if n_source is None:
-        n_pairs, divisor = n * (n - 1), n * n
-    else:
-        n_pairs = divisor = 2 * mass[:n_source].sum() * mass[n_source:].sum()
-    total = n_pairs if normalize else None
-    return Laplacian.of(weights, kind, total, mass, copies), float(divisor)
+        n = float(mass.sum())
+        return n * (n - 1), n * n
+    n_pairs = float(2 * mass[:n_source].sum() * mass[n_source:].sum())
+    return n_pairs, n_pairs

@@ -12,6 +12,8 @@ from ..._utils.memory import require_memory
 from .pairs import DensePairs, SparsePairs
 from .space import spaced_rows
 
+Found = tuple[np.ndarray, np.ndarray]  # squared distances and positions, nearest first
+
 MOST_TREE_FEATURES = 6  # beyond, a tree visits so many nodes that a scan is faster
 _FEW_NODES = 500  # too few to repay loading the compiled scan
 _MOST_TIED = 256  # among more nodes at one distance, the tree chooses
@@ -20,9 +22,7 @@ _BYTES_PER_EDGE = 80  # the peak, while a sparse graph is made symmetric
 _DENSE_SHARE = 8 / _BYTES_PER_EDGE
 
 
-def scan(
-    queries: np.ndarray, nodes: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
+def scan(queries: np.ndarray, nodes: np.ndarray, k: int) -> Found:
     """``nearest_by_scan``, imported on first use because numba is slow to import."""
     from .scan import nearest_by_scan
 
@@ -31,11 +31,8 @@ def scan(
 
 def nearest(
     queries: np.ndarray, nodes: np.ndarray, k: int, device: str, sorts_ties: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """The squared distances and positions of the ``k`` nearest nodes, nearest first.
-
-    Without ``sorts_ties``, a k-d tree chooses among nodes that are equally far.
-    """
+) -> Found:
+    """The ``k`` nearest nodes. Without ``sorts_ties``, a k-d tree settles ties."""
     if device != "cpu":
         from .gpu import nearest_on_device
 
@@ -101,7 +98,7 @@ def nearest_pairs(
 
 
 def pairs_within(
-    queries: np.ndarray, nodes: np.ndarray, radius: float, *, allow_dense: bool
+    queries: np.ndarray, nodes: np.ndarray, radius: float, *, dense_ok: bool
 ) -> DensePairs | SparsePairs:
     """All pairs within ``radius``, stored in the form that takes less memory."""
     is_self, n_pairs = queries is nodes, len(queries) * len(nodes)
@@ -112,7 +109,7 @@ def pairs_within(
     if radius < np.inf:
         probe = DensePairs(spaced_rows(queries, 32), nodes, radius, False)
         share = float(probe.weigh(0).mean())
-    is_dense = allow_dense and share > _DENSE_SHARE
+    is_dense = dense_ok and share > _DENSE_SHARE
     require_memory(
         n_pairs * (8 if is_dense else share * _BYTES_PER_EDGE),
         f"A graph with {share:.1%} of the {len(queries)} x {len(nodes)} pairs",

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._utils.warnings import warn
+from .duplicates import Duplicates
 from .hnsw import Hnsw
-from .index import Duplicates, Found, NeighborIndex
-from .neighbors import MOST_TREE_FEATURES, scan
+from .index import NeighborIndex
+from .neighbors import MOST_TREE_FEATURES, Found, scan
 
 SEARCHES = ("auto", "exact", "approximate")
 MOST_EXACT_ROWS = 100_000

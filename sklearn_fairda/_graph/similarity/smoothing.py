@@ -39,7 +39,6 @@ def smooth_iteratively(
     penalty_weight: float,
     outputs: np.ndarray,
     mass: np.ndarray,
-    *,
     tol: float,
     max_iter: int,
     device: str,

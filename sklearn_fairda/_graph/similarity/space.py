@@ -21,18 +21,6 @@ def spaced_rows(X: Matrix, n_rows: int = 256) -> np.ndarray:
     return dense(X[:: max(1, X.shape[0] // n_rows)]).astype(np.float64)
 
 
-def surely_distinct(X: Matrix) -> bool:
-    """Whether a checksum of a few columns, which is quick, rules out equal rows."""
-    if not isinstance(X, np.ndarray):
-        return False
-    sums = np.zeros(len(X))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for j in range(0, X.shape[1], 1 + X.shape[1] // 8):
-            sums += np.sqrt(2 + j) * X[:, j].astype(np.float64)
-    sums.sort()
-    return bool((sums[:-1] < sums[1:]).all())
-
-
 def _typical_size(rows: np.ndarray) -> float:
     sizes = np.abs(rows).max(axis=1)
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
