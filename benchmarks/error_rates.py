@@ -85,7 +85,7 @@ def judge(model, population, n_rows, bounds, rng):
     classes = None if is_regressor(model) else [0, 1]
     limit = GroupLimit.check("demographic_parity", classes, **bounds)
     y_pred = cross_val_predict(model, X, y, cv=folds)
-    pooled = Predictions.of(y, [np.arange(n_rows)], [y_pred], 0.95)
+    pooled = Predictions(y, np.arange(n_rows), y_pred, 0.95)
     naive = verdict(limit, pooled.rates(limit, check_groups(group, n_rows)), 0.95)
     X_new, y_new, new_group = population(50_000, rng)
     y_pred = clone(model).fit(X, y).predict(X_new)

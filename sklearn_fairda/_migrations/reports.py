@@ -26,8 +26,15 @@ moved("audit._report", "audit._report.report", "ComparisonReport")
 OLD_CLASSES[f"{PACKAGE}.audit._report"]["ModelResult"] = lambda: _ModelResult
 
 
+_MODULES = {
+    "ComparisonReport": "_report.report",
+    "Score": "_decisions.scores",
+    "Table": "_page.table",
+}
+
+
 def _today(name: str) -> Any:
-    module = "_decisions.table" if name.startswith("Score") else "_report.results"
+    module = _MODULES.get(name, "_report.results")
     return resolve_name(f"{PACKAGE}.audit.{module}:{name}")
 
 
@@ -37,20 +44,22 @@ def _into_one_table(state: State) -> None:
     classes = facts["classes"] or []
     positives = facts.get("positives", classes[1:] if len(classes) == 2 else classes)
     has_groups = any(old.group_rates for old in models.values())
-    texts = {key: state.pop(key) for key in ("errors", "warnings")}
-    state["_results"] = _today("Results")(
-        scores=_today("ScoreTable")(
+    errors, warnings = state["errors"], state["warnings"]
+    results = _today("Results")(
+        scores=_today("Table")(
             score
             for name, old in models.items()
             for score in _scores(name, old, facts.get("baseline"))
         ),
         models={name: _notes(name, old, facts) for name, old in models.items()},
-        errors={name: _type_of(text) for name, text in texts["errors"].items()},
+        errors={name: _type_of(text) for name, text in errors.items()},
         warnings={
             name: list(dict.fromkeys(map(_type_of, raised)))
-            for name, raised in texts["warnings"].items()
+            for name, raised in warnings.items()
         },
-        full_texts=texts,
+        remaining_auc={},
+        threshold=None,
+        assumptions=[],
         proxies=facts.get("proxies"),
         record=facts.get("record", {}),
         n_rows=facts["n_rows"],
@@ -60,8 +69,6 @@ def _into_one_table(state: State) -> None:
         n_folds=facts["n_folds"],
         n_clusters=facts.get("n_clusters", 0),
         clusters_leak=facts.get("clusters_leak", False),
-        # 0.1.0 did not look for frozen parts, so its page claims nothing.
-        all_refitted=facts.get("frozen") == [],
         classes=facts["classes"],
         n_tested_classes=facts.get("n_tested_classes", len(classes)),
         majority=facts["majority"],
@@ -71,6 +78,7 @@ def _into_one_table(state: State) -> None:
         baseline=facts.get("baseline"),
         confidence=facts["confidence"],
     )
+    state.update(vars(_today("ComparisonReport")(results, errors, warnings)))
 
 
 def _type_of(message: str) -> str:
@@ -95,14 +103,18 @@ def _scores(name: str, old: _ModelResult, baseline: str | None) -> Iterator[Any]
 
 
 def _notes(name: str, old: _ModelResult, facts: dict[str, Any]) -> Any:
-    notes = _today("ModelNotes")(
+    traits = {key for key in ("frozen", "at_random") if name in facts.get(key, ())}
+    # 0.1.0 did not look for frozen parts, so its page claims nothing.
+    if name not in facts.get("frozen", [name]):
+        traits.add("refitted")
+    if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
+        keeps_groups = "consistency" in old.figures and not are_columns
+        traits.add("keeps_groups" if keeps_groups else "takes_groups")
+    return _today("ModelNotes")(
         degenerate=old.degenerate,
-        frozen=name in facts.get("frozen", ()),
-        at_random=name in facts.get("at_random", ()),
+        traits=traits,
+        drivers=_today("Table")(),
         flips=[_today("Flip")(*flip) for flip in old.flips],
         flipped_rows=old.flipped_rows,
         audit=old.audit or {},
     )
-    if (are_columns := facts.get("needs_groups", {}).get(name)) is not None:
-        notes.predicts_with_groups = "of the variant" if are_columns else "of the row"
-    return notes

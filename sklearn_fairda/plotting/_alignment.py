@@ -14,14 +14,15 @@ from .._data.groups import check_groups
 from .._data.rows import count_rows, dense, stack_rows, take_rows
 from .._data.side_data import target_domains
 from .._data.table import needs_view
+from .._utils.docs import documented
 from .._utils.models import last_step, require_method
 from .._utils.params import check_number
-from .._utils.versioned import Versioned
-from ._canvas import add_legend, axes_for
+from ._canvas import DISPLAY_DOCS, Display, add_legend
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class AlignmentDisplay(Versioned):
+class AlignmentDisplay(Display):
     """Scatter plots of the domains, before and after a model's ``transform``.
 
     Use it to see whether a model has brought the source and the target, or several
@@ -35,10 +36,8 @@ class AlignmentDisplay(Versioned):
 
     Attributes
     ----------
-    axes_ : list of matplotlib Axes
-        The two panels.
-    figure_ : matplotlib Figure
-        The figure that holds the panels.
+    {axes_}
+    {figure_}
     """
 
     before: Mapping[Any, np.ndarray]
@@ -46,14 +45,13 @@ class AlignmentDisplay(Versioned):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on the two axes in ``ax``, or on a new figure, and return self."""
-        self.axes_ = axes_for(self, ax, 2)
+        axes = self._panels(ax, 2)
         panels = {"Before: input": self.before, "After: representation": self.after}
-        for panel, (title, domains) in zip(self.axes_, panels.items(), strict=True):
+        for panel, (title, domains) in zip(axes, panels.items(), strict=True):
             handles = [panel.scatter(*v.T, s=9, alpha=0.5) for v in domains.values()]
             panel.set_title(title, fontsize="medium")
             panel.set(xticks=[], yticks=[])
-        add_legend(self.axes_[-1], handles, list(self.after), markerscale=2)
-        self.figure_ = self.axes_[0].figure
+        add_legend(axes[-1], handles, list(self.after), markerscale=2)
         return self
 
     @classmethod
@@ -86,13 +84,9 @@ class AlignmentDisplay(Versioned):
         max_points : int, default=500
             The largest number of rows to show for each domain. They are taken at evenly
             spaced positions.
-        ax : pair of matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {axes}
 
-        Returns
-        -------
-        AlignmentDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         check_number("max_points", max_points, at_least=2, integer=True)
         check_is_fitted(estimator)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import Any, Self
 
-from .._utils.versioned import Versioned
+from .._utils.docs import documented
 from ..bounds import TargetErrorBound, transductive_bound
-from ._canvas import axes_for, literal
+from ._canvas import DISPLAY_DOCS, Display, literal
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class BoundDisplay(Versioned):
+class BoundDisplay(Display):
     """A bar chart of the terms of a bound on the target error.
 
     The terms add up to a bound on the root mean squared error. Terms that rest on an
@@ -24,16 +25,15 @@ class BoundDisplay(Versioned):
 
     Attributes
     ----------
-    ax_, figure_ : matplotlib objects
-        The axes and the figure of the plot.
+    {ax_}
+    {figure_}
     """
 
     bound: TargetErrorBound
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        (ax,) = axes_for(self, ax, height=2.6)
-        self.ax_, self.figure_ = ax, ax.figure
+        ax = self._panel(ax, height=2.6)
         if self.bound.reason is not None:
             ax.text(0.5, 0.5, fill(literal(self.bound), 60), ha="center", va="center")
             ax.set_axis_off()
@@ -75,14 +75,10 @@ class BoundDisplay(Versioned):
             ``bound``.
         bound : callable, default=transductive_bound
             The function in :mod:`sklearn_fairda.bounds` that computes the bound.
-        ax : matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {ax}
         **arguments : dict
             Further keywords for ``bound``, such as ``assumed_roughness``.
 
-        Returns
-        -------
-        BoundDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         return cls(bound(estimator, X, y, X_target, **arguments)).plot(ax)

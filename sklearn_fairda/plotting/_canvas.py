@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from .._utils.docs import entries
 from .._utils.extras import import_extra
+from .._utils.versioned import Versioned
 
 # Control characters but the line break and the tab, what XML forbids, and the
 # overrides of direction, which would reverse the text that follows a name.
@@ -12,22 +14,54 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
 )
 
+DISPLAY_DOCS = entries("""
+    ax : matplotlib Axes, default=None
+        The axes to draw on. ``None`` creates a new figure.
+    ax_ : matplotlib Axes
+        The axes of the plot.
+    axes_ : list of matplotlib Axes
+        The panels.
+    figure_ : matplotlib Figure
+        The figure that holds the plot.
+""") | {
+    "axes": """
+        ax : sequence of matplotlib Axes, default=None
+            The axes to draw on, one for each panel. ``None`` creates a new figure.
+    """,
+    "returns_display": """
+        Returns
+        -------
+        display : object
+            The display, which holds the figure and the plotted values.
+    """,
+}
 
-def axes_for(
-    display: object, ax: Any, n_panels: int = 1, height: float = 3.8
-) -> list[Any]:
-    """The ``n_panels`` axes that were given as ``ax``, or those of a new figure."""
-    if ax is None:
-        name = type(display).__name__
-        plt = import_extra("matplotlib.pyplot", extra="report", needed_by=name)
-        size = (max(6.0, 3.6 * n_panels), height)
-        ax = plt.subplots(1, n_panels, figsize=size, layout="constrained")[1]
-    axes = [ax] if hasattr(ax, "figure") else list(ax)
-    if len(axes) != n_panels:
-        raise ValueError(f"ax must hold {n_panels} axes; got {len(axes)}.")
-    for panel in axes:
-        panel.spines[["top", "right"]].set_visible(False)
-    return axes
+
+class Display(Versioned):
+    """A plot's values; ``plot`` draws them on the axes that these methods provide."""
+
+    def _panel(self, ax: Any, height: float = 3.8) -> Any:
+        (self.ax_,) = self._find_axes(ax, 1, height)
+        return self.ax_
+
+    def _panels(self, ax: Any, n_panels: int, height: float = 3.8) -> list[Any]:
+        self.axes_ = self._find_axes(ax, n_panels, height)
+        return self.axes_
+
+    def _find_axes(self, ax: Any, n_panels: int, height: float) -> list[Any]:
+        """The axes that were given as ``ax``, or those of a new figure."""
+        if ax is None:
+            name = type(self).__name__
+            plt = import_extra("matplotlib.pyplot", extra="report", needed_by=name)
+            size = (max(6.0, 3.6 * n_panels), height)
+            ax = plt.subplots(1, n_panels, figsize=size, layout="constrained")[1]
+        axes = [ax] if hasattr(ax, "figure") else list(ax)
+        if len(axes) != n_panels:
+            raise ValueError(f"ax must hold {n_panels} axes; got {len(axes)}.")
+        for panel in axes:
+            panel.spines[["top", "right"]].set_visible(False)
+        self.figure_ = axes[0].figure
+        return axes
 
 
 def printable(text: object) -> str:

@@ -9,15 +9,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.versioned import Versioned
+from .._utils.docs import documented
 from ..model_selection._refit import mean_test_scores
-from ._canvas import add_legend, axes_for, literal, printable
+from ._canvas import DISPLAY_DOCS, Display, add_legend, literal, printable
 
 _MOST_NAMED = 12
+_SCORES = """
+    x, y : str, default="consistency" and "accuracy"
+        The keys, in the search's ``scoring``, of the two scores to plot.
+"""
 
 
+@documented(**DISPLAY_DOCS, scores=_SCORES)
 @dataclass(eq=False, repr=False)
-class FrontierDisplay(Versioned):
+class FrontierDisplay(Display):
     """A scatter plot of candidate models by two scores, with their Pareto frontier.
 
     The frontier is a line through the candidates that no other candidate beats on both
@@ -49,8 +54,8 @@ class FrontierDisplay(Versioned):
     ----------
     frontier_ : ndarray of int
         The indices of the candidates on the frontier, in order of increasing ``x``.
-    ax_, figure_ : matplotlib objects
-        The axes and the figure of the plot.
+    {ax_}
+    {figure_}
     """
 
     x: np.ndarray
@@ -67,7 +72,7 @@ class FrontierDisplay(Versioned):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        (ax,) = axes_for(self, ax)
+        ax = self._panel(ax)
         x, y = np.asarray(self.x, dtype=float), np.asarray(self.y, dtype=float)
         shown = np.flatnonzero(np.isfinite(x + y))
         u, v = (
@@ -112,7 +117,6 @@ class FrontierDisplay(Versioned):
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         add_legend(ax, handles, labels, markerscale=0.8, **beside)
         ax.set(xlabel=literal(self.x_name), ylabel=literal(self.y_name))
-        self.ax_, self.figure_ = ax, ax.figure
         return self
 
     @classmethod
@@ -132,15 +136,10 @@ class FrontierDisplay(Versioned):
         ----------
         cv_results : dict or frame
             The ``cv_results_`` of a search with several scorers.
-        x, y : str, default="consistency" and "accuracy"
-            The keys, in the search's ``scoring``, of the two scores to plot.
-        ax : matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {scores}
+        {ax}
 
-        Returns
-        -------
-        FrontierDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         return cls._of(cv_results, x, y).plot(ax)
 
@@ -157,15 +156,10 @@ class FrontierDisplay(Versioned):
         search : fitted search
             A search with several scorers, such as a ``GridSearchCV`` with
             ``refit=best_within(...)``.
-        x, y : str, default="consistency" and "accuracy"
-            The keys, in the search's ``scoring``, of the two scores to plot.
-        ax : matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {scores}
+        {ax}
 
-        Returns
-        -------
-        FrontierDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         check_is_fitted(search, "cv_results_", msg="search must be a fitted search.")
         limits = [

@@ -8,17 +8,18 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.docs import documented
 from .._utils.models import feature_names_after, steps_of
 from .._utils.params import check_number
-from .._utils.versioned import Versioned
 from ..distances._fitting import geometry_of, is_metric
-from ._canvas import axes_for, literal
+from ._canvas import DISPLAY_DOCS, Display, literal
 
 _MOST_DIRECTIONS = 8
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class FairMetricDisplay(Versioned):
+class FairMetricDisplay(Display):
     """A plot of which features and directions a fair metric ignores.
 
     The first panel shows how much of each feature is ignored. The second shows the
@@ -39,10 +40,8 @@ class FairMetricDisplay(Versioned):
 
     Attributes
     ----------
-    axes_ : list of matplotlib Axes
-        The two panels.
-    figure_ : matplotlib Figure
-        The figure that holds the panels.
+    {axes_}
+    {figure_}
     """
 
     feature_names: Sequence[str]
@@ -52,7 +51,7 @@ class FairMetricDisplay(Versioned):
     def plot(self, ax: Any = None) -> Self:
         """Draw on the two axes in ``ax``, or on a new figure, and return self."""
         rows, columns = (np.arange(n) for n in self.directions.T.shape)
-        bars, grid = self.axes_ = axes_for(self, ax, 2, 1.2 + 0.28 * len(rows))
+        bars, grid = self._panels(ax, 2, 1.2 + 0.28 * len(rows))
         bars.barh(rows, self.discounts)
         bars.set_yticks(rows, map(literal, self.feature_names))
         bars.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="Share ignored")
@@ -64,7 +63,6 @@ class FairMetricDisplay(Versioned):
                 grid.text(column, row, f"{value:.1f}", **look)
         grid.set_xticks(columns, columns + 1)
         grid.set(yticks=[], xlabel="Free or cheap direction")
-        self.figure_ = bars.figure
         return self
 
     @classmethod
@@ -83,13 +81,9 @@ class FairMetricDisplay(Versioned):
             table with categories, each level of a category is a feature.
         max_features : int, default=12
             The largest number of features to show.
-        ax : pair of matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {axes}
 
-        Returns
-        -------
-        FairMetricDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         check_number("max_features", max_features, at_least=1, integer=True)
         check_is_fitted(estimator)

@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.docs import documented
 from .._utils.models import steps_of
 from .._utils.params import check_number
-from .._utils.versioned import Versioned
-from ._canvas import add_legend, axes_for, literal
+from ._canvas import DISPLAY_DOCS, Display, add_legend, literal
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class ProxyDisplay(Versioned):
+class ProxyDisplay(Display):
     """A bar chart of how strongly each column reveals the protected columns.
 
     Parameters
@@ -31,8 +32,8 @@ class ProxyDisplay(Versioned):
 
     Attributes
     ----------
-    ax_, figure_ : matplotlib objects
-        The axes and the figure of the plot.
+    {ax_}
+    {figure_}
     """
 
     strengths: Mapping[Any, float]
@@ -42,11 +43,9 @@ class ProxyDisplay(Versioned):
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         rows = np.arange(len(self.strengths))
-        (ax,) = axes_for(self, ax, height=1.4 + 0.28 * len(rows))
+        ax = self._panel(ax, height=1.4 + 0.28 * len(rows))
         swapped = self.strengths if self.proxies is None else self.proxies
-        kinds = [
-            "proxy" if name in swapped else "left alone" for name in self.strengths
-        ]
+        kinds = ["proxy" if k in swapped else "left alone" for k in self.strengths]
         colors = ["C0" if kind == "proxy" else "0.75" for kind in kinds]
         bars = ax.barh(rows, list(self.strengths.values()), color=colors)
         ax.bar_label(bars, fmt="%.2f", padding=3, size="small")
@@ -58,7 +57,6 @@ class ProxyDisplay(Versioned):
         ax.set(xlim=(0, 1), ylim=(max(len(rows), 1) - 0.5, -0.5))
         ax.set_xlabel("Share of a protected attribute's variance explained")
         show_remaining_auc(ax, self.remaining_auc or {})
-        self.ax_, self.figure_ = ax, ax.figure
         return self
 
     @classmethod
@@ -74,13 +72,9 @@ class ProxyDisplay(Versioned):
             does.
         max_features : int, default=12
             The largest number of columns to show.
-        ax : matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {ax}
 
-        Returns
-        -------
-        ProxyDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         check_number("max_features", max_features, at_least=1, integer=True)
         check_is_fitted(estimator)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.docs import documented
 from .._utils.params import check_number
-from .._utils.versioned import Versioned
-from ._canvas import axes_for, literal
+from ._canvas import DISPLAY_DOCS, Display, literal
 
 if TYPE_CHECKING:  # the audits import the plots
     from ..audit._diagnosis.result import ShiftDiagnosis
@@ -17,8 +17,9 @@ _SOURCE, _TARGET = "0.65", "C0"
 _LONGEST_NAME = 24
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class ShiftDisplay(Versioned):
+class ShiftDisplay(Display):
     """A plot of how the target differs from the source, and of the effect on a model.
 
     The panels show the columns that are broken or have moved, the shares of the
@@ -33,10 +34,9 @@ class ShiftDisplay(Versioned):
 
     Attributes
     ----------
-    ax_ : list of matplotlib Axes
+    axes_, ax_ : list of matplotlib Axes
         The three panels. Without predicted classes, as for a regressor, there are two.
-    figure_ : matplotlib Figure
-        The figure that holds the panels.
+    {figure_}
     """
 
     diagnosis: "ShiftDiagnosis"
@@ -48,10 +48,9 @@ class ShiftDisplay(Versioned):
         panels = [self._columns, self._shares, self._score]
         if self.diagnosis.predicted_shares is None:
             del panels[1]
-        axes = axes_for(self, ax, len(panels))
-        for draw, panel in zip(panels, axes, strict=True):
+        self.ax_ = self._panels(ax, len(panels))
+        for draw, panel in zip(panels, self.ax_, strict=True):
             draw(panel)
-        self.ax_, self.figure_ = axes, axes[0].figure
         return self
 
     def _columns(self, ax: Any) -> None:
@@ -129,16 +128,11 @@ class ShiftDisplay(Versioned):
             As in ``diagnose_shift``.
         max_features : int, default=10
             The largest number of columns, and of classes, to show.
-        ax : sequence of matplotlib Axes, default=None
-            The axes to draw on: three for a classifier, and two for a regressor.
-            ``None`` creates a new figure.
+        {axes}
         **options
             Other arguments of ``diagnose_shift``, such as ``labeled_target``.
 
-        Returns
-        -------
-        ShiftDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         from ..audit._diagnosis.diagnose import diagnose_shift
 

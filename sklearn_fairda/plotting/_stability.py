@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.versioned import Versioned
+from .._utils.docs import documented
 from ..stability import StabilityPath, stability_path
-from ._canvas import axes_for, literal
+from ._canvas import DISPLAY_DOCS, Display, literal
 
 
+@documented(**DISPLAY_DOCS)
 @dataclass(eq=False, repr=False)
-class StabilityPathDisplay(Versioned):
+class StabilityPathDisplay(Display):
     """Plots of accuracy, fairness and stability against the regularisation strength.
 
     The panels show the accuracy or R², the gap between groups, how much the predictions
@@ -28,10 +29,8 @@ class StabilityPathDisplay(Versioned):
 
     Attributes
     ----------
-    axes_ : list of matplotlib Axes
-        The panels.
-    figure_ : matplotlib Figure
-        The figure that holds the panels.
+    {axes_}
+    {figure_}
     """
 
     path: StabilityPath
@@ -40,34 +39,25 @@ class StabilityPathDisplay(Versioned):
         """Draw on the axes in ``ax``, or on a new figure, and return the display."""
         path, order = self.path, np.argsort(self.path.alphas)
         has_bound = np.isfinite(path.beta).any()
-        titles = [
-            "Accuracy",
-            f"Gap in {path.criterion.replace('_', ' ')}",
-            "Share of labels that differ between fits",
-        ]
+        score, gap = "Accuracy", f"Gap in {path.criterion.replace('_', ' ')}"
+        spread = "Share of labels that differ between fits"
         if path.is_regression:
-            titles = [
-                "R²",
-                "Gap in mean predictions",
-                "Difference between fits / sd of y",
-            ]
-        panels = dict(
-            zip(titles, (path.accuracy, path.gap, path.stab_fraction), strict=True)
-        )
+            score, gap = "R²", "Gap in mean predictions"
+            spread = "Difference between fits / sd of y"
+        panels = {score: path.accuracy, gap: path.gap, spread: path.stab_fraction}
         panels["Bound β on the change in loss"] = path.beta if has_bound else None
         shown = {name: v[order] for name, v in panels.items() if v is not None}
-        self.axes_, alphas = axes_for(self, ax, len(shown), 3.2), path.alphas[order]
-        for panel, (name, values) in zip(self.axes_, shown.items(), strict=True):
+        axes, alphas = self._panels(ax, len(shown), 3.2), path.alphas[order]
+        for panel, (name, values) in zip(axes, shown.items(), strict=True):
             fits = values.reshape(len(alphas), -1)
-            mean, spread = fits.mean(axis=1), fits.std(axis=1)
+            mean, sd = fits.mean(axis=1), fits.std(axis=1)
             panel.plot(alphas, mean, marker="o")
-            panel.fill_between(alphas, mean - spread, mean + spread, alpha=0.2)
+            panel.fill_between(alphas, mean - sd, mean + sd, alpha=0.2)
             panel.set_title(name, fontsize="medium")
             panel.set_xlabel(literal(path.param_name))
             panel.set_xscale("log" if alphas[0] > 0 else "linear")
         if has_bound:
-            self.axes_[-1].set_yscale("log")
-        self.figure_ = self.axes_[0].figure
+            axes[-1].set_yscale("log")
         return self
 
     @classmethod
@@ -82,14 +72,10 @@ class StabilityPathDisplay(Versioned):
             The model, which is cloned and fitted many times.
         X, y : array-like
             The rows and their labels.
-        ax : sequence of matplotlib Axes, default=None
-            The axes to draw on, one for each panel. ``None`` creates a new figure.
+        {axes}
         **arguments : dict
             Further keywords for :func:`~sklearn_fairda.stability.stability_path`.
 
-        Returns
-        -------
-        StabilityPathDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         return cls(stability_path(estimator, X, y, **arguments)).plot(ax)

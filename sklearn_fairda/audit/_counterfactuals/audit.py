@@ -1,44 +1,35 @@
 """The audit of a scorer by variants, and its result."""
 
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._data.rows import count_rows, is_text
-from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
-from ..._utils.versioned import Versioned
 from ..._utils.warnings import warn
 from ...exceptions import DegenerateModelWarning
-from ...plotting._canvas import printable
 from .._page.formats import ScoreFormat
-from .._page.render import render
+from .._page.render import Page
+from .._page.table import ESTIMATE, Table
 from .effects import Comparison, Effect, independent_units
 from .scoring import is_estimator, number_distinct, score_in_batches, scorer_of
 from .versions import read_versions
 
-_TITLE = "Counterfactual audit"
-
-
-@dataclass(frozen=True)
-class _FixedFormat(ScoreFormat):
-    """The same number of decimals in a whole column, whatever the scores' scale."""
-
-    decimals: int = 3
-
-    def number(self, value: float) -> str:
-        text = f"{value:{'+' * self.signed},.{self.decimals}f}"
-        return text.replace("-", "−").replace("inf", "∞")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CounterfactualAudit(Versioned):
+class CounterfactualAudit(Page):
     """The result of :func:`audit_counterfactuals`. It holds no text and no row.
 
     Attributes
     ----------
+    effects : pandas.DataFrame
+        A row for each attribute and group. ``effect`` is how much higher a row scores
+        with this group than with the other groups on average, and ``significant`` says
+        whether ``low`` to ``high`` excludes 0. ``n_names`` is 0 unless names were
+        sampled.
+    rejected : bool
+        Whether some group has an effect. ``False`` does not prove that none has.
     coverage : float
         The share of the rows that had a variant. The effects describe only those.
     n_rows, n_scored : int
@@ -52,7 +43,9 @@ class CounterfactualAudit(Versioned):
         The probability that all intervals hold together.
     """
 
-    _effects: tuple[Effect, ...]
+    _TEMPLATE, _TITLE = "_counterfactuals/page.html", "Counterfactual audit"
+
+    _effects: Table[Effect]
     coverage: float
     n_rows: int
     n_scored: int
@@ -62,75 +55,32 @@ class CounterfactualAudit(Versioned):
 
     @property
     def effects(self) -> Any:
-        """A pandas frame, indexed by attribute and group.
-
-        ``effect`` is how much higher a row scores with this group than with the other
-        groups on average, and ``significant`` says whether ``low`` to ``high`` excludes
-        0. ``n_names`` is 0 unless names were sampled.
-        """
-        pd = import_extra("pandas", extra="report", needed_by="effects")
-        frame = pd.DataFrame(self._effects).rename(columns={"value": "effect"})
-        frame.insert(5, "significant", [line.significant for line in self._effects])
-        return frame.set_index(["attribute", "group"])
+        index = ["attribute", "group"]
+        columns = *ESTIMATE, "significant", "mean_score", "n_rows", "n_names"
+        frame = self._effects.to_frame(*index, *columns)
+        return frame.rename(columns={"value": "effect"}).set_index(index)
 
     @property
     def rejected(self) -> bool:
-        """Whether some group has an effect. ``False`` does not prove that none has."""
         return any(line.significant for line in self._effects)
 
-    def to_html(
-        self, path: str | PathLike[str] | None = None, *, title: str = _TITLE
-    ) -> str:
-        """Return the audit as one page, which quotes no text and loads nothing.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            A file to write the page to.
-        title : str, default="Counterfactual audit"
-            The page's heading.
-
-        Returns
-        -------
-        str
-            The page.
-        """
-        return self._page(title, path, standalone=True)
-
-    def _repr_html_(self) -> str:
-        return self._page(_TITLE, None, standalone=False)
-
-    def _page(self, title: str, path: Any, standalone: bool) -> str:
-        by_attribute: dict[Any, list[Effect]] = {}
-        for line in self._effects:
-            by_attribute.setdefault(line.attribute, []).append(line)
+    def _context(self) -> dict[str, Any]:
+        # A whole column has the same number of decimals, whatever the scores' scale.
         decimals = int(np.clip(3 - np.log10(self.mean_range or 1), 0, 8))
-        return render(
-            "_counterfactuals/page.html",
-            title,
-            path,
-            standalone=standalone,
-            audit=self,
-            lines=self._effects,
-            by_attribute=by_attribute,
-            plain=_FixedFormat("Score", "quantity", decimals=decimals),
-            signed=_FixedFormat("Effect", "quantity", signed=True, decimals=decimals),
-        )
+        plain = ScoreFormat("Score", "score", decimals=decimals)
+        return {"audit": self, "plain": plain, "signed": replace(plain, signed=True)}
 
-    def __repr__(self) -> str:
+    def _lines(self) -> list[str]:
         found = "Some group has an effect" if self.rejected else "No effect was shown"
-        return "\n".join(
-            [
-                f"{found} on {self.score}, at {100 * self.confidence:g}% confidence.",
-                f"{self.coverage:.1%} of {self.n_rows:,} rows had a variant.",
-                *(
-                    printable(f"{line.attribute} = {line.group}")
-                    + f": {line.value:+.3g} ({line.low:+.3g} to {line.high:+.3g})"
-                    + " *" * line.significant
-                    for line in self._effects
-                ),
-            ]
-        )
+        return [
+            f"{found} on {self.score}, at {100 * self.confidence:g}% confidence.",
+            f"{self.coverage:.1%} of {self.n_rows:,} rows had a variant.",
+            *(
+                f"{line.attribute} = {line.group}: {line.value:+.3g} "
+                f"({line.low:+.3g} to {line.high:+.3g}){' *' * line.significant}"
+                for line in self._effects
+            ),
+        ]
 
 
 def audit_counterfactuals(
@@ -206,17 +156,15 @@ def audit_counterfactuals(
 
     units = independent_units(rows, numbers)
     tail = (1 - confidence) / 2 / sum(each.n_tests for each in comparisons.values())
-    effects = [
-        line
-        for key, each in comparisons.items()
-        for line in each.effects(key, scores, units, versions.names, tail)
-    ]
+    effects: Table[Effect] = Table()
+    for attribute, each in comparisons.items():
+        effects += each.effects(attribute, scores, units, versions.names, tail)
     ordered = scores[np.argsort(rows, kind="stable")]
     starts = np.unique(np.sort(rows), return_index=True)[1]
     ranges = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
     compared = np.unique(np.concatenate([each.rows for each in comparisons.values()]))
     return CounterfactualAudit(
-        tuple(effects),
+        effects,
         coverage=len(compared) / count_rows(X),
         n_rows=count_rows(X),
         n_scored=int(numbers.max()) + 1,

@@ -7,7 +7,8 @@ more documents do not reduce. The parts are added, with Satterthwaite's degrees 
 freedom. Noise enters both, so the intervals err on the wide side.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +17,14 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ..._data.groups import factorize
 from ..._utils.intervals import Means
+from ..._utils.versioned import Versioned
 
 # A model's scores may be float32, whose rounding depends on the length of a text.
 _ROUNDING = 8 * float(np.finfo(np.float32).eps)
 
 
-class Effect(NamedTuple):
+@dataclass(frozen=True)
+class Effect(Versioned):
     """A group's effect, and its interval."""
 
     attribute: Any
@@ -36,7 +39,7 @@ class Effect(NamedTuple):
     @property
     def significant(self) -> bool:
         """Whether the interval excludes 0."""
-        return self.low > 0 or self.high < 0
+        return bool(self.low > 0 or self.high < 0)
 
 
 class Comparison:
@@ -68,9 +71,8 @@ class Comparison:
         """The effects; each end of an interval is wrong with probability ``tail``."""
         scores, codes, rows = scores[self.used], self.cell_codes, self.cell_rows
         cells = np.bincount(self.cells, scores) / np.bincount(self.cells)
-        others = (np.bincount(rows, cells)[rows] - cells) / (np.bincount(rows) - 1)[
-            rows
-        ]
+        n_others = np.bincount(rows)[rows] - 1
+        others = (np.bincount(rows, cells)[rows] - cells) / n_others
         differences, n_groups = cells - others, len(self.labels)
         by_row = Means.of_rows(
             differences,
@@ -99,9 +101,7 @@ class Comparison:
         slack = _ROUNDING * np.abs(scores).max()
         means = np.bincount(codes, cells) / by_row.sizes
         columns = by_row.values, low - slack, high + slack, means, np.bincount(codes)
-        lines = zip(
-            self.labels, *(c.tolist() for c in (*columns, n_names)), strict=True
-        )
+        lines = zip(self.labels, *columns, n_names, strict=True)
         return [Effect(attribute, *line) for line in lines]
 
     def _name_variances(
@@ -121,9 +121,8 @@ class Comparison:
         weights = np.zeros((len(counts), len(keys)))  # of each name in each effect
         n_others = np.bincount(self.cell_rows)[self.rows] - 1
         for code in range(len(counts)):
-            holds = np.isin(
-                self.rows, holders := self.cell_rows[self.cell_codes == code]
-            )
+            holders = self.cell_rows[self.cell_codes == code]
+            holds = np.isin(self.rows, holders)
             signs = np.where(self.codes == code, 1, -1 / n_others) * holds
             shares = signs / np.bincount(self.cells)[self.cells] / len(holders)
             weights[code] = np.bincount(at, shares)
@@ -165,7 +164,6 @@ def independent_units(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """A code for each row; rows that share an input, and so its score, are one."""
     n_rows = rows.max() + 1
     size = n_rows + numbers.max() + 1
-    links = sparse.coo_matrix(
-        (np.ones(len(rows)), (rows, n_rows + numbers)), (size,) * 2
-    )
+    ends = rows, n_rows + numbers
+    links = sparse.coo_matrix((np.ones(len(rows)), ends), (size, size))
     return connected_components(links, directed=False)[1][:n_rows].astype(np.intp)

@@ -1,6 +1,6 @@
 """``audit_decisions``, and the checks of its arguments."""
 
-from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,13 @@ from ..._data.limit import check_pos_label
 from ..._data.rows import as_array, is_frame, is_series
 from ..._utils.extras import import_extra
 from ..._utils.params import check_number
-from .groups import GroupSettings, check_limits, group_scores
+from .._page.formats import now
+from .details import details
+from .figures import group_scores
+from .fits import Fits
+from .groups import GroupSettings, check_limits
 from .predictions import Predictions, check_clusters
 from .result import DecisionAudit
-from .table import ScoreTable
 
 
 def audit_decisions(
@@ -119,11 +122,10 @@ def audit_decisions(
     settings = GroupSettings.check(given, limits, reference_group, min_group_size)
     clusters = check_clusters(groups, n_rows, of="decisions")
 
-    rows = [np.arange(n_rows)]
-    predictions = Predictions.of(y_true, rows, [selected], confidence, clusters)
-    found = group_scores("decisions", predictions, settings, None, scores, details=True)
+    predictions = Predictions(y_true, np.arange(n_rows), selected, confidence, clusters)
+    further = partial(details, scores=scores)
     return DecisionAudit(
-        _scores=ScoreTable(found),
+        _scores=group_scores("decisions", predictions, settings, Fits(), further),
         n_rows=n_rows,
         n_selected=int(selected.sum()),
         pos_label=pos_label,
@@ -133,7 +135,7 @@ def audit_decisions(
         _n_clusters=0 if clusters is None else int(clusters.max()) + 1,
         _min_group_size=min_group_size,
         _confidence=confidence,
-        _time=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        _time=now(),
     )
 
 

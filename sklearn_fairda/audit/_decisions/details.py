@@ -1,4 +1,7 @@
-"""Each group against a reference group, and what its scores are worth."""
+"""What an audit of decisions adds: contrasts of groups, and figures of scores.
+
+Here ``y_true`` and ``y_pred`` are booleans, and every row occurs once.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,52 +10,47 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from ..._data.groups import Groups
-from ..._data.limit import GroupLimit
 from ..._data.verdict import impact_ratio
-from ..._utils.intervals import (
-    UNDEFINED,
-    Estimate,
-    Means,
-    Rates,
-    absolute_sum,
-    around,
-)
+from ..._utils.intervals import UNDEFINED, Estimate, Means, Rates, absolute_sum, around
+from .figures import GroupFigures
 from .predictions import Predictions
+from .scores import Score
 
-_N_BINS = 10
+N_BINS = 10  # of the calibration error
 
 
-def contrasts(
-    predictions: Predictions,
-    scores: np.ndarray | None,
-    groups: Groups,
-    selection: Rates,
-    kept: np.ndarray,
-    reference: int | None,
-) -> Iterator[tuple[int, int, str, Estimate]]:
-    """Yield a group, the one that it is compared with, a metric and its estimate.
-
-    Without a ``reference``, that is the one of ``kept`` that is selected most often.
-    """
-    confidence = predictions.confidence
-    highest = kept[np.nan_to_num(selection.values[kept]).argmax()]
-    base = highest if reference is None else reference
-    bases = {"impact_ratio": base}
-    if reference is not None:
-        bases["ratio_to_highest"] = highest
-    log_odds = _differences(selection, base, confidence, logit)
+def details(figures: GroupFigures, scores: np.ndarray | None) -> Iterator[Score]:
+    """The further figures of each group of an attribute."""
+    selected, positive = figures.predictions.y_pred, figures.predictions.y_true
+    if positive is not None:
+        yield from figures.means("false_negative_rate", ~selected, positive)
     if scores is not None:
-        standardized = _standardized(predictions, scores, groups, base)
-    for code in kept:
+        yield from _of_scores(figures, scores)
+    if len(figures.kept) > 1:
+        yield from _contrasts(figures, scores)
+
+
+def _contrasts(figures: GroupFigures, scores: np.ndarray | None) -> Iterator[Score]:
+    """Each group against the reference, or else the one that is selected most often."""
+    predictions, groups, kept = figures.predictions, figures.groups, figures.kept
+    selection = predictions.by_group(predictions.y_pred, True, groups)
+    highest = kept[np.nan_to_num(selection.values[kept]).argmax()]
+    base = highest if figures.reference is None else figures.reference
+    bases = {"impact_ratio": base}
+    if figures.reference is not None:
+        bases["ratio_to_highest"] = highest
+    log_odds = _differences(selection, base, predictions.confidence, logit)
+    against_base = {"odds_ratio": np.exp(log_odds)}
+    if scores is not None:
+        d = _standardized(predictions, scores, groups, base)
+        against_base["standardized_mean_difference"] = d
+    for code, size in zip(kept, selection.sizes[kept], strict=True):
         for metric, other in bases.items():
-            ratio = impact_ratio(selection, code, other, confidence)
-            if code == other:
-                ratio = around(ratio.value, 1, 1)
-            yield code, other, metric, ratio
-        yield code, base, "odds_ratio", around(*np.exp(log_odds[:, code]))
-        if scores is not None:
-            metric = "standardized_mean_difference"
-            yield code, base, metric, around(*standardized[:, code])
+            ratio = impact_ratio(selection, code, other, predictions.confidence)
+            ratio = around(ratio.value, 1, 1) if code == other else ratio
+            yield figures.score(metric, code, ratio, size, other)
+        for metric, found in against_base.items():
+            yield figures.score(metric, code, around(*found[:, code]), size, base)
 
 
 @np.errstate(invalid="ignore")
@@ -88,39 +86,23 @@ def _standardized(
     return np.array([d, d - np.hypot(d - low, extra), d + np.hypot(high - d, extra)])
 
 
-def score_figures(
-    predictions: Predictions, scores: np.ndarray, groups: Groups, limit: GroupLimit
-) -> dict[str, tuple[list[Estimate], np.ndarray]]:
-    """Each figure's estimate and number of rows in each group.
-
-    The AUC and the calibration error come from the rows whose group is known.
-    """
-
+def _of_scores(figures: GroupFigures, scores: np.ndarray) -> Iterator[Score]:
+    """The AUC and the calibration error come from the rows whose group is known."""
+    predictions, groups = figures.predictions, figures.groups
     are_probabilities = scores.min() >= 0 and scores.max() <= 1
-
-    def mean(values: np.ndarray, least: float) -> tuple[list[Estimate], np.ndarray]:
-        found = predictions.by_group(values, True, groups)
-        ends = np.array(found.estimates(predictions.confidence))
-        ends = ends.clip(least, 1) if are_probabilities else ends
-        return [around(*three) for three in ends], found.sizes
-
-    figures = {"mean_score": mean(scores, 0)}
-    if predictions.y_true is None or limit.pos_label is None:
-        return figures
-    positive = predictions.y_true == limit.pos_label
+    within = (0, 1) if are_probabilities else (-np.inf, np.inf)
+    yield from figures.means("mean_score", scores, within=within)
+    if (positive := predictions.y_true) is None:
+        return
     measures = {"roc_auc": _auc}
     if are_probabilities:
-        figures["calibration_gap"] = mean(scores - positive, -1)
+        yield from figures.means("calibration_gap", scores - positive, within=(-1, 1))
         measures["calibration_error"] = _calibration_error
-    codes = groups.codes[predictions.rows]
-    members = [np.flatnonzero(codes == code) for code in range(len(groups.labels))]
-    sizes = np.array([predictions.weights[rows].sum() for rows in members])
-    for metric, measure in measures.items() if sizes.any() else ():
-        found = [
-            measure(predictions, own, scores[own], positive[own]) for own in members
-        ]
-        figures[metric] = found, sizes
-    return figures
+    for code in range(len(groups.labels)) if groups.known.any() else ():
+        rows = np.flatnonzero(groups.codes == code)
+        for metric, measure in measures.items():
+            found = measure(predictions, rows, scores[rows], positive[rows])
+            yield figures.score(metric, code, found, len(rows))
 
 
 def _auc(
@@ -129,12 +111,8 @@ def _auc(
     """The AUC, as a share of as many trials as give DeLong's variance."""
     if positive.all() or not positive.any():
         return UNDEFINED
-    weights, ranks = (
-        predictions.weights[rows],
-        np.unique(scores, return_inverse=True)[1],
-    )
-    sizes = np.bincount(positive, weights)
-    shares = weights / sizes[positive.astype(int)]
+    ranks, sizes = np.unique(scores, return_inverse=True)[1], np.bincount(positive)
+    shares = 1 / sizes[positive.astype(int)]
     of_others, of_positives = (
         np.bincount(ranks, shares * side) for side in (~positive, positive)
     )
@@ -155,10 +133,9 @@ def _calibration_error(
     present, blocks = np.unique(predictions.blocks[rows], return_inverse=True)
     if len(present) < 2:
         return UNDEFINED
-    weights = predictions.weights[rows]
-    cells = blocks * _N_BINS + np.minimum(scores * _N_BINS, _N_BINS - 1).astype(int)
-    misses = np.bincount(cells, weights * (scores - positive), len(present) * _N_BINS)
-    totals = np.c_[misses.reshape(-1, _N_BINS), np.bincount(blocks, weights)]
+    cells = blocks * N_BINS + np.minimum(scores * N_BINS, N_BINS - 1).astype(int)
+    misses = np.bincount(cells, scores - positive, len(present) * N_BINS)
+    totals = np.c_[misses.reshape(-1, N_BINS), np.bincount(blocks)]
     left = totals.sum(axis=0) - np.vstack([0 * totals[0], totals])
     n_units = int(np.count_nonzero(np.bincount(predictions.units[rows])))
     return absolute_sum(left[:, :-1] / left[:, -1:], predictions.confidence, n_units)

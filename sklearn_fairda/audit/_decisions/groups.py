@@ -1,21 +1,15 @@
-"""The rates, disparities and verdicts of each attribute, and then of their crossing."""
+"""Which groups are compared and how, and what a reader must know of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, Protocol, Self
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any, Self
 
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
-from ..._data.verdict import can_pass, disparities, of_all_fits
-from ..._utils.intervals import Rates
 from ..._utils.params import check_number
-from .._page.formats import listed
-from .details import contrasts, score_figures
-from .predictions import Predictions
-from .table import Score, ScoreTable
+from .._page.formats import listed, quoted
+from .._page.table import Table
+from .scores import Score
 
 MOST_GROUPS = 100
 
@@ -28,19 +22,6 @@ def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimi
     return list(dict.fromkeys(limits))
 
 
-class Fits(Protocol):
-    """The several fits of a model, for each of which a verdict must hold."""
-
-    @property
-    def on_training_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each fit's labels and predictions there."""
-
-    def rates(
-        self, limit: GroupLimit, groups: Groups, pooled: list[Rates]
-    ) -> list[list[Rates]]:
-        """The rates of each fit; none if all equal the ``pooled``."""
-
-
 @dataclass(frozen=True, eq=False)
 class GroupSettings:
     """Which groups are compared, and by which limits.
@@ -48,7 +29,7 @@ class GroupSettings:
     ``references`` holds the position of an attribute's reference group, if it has one.
     """
 
-    attributes: dict[str, Groups]
+    groups: Groups
     limits: Sequence[GroupLimit]
     references: dict[str, int]
     min_group_size: int
@@ -86,14 +67,13 @@ class GroupSettings:
                     f"groups are {own.labels!s:.200}."
                 )
             references[name] = code
-        return cls(attributes, limits, references, min_group_size)
+        return cls(groups, limits, references, min_group_size)
 
     @property
     def assumptions(self) -> list[str]:
         """What the figures assume of groups that are given as probabilities."""
-        *alone, crossed = self.attributes.values()
-        uncertain = [g for g in alone or [crossed] if g.proba is not None]
-        return [_assumption(each) for each in uncertain if not each.is_certain]
+        attributes = self.groups.parts or [self.groups]
+        return [_assumption(each) for each in attributes if each.is_estimated]
 
 
 def _references(groups: Groups, given: Any) -> dict[str, Any]:
@@ -140,168 +120,17 @@ def _assumption(groups: Groups) -> str:
     )
 
 
-def group_scores(
-    model: str,
-    predictions: Predictions,
-    settings: GroupSettings,
-    fits: Fits | None = None,
-    scores: np.ndarray | None = None,
-    *,
-    details: bool = False,
-) -> Iterator[Score]:
-    """The rates and the disparities of each attribute, and then of all crossed.
-
-    If ``predictions`` come from several ``fits``, the disparities hold for each.
-    ``details`` adds each group's contrasts, and the figures of the ``scores``.
-    """
-    compared = {}
-    for name, groups in settings.attributes.items():
-        is_large = predictions.sizes(groups).round() >= settings.min_group_size
-        if (reference := settings.references.get(name)) is not None:
-            is_large[reference] = True
-        compared[name] = kept = np.flatnonzero(is_large)
-        row = Score("rate", model, "", np.nan, attribute=name)
-        rows = [
-            replace(row, group=label, status="compared" if large else "small")
-            for label, large in zip(groups.labels, is_large, strict=True)
-        ]
-        shown = list(_shown_rates(predictions, settings.limits[0], details))
-        rates = {
-            metric: predictions.by_group(v, among, groups) for metric, v, among in shown
-        }
-        figures = {
-            metric: (rate.estimates(predictions.confidence), rate.sizes)
-            for metric, rate in rates.items()
-        }
-        if scores is not None:
-            figures |= score_figures(predictions, scores, groups, settings.limits[0])
-        for (code, own), metric in product(enumerate(rows), figures):
-            yield _filled(own, metric, *(each[code] for each in figures[metric]))
-        unknown = ~(groups.known | groups.has_proba)[predictions.rows]
-        for metric, values, among in shown if unknown.any() else ():
-            found = predictions.means(values, among & unknown)
-            (estimate,) = found.estimates(predictions.confidence)
-            yield _filled(
-                replace(row, status="unknown"), metric, estimate, *found.sizes
-            )
-        if details and len(kept) > 1 and (rate := rates.get("selection_rate")):
-            pairs = contrasts(predictions, scores, groups, rate, kept, reference)
-            for code, other, metric, estimate in pairs:
-                own = replace(
-                    rows[code], kind="contrast", reference=groups.labels[other]
-                )
-                yield _filled(own, metric, estimate, rate.sizes[code])
-    for limit, (name, groups) in product(settings.limits, settings.attributes.items()):
-        kept, reference = compared[name], settings.references.get(name)
-        yield from _disparities(
-            model, limit, predictions, groups, kept, reference, fits
-        )
-
-
-def _filled(row: Score, metric: str, estimate: Any, size: Any) -> Score:
-    value, low, high = estimate
-    return replace(
-        row, metric=metric, value=value, low=low, high=high, n_rows=round(size)
-    )
-
-
-def _disparities(
-    model: str,
-    limit: GroupLimit,
-    predictions: Predictions,
-    groups: Groups,
-    kept: np.ndarray,
-    reference: int | None,
-    fits: Fits | None,
-) -> Iterator[Score]:
-    """The ratio and the gap between the groups that are ``kept``."""
-    rates, confidence = predictions.rates(limit, groups), predictions.confidence
-    y_true, y_pred = predictions.y_true, predictions.y_pred
-    decided, by_fit = [(y_true, y_pred)], []
-    if groups.proba is None and len(kept):  # the rows left out may be all that vary
-        rows = np.isin(groups.codes[predictions.rows], kept)
-        decided.append((None, y_pred[rows] if rows.any() else y_pred))
-    if fits is not None:
-        decided += fits.on_training_rows
-        by_fit = fits.rates(limit, groups, rates)
-    at = None if reference is None else int(np.searchsorted(kept, reference))
-    pooled, *own = (
-        disparities(limit, [rate.take(kept) for rate in each], confidence, at)
-        for each in (rates, *by_fit)
-    )
-    for k, mixed in enumerate(pooled):
-        found, status = of_all_fits(mixed, [each[k] for each in own]), None
-        if found.measure == "ratio" and not limit.has_ratio:
-            continue
-        if found.verdict == "pass":
-            other = "max_gap" if found.measure == "ratio" else "min_ratio"
-            part = replace(limit, **{other: None})  # type: ignore[arg-type]
-            if not all(can_pass(limit, found.measure, *pair) for pair in decided):
-                found, status = found.without_pass(), "constant"
-            elif any(_is_beyond(part, r, kept, reference, confidence) for r in rates):
-                found, status = found.without_pass(), "small"
-        yield Score(
-            "disparity",
-            model,
-            *found,
-            attribute=groups.name,
-            constraint=limit.constraint,
-            is_of_refit=abs(found.value - mixed.value) > 0,
-            status=status,
-            reference=None if reference is None else groups.labels[reference],
-        )
-
-
-def _is_beyond(
-    limit: GroupLimit,
-    rate: Rates,
-    kept: np.ndarray,
-    reference: int | None,
-    confidence: float,
-) -> bool:
-    """Whether a small group's whole interval is too far from a compared group."""
-    small = np.setdiff1d(np.flatnonzero(rate.sizes), kept)
-    low, high = (end[small, np.newaxis] for end in rate.bounds((1 - confidence) / 2))
-    others = rate.values[kept if reference is None else [reference]]
-    nearest = np.clip(others, low, high)
-    return not limit.allows(np.fmin(nearest, others), np.fmax(nearest, others)).all()
-
-
-def _shown_rates(
-    predictions: Predictions, limit: GroupLimit, details: bool
-) -> Iterator[tuple[str, np.ndarray, Any]]:
-    """The name and the values of each rate, and the rows of which it is a mean."""
-    y_true, y_pred = predictions.y_true, predictions.y_pred
-    if not limit.classes:
-        yield "mean_prediction", y_pred, True
-        yield "mean_error", y_pred - y_true, True
-        yield "mean_absolute_error", np.abs(y_pred - y_true), True
-        return
-    if y_true is not None:
-        yield "accuracy", y_pred == y_true, True
-    if limit.pos_label is not None:
-        yield "selection_rate", (selected := y_pred == limit.pos_label), True
-    if limit.pos_label is not None and y_true is not None:
-        yield "true_positive_rate", selected, (positive := y_true == limit.pos_label)
-        yield "false_positive_rate", selected, ~positive
-        if details:
-            yield "false_negative_rate", ~selected, positive
-
-
-def group_cautions(scores: ScoreTable) -> Iterator[str]:
+def group_cautions(scores: Table[Score]) -> Iterator[str]:
     """The sentences on the groups that are left out of the ratios and gaps."""
     n_unknown = set()
     for name, own in scores.where(kind="rate").by("attribute").items():
-        sizes = {  # the first rate is that of all of a group's rows
-            group: rates.scores[0] for group, rates in own.by("group").items()
-        }
-        if small := [s for s in sizes.values() if s.status == "small"]:
-            named = [f"“{group_name(s.group)}” ({s.n_rows:,})" for s in small]
-            if len(named) > 4:
-                named[3:] = [f"{len(named) - 3} more"]
+        # A group's first rate is that of all of its rows.
+        groups = Table(rates[0] for rates in own.by("group").values())
+        if small := groups.where(status="small"):
+            named = listed((f"{quoted(s.group)} ({s.n_rows:,})" for s in small), most=4)
             sentence = (
                 f"In “{name}”, these groups have too few rows, and are left out of the "
-                f"ratios and gaps: {listed(named)}."
+                f"ratios and gaps: {named}."
             )
             if scores.where(kind="disparity", attribute=name, status="small"):
                 sentence += (
@@ -309,16 +138,12 @@ def group_cautions(scores: ScoreTable) -> Iterator[str]:
                     "turns a pass into undecided."
                 )
             yield sentence
-        # A crossing that lacks only the rows of one attribute is no news.
-        if None in sizes and (" × " not in name or sizes[None].n_rows not in n_unknown):
-            n_unknown.add(sizes[None].n_rows)
-            yield (
-                f"“{name}” is unknown for {sizes[None].n_rows:,} row(s). The ratios "
-                "and gaps describe the others, and hold for everyone only if those are "
-                "a random sample, which volunteered answers seldom are."
-            )
-
-
-def group_name(group: Any) -> str:
-    """A group's label in words."""
-    return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
+        for n_rows in groups.where(status="unknown").distinct("n_rows"):
+            # A crossing that lacks only the rows of one attribute is no news.
+            if " × " not in name or n_rows not in n_unknown:
+                n_unknown.add(n_rows)
+                yield (
+                    f"“{name}” is unknown for {n_rows:,} row(s). The ratios and gaps "
+                    "describe the others, and hold for everyone only if those are a "
+                    "random sample, which volunteered answers seldom are."
+                )

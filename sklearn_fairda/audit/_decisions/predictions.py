@@ -1,9 +1,7 @@
 """Predictions for rows that may repeat or form clusters, and their means by group."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -23,58 +21,36 @@ def check_clusters(groups: Any, n_rows: int, of: str = "X") -> np.ndarray | None
     return clusters.codes
 
 
-@dataclass(frozen=True, eq=False)
 class Predictions:
     """Predictions for some ``rows``; a row that occurs twice counts half each time.
 
-    ``units`` are independent of each other: they are the rows, or if ``clustered``
-    their clusters. Each set of rows but the last stops at one of the ``ends``.
-    ``y_true`` is ``None`` if there are no labels.
+    ``y``, ``clusters`` and ``blocks`` describe all rows, and each may be ``None``. The
+    ``units`` are independent of each other: they are the clusters, or else the rows.
     """
 
-    rows: np.ndarray
-    weights: np.ndarray
-    y_true: Any
-    y_pred: np.ndarray
-    units: np.ndarray
-    ends: np.ndarray
-    clustered: bool
-    confidence: float
-    given_blocks: np.ndarray | None = None
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         y: np.ndarray | None,
-        rows: Sequence[np.ndarray],
-        y_pred: Sequence[np.ndarray],
+        rows: np.ndarray,
+        y_pred: np.ndarray,
         confidence: float,
         clusters: np.ndarray | None = None,
-    ) -> Self:
-        """Join the predictions for one or several sets of ``rows`` of ``y``."""
-        joined = np.concatenate(rows)
-        return cls(
-            rows=joined,
-            weights=1 / np.bincount(joined)[joined],
-            y_true=None if y is None else y[joined],
-            y_pred=np.concatenate(y_pred),
-            units=joined if clusters is None else clusters[joined],
-            ends=np.cumsum([len(part) for part in rows])[:-1],
-            clustered=clusters is not None,
-            confidence=confidence,
-        )
+        blocks: np.ndarray | None = None,
+    ) -> None:
+        self.rows, self.y_pred, self.confidence = rows, y_pred, confidence
+        self.y_true: Any = None if y is None else y[rows]
+        self.weights = 1 / np.bincount(rows)[rows]
+        self.clustered = clusters is not None
+        self.units = rows if clusters is None else clusters[rows]
+        are_independent = not self.clustered and self.weights.min() == 1
+        self._dependent_units = None if are_independent else self.units
+        if blocks is not None:  # those of the models that this is paired with
+            self.blocks = blocks[rows]
 
     @cached_property
     def blocks(self) -> np.ndarray:
         """The jackknife leaves out one of these at a time."""
-        if self.given_blocks is not None:  # those of the model that this is paired with
-            return self.given_blocks
-        return np.concatenate(cut_into_blocks(np.split(self.units, self.ends)))
-
-    @property
-    def dependent_units(self) -> np.ndarray | None:
-        """The ``units``, unless every entry is one of its own."""
-        return self.units if self.clustered or self.weights.min() < 1 else None
+        return cut_into_blocks([self.units])[0]
 
     def sizes(self, groups: Groups) -> np.ndarray:
         """The number of rows in each group; with probabilities, the expected number."""
@@ -99,8 +75,7 @@ class Predictions:
         kept = np.broadcast_to(among, len(self.rows))
         if groups is not None:
             kept = kept & groups.known[self.rows]
-        units = self.dependent_units
-        rows = self.rows[kept]
+        rows, units = self.rows[kept], self._dependent_units
         are_counts = values.dtype == bool and not self.clustered
         return Means.of_rows(
             values[kept],
@@ -116,7 +91,7 @@ class Predictions:
         if groups.proba is None or groups.is_certain:
             return self.means(values, among, groups)
         own = groups.codes[self.rows], groups.proba.take(self.rows, axis=0)
-        return group_brackets(values, self.weights * among, *own, self.dependent_units)
+        return group_brackets(values, self.weights * among, *own, self._dependent_units)
 
     def rates(self, limit: GroupLimit, groups: Groups) -> list[Rates]:
         """The rates that ``limit`` compares between the ``groups``."""

@@ -2,29 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ..._data.verdict import overall
-from ..._utils.versioned import Versioned
-from ...plotting._canvas import printable
-from .._page.formats import COMPARED, FORMATS
-from .._page.render import render
-from .groups import group_cautions, group_name
-from .table import Score, ScoreTable
+from ..._utils.docs import documented
+from .._page.formats import COMPARED, FORMATS, quoted
+from .._page.table import Table
+from .groups import group_cautions
+from .scores import GROUP_FRAMES, GroupResult, Score
 
-_PAGE = "_decisions/page.html"
 _NEW_YORK_SHARE = 0.02  # of the rows, under which a group's ratio may be left out
 
 
+@documented(group_frames=GROUP_FRAMES)
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DecisionAudit(Versioned):
+class DecisionAudit(GroupResult):
     """The result of :func:`audit_decisions`. It holds figures, and none of the rows.
 
     Attributes
     ----------
+    verdict : str or None
+        The worst verdict: pass, undecided or fail. It is ``None`` without a limit.
+    {group_frames}
     n_rows, n_selected : int
         The numbers of all decisions, and of the favourable ones.
     pos_label : label or None
@@ -35,12 +36,14 @@ class DecisionAudit(Versioned):
         What the figures assume of groups that are given as probabilities.
     """
 
+    _TEMPLATE, _TITLE = "_decisions/page.html", "Bias audit"
+
     n_rows: int
     n_selected: int
     pos_label: Any
     threshold: float | None
     assumptions: list[str]
-    _scores: ScoreTable
+    _scores: Table[Score]
     _is_median: bool
     _n_clusters: int
     _min_group_size: int
@@ -49,62 +52,17 @@ class DecisionAudit(Versioned):
 
     @property
     def verdict(self) -> str | None:
-        """The worst verdict: pass, undecided or fail; ``None`` without a limit."""
         return overall(self._scores.distinct("verdict"))
 
-    @property
-    def disparities(self) -> Any:
-        """A frame of the ratios and gaps between groups, with limits and verdicts."""
-        return self._scores.disparities()
-
-    @property
-    def attribute_rates(self) -> Any:
-        """A frame with a row for each group and ``metric``, with its interval.
-
-        ``status`` is ``"compared"``, ``"small"`` or ``"unknown"``. The rows without a
-        group have a missing ``group``.
-        """
-        return self._scores.attribute_rates()
-
-    def to_html(
-        self, path: str | PathLike[str] | None = None, *, title: str = "Bias audit"
-    ) -> str:
-        """Make the audit into one HTML page, which runs no script and loads nothing.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            The file to write, in UTF-8. With ``None``, no file is written.
-        title : str, default="Bias audit"
-            The heading of the page.
-
-        Returns
-        -------
-        str
-            The HTML of the page.
-        """
-        return render(_PAGE, title, path, **self._context())
-
-    def _repr_html_(self) -> str:
-        return render(_PAGE, "Bias audit", standalone=False, **self._context())
-
-    def __repr__(self) -> str:
-        lines = [self._overview(), *self._findings(), *self._cautions()]
-        return printable("\n".join([f"Verdict: {self.verdict or 'no limit'}", *lines]))
+    def _lines(self) -> list[str]:
+        verdict = f"Verdict: {self.verdict or 'no limit'}"
+        return [verdict, self._overview(), *self._findings(), *self._cautions()]
 
     def _context(self) -> dict[str, Any]:
-        return {
-            "audit": self,
-            "scores": self._scores,
-            "overview": self._overview(),
-            "findings": self._findings(),
-            "cautions": self._cautions(),
-            "too_large_to_omit": [
-                f"“{group_name(score.group)}”"
-                for score in self._scores.where(metric="selection_rate", status="small")
-                if (score.n_rows or 0) >= _NEW_YORK_SHARE * self.n_rows
-            ],
-        }
+        small = self._scores.where(metric="selection_rate", status="small")
+        least = _NEW_YORK_SHARE * self.n_rows
+        too_large = [quoted(s.group) for s in small if (s.n_rows or 0) >= least]
+        return {"audit": self, "scores": self._scores, "too_large_to_omit": too_large}
 
     def _overview(self) -> str:
         rule = f"the decision “{self.pos_label}”"
@@ -157,7 +115,7 @@ class DecisionAudit(Versioned):
         yield from group_cautions(self._scores)
 
 
-def _furthest_apart(rates: ScoreTable, disparity: Score) -> str:
+def _furthest_apart(rates: Table[Score], disparity: Score) -> str:
     """The words that name the two groups which set a ``disparity``."""
     known = sorted((s for s in rates if not np.isnan(s.value)), key=lambda s: s.value)
     low, high = known[0], known[-1]
@@ -167,6 +125,5 @@ def _furthest_apart(rates: ScoreTable, disparity: Score) -> str:
         if disparity.metric == "ratio":
             is_lower = low.value * high.value < base.value**2
         low, high = (low, base) if is_lower else (base, high)
-    if low is high:
-        return ""
-    return f", between “{group_name(low.group)}” and “{group_name(high.group)}”"
+    pair = f", between {quoted(low.group)} and {quoted(high.group)}"
+    return "" if low is high else pair

@@ -11,8 +11,8 @@ import numpy as np
 from ..._utils.params import check_number
 from ..._utils.versioned import Versioned
 from ...plotting._canvas import printable
-from .._decisions.groups import group_name
 from .._decisions.result import DecisionAudit
+from .._page.formats import group_name
 from .scores import score_range
 
 LEVEL = 0.05

@@ -1,1 +1,1 @@
-"""What all pages share: the frame, its styles and macros, and the formats."""
+"""What all results share: their long table, the formats, and the page's frame."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -23,13 +24,14 @@ class ScoreFormat:
     """A metric's title and direction, and how its values are printed.
 
     A score is anything with a ``value``, a ``low`` and a ``high``. A ``signed`` format
-    is for differences.
+    is for differences. Only the unit ``"score"`` has a fixed number of ``decimals``.
     """
 
     title: str
     unit: Literal["share", "score", "quantity"] = "share"
     lower_is_better: bool = False
     signed: bool = False
+    decimals: int = 3
 
     @property
     def in_sentence(self) -> str:
@@ -43,7 +45,7 @@ class ScoreFormat:
         if self.unit == "share":
             text = f"{100 * value:{sign}.1f}"
         elif self.unit == "score":
-            text = f"{value:{sign}.3f}"
+            text = f"{value:{sign},.{self.decimals}f}"
         else:
             text = format(value, sign + (",.0f" if 1e3 <= abs(value) < 1e12 else ".4g"))
         return text.replace("-", "−").replace("inf", "∞")
@@ -65,8 +67,9 @@ class ScoreFormat:
         if not low < high:
             return "no spread" if low == high else ""
         if self.unit != "quantity":  # the ends are rounded outwards
-            low = np.floor(1e3 * low + 1e-6) / 1e3
-            high = np.ceil(1e3 * high - 1e-6) / 1e3
+            scale = 10.0**self.decimals
+            low = np.floor(scale * low + 1e-6) / scale
+            high = np.ceil(scale * high - 1e-6) / scale
         return f"{self.number(low)} to {self.number(high + 0.0)}"
 
 
@@ -102,7 +105,24 @@ FORMATS = {
 }
 
 
-def listed(items: Iterable[Any], joint: str = "and") -> str:
-    """The items as in a sentence: "a, b and c"."""
-    *most, last = map(str, items)
-    return f"{', '.join(most)} {joint} {last}" if most else last
+def listed(items: Iterable[Any], joint: str = "and", most: int | None = None) -> str:
+    """The items as in a sentence: "a, b and c", or beyond ``most`` "a and 2 more"."""
+    words = list(map(str, items))
+    if most is not None and len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if words[1:] else words[0]
+
+
+def group_name(group: Any) -> str:
+    """A group's label in words."""
+    return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
+
+
+def quoted(name: Any) -> str:
+    """The name of a model, a column or a group, in quotation marks."""
+    return f"“{group_name(name)}”"
+
+
+def now() -> str:
+    """The time of a run."""
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from inspect import signature
+from inspect import getfullargspec
 from typing import Any, Self
 
 import numpy as np
@@ -47,15 +47,8 @@ _MOST_COLUMNS = 2000  # a metric's matrix is then 32 MB
 _CONSTANT = (
     "The model gives all rows the same prediction, which is no evidence of fairness."
 )
-_SUPPLIED = (
-    "estimator",
-    "X",
-    "y",
-    "fair_metric",
-    "standardize",  # the metric's own parameter decides
-    "sensitive_features",
-    "X_counterfactual",
-)
+# The metric's own parameter decides on standardize.
+_SUPPLIED = ("fair_metric", "standardize", "sensitive_features", "X_counterfactual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +119,11 @@ class AuditSettings:
 
     def examine(self, fold: FittedFold) -> dict[str, Any]:
         """A fold's ``"audit"`` and ``"certificate"``, or why it has none."""
-        found: dict[str, Any] = {}
-        if len(rows := self.rows[fold.index]) < 2:
-            return found
+        rows = np.concatenate(self.rows) if fold.data.frozen else self.rows[fold.index]
+        if len(rows) < 2:
+            return {}
+        is_same = is_constant(fold.y_pred) and not is_constant(fold.data.y[fold.test])
+        found: dict[str, Any] = {"n_rows": len(rows), "constant": is_same}
         X, y = take_rows(fold.data.X, rows), fold.data.y[rows]
         by_metric = dict(self.metric_keywords)
         for keyword, value in self.side_data.items():
@@ -138,16 +133,11 @@ class AuditSettings:
             keywords = {**by_metric, **self.audit}
             if fold.groups is not None:
                 keywords["sensitive_features"] = take_rows(fold.groups, rows)
-            found["audit"] = _or_reason(
-                fold, partial(audit_individual_fairness, fold.model, X, y, **keywords)
-            )
+            attack = partial(audit_individual_fairness, fold.model, X, y, **keywords)
+            found["audit"] = _or_reason(fold, attack)
         if self.certify is not None:
-            found["certificate"] = _or_reason(
-                fold, partial(self._certify, fold, X, by_metric)
-            )
-        found["constant"] = is_constant(fold.y_pred) and not is_constant(
-            fold.data.y[fold.test]
-        )
+            prove = partial(self._certify, fold, X, by_metric)
+            found["certificate"] = _or_reason(fold, prove)
         return found
 
     def _certify(
@@ -176,14 +166,14 @@ class AuditSettings:
             row |= _pool_audits(examined)
         if self.certify is not None:
             row |= _pool_certificates(examined)
-        n_rows = sum(len(rows) for rows in self.rows if len(rows) > 1)
+        n_rows = sum(found["n_rows"] for found in examined)
         return {"n_rows": n_rows, **row} if row else {}
 
 
 def find_proxies(data: ComparisonData, fair_metric: Any) -> dict[Any, float] | None:
     """How strongly columns stand in for the protected ones, if the user named these."""
-    if data.variants is not None and hasattr(data.variants.generator, "proxies_"):
-        return data.variants.generator.proxies_
+    if hasattr(data.generator, "proxies_"):
+        return data.generator.proxies_
     if fair_metric is None or not is_table(data.X) or sparse.issparse(data.X):
         return None
     columns = getattr(fair_metric, "columns", None)
@@ -191,12 +181,6 @@ def find_proxies(data: ComparisonData, fair_metric: Any) -> dict[Any, float] | N
     if columns is None or not np.size(columns):
         return None
     return ProxySwap(columns).fit(data.X, data.y).proxies_
-
-
-def remaining_auc(data: ComparisonData) -> dict[Any, float]:
-    """How well the columns that a ``ProxySwap`` leaves alone predict each attribute."""
-    generator = None if data.variants is None else data.variants.generator
-    return dict(getattr(generator, "remaining_auc_", {}))
 
 
 def _protected_changes(data: ComparisonData, metric: Any) -> dict[Any, Any]:
@@ -207,10 +191,9 @@ def _protected_changes(data: ComparisonData, metric: Any) -> dict[Any, Any]:
     names = column_names(X)
     of_groups = _listed([groups.name] if is_series(groups) else column_names(groups))
     of_metric = _listed(getattr(metric, "columns", None))
-    generator = None if data.variants is None else data.variants.generator
     columns = [
         *_listed(data.sensitive_columns),
-        *_listed(getattr(generator, "columns", None)),
+        *_listed(getattr(data.generator, "columns", None)),
         *(column for column in of_metric + of_groups if isinstance(column, str)),
     ]
     # Only names are of use if a fitted metric describes the features of a later step.
@@ -250,10 +233,9 @@ def _listed(columns: Any) -> list[Any]:
 
 
 def _check_keywords(name: str, given: Any, function: Callable) -> None:
-    known = [key for key in signature(function).parameters if key not in _SUPPLIED]
-    if given is not None and not (
-        isinstance(given, Mapping) and set(given) <= {*known}
-    ):
+    known = [key for key in getfullargspec(function).kwonlyargs if key not in _SUPPLIED]
+    is_valid = isinstance(given, Mapping) and set(given) <= set(known)
+    if given is not None and not is_valid:
         raise ValueError(
             f"{name} must be a dict of keywords of {function.__name__}, among "
             f"{known}; got {given!r:.80}."
@@ -286,9 +268,8 @@ def _spell_out(changes: Mapping[Any, Any], fold: FittedFold) -> dict[Any, Any]:
 
 def _choose_rows(data: ComparisonData, most: int) -> list[np.ndarray]:
     """Random test rows of each fold, of which no two are the same row or cluster."""
-    tests = data.tests
-    order = np.random.default_rng(data.seed).permutation(sum(map(len, tests)))
-    rows = np.concatenate(tests)[order]
+    order = np.random.default_rng(data.seed).permutation(len(data.tested))
+    tests, rows = data.tests, data.tested[order]
     folds = np.repeat(np.arange(len(tests)), list(map(len, tests)))[order]
     units = rows if data.clusters is None else data.clusters[rows]
     kept = np.sort(np.unique(units, return_index=True)[1])[:most]

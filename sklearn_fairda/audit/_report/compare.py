@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._data.groups import read_groups
-from ..._data.limit import check_pos_label
 from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import own_generator
@@ -18,7 +17,8 @@ from ...metrics._variants import variants_to_score
 from .._decisions.groups import GroupSettings, check_limits
 from .._decisions.predictions import check_clusters
 from .._page.formats import listed
-from .audits import AuditSettings, find_proxies, remaining_auc
+from .._page.table import Table
+from .audits import AuditSettings, find_proxies
 from .data import (
     ComparisonData,
     check_models,
@@ -27,15 +27,11 @@ from .data import (
     check_task,
     check_threshold,
     given_groups,
+    jackknife_blocks,
 )
-from .evaluation import (
-    Evaluation,
-    evaluate_folds,
-    report_problems,
-    score_table,
-    take_notes,
-)
-from .folds import frozen_parts
+from .evaluation import evaluate_folds
+from .folds import frozen_parts, is_frozen
+from .pooling import PooledModel, all_scores, report_problems
 from .record import make_record
 from .report import ComparisonReport
 from .results import Results
@@ -202,25 +198,19 @@ def compare_models(
     if random_state is None:  # a drawn seed can be recorded
         random_state = int(own_generator(None).randint(2**31))
     baseline = next(iter(estimators)) if baseline is None else baseline
+    arguments = dict(locals())  # for the record
 
     y, classes = check_task(estimators, X, y)
-    check_threshold(threshold, classes)
-    if threshold is not None:
-        check_pos_label(pos_label, classes, required=True)
+    check_threshold(threshold, classes, pos_label)
     limits = check_limits(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
     sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
-    compared = grouping = None
+    grouping, of_groups = None, (constraint, reference_group)
     if sensitive_features is not None or sensitive_proba is not None:
-        compared = read_groups(sensitive_features, sensitive_proba, len(y))
-        grouping = GroupSettings.check(
-            compared, limits, reference_group, min_group_size
-        )
-    elif limits[0].is_set or (constraint, reference_group) != (
-        "demographic_parity",
-        None,
-    ):
+        given = read_groups(sensitive_features, sensitive_proba, len(y))
+        grouping = GroupSettings.check(given, limits, reference_group, min_group_size)
+    elif limits[0].is_set or of_groups != ("demographic_parity", None):
         raise ValueError(
             "constraint, min_ratio, max_gap and reference_group compare groups. Pass "
             "sensitive_features, sensitive_proba or sensitive_columns too."
@@ -234,12 +224,12 @@ def compare_models(
         classes=classes,
         splits=splits,
         clusters=clusters,
+        blocks=jackknife_blocks(splits, clusters, len(y)),
         sensitive_features=sensitive_features,
         sensitive_proba=sensitive_proba,
         sensitive_columns=sensitive_columns,
-        groups=compared,
         grouping=grouping,
-        limits=limits,
+        limit=limits[0],
         X_target=X_target,
         y_target=check_target(X, classes, X_target, y_target),
         variants=variants_to_score(X_counterfactual, X, y, seed),
@@ -254,30 +244,38 @@ def compare_models(
     auditing = AuditSettings.check(data, fair_metric, audit, certify, max_audited)
     proxies = find_proxies(data, fair_metric)
     _warn_of_frozen(estimators)
-    settings = {
-        "sensitive_columns": sensitive_columns,
-        "threshold": threshold,
-        "pos_label": pos_label,
-        "constraint": constraint,
-        "min_ratio": min_ratio,
-        "max_gap": max_gap,
-        "reference_group": reference_group,
-        "min_group_size": None if compared is None else min_group_size,
-        "scoring": scoring,
-        "X_counterfactual": X_counterfactual,
-        "fair_metric": fair_metric,
-        "audit": auditing.audit,
-        "certify": auditing.certify,
-        "params": params,
-        "cv": cv,
-        "confidence": confidence,
-        "random_state": random_state,
-    }
-    record = make_record(estimators, settings, data, groups)
+    arguments |= {"audit": auditing.audit, "certify": auditing.certify}
+    record = make_record(arguments, data)
 
-    runs = evaluate_folds(estimators, params, data, auditing, n_jobs, verbose)
-    results = _pool(runs, data, baseline, pos_label, proxies, record)
-    return ComparisonReport(results)
+    once = data.for_frozen()
+    own_data = {k: once if is_frozen(m) else data for k, m in estimators.items()}
+    runs = evaluate_folds(estimators, params, own_data, auditing, n_jobs, verbose)
+    models = {
+        name: PooledModel(name, own_data[name], fits)
+        for name, fits in runs.items()
+        if not any(fit.error for fit in fits)
+    }
+    notes = {name: model.notes(auditing) for name, model in models.items()}
+    errors, warnings = report_problems(runs, notes)
+    results = Results(
+        scores=Table(all_scores(models, baseline)),
+        models=notes,
+        errors={name: error.plain for name, error in errors.items()},
+        warnings={
+            name: list(dict.fromkeys(each.plain for each in raised))
+            for name, raised in warnings.items()
+        },
+        proxies=proxies,
+        record=record,
+        baseline=baseline,
+        n_varied=max((len(m.rows_that("varied")) for m in models.values()), default=0),
+        **_describe_data(data, names_pos_label=pos_label is not None),
+    )
+    return ComparisonReport(
+        results,
+        errors={name: error.full for name, error in errors.items()},
+        warnings={name: [each.full for each in own] for name, own in warnings.items()},
+    )
 
 
 def _warn_of_frozen(estimators: Mapping[str, Any]) -> None:
@@ -294,62 +292,28 @@ def _warn_of_frozen(estimators: Mapping[str, Any]) -> None:
         )
 
 
-def _pool(
-    runs: Mapping[str, Evaluation],
-    data: ComparisonData,
-    baseline: str,
-    pos_label: Any,
-    proxies: dict[Any, float] | None,
-    record: dict[str, Any],
-) -> Results:
-    """The scores and notes of the models that did not fail, and the data's sizes."""
-    done = {k: run for k, run in runs.items() if not any(f.error for f in run.fits)}
-    scores = score_table(done, baseline)
-    models = {k: take_notes(run, scores.where(model=k)) for k, run in done.items()}
-    errors, warnings = report_problems(runs, models)
-    rows, clusters, limit = np.concatenate(data.tests), data.clusters, data.limits[0]
-    tested = np.unique(rows)
+def _describe_data(data: ComparisonData, names_pos_label: bool) -> dict[str, Any]:
+    """Those fields of ``Results`` that do not depend on the models."""
+    tested, clusters, limit = np.unique(data.tested), data.clusters, data.limit
     counts = np.unique(data.y[tested], return_counts=True)[1]
-    n_varied = 0
-    if done and data.variants is not None:  # all models get the same variants
-        run = next(iter(done.values()))
-        folds = zip(run.data.tests, run.fits, strict=False)
-        n_varied = len(np.unique(np.hstack([t[f.effects.varied] for t, f in folds])))
-    uses_label = data.groups is not None or (pos_label, data.threshold) != (None, None)
+    uses_label = data.grouping or names_pos_label or data.threshold is not None
     knows_label = limit.pos_label is not None or len(limit.classes) > 2
-    return Results(
-        scores=scores,
-        models=models,
-        errors={name: error.plain for name, error in errors.items()},
-        warnings={
-            name: list(dict.fromkeys(each.plain for each in raised))
-            for name, raised in warnings.items()
-        },
-        full_texts={
-            "errors": {name: error.full for name, error in errors.items()},
-            "warnings": {k: [each.full for each in own] for k, own in warnings.items()},
-        },
-        proxies=proxies,
-        remaining_auc=remaining_auc(data),
-        record=record,
-        n_rows=len(data.y),
-        n_tested=len(tested),
-        n_varied=n_varied,
-        n_target=0 if data.y_target is None else len(data.y_target),
-        n_folds=len(data.splits),
-        n_clusters=0 if clusters is None else len(np.unique(clusters[tested])),
-        clusters_leak=clusters is not None
+    return {
+        "remaining_auc": dict(getattr(data.generator, "remaining_auc_", {})),
+        "confidence": data.confidence,
+        "threshold": data.threshold,
+        "custom": [k for k, f in data.scorers.items() if f is not OWN_SCORERS.get(k)],
+        "classes": None if data.classes is None else data.classes.tolist(),
+        "positives": limit.positives if uses_label and knows_label else [],
+        "names_pos_label": names_pos_label,
+        "assumptions": data.grouping.assumptions if data.grouping else [],
+        "clusters_leak": clusters is not None
         and any(np.isin(clusters[b], clusters[a]).any() for a, b in data.splits),
-        all_refitted=not any(notes.frozen for notes in models.values()),
-        classes=None if data.classes is None else data.classes.tolist(),
-        n_tested_classes=len(counts),
-        majority=counts.max() / len(tested),
-        positives=limit.positives if uses_label and knows_label else [],
-        names_pos_label=pos_label is not None,
-        custom=[k for k, own in data.scorers.items() if own is not OWN_SCORERS.get(k)],
-        baseline=baseline,
-        confidence=data.confidence,
-        threshold=data.threshold,
-        assumptions=data.grouping.assumptions if data.grouping else (),
-        scored_once=[name for name, run in done.items() if run.data.frozen_blocks],
-    )
+        "n_rows": len(data.y),
+        "n_target": 0 if data.y_target is None else len(data.y_target),
+        "n_folds": len(data.splits),
+        "n_tested": len(tested),
+        "n_clusters": 0 if clusters is None else len(np.unique(clusters[tested])),
+        "n_tested_classes": len(counts),
+        "majority": counts.max() / len(tested),
+    }

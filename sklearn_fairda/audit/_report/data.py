@@ -1,8 +1,7 @@
 """What all models are compared on, and the checks of those arguments."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +15,8 @@ from sklearn.model_selection import (
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from ..._data.groups import Groups, encode_labels
-from ..._data.limit import GroupLimit
+from ..._data.groups import encode_labels
+from ..._data.limit import GroupLimit, check_pos_label
 from ..._data.rows import (
     as_array,
     check_same_columns,
@@ -36,56 +35,43 @@ from .._decisions.groups import GroupSettings
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ComparisonData:
-    """What every model is fitted and scored on.
-
-    Attributes
-    ----------
-    classes : ndarray or None
-        ``None`` in a regression.
-    clusters : ndarray or None
-        The codes of the cross-validation's ``groups``.
-    sensitive_features, sensitive_proba, groups, grouping
-        The protected groups as they were given and validated, and how to compare them.
-    limits : list of GroupLimit
-        One for each constraint.
-    variants : Variants or None
-        They are the same whenever they are read.
-    frozen_blocks : list of ndarray
-        For a frozen model, the ``blocks`` that pair its scores with the others'.
-    """
+    """What every model is fitted and scored on."""
 
     X: Any
     y: np.ndarray
-    classes: np.ndarray | None
+    classes: np.ndarray | None  # None in a regression
     splits: list[tuple[np.ndarray, np.ndarray]]
-    clusters: np.ndarray | None = None
-    sensitive_features: Any = None
-    sensitive_proba: Any = None
-    sensitive_columns: Any = None
-    groups: Groups | None = None
-    grouping: GroupSettings | None = None
-    limits: Sequence[GroupLimit] = ()
-    variants: Any = None
-    scorers: Mapping[str, Callable] = field(default_factory=dict)
-    X_target: Any = None
-    y_target: np.ndarray | None = None
-    threshold: float | str | None = None
+    clusters: np.ndarray | None  # the codes of the argument groups
+    blocks: np.ndarray  # of the jackknife, which pair the scores of all models
+    sensitive_features: Any
+    sensitive_proba: Any
+    sensitive_columns: Any
+    grouping: GroupSettings | None
+    limit: GroupLimit  # that of the first constraint
+    variants: Any  # they are the same whenever they are read
+    X_target: Any
+    y_target: np.ndarray | None
+    threshold: float | str | None
     confidence: float
-    max_flips: int = 0
-    max_shuffled: int = 0
-    seed: int = 0
-    frozen_blocks: Sequence[np.ndarray] = ()
+    max_flips: int
+    max_shuffled: int
+    seed: int
+    scorers: Mapping[str, Callable] = field(default_factory=dict)
+    frozen: bool = False
 
     def for_frozen(self) -> Self:
         """The data of a frozen model: one split that tests all rows that any does."""
-        rows, first = np.unique(np.concatenate(self.tests), return_index=True)
-        blocks = np.concatenate(self.blocks)[first]
-        return replace(self, splits=[(rows[:0], rows)], frozen_blocks=[blocks])
+        rows = np.unique(self.tested)
+        return replace(self, splits=[(rows[:0], rows)], frozen=True)
 
     @property
     def tests(self) -> list[np.ndarray]:
         """The positions of each split's test rows."""
         return [test for _, test in self.splits]
+
+    @property
+    def tested(self) -> np.ndarray:
+        return np.concatenate(self.tests)
 
     def training_rows(self, index: int) -> np.ndarray:
         """Those of a split; after the last split, all rows."""
@@ -95,21 +81,12 @@ class ComparisonData:
     @property
     def refits(self) -> bool:
         """Whether a verdict needs one more fit, on all rows."""
-        return not self.frozen_blocks and any(limit.is_set for limit in self.limits)
+        return self.limit.is_set and not self.frozen
 
-    @cached_property
-    def blocks(self) -> list[np.ndarray]:
-        """For each split, the jackknife's block of each test row."""
-        if self.frozen_blocks:
-            return list(self.frozen_blocks)
-        if self.clusters is None:
-            return cut_into_blocks(self.tests)
-        return cut_into_blocks([self.clusters[test] for test in self.tests])
-
-    @cached_property
-    def n_blocks(self) -> int:
-        """The number of those blocks."""
-        return 1 + max(blocks.max() for blocks in self.blocks)
+    @property
+    def generator(self) -> Any:
+        """What makes the variants, unless they were given."""
+        return None if self.variants is None else self.variants.generator
 
     @property
     def metrics(self) -> list[str]:
@@ -117,14 +94,14 @@ class ComparisonData:
         basic = ["accuracy", "balanced_accuracy"]
         if self.classes is None:
             basic = ["r2", "mean_absolute_error", "root_mean_squared_error"]
-        has_variants, has_groups = self.variants is not None, self.groups is not None
+        has_variants, has_groups = self.variants is not None, self.grouping is not None
         has_classes = has_groups and self.classes is not None
         is_measured = {
             "consistency": has_variants,
             "worst_group_accuracy": has_classes and self.sensitive_proba is None,
             **{f"target_{metric}": self.y_target is not None for metric in basic},
             "counterfactual_gap": has_variants,
-            "group_ratio": has_classes and self.limits[0].has_ratio,
+            "group_ratio": has_classes and self.limit.has_ratio,
             "group_gap": has_groups,
         }
         return basic + [metric for metric, measured in is_measured.items() if measured]
@@ -202,6 +179,14 @@ def check_splits(
     return splits
 
 
+def jackknife_blocks(splits: list[Any], clusters: Any, n_rows: int) -> np.ndarray:
+    """The block of each row that is tested."""
+    tests, blocks = [test for _, test in splits], np.zeros(n_rows, int)
+    units = tests if clusters is None else [clusters[test] for test in tests]
+    blocks[np.concatenate(tests)] = np.concatenate(cut_into_blocks(units))
+    return blocks
+
+
 def check_target(X: Any, classes: Any, X_target: Any, y_target: Any) -> Any:
     """The labels of the target rows, if there are any."""
     if X_target is None and y_target is None:
@@ -236,11 +221,13 @@ def given_groups(X: Any, sensitive_features: Any, sensitive_columns: Any) -> Any
     return take_columns(X, sensitive_columns, "sensitive_columns")
 
 
-def check_threshold(threshold: Any, classes: Any) -> None:
-    """Require a probability or ``"median"``, and then two classes."""
+def check_threshold(threshold: Any, classes: Any, pos_label: Any) -> None:
+    """Require a probability or ``"median"``, and a favourable one of two classes."""
     check_number("threshold", threshold, at_least=0, at_most=1, also=[None, "median"])
     if threshold is not None and (classes is None or len(classes) != 2):
         raise ValueError(
             "threshold cuts the probabilities of classifiers of two classes. Leave it "
             "out, or pass the scores of cross_val_predict to audit_decisions."
         )
+    if threshold is not None:
+        check_pos_label(pos_label, classes, required=True)

@@ -11,7 +11,8 @@ from ..._data.groups import Groups
 from ..._data.rows import as_table, column_names, take_rows
 from ..._data.used_columns import take_cells
 from .._decisions.predictions import Predictions
-from .._decisions.table import ScoreTable
+from .._decisions.scores import Score
+from .._page.table import Table
 from .data import ComparisonData, is_table
 from .folds import FittedFold
 from .results import Driver
@@ -22,11 +23,11 @@ _SHUFFLES = 5  # of each column, over all folds; their spread gives the interval
 
 def _attributes(data: ComparisonData) -> Sequence[Groups]:
     """Each attribute alone, if ``X`` is a dense table of few enough columns."""
-    if data.groups is None or not (data.max_shuffled and is_table(data.X)):
+    if data.grouping is None or not (data.max_shuffled and is_table(data.X)):
         return ()
     if sparse.issparse(data.X) or as_table(data.X, "X").shape[1] > _MOST_COLUMNS:
         return ()
-    return data.groups.parts or [data.groups]
+    return data.grouping.groups.parts or [data.grouping.groups]
 
 
 def shuffle_columns(fold: FittedFold) -> dict[tuple[str, int, int], np.ndarray]:
@@ -45,7 +46,7 @@ def shuffle_columns(fold: FittedFold) -> dict[tuple[str, int, int], np.ndarray]:
         return {
             (groups.name, *place): rate
             for groups in attributes
-            for place, rate in np.ndenumerate(data.limits[0].rates(y, y_pred, groups))
+            for place, rate in np.ndenumerate(data.limit.rates(y, y_pred, groups))
         }
 
     # The cells' row numbers are shuffled, so that a table of any kind keeps its types.
@@ -60,13 +61,13 @@ def shuffle_columns(fold: FittedFold) -> dict[tuple[str, int, int], np.ndarray]:
 def find_drivers(
     folds: Sequence[Mapping[Any, np.ndarray]],
     tested: Predictions,
-    scores: ScoreTable,
+    scores: Table[Score],
     data: ComparisonData,
 ) -> Iterator[Driver]:
     """Each column's part in the widest gap of each attribute, the largest first."""
     for groups in _attributes(data) if all(folds) else ():
         own = scores.where(attribute=groups.name, kind="rate", status="compared")
-        rates = data.limits[0].rates(
+        rates = data.limit.rates(
             tested.y_true, tested.y_pred, groups.take(tested.rows), tested.weights
         )
         rates[:, [label not in own.by("group") for label in groups.labels]] = np.nan

@@ -1,6 +1,5 @@
 """How a fold's answers change in the variants of its rows, and which rows flip."""
 
-from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -17,51 +16,37 @@ from .results import Flip
 
 _MOST_FIELDS = 12
 _MOST_CHARACTERS = 400
+_EFFECTS = np.dtype([("varied", bool), ("flipped", bool), ("gap", float)])
 
 
-@dataclass(frozen=True, eq=False)
-class VariantEffects:
-    """For each test row, whether it is ``varied`` and ``flipped``, and its ``gap``.
-
-    ``quoted`` are the first rows that flip.
-    """
-
-    varied: np.ndarray
-    flipped: np.ndarray
-    gap: np.ndarray
-    quoted: list[Flip] = field(default_factory=list)
-
-
-def variant_effects(fold: FittedFold) -> VariantEffects:
-    """Compare the predictions for the test rows with their variants', in blocks."""
+def variant_effects(fold: FittedFold) -> tuple[np.ndarray, list[Flip]]:
+    """The ``_EFFECTS`` of each test row's variants, and the first rows that flip."""
     data, X, test, y_pred = fold.data, fold.X_test, fold.test, fold.y_pred
     regression = data.classes is None
     tolerance = default_tolerance(y_pred) if regression else None
     has_proba = not regression and hasattr(fold.model, "predict_proba")
-    effects = VariantEffects(
-        varied=np.zeros(len(test), bool),
-        flipped=np.zeros(len(test), bool),
-        gap=np.full(len(test), 0.0 if regression or has_proba else np.nan),
-    )
-    of_test = data.variants[test]
     before = fold.call("predict_proba", X, test) if has_proba else y_pred
+    effects = np.zeros(len(test), _EFFECTS)
+    flips: list[Flip] = []
+    of_test = data.variants[test]
     for owners, variants in blocks_to_score(of_test, X, fold.model, required=False):
         after = fold.predict(variants, test[owners])
         differs = answers_differ(y_pred[owners], after, tolerance)
-        differing = np.flatnonzero(differs & ~effects.flipped[owners])
+        differing = np.flatnonzero(differs & ~effects["flipped"][owners])
         flipped, first = np.unique(owners[differing], return_index=True)
-        effects.varied[owners] = effects.flipped[flipped] = True
-        room = data.max_flips - len(effects.quoted)
+        effects["varied"][owners] = effects["flipped"][flipped] = True
+        room = data.max_flips - len(flips)
         for row, variant in zip(flipped[:room], differing[first], strict=False):
-            original, change = _describe(X, row, variants, variant)
-            label = data.y[test[row]]
-            flip = Flip(test[row], original, change, label, y_pred[row], after[variant])
-            effects.quoted.append(flip)
+            words = _describe(X, row, variants, variant)
+            answers = data.y[test[row]], y_pred[row], after[variant]
+            flips.append(Flip(test[row], *words, *answers))
         if has_proba:
             after = fold.call("predict_proba", variants, test[owners])
         if regression or has_proba:
-            np.maximum.at(effects.gap, owners, score_changes(before[owners], after))
-    return effects
+            np.maximum.at(effects["gap"], owners, score_changes(before[owners], after))
+        else:
+            effects["gap"] = np.nan
+    return effects, flips
 
 
 def _describe(X: Any, row: int, variants: Any, variant: int) -> tuple[str, str]:

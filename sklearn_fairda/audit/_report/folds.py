@@ -1,9 +1,8 @@
 """Fitting a model of any library on one fold, and asking it for predictions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -26,127 +25,145 @@ from .messages import Message
 _GROUPS, _PROBA = "sensitive_features", "sensitive_proba"
 
 
-@dataclass(frozen=True, eq=False)
 class FittedFold:
-    """The ``model`` of the split at ``index``, whose fit took ``seconds``.
+    """The ``model`` of the split at ``index``; after the last, that of all rows.
 
     If its ``predict`` takes groups, ``groups`` are those of all rows of ``data.X``, and
-    ``group_columns`` are the columns that hold them, if the user named any. ``rng``
-    serves a model that decides at random. ``problems`` collects the errors that cost
-    only a part of the fold's results. ``keywords`` name what ``fit`` was given.
+    ``group_columns`` are the columns that hold them, if the user named any.
+    ``problems`` collects the errors that cost only a part of the fold's results.
     """
 
-    model: Any
-    data: ComparisonData
-    index: int
-    seconds: float
-    rng: np.random.RandomState
-    groups: Any = None
-    group_columns: Any = None
-    keywords: tuple[str, ...] = ()
-    problems: list[Message] = field(default_factory=list)
-
-    @classmethod
-    def fit(
-        cls, estimator: Any, params: Mapping[str, Any], data: ComparisonData, index: int
-    ) -> Self:
-        """Fit a clone, unless it is frozen, with these keywords and the groups.
-
-        The ``index`` after the last split's stands for all rows.
-        """
+    def __init__(
+        self,
+        estimator: Any,
+        params: Mapping[str, Any],
+        data: ComparisonData,
+        index: int,
+    ) -> None:
         kind = "regressor" if data.classes is None else "classifier"
         if kind_of(estimator) not in (kind, None):
             raise ValueError(
                 f"This model is not a {kind}, but this call compares {kind}s. Compare "
                 "classifiers and regressors in separate calls."
             )
-        model, seconds, keywords = estimator, 0.0, dict(params)
-        if not data.frozen_blocks:
-            model, seconds, keywords = _fit(clone(estimator), params, data, index)
-        repeated = [value for key, value in params.items() if key.endswith(_GROUPS)]
-        groups = columns = None
-        if predict_takes(model, _GROUPS):
-            groups, columns = data.sensitive_features, data.sensitive_columns
-            if repeated:
-                groups, columns = repeated[0], None
-            elif (own := getattr(model, "sensitive_columns", None)) is not None:
-                groups, columns = take_columns(data.X, own, "sensitive_columns"), own
-        rng = np.random.RandomState([data.seed, index])
-        return cls(model, data, index, seconds, rng, groups, columns, tuple(keywords))
+        self.data, self.index = data, index
+        self.problems: list[Message] = []
+        self.model, self.seconds, self._keywords = estimator, 0.0, dict(params)
+        if not data.frozen:
+            self._fit(clone(estimator))
+        self._rng = np.random.RandomState([data.seed, index])
+        self.groups = self.group_columns = None
+        if _predict_takes(self.model, _GROUPS):
+            self.groups, self.group_columns = self._groups_to_predict_with(params)
+        methods = ["predict_proba"] * (data.threshold is not None)
+        methods += ["decision_function"] * (data.threshold == "median")
+        self._cut_method = next((m for m in methods if hasattr(self.model, m)), "")
+
+    def _fit(self, estimator: Any) -> None:
+        data, keywords = self.data, self._keywords
+        given = {_GROUPS: data.sensitive_features, _PROBA: data.sensitive_proba}
+        offered = [name for name, value in given.items() if value is not None]
+        if any(key.endswith(tuple(given)) for key in keywords):
+            offered = []
+        names, routing = _route_groups(estimator, offered, bool(keywords))
+        keywords |= {names[name]: given[name] for name in names}
+        # Many models use groups only with some settings, and the user passed them none.
+        with config_context(enable_metadata_routing=routing), used_elsewhere(offered):
+            # cross_validate slices and routes the keywords as a search does.
+            result = cross_validate(
+                estimator,
+                data.X,
+                data.y,
+                cv=[(data.training_rows(self.index), data.tests[0])],
+                params=keywords,
+                scoring=lambda *_: 0.0,
+                return_estimator=True,
+                error_score="raise",
+                n_jobs=1,
+            )
+        self.model, self.seconds = result["estimator"][0], result["fit_time"][0]
+
+    def _groups_to_predict_with(self, params: Mapping[str, Any]) -> tuple[Any, Any]:
+        if own := [value for key, value in params.items() if key.endswith(_GROUPS)]:
+            return own[0], None
+        if (columns := getattr(self.model, "sensitive_columns", None)) is not None:
+            return take_columns(self.data.X, columns, "sensitive_columns"), columns
+        return self.data.sensitive_features, self.data.sensitive_columns
+
+    def traits(self) -> list[str]:
+        """What a reader must know of the model; ``page`` puts it into words."""
+        data, model, takes_groups = self.data, self.model, self.groups is not None
+        has_proba = any(key.endswith(_PROBA) for key in self._keywords)
+        keeps_groups = data.variants is not None and self.group_columns is None
+        found = {
+            "frozen" if frozen_parts(model) else "refitted": True,
+            "scored_once": data.frozen,
+            "uncut": data.threshold is not None and not self._cut_method,
+            "trained_on_proba": has_proba and data.sensitive_proba is not None,
+            "by_group": _has_rule_by_group(model),
+            "keeps_groups" if keeps_groups else "takes_groups": takes_groups,
+            "at_random": _predict_takes(model, "random_state"),
+        }
+        return [trait for trait, holds in found.items() if holds]
 
     @property
     def test(self) -> np.ndarray:
-        """The positions of the test rows."""
-        return self.data.splits[self.index][1]
+        return self.data.tests[self.index]
 
     @cached_property
     def X_test(self) -> Any:
-        """The test rows."""
         return take_rows(self.data.X, self.test)
 
     @cached_property
     def y_pred(self) -> np.ndarray:
-        """The predictions for the test rows."""
         return self.predict(self.X_test, self.test)
 
     def predict_training_rows(self) -> np.ndarray:
-        """The predictions for the rows that the model was fitted on."""
-        rows = self.data.training_rows(self.index)
-        X = take_rows(self.data.X, rows)
-        if self.cut_method is None:
-            return self.predict(X, rows)
         # A fit is more confident of its own rows, so they have their own median.
-        scores = self._favour(X, rows)
-        return self._cut(scores, np.median(scores))
+        rows = self.data.training_rows(self.index)
+        return self.predict(take_rows(self.data.X, rows), rows, own_median=True)
 
-    @cached_property
-    def cut_method(self) -> str | None:
-        """The method whose scores the threshold cuts, if the model has one."""
-        methods = ["predict_proba"] * (self.data.threshold is not None)
-        methods += ["decision_function"] * (self.data.threshold == "median")
-        return next((name for name in methods if hasattr(self.model, name)), None)
-
-    @cached_property
-    def _test_scores(self) -> np.ndarray:
-        return self._favour(self.X_test, self.test)
-
-    def _favour(self, X: Any, positions: np.ndarray | None) -> np.ndarray:
-        """Scores that are higher towards the favourable label."""
-        scores = self.call(str(self.cut_method), X, positions)
-        own = list(self.model.classes_).index(self.data.limits[0].pos_label)
-        if self.cut_method == "predict_proba":
-            return scores[:, own]
-        return np.diff(two_columns(scores))[:, 0] * (1 if own else -1)
-
-    def _cut(self, scores: np.ndarray, median: Any) -> np.ndarray:
-        threshold, classes = self.data.threshold, np.asarray(self.data.classes)
-        selected = scores > median if threshold == "median" else scores >= threshold
-        is_second = classes[1] == self.data.limits[0].pos_label
-        return classes[1 * (selected == is_second)]
-
-    def predict(self, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
-        """As ``call`` for ``predict``, whose output is checked."""
+    def predict(
+        self, X: Any, positions: np.ndarray | None = None, *, own_median: bool = False
+    ) -> np.ndarray:
+        """As ``call`` for ``predict``, but at the threshold, and checked."""
+        classes, threshold = self.data.classes, self.data.threshold
+        if self._cut_method and classes is not None:
+            scores = self._favourable_scores(X, positions)
+            if threshold == "median":
+                selected = scores > (np.median(scores) if own_median else self._median)
+            else:
+                selected = scores >= threshold
+            is_second = classes[1] == self.data.limit.pos_label
+            return classes[1 * (selected == is_second)]
         y_pred = column_or_1d(self.call("predict", X, positions))
-        if self.data.classes is None:
+        if classes is None:
             return as_quantities(y_pred, "predict's output")
-        if not np.isin(y_pred, self.data.classes).all():
+        if not np.isin(y_pred, classes).all():
             raise ValueError(
                 "predict returned values that are not labels of y, but this call "
                 "compares classifiers. Compare regressors in a separate call."
             )
         return y_pred
 
-    def call(
-        self, method: str, X: Any, positions: np.ndarray | None = None
-    ) -> np.ndarray:
+    @cached_property
+    def _median(self) -> Any:
+        return np.median(self._favourable_scores(self.X_test, self.test))
+
+    def _favourable_scores(self, X: Any, positions: np.ndarray | None) -> np.ndarray:
+        scores = self.call(self._cut_method, X, positions)
+        own = list(self.model.classes_).index(self.data.limit.pos_label)
+        if self._cut_method == "predict_proba":
+            return scores[:, own]
+        return np.diff(two_columns(scores))[:, 0] * (1 if own else -1)
+
+    def call(self, method: str, X: Any, positions: np.ndarray | None = None) -> Any:
         """Call ``method`` on ``X``: the rows at ``positions``, or their variants."""
-        if method == "predict" and self.cut_method:
-            return self._cut(self._favour(X, positions), np.median(self._test_scores))
         extra: dict[str, Any] = {}
         if self.groups is not None:
             extra[_GROUPS] = self._groups_of(X, positions)
-        if predict_takes(self.model, "random_state"):
-            extra["random_state"] = self.rng
+        if _predict_takes(self.model, "random_state"):
+            extra["random_state"] = self._rng
         model, first = self.model, steps_for(self.model, X)[0]
         if isinstance(first, ColumnSelector):  # it was frozen on some of the columns
             X = first.transform(X)
@@ -167,33 +184,6 @@ class FittedFold:
         return take_rows(self.groups, positions)
 
 
-def _fit(
-    estimator: Any, params: Mapping[str, Any], data: ComparisonData, index: int
-) -> tuple[Any, float, dict[str, Any]]:
-    """The fitted model, the seconds that it took, and the keywords that it got."""
-    given = {_GROUPS: data.sensitive_features, _PROBA: data.sensitive_proba}
-    offered = [name for name, value in given.items() if value is not None]
-    if any(key.endswith(tuple(given)) for key in params):
-        offered = []
-    names, routing = _route_groups(estimator, offered, bool(params))
-    keywords = {**params, **{names[name]: given[name] for name in names}}
-    # Many models use groups only with some settings, and the user passed them none.
-    with config_context(enable_metadata_routing=routing), used_elsewhere(offered):
-        # cross_validate slices and routes the keywords as a search does.
-        result = cross_validate(
-            estimator,
-            data.X,
-            data.y,
-            cv=[(data.training_rows(index), data.tests[0])],
-            params=keywords,
-            scoring=lambda *_: 0.0,
-            return_estimator=True,
-            error_score="raise",
-            n_jobs=1,
-        )
-    return result["estimator"][0], result["fit_time"][0], keywords
-
-
 def _route_groups(
     estimator: Any, offered: list[str], has_params: bool
 ) -> tuple[dict[str, str], bool | None]:
@@ -207,9 +197,8 @@ def _route_groups(
         with config_context(enable_metadata_routing=True):
             for name, parts in needs.items():
                 for part in parts:
-                    if has_fit_parameter(part, name) and hasattr(
-                        part, "set_fit_request"
-                    ):
+                    can_request = hasattr(part, "set_fit_request")
+                    if can_request and has_fit_parameter(part, name):
                         part.set_fit_request(**{name: True})
         if routed := [k for k in needs if takes_keyword(estimator, k, unasked=False)]:
             return {name: name for name in routed}, True
@@ -229,15 +218,14 @@ def _parts_needing(estimator: Any, name: str) -> list[Any]:
     relays = not has_fit_parameter(estimator, name) and any(
         takes_keyword(each, name) for each in inner
     )
-    metric = (
-        estimator if is_metric(estimator) else getattr(estimator, "fair_metric", None)
-    )
+    own_metric = getattr(estimator, "fair_metric", None)
+    metric = estimator if is_metric(estimator) else own_metric
     if relays or getattr(metric, "columns", None) is not None:
         return parts
     return [estimator, *parts] if takes_keyword(estimator, name) else parts
 
 
-def predict_takes(model: Any, keyword: str) -> bool:
+def _predict_takes(model: Any, keyword: str) -> bool:
     """Whether the ``predict`` of the last step names ``keyword``."""
     last = steps_of(model)[-1]
     return hasattr(last, "predict") and takes(last, "predict", keyword)
@@ -250,12 +238,13 @@ def parts_of(thing: Any) -> Iterator[Any]:
         yield from parts_of(estimator.get_params(deep=False))
 
 
-def fitted_parts(model: Any) -> Iterator[Any]:
-    """The steps of a fitted model, and those of the model inside each wrapper."""
-    for step in steps_of(model):
-        yield step
-        if (inner := getattr(step, "estimator_", None)) is not None:
-            yield from fitted_parts(inner)
+def _has_rule_by_group(model: Any) -> bool:
+    """Whether a step, or the model inside a wrapper, has a threshold for each group."""
+    return model is not None and any(
+        getattr(step, "by_group_", False)
+        or _has_rule_by_group(getattr(step, "estimator_", None))
+        for step in steps_of(model)
+    )
 
 
 def frozen_parts(estimator: Any) -> list[Any]:

@@ -13,18 +13,11 @@ import numpy as np
 from ..._data.verdict import overall
 from ..._utils.extras import import_extra
 from .._decisions.groups import group_cautions
-from .._page.formats import FORMATS, ScoreFormat, listed
-from .._page.render import render
-from .results import Driver, ModelNotes, Results
+from .._page.formats import FORMATS, ScoreFormat, listed, quoted
+from .._page.table import Table
+from .results import Driver, Results
 
-_HEADLINES = (
-    "roc_auc",
-    "accuracy",
-    "r2",
-    "consistency",
-    "target_accuracy",
-    "target_r2",
-)
+_HEADLINES = "roc_auc", "accuracy", "r2", "consistency", "target_accuracy", "target_r2"
 _RULINGS = {
     "fail": "fails a limit",
     "pass": "meets the limits",
@@ -39,21 +32,32 @@ _ACROSS = (
     "accuracy",
     "mean_absolute_error",
 )
+_TRAITS = {
+    "uncut": "has no scores to cut at the threshold, so its own decisions are shown.",
+    "trained_on_proba": "was given the groups' probabilities in training. An audit by "
+    "the same probabilities is no independent check of it: confirm its result on "
+    "people whose groups are known.",
+    "by_group": "has a rule with a threshold for each group, or for a regressor a "
+    "shift. So two people who differ only in their group can get different "
+    "predictions.",
+    "takes_groups": "is given each row's group when it predicts.",
+    "keeps_groups": "is given each row's group when it predicts. The group stays the "
+    "same in a row's variants, so consistency does not show its effect. To measure "
+    "that effect, name the groups' columns in sensitive_columns.",
+    "at_random": "may decide at random. Its scores come from one set of draws with a "
+    "fixed seed, and its predictions for two versions of a row can differ by chance.",
+}
 
 
 def format_of(results: Results, metric: str, signed: bool = False) -> ScoreFormat:
     """How an overall score is printed; a user's scorer has its name as the title."""
     if metric in results.custom:
         return ScoreFormat(metric, "quantity", signed=signed)
-    return replace(_own_format(results, metric), signed=signed)
-
-
-def _own_format(results: Results, metric: str) -> ScoreFormat:
-    found = FORMATS[metric.removeprefix("target_")]
+    form = replace(FORMATS[metric.removeprefix("target_")], signed=signed)
     if metric.startswith("target_"):
-        return replace(found, title=f"Target {found.in_sentence}")
+        return replace(form, title=f"Target {form.in_sentence}")
     in_units_of_y = results.classes is None and metric.endswith("_gap")
-    return replace(found, unit="quantity") if in_units_of_y else found
+    return replace(form, unit="quantity") if in_units_of_y else form
 
 
 def headlines(results: Results) -> list[str]:
@@ -66,10 +70,8 @@ def trade_offs(results: Results) -> list[tuple[str, str]]:
     """The pairs of metrics that the page plots; ``plot`` draws the first."""
     across = next(metric for metric in _ACROSS if results.has_own(metric))
     usual = across, "r2" if results.classes is None else "balanced_accuracy"
-    if not results.has_own("group_ratio"):
-        return [usual]
     has_auc = [not np.isnan(s.value) for s in results.overall.where(metric="roc_auc")]
-    if not any(has_auc):
+    if not (results.has_own("group_ratio") and any(has_auc)):
         return [usual]
     # The search for a less discriminatory alternative.
     search = "group_ratio", "roc_auc"
@@ -80,26 +82,22 @@ def trade_offs(results: Results) -> list[tuple[str, str]]:
 
 def favourable_outcome(results: Results) -> str:
     """The sentence that names the favourable label, if there is one."""
-    if results.crossed and results.classes and not results.positives:
+    if results.scores.where(kind="rate") and results.classes and not results.positives:
         return (
             "No outcome was named as favourable (the argument pos_label), so the rates "
             "and ratios that depend on it are left out."
         )
     if results.pos_label is None:
         return ""
-    named = (
-        "favourable outcome"
-        if results.names_pos_label
-        else "outcome taken as favourable"
-    )
-    sentence = f"The {named} is “{results.pos_label}”."
+    named = "favourable outcome"
+    if not results.names_pos_label:
+        named = "outcome taken as favourable"
+    rule = "Each model decides at its own cut-off."
     if results.threshold == "median":
-        return f"{sentence} A row gets it if its score is above its model's median."
-    if results.threshold is None:
-        return f"{sentence} Each model decides at its own cut-off."
-    return (
-        f"{sentence} A row gets it at a probability of {results.threshold:g} or more."
-    )
+        rule = "A row gets it if its score is above its model's median."
+    elif results.threshold is not None:
+        rule = f"A row gets it at a probability of {results.threshold:g} or more."
+    return f"The {named} is “{results.pos_label}”. {rule}"
 
 
 def findings(results: Results) -> Iterator[str]:
@@ -114,17 +112,15 @@ def findings(results: Results) -> Iterator[str]:
             yield f"“{name}” {' It '.join(filter(None, found))}"
     for name in results.models:
         clauses = [
-            f"for {attribute} comes most from "
-            + listed(f"“{each.column}”" for each in own[:3])
+            f"for {attribute} comes most from {listed(map(quoted, columns[:3]))}"
             for attribute, own in main_drivers(results, name).items()
+            if (columns := own.distinct("column"))
         ]
         if clauses:
             yield f"Under “{name}”, the gap {'. The gap '.join(clauses)}."
     if results.proxies:
-        named = [f"“{column}”" for column in results.proxies]
-        if len(named) > 3:
-            named[3:] = [f"{len(named) - 3} more"]
-        yield f"The protected columns have proxies: {listed(named)}."
+        named = listed(map(quoted, results.proxies), most=4)
+        yield f"The protected columns have proxies: {named}."
     if aucs := [
         f"“{column}” with an AUC of {auc:.2f}"
         for column, auc in results.remaining_auc.items()
@@ -137,16 +133,14 @@ def findings(results: Results) -> Iterator[str]:
         )
 
 
-def main_drivers(results: Results, name: str) -> dict[str, list[Driver]]:
+def main_drivers(results: Results, name: str) -> dict[str, Table[Driver]]:
     """For each attribute with a clear gap, the columns that clearly widen it."""
-    found: dict[str, list[Driver]] = {}
     gaps = results.scores.where(model=name, kind="disparity", metric="gap")
-    for driver in results.models[name].drivers:
-        # Of many columns, some are clear by chance, but those have tiny effects.
-        matters = driver.low > 0 and driver.value > driver.gap / 20
-        if matters and gaps.first(attribute=driver.attribute).low > 0:
-            found.setdefault(driver.attribute, []).append(driver)
-    return found
+    # Of many columns, some are clear by chance, but those have tiny effects.
+    drivers = results.models[name].drivers
+    clear = Table(d for d in drivers if d.low > 0 and d.value > d.gap / 20)
+    by_attribute = clear.by("attribute").items()
+    return {key: own for key, own in by_attribute if gaps.first(attribute=key).low > 0}
 
 
 def _on_limits(results: Results, name: str) -> str | None:
@@ -190,7 +184,7 @@ def _on_differences(results: Results, name: str) -> str | None:
         form = format_of(results, metric, signed=True)
         score = differences.first(metric=metric)
         titles.append(form.in_sentence)
-        if score.excludes_zero:
+        if score.low > 0 or score.high < 0:
             side = "better" if (score.value > 0) != form.lower_is_better else "worse"
             sides[side].append(f"{form.in_sentence} ({form.value(score)})")
     baseline = f"“{results.baseline}”"
@@ -207,15 +201,20 @@ def cautions(results: Results) -> Iterator[str]:
         role = ", the baseline for the differences," if is_baseline else ""
         where = "" if ":" in error else " (its text can quote data, and is left out)."
         yield f"“{name}”{role} failed, and has no results. {error}{where}"
-    if frozen := [f"“{name}”" for name, own in results.models.items() if own.frozen]:
+    if frozen := list(map(quoted, results.models_that("frozen"))):
         yield (
             f"{listed(frozen)} {'are' if frozen[1:] else 'is'} frozen, wholly or in "
             "part. What is frozen was not refitted here. If it was trained on any of "
             "these rows, its scores may be far too good."
         )
     for name, notes in results.models.items():
-        for caution in _on_model(notes, "consistency" in results.metrics):
-            yield f"“{name}” {caution}"
+        if notes.degenerate:
+            yield (
+                f"“{name}” {notes.degenerate}. A model that gives everyone the same "
+                "prediction looks perfectly fair, so its fairness scores are no "
+                "evidence of fairness."
+            )
+        yield from (f"“{name}” {_TRAITS[k]}" for k in _TRAITS if k in notes.traits)
         if _other_warnings(results, name):
             yield f"“{name}” raised warnings. Read them before you trust it."
         if results.scores.where(model=name, is_of_refit=True):
@@ -234,46 +233,6 @@ def cautions(results: Results) -> Iterator[str]:
         )
 
 
-def _on_model(notes: ModelNotes, has_variants: bool) -> Iterator[str]:
-    if notes.degenerate:
-        yield (
-            f"{notes.degenerate}. A model that gives everyone the same prediction "
-            "looks perfectly fair, so its fairness scores are no evidence of fairness."
-        )
-    if notes.uncut:
-        yield "has no scores to cut at the threshold, so its own decisions are shown."
-    if notes.trained_on_proba:
-        yield (
-            "was given the groups' probabilities in training. An audit by the same "
-            "probabilities is no independent check of it: confirm its result on people "
-            "whose groups are known."
-        )
-    if notes.by_group:
-        yield (
-            "has a rule with a threshold for each group, or for a regressor a shift. "
-            "So two people who differ only in their group can get different "
-            "predictions."
-        )
-    if notes.predicts_with_groups == "of the row" and has_variants:
-        yield (
-            "is given each row's group when it predicts. The group stays the same in a "
-            "row's variants, so consistency does not show its effect. To measure that "
-            "effect, name the groups' columns in sensitive_columns."
-        )
-    elif notes.predicts_with_groups:
-        yield "is given each row's group when it predicts."
-    if notes.at_random and has_variants:
-        yield (
-            "may decide at random, so its prediction for a variant can differ by "
-            "chance alone."
-        )
-    elif notes.at_random:
-        yield (
-            "may decide at random. Its scores come from one set of random draws, with "
-            "a fixed seed."
-        )
-
-
 def _other_warnings(results: Results, name: str) -> list[str]:
     """A model's warnings, except the one that already has its own caution."""
     raised = results.warnings.get(name, [])
@@ -282,23 +241,20 @@ def _other_warnings(results: Results, name: str) -> list[str]:
     return raised
 
 
-def render_page(results: Results, plot: Callable, title: str, **how: Any) -> str:
-    """The page; ``how`` goes to ``render``."""
-    return render(
-        "_report/page.html",
-        title,
-        **how,
-        results=results,
-        headlines=headlines(results),
-        drivers={name: main_drivers(results, name) for name in results.models},
-        favourable_outcome=favourable_outcome(results),
-        findings=findings(results),
-        cautions=cautions(results),
-        warnings={name: _other_warnings(results, name) for name in results.warnings},
-        draw=lambda: [_picture(partial(plot, *pair)) for pair in trade_offs(results)],
-        format_of=partial(format_of, results),
-        own_format=partial(_own_format, results),
-    )
+def page_context(results: Results, plot: Callable) -> dict[str, Any]:
+    """What the template reads."""
+    pairs = trade_offs(results) if results.models else []
+    return {
+        "results": results,
+        "headlines": headlines(results),
+        "drivers": {name: main_drivers(results, name) for name in results.models},
+        "favourable_outcome": favourable_outcome(results),
+        "findings": findings(results),
+        "cautions": cautions(results),
+        "warnings": {name: _other_warnings(results, name) for name in results.warnings},
+        "pictures": [_picture(partial(plot, *pair)) for pair in pairs],
+        "format_of": partial(format_of, results),
+    }
 
 
 def _picture(plot: Callable) -> tuple[str, Any]:

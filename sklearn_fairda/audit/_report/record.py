@@ -5,7 +5,6 @@ import platform
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from inspect import signature
 from typing import Any
@@ -18,6 +17,7 @@ from ..._data.groups import is_missing
 from ..._data.rows import as_array, column_names, is_frame
 from ..._data.variants import is_generator
 from .._models.checks import is_known_class
+from .._page.formats import now
 from .data import ComparisonData
 from .folds import parts_of
 
@@ -28,18 +28,16 @@ _ENGINES = {
     "_neural": ("torch", "skorch"),
     "text": ("torch", "sentence-transformers"),
 }
+_DATA = ("X", "y", "sensitive_features", "sensitive_proba", "X_target", "y_target")
+_NO_SETTINGS = (*_DATA, "estimators", "groups", "n_jobs", "verbose")
 _MOST_ITEMS = 12
 _CONTAINERS = (Mapping, list, tuple, set, frozenset)
 _PLAIN = (type(None), range, slice, set, frozenset, np.dtype)
 
 
-def make_record(
-    estimators: Mapping[str, Any],
-    settings: Mapping[str, Any],
-    data: ComparisonData,
-    clusters: Any,
-) -> dict[str, Any]:
+def make_record(arguments: Mapping[str, Any], data: ComparisonData) -> dict[str, Any]:
     """``ComparisonReport.record``, of plain strings."""
+    estimators = arguments["estimators"]
     parts = {name: list(parts_of(model)) for name, model in estimators.items()}
     used = [type(part).__module__ for own in parts.values() for part in own]
     packages = [*_ALWAYS, *(module.partition(".")[0] for module in used)]
@@ -50,10 +48,10 @@ def make_record(
                 with suppress(PackageNotFoundError):
                     versions[engine] = version(engine)
     return {
-        "time": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        "time": now(),
         "versions": {"python": platform.python_version()}
         | {package: str(number) for package, number in versions.items() if number},
-        "settings": _describe_settings(settings),
+        "settings": _describe_settings(arguments),
         "models": {name: describe(model) for name, model in estimators.items()},
         "seeds": {
             name: [
@@ -63,37 +61,28 @@ def make_record(
             ]
             for name in estimators
         },
-        "fingerprints": _fingerprints(data, clusters),
+        "fingerprints": _fingerprints(data, arguments["groups"]),
     }
 
 
-def _describe_settings(settings: Mapping[str, Any]) -> dict[str, str]:
+def _describe_settings(arguments: Mapping[str, Any]) -> dict[str, str]:
     """The settings as text, without the data that some of them hold."""
-    shown = dict(settings)
-    variants, cv = settings["X_counterfactual"], settings["cv"]
+    shown = {key: value for key, value in arguments.items() if key not in _NO_SETTINGS}
+    variants, cv = shown["X_counterfactual"], shown["cv"]
     if variants is not None and not is_generator(variants):
         shown["X_counterfactual"] = True
     if not (hasattr(cv, "split") or np.isscalar(cv)):
         shown["cv"] = "given splits"
-    keywords = {name: list(own) for name, own in settings["params"].items()}
-    shown["params"] = keywords or None
+    shown["params"] = {name: list(own) for name, own in shown["params"].items()} or None
     return {key: describe(value) for key, value in shown.items() if value is not None}
 
 
 def _fingerprints(data: ComparisonData, clusters: Any) -> dict[str, str]:
+    given = {key: getattr(data, key) for key in _DATA}
+    if data.variants is not None and data.generator is None:
+        given["X_counterfactual"] = data.variants.values
     splits = [np.append(rows, -1) for split in data.splits for rows in split]
-    is_given = data.variants is not None and data.variants.generator is None
-    given = {
-        "X": data.X,
-        "y": data.y,
-        "sensitive_features": data.sensitive_features,
-        "sensitive_proba": data.sensitive_proba,
-        "X_counterfactual": data.variants.values if is_given else None,
-        "X_target": data.X_target,
-        "y_target": data.y_target,
-        "groups": clusters,
-        "splits": np.concatenate(splits),
-    }
+    given |= {"groups": clusters, "splits": np.concatenate(splits)}
     return {key: fingerprint(own) for key, own in given.items() if own is not None}
 
 
@@ -129,9 +118,8 @@ def describe(value: Any) -> str:
 
 def fingerprint(values: Any) -> str:
     """SHA-256 of the column names and the values, whatever library holds them."""
-    digest = hashlib.sha256(
-        repr(column_names(values)).encode(errors="backslashreplace")
-    )
+    names = repr(column_names(values))
+    digest = hashlib.sha256(names.encode(errors="backslashreplace"))
     if sparse.issparse(values):
         matrix = sparse.csr_array(values, copy=True)
         matrix.sum_duplicates()

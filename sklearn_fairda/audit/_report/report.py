@@ -1,52 +1,75 @@
 """The result of ``compare_models``, as frames, a plot and a page."""
 
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from ..._utils.docs import documented
 from ..._utils.params import check_choice, check_flag
-from ..._utils.versioned import Versioned
 from ...plotting import FrontierDisplay
-from ...plotting._canvas import printable
+from ...plotting._canvas import DISPLAY_DOCS
 from ...plotting._proxy import show_remaining_auc
-from .._decisions.table import ESTIMATE, make_frame
-from .page import (
-    cautions,
-    favourable_outcome,
-    findings,
-    format_of,
-    render_page,
-    trade_offs,
-)
+from .._decisions.scores import GROUP_FRAMES, GroupResult
+from .._page.table import ESTIMATE, make_frame
+from . import page
 from .results import Driver, Flip, Results
 
 
-class ComparisonReport(Versioned):
+@documented(group_frames=GROUP_FRAMES, **DISPLAY_DOCS)
+class ComparisonReport(GroupResult):
     """The result of :func:`compare_models`.
 
     Print it for the scores and the main findings, or call :meth:`to_html` for a page to
     give to a reviewer. A notebook displays it as that page.
+
+    Attributes
+    ----------
+    verdicts : dict of str to str
+        Each model's worst verdict on the limits: pass, undecided or fail.
+    {group_frames}
+    group_rates : pandas.DataFrame
+        The part of ``attribute_rates`` for all attributes combined.
+    differences : pandas.DataFrame
+        Each model's scores minus the baseline's, with intervals.
+    drivers : pandas.DataFrame
+        How far shuffling a column narrows each attribute's widest gap.
+    audits : pandas.DataFrame
+        Each model's audit and certificates, or why they are missing.
+    flipped_rows : dict of str to ndarray
+        For each model, the positions in ``X`` of the rows that flip, which means that
+        one of their variants gets another prediction.
+    flips : pandas.DataFrame
+        The first ``max_flips`` of those rows, for each model.
+    proxies : dict or None
+        The strength of each proxy, or ``None`` if proxies were not searched for.
+    remaining_auc : dict
+        With variants from a ``ProxySwap``, its ``remaining_auc_``.
+    pos_label : label or None
+        The favourable label, if a single label was taken as that.
+    record : dict
+        The run's time, versions, settings, models, seeds and data fingerprints.
+    errors, warnings : dict
+        The first error of each model that failed, and each model's distinct warnings.
+        A pickle keeps only the types of those that may quote data.
     """
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    _TEMPLATE, _TITLE = "_report/page.html", "Model comparison"
 
-    @property
-    def errors(self) -> dict[str, str]:
-        """For each model that failed, its first error; a pickle may lose its text."""
-        return self._results.with_full_texts().errors
+    def __init__(
+        self, results: Results, errors: dict[str, str], warnings: dict[str, list[str]]
+    ) -> None:
+        self._results, self._scores = results, results.scores
+        self.errors, self.warnings = errors, warnings
+        self.verdicts, self.pos_label = results.verdicts, results.pos_label
+        self.proxies, self.remaining_auc = results.proxies, results.remaining_auc
+        self.flipped_rows = {k: own.flipped_rows for k, own in results.models.items()}
+        self.record = results.record
 
-    @property
-    def warnings(self) -> dict[str, list[str]]:
-        """Each model's distinct warnings, if any; a pickle may lose their texts."""
-        return self._results.with_full_texts().warnings
-
-    @property
-    def pos_label(self) -> Any:
-        """The favourable label, or ``None`` if no single label was taken as that."""
-        return self._results.pos_label
+    def __getstate__(self) -> dict[str, Any]:
+        plain = {"errors": self._results.errors, "warnings": self._results.warnings}
+        return super().__getstate__() | plain
 
     def to_frame(self, *, intervals: bool = False) -> Any:
         """Return the scores, with one row for each model that did not fail.
@@ -64,12 +87,9 @@ class ComparisonReport(Versioned):
             score that a model cannot have is NaN, such as the AUC of a model that has
             only ``predict``.
         """
-        results, rows = self._results, []
-        ends = (
-            {"": "value", "_low": "low", "_high": "high"}
-            if intervals
-            else {"": "value"}
-        )
+        results, rows, ends = self._results, [], {"": "value"}
+        if intervals:
+            ends |= {"_low": "low", "_high": "high"}
         for name, scores in results.overall.by("model").items():
             values = [getattr(score, end) for score in scores for end in ends.values()]
             seconds = results.scores.first(kind="time", model=name).value
@@ -78,85 +98,35 @@ class ComparisonReport(Versioned):
         return make_frame(rows, ["model", *columns, "fit_seconds"]).set_index("model")
 
     @property
+    def group_rates(self) -> Any:
+        rates = self._scores.where(kind="rate")
+        crossed = rates.where(attribute=rates[-1].attribute) if rates else rates
+        return crossed.to_frame("model", "group", "metric", *ESTIMATE, "n_rows")
+
+    @property
     def differences(self) -> Any:
-        """A frame of each model's scores minus the baseline's, with intervals."""
-        scores = self._results.scores.where(kind="difference")
+        scores = self._scores.where(kind="difference")
         return scores.to_frame("model", "baseline", "metric", *ESTIMATE)
 
     @property
-    def group_rates(self) -> Any:
-        """A frame of each group's rates, with their intervals and numbers of rows.
-
-        With several protected attributes, the groups are their combinations.
-        """
-        scores = self._results.scores.where(
-            kind="rate", attribute=self._results.crossed
-        )
-        return scores.to_frame("model", "group", "metric", *ESTIMATE, "n_rows")
-
-    @property
-    def attribute_rates(self) -> Any:
-        """Like ``group_rates``, for each attribute alone and then for all combined."""
-        return self._results.scores.attribute_rates()
-
-    @property
-    def disparities(self) -> Any:
-        """A frame of the ratios and gaps between groups, with limits and verdicts."""
-        return self._results.scores.disparities()
-
-    @property
-    def verdicts(self) -> dict[str, str]:
-        """Each model's worst verdict on the limits: pass, undecided or fail."""
-        return self._results.verdicts
-
-    @property
-    def drivers(self) -> Any:
-        """A frame of how far shuffling a column narrows an attribute's widest gap."""
-        return self._listed("drivers", Driver)
-
-    @property
     def audits(self) -> Any:
-        """A frame of each model's audit and certificates, or why they are missing."""
         found = self._results.audits
         columns = list(dict.fromkeys(key for audit in found.values() for key in audit))
         rows = [[name, *map(audit.get, columns)] for name, audit in found.items()]
         return make_frame(rows, ["model", *columns]).set_index("model")
 
     @property
-    def proxies(self) -> dict[Any, float] | None:
-        """The strength of each proxy, or ``None`` if proxies were not searched for."""
-        return self._results.proxies
-
-    @property
-    def remaining_auc(self) -> dict[Any, float]:
-        """With variants from a ``ProxySwap``, its ``remaining_auc_``; else empty."""
-        return self._results.remaining_auc
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """The run's time, versions, settings, models, seeds and data fingerprints."""
-        return self._results.record
+    def drivers(self) -> Any:
+        return self._frame_of("drivers", Driver)
 
     @property
     def flips(self) -> Any:
-        """A frame of the first ``max_flips`` rows that flip, for each model.
+        return self._frame_of("flips", Flip)
 
-        A row flips if the model's prediction for one of its variants is different.
-        """
-        return self._listed("flips", Flip)
-
-    def _listed(self, notes: str, kind: type) -> Any:
+    def _frame_of(self, notes: str, kind: type) -> Any:
         models = self._results.models.items()
-        rows = [
-            [k, *astuple(each)] for k, own in models for each in getattr(own, notes)
-        ]
+        rows = [[k, *astuple(row)] for k, own in models for row in getattr(own, notes)]
         return make_frame(rows, ["model", *(field.name for field in fields(kind))])
-
-    @property
-    def flipped_rows(self) -> dict[str, np.ndarray]:
-        """For each model, the positions in ``X`` of all the rows that flip."""
-        models = self._results.models
-        return {name: notes.flipped_rows for name, notes in models.items()}
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: Any = None
@@ -172,13 +142,9 @@ class ComparisonReport(Versioned):
             was measured: consistency, worst-group accuracy, the target's accuracy or
             R², the gap between groups, accuracy, and the mean absolute error. ``y`` is
             then balanced accuracy, or R² for regressors.
-        ax : matplotlib Axes, default=None
-            The axes to draw on. ``None`` creates a new figure.
+        {ax}
 
-        Returns
-        -------
-        FrontierDisplay
-            The display, which holds the figure and the plotted values.
+        {returns_display}
         """
         results = self._results
         if not results.models:
@@ -186,7 +152,7 @@ class ComparisonReport(Versioned):
                 "Every model failed, so there is nothing to plot. The errors are: "
                 f"{results.errors}"
             )
-        first_x, first_y = trade_offs(results)[0]
+        first_x, first_y = page.trade_offs(results)[0]
         if y is None and x not in (None, first_x):
             y = "r2" if results.classes is None else "balanced_accuracy"
         x, y = first_x if x is None else x, first_y if y is None else y
@@ -196,7 +162,9 @@ class ComparisonReport(Versioned):
             np.transpose([(s.value, s.low, s.high) for s in scores])
             for scores in (results.overall.where(metric=metric) for metric in (x, y))
         )
-        formats = format_of(results, x), format_of(results, y)
+        formats = page.format_of(results, x), page.format_of(results, y)
+        limited = [s for s in self._scores if s.limit is not None]
+        limits = {f"group_{s.metric}": s.limit or 0.0 for s in limited}
         display = FrontierDisplay(
             across[0],
             up[0],
@@ -206,11 +174,9 @@ class ComparisonReport(Versioned):
             x_error=np.abs(across[1:] - across[0]),
             y_error=np.abs(up[1:] - up[0]),
             limits=[
-                (each.title, limit)
+                (each.title, limits[metric])
                 for metric, each in zip((x, y), formats, strict=True)
-                for limit in results.scores.where(
-                    kind="disparity", metric=metric.removeprefix("group_")
-                ).distinct("limit")
+                if metric in limits
             ],
             lower_is_better=[each.title for each in formats if each.lower_is_better],
         ).plot(ax)
@@ -228,7 +194,7 @@ class ComparisonReport(Versioned):
         self,
         path: str | PathLike[str] | None = None,
         *,
-        title: str = "Model comparison",
+        title: str | None = _TITLE,
         quote_messages: bool = False,
     ) -> str:
         """Make the report into one HTML page, which runs no script and loads nothing.
@@ -252,20 +218,18 @@ class ComparisonReport(Versioned):
             The HTML of the page.
         """
         check_flag("quote_messages", quote_messages)
-        results = self._results.with_full_texts() if quote_messages else self._results
-        return render_page(results, self.plot, title, path=path)
+        if not quote_messages:
+            return super().to_html(path, title=title)
+        full = replace(self._results, errors=self.errors, warnings=self.warnings)
+        return type(self)(full, full.errors, full.warnings).to_html(path, title=title)
 
-    def _repr_html_(self) -> str:
-        return render_page(
-            self._results, self.plot, "Model comparison", standalone=False
-        )
+    def _context(self) -> dict[str, Any]:
+        return page.page_context(self._results, self.plot)
 
-    def __repr__(self) -> str:
-        results = self._results
-        lines = [
+    def _lines(self) -> list[str]:
+        return [
             self.to_frame().round(3).T.to_string(),
-            favourable_outcome(results),
-            *findings(results),
-            *cautions(results),
+            page.favourable_outcome(self._results),
+            *page.findings(self._results),
+            *page.cautions(self._results),
         ]
-        return printable("\n".join(filter(None, lines)))

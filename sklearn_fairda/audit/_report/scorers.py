@@ -15,11 +15,11 @@ from ..._data.limit import check_pos_label
 from ..._data.rows import take_rows
 from ..._utils.intervals import PairedEstimate, absolute_sum
 from ..._utils.models import RESPONSE_METHODS, scores_of, two_columns
+from .._decisions.details import N_BINS
 from .data import ComparisonData
 from .folds import FittedFold
 from .messages import Message
 
-_N_BINS = 10
 # The named scorers of one class, and what each reads of the model.
 _OF_ONE_CLASS = dict.fromkeys(
     ["f1", "jaccard", "precision", "recall"], ("predict",)
@@ -64,11 +64,11 @@ def brier_score(model: Any, X: Any, y: np.ndarray) -> float:
 def calibration_error(model: Any, X: Any, y: np.ndarray) -> Any:
     """The signed error of each bin, in a form that can be averaged over folds."""
     if (found := _scores(model, X, y, "predict_proba")) is None:
-        return np.full(_N_BINS, np.nan)
+        return np.full(N_BINS, np.nan)
     column = 1 if found[0].shape[1] == 2 else found[0].argmax(axis=1)
     chance, event = (v[np.arange(len(y)), column] for v in found)
-    bins = (chance * _N_BINS).astype(int).clip(0, _N_BINS - 1)
-    return np.bincount(bins, event - chance, _N_BINS) / len(y)
+    bins = (chance * N_BINS).astype(int).clip(0, N_BINS - 1)
+    return np.bincount(bins, event - chance, N_BINS) / len(y)
 
 
 OWN_SCORERS: dict[str, Callable] = {
@@ -143,7 +143,7 @@ class _CachedModel(FrozenEstimator):
         def respond(X: Any) -> np.ndarray:
             fold = self._fold
             if X is not self._rows:
-                return fold.call(name, X)
+                return fold.predict(X) if name == "predict" else fold.call(name, X)
             if name not in self._outputs:
                 self._outputs[name] = fold.call(name, fold.X_test, fold.test)
             return self._outputs[name][self._kept]
@@ -157,11 +157,11 @@ def score_fold(fold: FittedFold) -> dict[str, Any]:
     They have a column for each number that the scorer returns, and NaN where it fails.
     """
     model, y = _CachedModel(fold), fold.data.y[fold.test]
-    blocks = fold.data.blocks[fold.index]
+    blocks = fold.data.blocks[fold.test]
     X, replicates, working = model.subset(np.arange(len(y))), {}, {}
     for name, scorer in fold.data.scorers.items():
-        width = _N_BINS if scorer is calibration_error else 1
-        replicates[name] = np.full((1 + fold.data.n_blocks, width), np.nan)
+        width = N_BINS if scorer is calibration_error else 1
+        replicates[name] = np.full((2 + fold.data.blocks.max(), width), np.nan)
         try:
             # This is also the value without any block that the fold does not test.
             replicates[name][:] = _score(scorer, model, X, y)
@@ -189,15 +189,15 @@ def pool_scores(
 ) -> PairedEstimate:
     """The mean over the folds in which the score is defined, weighted by their rows."""
     totals, sizes = np.zeros((2, *folds[0].shape))
-    for scores, blocks in zip(folds, data.blocks, strict=True):
-        left_out = np.append(0, np.bincount(blocks, minlength=data.n_blocks))
-        n_rows = (len(blocks) - left_out)[:, np.newaxis]
+    for scores, test in zip(folds, data.tests, strict=True):
+        left_out = np.bincount(1 + data.blocks[test], minlength=len(scores))
+        n_rows = (len(test) - left_out)[:, np.newaxis]
         is_defined = ~np.isnan(scores).any(axis=1, keepdims=True)
         totals += n_rows * np.where(is_defined, scores, 0)
         sizes += n_rows * is_defined
     replicates = totals / np.where(sizes > 0, sizes, np.nan)
     if scorer is calibration_error:
-        rows = np.concatenate(data.tests)
+        rows = data.tested
         units = np.unique(rows if data.clusters is None else data.clusters[rows])
         return PairedEstimate(absolute_sum(replicates, data.confidence, len(units)))
     least = 0 if scorer in (roc_auc, brier_score) else -np.inf

@@ -11,12 +11,9 @@ from sklearn.model_selection import KFold
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._data.verdict import interval
-from sklearn_fairda.audit._decisions.groups import GroupSettings, group_scores
+from sklearn_fairda.audit import audit_decisions, compare_models
 from sklearn_fairda.audit._decisions.predictions import Predictions
-from sklearn_fairda.audit._decisions.table import ScoreTable
-from sklearn_fairda.audit._report.data import ComparisonData
-from sklearn_fairda.audit._report.folds import FittedFold
-from sklearn_fairda.audit._report.scorers import OWN_SCORERS, pool_scores, score_fold
+from sklearn_fairda.audit._report.data import jackknife_blocks
 from sklearn_fairda.audit._report.scores import (
     accuracies,
     regression_errors,
@@ -29,8 +26,9 @@ def covers(estimate, truth):
 
 
 def pool(labels, y, clusters=None):
-    rows = np.array_split(np.arange(len(y)), 5)
-    return Predictions.of(y, rows, [labels[fold] for fold in rows], 0.9, clusters)
+    rows = np.arange(len(y))
+    blocks = jackknife_blocks(list(KFold(5).split(rows)), clusters, len(y))
+    return Predictions(y, rows, labels, 0.9, clusters, blocks)
 
 
 @pytest.fixture(autouse=True)
@@ -41,17 +39,12 @@ def few_draws(monkeypatch):
 def test_decisions_alone_give_rates_disparities_and_verdicts():
     sex = np.repeat(["f", "m"], 1000)
     hired = 1 * (np.arange(2000) % 10 < np.where(sex == "f", 3, 5))
-    decisions = Predictions.of(hired, [np.arange(2000)], [hired], 0.95)
-    limit = GroupLimit(min_ratio=0.8, max_gap=0.3)
-    table = ScoreTable(
-        group_scores(
-            "", decisions, GroupSettings.check(check_groups(sex, 2000), [limit])
-        )
-    )
-    rates = [(s.group, s.value, s.n_rows) for s in table.where(metric="selection_rate")]
-    assert rates == [("f", 0.3, 1000), ("m", 0.5, 1000)]
-    found = [(s.metric, s.value, s.verdict) for s in table.where(kind="disparity")]
-    assert found == [("ratio", 0.6, "fail"), ("gap", 0.2, "pass")]
+    audit = audit_decisions(hired, sensitive_features=sex, min_ratio=0.8, max_gap=0.3)
+    rates = audit.attribute_rates.query("metric == 'selection_rate'")
+    found = rates[["group", "value", "n_rows"]].to_numpy().tolist()
+    assert found == [["f", 0.3, 1000], ["m", 0.5, 1000]]
+    found = audit.disparities[["measure", "value", "verdict"]].to_numpy().tolist()
+    assert found == [["ratio", 0.6, "fail"], ["gap", 0.2, "pass"]]
 
 
 @pytest.mark.parametrize(
@@ -120,6 +113,9 @@ def test_a_regressors_figures_are_covered():
 class Logit(ClassifierMixin, BaseEstimator):
     classes_ = np.array([0, 1])
 
+    def fit(self, X, y):
+        return self
+
     def predict_proba(self, X):
         return expit(np.hstack([-X, X]))
 
@@ -136,24 +132,12 @@ def test_the_default_scores_of_a_calibrated_model_are_covered():
     X, y = sample(400_000)
     auc = stats.mannwhitneyu(X[y == 1, 0], X[y == 0, 0])[0] / y.sum() / (1 - y).sum()
     truths = [auc, np.mean(expit(X) * expit(-X)), 0]
-    splits = list(KFold(2).split(range(400)))
+    names = ["roc_auc", "brier_score", "calibration_error"]
     for _ in range(40):
-        X, y = sample(400)
-        data = ComparisonData(
-            X=X,
-            y=y,
-            classes=Logit.classes_,
-            splits=splits,
-            scorers=OWN_SCORERS,
-            confidence=0.9,
-        )
-        folds = [
-            score_fold(FittedFold(Logit(), data, index, 0, None)) for index in range(2)
-        ]
-        found = [
-            pool_scores(scorer, [fold[name] for fold in folds], data).estimate
-            for name, scorer in OWN_SCORERS.items()
-        ]
+        settings = {"cv": 2, "confidence": 0.9, "verbose": False}
+        report = compare_models({"m": Logit()}, *sample(400), **settings)
+        row = report.to_frame(intervals=True).loc["m"]
+        found = [row[[name, f"{name}_low", f"{name}_high"]].tolist() for name in names]
         covered.append(list(map(covers, found, truths)))
         assert np.ptp(found, axis=1).max() < 0.25
     assert np.mean(covered, axis=0).min() >= 0.8

@@ -315,6 +315,7 @@ def test_the_record_repeats_the_run_and_tells_data_apart():
     X.loc[5, "skill"] += 1e-9
     other = compare(models, X, y, cv=2, random_state=seed).record["fingerprints"]
     assert [k for k, v in record["fingerprints"].items() if other[k] != v] == ["X"]
+    assert {"baseline", "max_audited", "max_shuffled"} <= set(record["settings"])
     assert record["seeds"] == {"tree": ["DecisionTreeClassifier: 7"]}
     trees = compare(
         {"trees": FairBoostingClassifier(sensitive_columns=["sex"], n_estimators=20)},

@@ -19,42 +19,29 @@ from scipy import stats
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
 from ..._utils.intervals import Rates
-from .._decisions.predictions import Predictions
+from .predictions import Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """A model's predictions in each fold, and what is needed to compare the folds.
+    """The predictions of each fold's fit, for its ``tested`` and its ``trained`` rows.
 
-    Attributes
-    ----------
-    tested : list of Predictions
-        Each fold's, for its test rows.
-    y : ndarray
-        The labels of all rows.
-    trained : list of (ndarray, ndarray)
-        Each fold's training rows, and its predictions for them.
-    refitted : ndarray or None
-        The predictions for all rows of the model that was fitted on all of them. It is
-        ``None``, and ``trained`` is empty, if there is no limit to judge.
+    ``trained`` ends with the fit on all rows, and is empty if there is no limit to
+    judge. Decisions that come from no fit have neither.
     """
 
-    tested: Sequence[Predictions]
-    y: np.ndarray
-    trained: Sequence[tuple[np.ndarray, np.ndarray]] = ()
-    refitted: np.ndarray | None = None
-
-    @property
-    def on_training_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each fit's labels and predictions there."""
-        pairs = [(self.y[rows], y_pred) for rows, y_pred in self.trained]
-        return pairs if self.refitted is None else [*pairs, (self.y, self.refitted)]
+    tested: Sequence[Predictions] = ()
+    trained: Sequence[Predictions] = ()
 
     def rates(
         self, limit: GroupLimit, groups: Groups, pooled: list[Rates]
     ) -> list[list[Rates]]:
         """The rates of each fit, the refit first; none if all equal the ``pooled``."""
-        offsets = self._offsets(limit, groups, len(pooled))
+        if not self.tested:
+            return []
+        offsets = np.zeros((1, len(pooled), len(groups.labels)))
+        if self.trained:
+            offsets = self._offsets(limit, groups)
         fits = [
             [r.moved(by) for r, by in zip(pooled, own, strict=True)] for own in offsets
         ]
@@ -66,17 +53,16 @@ class Fits:
                 return fits + by_fold
         return fits if offsets.any() else []
 
-    def _offsets(self, limit: GroupLimit, groups: Groups, n_rates: int) -> np.ndarray:
+    def _offsets(self, limit: GroupLimit, groups: Groups) -> np.ndarray:
         """Each rate minus the mixture's: of the refit, and then of each fold."""
-        if self.refitted is None:
-            return np.zeros((1, n_rates, len(groups.labels)))
+        *folds, refit = self.trained
         differences = []
-        for rows, y_pred in self.trained:
-            own, refit = (
-                limit.rates(self.y[rows], predicted, groups.take(rows))
-                for predicted in (y_pred, self.refitted[rows])
+        for fold in folds:
+            own, of_refit = (
+                limit.rates(fold.y_true, y_pred, groups.take(fold.rows))
+                for y_pred in (fold.y_pred, refit.y_pred[fold.rows])
             )
-            differences.append(np.nan_to_num(own - refit))
+            differences.append(np.nan_to_num(own - of_refit))
         sizes = [len(fold.rows) for fold in self.tested]
         mixture = np.average(differences, axis=0, weights=sizes)
         return np.array([0 * mixture, *differences]) - mixture
@@ -95,6 +81,4 @@ def _p_alike(pooled: Rates, folds: Sequence[Rates], offsets: np.ndarray) -> floa
         common = (weights * residuals).sum(axis=1) / weights.sum(axis=1)
     statistic = np.nansum(weights * (residuals - common[:, np.newaxis]) ** 2)
     freedom = known.sum() - known.any(axis=0).sum() - known.any(axis=1).sum() + 1
-    return (
-        float(stats.chi2.sf(statistic, freedom)) if known.any() and freedom > 0 else 1
-    )
+    return stats.chi2.sf(statistic, freedom) if known.any() and freedom > 0 else 1
