@@ -3,6 +3,7 @@
 from dataclasses import field
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
@@ -19,7 +20,10 @@ from ._metric import DOCS, FairMetric, LowRankMetric
 
 def _check_against(data: FitData, given: Any, name: str) -> np.ndarray:
     """``given`` as a 2-D array with an entry for each of the user's columns."""
-    check_same_columns(name, column_names(given), column_names(data.raw.X))
+    own = column_names(given)
+    if nw.dependencies.is_pandas_like_series(given):  # its index may name the columns
+        own = given.index if all(isinstance(c, str) for c in given.index) else None
+    check_same_columns(name, own, column_names(data.raw.X))
     rows = check_array(given, ensure_2d=False, dtype=np.float64, input_name=name)
     rows = np.atleast_2d(rows)
     if rows.shape[1] != (n_columns := data.raw.X.shape[1]):

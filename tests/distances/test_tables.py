@@ -72,6 +72,14 @@ def test_given_directions_are_in_the_users_units():
     assert distance(metric, table, sex="m") > 0.1
 
 
+def test_a_direction_that_names_its_columns_is_not_read_by_position():
+    table, gap = NUMBERS[["age", "hours"]], pd.Series({"age": 1.0, "hours": 0.0})
+    for same in (gap, gap.reset_index(drop=True)):
+        assert distance(SubspaceMetric(same).fit(table), table, age=99) == 0
+    with pytest.raises(ValueError, match="directions must have the columns of X"):
+        SubspaceMetric(gap[::-1]).fit(table)
+
+
 def test_rows_at_distance_zero_get_identical_coordinates():
     swap = ColumnSwap({"age": [25, 60], "sex_m": [0, 1], "role_wife": [0, 1]})
     steps = [
