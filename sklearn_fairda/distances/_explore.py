@@ -94,8 +94,10 @@ class ExploreMetric(FairMetric):
         self._check_parameters()
         rng = own_generator(self.random_state)
         data = self._start_fit(X, X_counterfactual=X_counterfactual)
-        if data.variants is None:
-            warn_missing(self, "X_counterfactual", "it is the Euclidean distance")
+        variants = data.variants
+        if variants is None or not (variants.values != data.X[variants.rows]).sum():
+            lacking = "X_counterfactual that differs from X"
+            warn_missing(self, lacking, "it is the Euclidean distance")
             self.geometry_, self.n_iter_ = Geometry.euclidean(data.X.shape[1]), 1
             return self
         if (n_rows := data.X.shape[0]) < 2:
@@ -106,9 +108,9 @@ class ExploreMetric(FairMetric):
         labels = np.arange(n_rows)
         if y is not None and (codes := encode_labels(y, n_rows, name="y").codes).any():
             labels = codes
-        chosen = rng.permutation(len(data.variants.rows))[: self.max_pairs]
+        chosen = rng.permutation(len(variants.rows))[: self.max_pairs]
         first, second = _pairs_across(labels, len(chosen), rng)
-        alike = data.variants.values[chosen] - data.X[data.variants.rows[chosen]]
+        alike = variants.values[chosen] - data.X[variants.rows[chosen]]
         deltas = stack_rows([alike, data.X[first] - data.X[second]])
         return self._learn(deltas, np.arange(2 * len(chosen)) < len(chosen))
 

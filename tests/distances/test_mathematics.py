@@ -193,6 +193,15 @@ def test_explore_reaches_the_maximum_likelihood(rng):
         metric.fit_pairs(deltas, deltas, np.ones(600))
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", [CounterfactualMetric, ExploreMetric])
+def test_variants_that_equal_their_rows_teach_nothing(people, metric, form):
+    X = form(people.to_numpy())
+    with pytest.warns(MissingSideDataWarning, match="that differs from X"):
+        fitted = metric(standardize=False).fit(X, X_counterfactual=X)
+    assert_allclose(fitted.get_mahalanobis_matrix(), np.eye(X.shape[1]))
+
+
 def test_explore_makes_the_swapped_column_cheap(people):
     swapped = people.assign(sex=1 - people["sex"])
     metric = ExploreMetric().fit(people, people["skill"] > 0, X_counterfactual=swapped)
