@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.groups import check_length, encode_labels
-from .._data.rows import Matrix, column_names, dense, stack_rows
+from .._data.rows import Matrix, column_names, dense, in_form_of, join_rows, stack_rows
 from .._data.scaling import measured
 from .._data.side_data import check_rows_like, warn_missing
 from .._math.geometry import Geometry
@@ -139,7 +139,10 @@ class ExploreMetric(FairMetric):
             second = check_rows_like(first, column_names(X1), X2, "X2")
             second = measured(second, self.scaling_)
         else:
-            second = self.view_.encode(X2, "X2")
+            self.view_.values(X2, "X2")  # it must have the same columns
+            # A level may occur only in the second rows.
+            both = self._start_fit(join_rows(X1, in_form_of(X1, X2, "X2"))).X
+            first, second = np.split(both, [len(first)])
         check_length("X2", second.shape[0], first.shape[0], of="X1")
         verdicts = encode_labels(comparable, first.shape[0], name="comparable", of="X1")
         if verdicts.labels != [0, 1]:

@@ -14,6 +14,7 @@ from sklearn_fairda import LaplacianFairRegressor
 from sklearn_fairda.counterfactuals import ColumnSwap
 from sklearn_fairda.distances import (
     CounterfactualMetric,
+    ExploreMetric,
     MahalanobisMetric,
     ProtectedAttributeMetric,
     SubspaceMetric,
@@ -78,6 +79,15 @@ def test_a_direction_that_names_its_columns_is_not_read_by_position():
         assert distance(SubspaceMetric(same).fit(table), table, age=99) == 0
     with pytest.raises(ValueError, match="directions must have the columns of X"):
         SubspaceMetric(gap[::-1]).fit(table)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_judged_pairs_teach_the_levels_of_both_sides(form):
+    rng = np.random.default_rng(0)
+    first = pd.DataFrame({"job": "a", "pay": rng.normal(size=200)})
+    second = first.assign(job=rng.choice(["b", "c"], 200))
+    metric = ExploreMetric().fit_pairs(first, form(second), second["job"] == "b")
+    assert distance(metric, first, job="b") < 0.1 < 1 < distance(metric, first, job="c")
 
 
 def test_rows_at_distance_zero_get_identical_coordinates():
