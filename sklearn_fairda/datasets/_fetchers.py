@@ -198,6 +198,7 @@ def _check_request(subset: Any, download: Any, X_y: Any, as_frame: Any) -> list[
     check_flag("download_if_missing", download)
     check_flag("return_X_y", X_y)
     check_flag("as_frame", as_frame)
+    import_extra("pandas", extra="text", needed_by="Loading texts")
     return splits if subset == "all" else [subset]
 
 
@@ -230,8 +231,9 @@ def _not_available(what: str, home: str, source: str, reason: Any) -> OSError:
 
 def _bunch(table: Any, as_frame: bool, data: Any, target: str, **side: Any) -> Bunch:
     """The columns of ``table`` that are the data, the target and each ``side`` data."""
-    frame = import_extra("pandas", extra="text", needed_by="Loading").DataFrame(table)
-    fields = {"data": data, "target": target, **side}
+    import pandas
+
+    frame, fields = pandas.DataFrame(table), {"data": data, "target": target, **side}
     picked = {field: frame[names] for field, names in fields.items()}
     if not as_frame:
         picked = {field: values.to_numpy(copy=True) for field, values in picked.items()}

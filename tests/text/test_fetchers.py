@@ -150,9 +150,11 @@ class TestHubFetchers:
             fetch(subset="dev", data_home=tmp_path)
         with pytest.raises(ValueError, match="as_frame must be True or False"):
             fetch(as_frame="no", data_home=tmp_path)
-        monkeypatch.setitem(sys.modules, "polars", None)
-        with pytest.raises(ImportError, match=r"sklearn-fairda\[text\]"):
-            fetch(data_home=tmp_path)
+        for package in ("polars", "pandas"):
+            with monkeypatch.context() as patch:
+                patch.setitem(sys.modules, package, None)
+                with pytest.raises(ImportError, match=rf"{package}.*fairda\[text\]"):
+                    fetch(data_home=tmp_path)
         assert not hub.asked
 
 
