@@ -12,6 +12,7 @@ from .._data.groups import check_length
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._utils.params import check_choice
 from .._utils.warnings import warn
+from ._docs import with_shared_docs
 from ._groups import check_labels, check_weights, compared_groups, report_empty
 
 
@@ -21,16 +22,14 @@ def _has_fractions(values: ArrayLike) -> bool:
 
 
 def _disparity(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
+    metric: str,
+    labels: tuple[ArrayLike, ArrayLike],
     sensitive: tuple[Any, Any],
     constraint: str,
     pos_label: Any,
-    sample_weight: ArrayLike | None,
-    *,
-    as_ratio: bool,
+    weight: ArrayLike | None,
 ) -> float:
-    metric = "group_ratio" if as_ratio else "group_gap"
+    (y_true, y_pred), as_ratio = labels, metric == "group_ratio"
     check_choice("constraint", constraint, (*CONSTRAINTS, MEAN_PREDICTION))
     if constraint == MEAN_PREDICTION or (
         constraint == "demographic_parity"
@@ -45,7 +44,7 @@ def _disparity(
         constraint, classes, pos_label=pos_label, needs_ratio=as_ratio
     )
     groups = compared_groups(metric, *sensitive, len(truth))
-    rates = limit.rates(truth, guess, groups, check_weights(sample_weight, truth))
+    rates = limit.rates(truth, guess, groups, check_weights(weight, truth))
     empty = [groups.labels[g] for g in np.flatnonzero(np.isnan(rates).any(axis=0))]
     report_empty(metric, f"group(s) that lack the rows needed for {constraint}", empty)
     if as_ratio and (rates < 0).any():
@@ -65,6 +64,7 @@ def _disparity(
     return value
 
 
+@with_shared_docs
 def group_gap(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -87,32 +87,13 @@ def group_gap(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels, or a regressor's targets and predictions.
-    sensitive_features : array-like, default=None
-        The group of each row. With several columns, each combination of their values is
-        a group. Rows with a missing group and no probabilities are left out, with a
-        warning.
-    sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
-        The probability of each group, which the frame's columns name. Alone they give
-        the linear estimate, and with some known groups the corrected one; see
-        :doc:`/side-data`.
-    constraint : str, default="demographic_parity"
-        The rate to compare. ``"demographic_parity"`` is the selection rate, and
-        ``"equal_opportunity"`` is the true positive rate. ``"equalized_odds"`` takes
-        the larger of the gaps in the true and false positive rates. You can also choose
-        ``"error_rate"``, ``"false_positive_rate"``, ``"false_negative_rate"`` or, for a
-        regressor, ``"mean_prediction"``. The default compares mean predictions if
-        ``y_true`` or ``y_pred`` holds numbers that are not whole.
-    pos_label : label, default=None
-        The positive, or favourable, class. All other classes count as negative. With
-        two classes, ``None`` means 1 if the labels are 0 and 1, -1 and 1, or booleans.
-        For other labels it raises an error if the choice affects the result, which it
-        does except for ``"error_rate"`` and the gaps in ``"demographic_parity"`` and
-        ``"equalized_odds"``. With more than two classes, ``None`` takes each class as
-        positive in turn, and returns the worst result.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+    {labels}
+        For a regressor, they are its targets and its predictions.
+    {sensitive_features}
+    {sensitive_proba}
+    {constraint}
+    {pos_label}
+    {sample_weight}
 
     Returns
     -------
@@ -126,17 +107,11 @@ def group_gap(
     >>> group_gap([1, 0, 1, 0], [1, 1, 1, 0], sensitive_features=list("aabb"))
     0.5
     """
-    return _disparity(
-        y_true,
-        y_pred,
-        (sensitive_features, sensitive_proba),
-        constraint,
-        pos_label,
-        sample_weight,
-        as_ratio=False,
-    )
+    labels, groups = (y_true, y_pred), (sensitive_features, sensitive_proba)
+    return _disparity("group_gap", labels, groups, constraint, pos_label, sample_weight)
 
 
+@with_shared_docs
 def group_ratio(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -157,17 +132,14 @@ def group_ratio(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels, or a regressor's targets and predictions.
-    sensitive_features, sensitive_proba : array-like, default=None
-        The groups, as in :func:`group_gap`.
-    constraint : str, default="demographic_parity"
-        The rate to compare, as in :func:`group_gap`. If mean predictions are compared,
-        no group's mean may be negative.
-    pos_label : label, default=None
-        The favourable class, as in :func:`group_gap`.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+    {labels}
+        For a regressor, they are its targets and its predictions.
+    {sensitive_features}
+    {sensitive_proba}
+    {constraint}
+        If mean predictions are compared, no group's mean may be negative.
+    {pos_label}
+    {sample_weight}
 
     Returns
     -------
@@ -182,12 +154,7 @@ def group_ratio(
     >>> group_ratio(y, y, sensitive_features=groups, pos_label="hire")
     0.5
     """
+    labels, groups = (y_true, y_pred), (sensitive_features, sensitive_proba)
     return _disparity(
-        y_true,
-        y_pred,
-        (sensitive_features, sensitive_proba),
-        constraint,
-        pos_label,
-        sample_weight,
-        as_ratio=True,
+        "group_ratio", labels, groups, constraint, pos_label, sample_weight
     )

@@ -14,6 +14,7 @@ from .._data.limit import check_pos_label
 from .._data.rows import as_array, column_names, dense
 from .._data.side_data import check_sample_weight
 from .._utils.warnings import warn
+from ._docs import with_shared_docs
 
 
 def check_labels(
@@ -57,6 +58,7 @@ def compared_groups(
     return groups
 
 
+@with_shared_docs
 def worst_group_accuracy(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -73,38 +75,30 @@ def worst_group_accuracy(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels.
-    sensitive_features, sensitive_proba : array-like, default=None
-        The groups, as in :func:`group_gap`.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+    {labels}
+    {sensitive_features}
+    {sensitive_proba}
+    {sample_weight}
 
     Returns
     -------
     float
         A score between 0 and 1, where higher is better.
     """
+    metric = "worst_group_accuracy"
     truth, guess, _ = check_labels(y_true, y_pred)
-    weights = check_weights(sample_weight, truth)
-    groups = compared_groups(
-        "worst_group_accuracy", sensitive_features, sensitive_proba, len(truth)
-    )
-    classes = np.unique(truth)
+    weights, classes = check_weights(sample_weight, truth), np.unique(truth)
+    groups = compared_groups(metric, sensitive_features, sensitive_proba, len(truth))
     right = truth == guess
-    recalls = np.array(
-        [groups.means(right, weights * (truth == label)) for label in classes]
-    )
-    empty = [
-        (classes.item(c), groups.labels[g]) for c, g in np.argwhere(np.isnan(recalls))
-    ]
-    report_empty(
-        "worst_group_accuracy", "(class, group) pair(s) that have no rows", empty
-    )
+    recalls = np.array([groups.means(right, weights * (truth == c)) for c in classes])
+    places = np.argwhere(np.isnan(recalls))
+    empty = [(classes.item(c), groups.labels[g]) for c, g in places]
+    report_empty(metric, "(class, group) pair(s) that have no rows", empty)
     known = recalls[~np.isnan(recalls).all(axis=1)]
     return float(np.nanmin(known, axis=1).mean())
 
 
+@with_shared_docs
 def group_true_negative_rate(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -122,17 +116,14 @@ def group_true_negative_rate(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels.
+    {labels}
     membership : array-like of shape (n_samples, n_groups) or (n_samples,)
         A mask of 0 and 1 with one column for each group. A row may be in any number of
         groups. A one-dimensional boolean array is the mask of a single group, and any
         other one-dimensional array gives the group of each row.
-    pos_label : label, default=None
-        The positive class. All other classes count as negative. It is required unless
-        the labels are 0 and 1, -1 and 1, or booleans.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows within their groups.
+    {required_pos_label}
+    {sample_weight}
+        It counts within each of the row's groups.
 
     Returns
     -------

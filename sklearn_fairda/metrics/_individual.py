@@ -10,15 +10,11 @@ from numpy.typing import ArrayLike
 from .._data.degenerate import warn_if_constant
 from .._data.rows import count_rows
 from .._data.side_data import check_sample_weight
-from .._utils.models import (
-    RESPONSE_METHODS,
-    require_method,
-    response_method_of,
-    scores_of,
-)
-from .._utils.params import check_choice, check_number
+from .._utils.models import require_method, scores_of
+from .._utils.params import check_number
 from .._utils.warnings import warn
-from ._variants import blocks_to_score, kind_of, outputs_of
+from ._docs import with_shared_docs
+from ._variants import blocks_to_score, kind_of, method_to_score, outputs_of
 
 
 def default_tolerance(predictions: np.ndarray) -> np.ndarray:
@@ -66,6 +62,7 @@ def _mean_of_largest(
     return float(np.average(largest[varied], weights=counted))
 
 
+@with_shared_docs
 def prediction_consistency(
     estimator: Any,
     X: Any,
@@ -87,20 +84,12 @@ def prediction_consistency(
 
     Parameters
     ----------
-    estimator : estimator
-        Any fitted model or pipeline with ``predict``.
-    X : array-like, frame or list
-        The rows, in the form that the estimator takes.
-    X_counterfactual : array-like, list or generator
-        The variants of each row. This can be a generator such as ``ColumnSwap``, the
-        result of its ``generate(X)``, or any other form that the estimators' ``fit``
-        accepts. A generator runs on one block of rows at a time, to save memory.
-    tolerance : float, default=None
-        For a regressor, the largest change that still counts as the same prediction.
-        ``None`` means a tenth of the standard deviation of its predictions on ``X``. To
-        measure the change in a classifier's scores, use :func:`counterfactual_gap`.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+    {estimator}
+    {X}
+    {X_counterfactual}
+    {tolerance}
+        To measure the change in a classifier's scores, use :func:`counterfactual_gap`.
+    {sample_weight}
 
     Returns
     -------
@@ -134,6 +123,7 @@ def prediction_consistency(
     return 1 - flipped
 
 
+@with_shared_docs
 def counterfactual_gap(
     estimator: Any,
     X: Any,
@@ -154,18 +144,11 @@ def counterfactual_gap(
 
     Parameters
     ----------
-    estimator : estimator
-        Any fitted model or pipeline.
-    X : array-like, frame or list
-        The rows, in the form that the estimator takes.
-    X_counterfactual : array-like, list or generator
-        The variants of each row, as in :func:`prediction_consistency`.
-    response_method : str, default="auto"
-        The method that gives the score. ``"auto"`` uses the first of
-        ``"predict_proba"``, ``"decision_function"`` and ``"predict"`` that the model
-        has. When you compare models, use the same method for all of them.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights of the rows.
+    {estimator}
+    {X}
+    {X_counterfactual}
+    {response_method}
+    {sample_weight}
 
     Returns
     -------
@@ -181,9 +164,7 @@ def counterfactual_gap(
     >>> round(counterfactual_gap(LinearRegression().fit(X, pay), X, ColumnSwap([0])), 6)
     3.0
     """
-    check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
-    names = RESPONSE_METHODS if response_method == "auto" else (response_method,)
-    method = response_method_of(estimator, names, "counterfactual_gap")
+    method = method_to_score(estimator, response_method, "counterfactual_gap")
     weights = check_sample_weight(sample_weight, count_rows(X))
     respond = partial(scores_of, estimator, method=method)
     before = respond(X)

@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from .._data.groups import check_groups
-from .._data.rows import (
-    column_names,
-    dense,
-    in_form_of,
-    take_columns,
-    take_rows,
-)
+from .._data.rows import column_names, dense, in_form_of, take_columns, take_rows
 from .._data.table import TableView, needs_view
 from .._utils.memory import require_memory
 from .._utils.models import require_method

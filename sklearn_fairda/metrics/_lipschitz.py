@@ -10,18 +10,14 @@ from .._data.rows import Matrix
 from .._data.side_data import warn_unused
 from .._data.variants import read_variants
 from .._utils.memory import row_blocks
-from .._utils.models import (
-    RESPONSE_METHODS,
-    response_method_of,
-    scores_of,
-    transform_through,
-)
-from .._utils.params import check_choice, check_number
+from .._utils.models import scores_of, transform_through
+from .._utils.params import check_number
 from .._utils.randomness import own_generator
 from .._utils.versioned import Versioned
-from ._space import MetricSpace
+from ._docs import with_shared_docs
+from ._space import MetricSpace, SideData
 from ._stages import Stages, naming_rejected_columns
-from ._variants import blocks_to_score
+from ._variants import blocks_to_score, method_to_score
 
 _QUANTILES = (0.5, 0.9, 0.99)
 
@@ -57,6 +53,7 @@ class LipschitzRatio(Versioned):
     n_twins_differing: int
 
 
+@with_shared_docs
 def lipschitz_ratio(
     estimator: Any,
     X: Any,
@@ -73,16 +70,14 @@ def lipschitz_ratio(
     """Measure how much a model's output changes for each unit of fair distance.
 
     For pairs of rows ``x`` and ``x'``, this computes ``‖f(x) - f(x')‖ / d(x, x')``,
-    where ``f`` is the model's output and ``d`` is the fair metric. Small ratios mean
+    where ``f`` is the model's score and ``d`` is the fair metric. Small ratios mean
     that similar rows get similar outputs.
 
     Parameters
     ----------
-    estimator : estimator
-        Any fitted model or pipeline.
-    X : array-like, frame or list
-        The rows, in the form that the estimator takes. A table may hold strings,
-        categories and missing values.
+    {estimator}
+    {X}
+        A table may hold strings, categories and missing values.
     X_counterfactual : array-like, list or generator, default=None
         The variants of each row. If they are given, each row is paired with its
         variants. Otherwise the rows of ``X`` are paired with each other.
@@ -90,19 +85,11 @@ def lipschitz_ratio(
         The distance ``d``. If it is not fitted, a clone is fitted on these rows.
         ``None`` uses the model's own ``fair_metric_``, or the Euclidean distance if the
         model has none.
-    metric_input : {"auto", "X", "last_step"}, default="auto"
-        Which columns ``fair_metric`` describes, as in
-        :func:`~sklearn_fairda.audit.audit_individual_fairness`.
-    standardize : bool, default=True
-        Whether a metric that is fitted here measures each number in its column's
-        standard deviation. ``False`` keeps your units, as does a metric that is given
-        in them.
+    {metric_input}
+    {standardize}
     sensitive_features : array-like, default=None
         The group of each row, if ``fair_metric`` needs them to be fitted.
-    response_method : str, default="auto"
-        The method that gives the output ``f``. ``"auto"`` uses the first of
-        ``"predict_proba"``, ``"decision_function"`` and ``"predict"`` that the model
-        has.
+    {response_method}
     max_pairs : int, default=100000
         If ``X`` has more pairs of rows than this, this many are drawn at random.
     random_state : int, RandomState or None, default=0
@@ -114,23 +101,15 @@ def lipschitz_ratio(
         The ratios, their maximum and quantiles, and the number of pairs that are at
         distance 0 but get different outputs.
     """
-    check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
+    method = method_to_score(estimator, response_method, "lipschitz_ratio")
     check_number("max_pairs", max_pairs, at_least=1, integer=True)
-    names = RESPONSE_METHODS if response_method == "auto" else (response_method,)
-    method = response_method_of(estimator, names, "lipschitz_ratio")
     if X_counterfactual is not None:
         X_counterfactual = read_variants(X_counterfactual, X, allow_pair=True)
     stages = Stages.of(estimator, X)
     if fair_metric is None:
         fair_metric = getattr(stages.model, "fair_metric_", None)
-    space = MetricSpace.of(
-        stages,
-        fair_metric,
-        metric_input,
-        standardize=standardize,
-        sensitive_features=sensitive_features,
-        X_counterfactual=X_counterfactual,
-    )
+    side_data = SideData(sensitive_features, X_counterfactual)
+    space = MetricSpace.of(stages, fair_metric, metric_input, standardize, side_data)
     warn_unused(space.metric, space.data, space.used | {"X_counterfactual"})
     with naming_rejected_columns(X):
         rows, outputs = space.data.X, _outputs(space, space.table, method)
@@ -147,7 +126,17 @@ def lipschitz_ratio(
             answers = _outputs(space, table, method)
             pairs.append(_compare(space, rows[i], others, outputs[i], answers))
     warn_if_constant("Lipschitz ratio", outputs)
-    return _summarise(np.hstack(pairs), np.abs(outputs).max())
+    distances, changes = np.hstack(pairs)
+    twins = distances == 0
+    ratios = changes[~twins] / distances[~twins]
+    found = np.quantile(ratios if len(ratios) else [np.nan], [1, *_QUANTILES]).tolist()
+    return LipschitzRatio(
+        max=found[0],
+        quantiles=dict(zip(_QUANTILES, found[1:], strict=True)),
+        ratios=ratios,
+        n_twins=int(twins.sum()),
+        n_twins_differing=int((changes[twins] > 1e-6 * np.abs(outputs).max()).sum()),
+    )
 
 
 def _outputs(space: MetricSpace, table: Any, method: str) -> np.ndarray:
@@ -185,19 +174,3 @@ def _compare(
     rounding = np.ravel((1e-6 * abs(steps) + 1e-12 * abs(rows)).sum(axis=1))
     distances[distances <= rounding] = 0
     return np.array([distances, np.linalg.norm(outputs - answers, axis=1)])
-
-
-def _summarise(pairs: np.ndarray, size: float) -> LipschitzRatio:
-    distances, changes = pairs
-    twins = distances == 0
-    ratios = changes[~twins] / distances[~twins]
-    *quantiles, largest = np.quantile(
-        ratios if len(ratios) else [np.nan], [*_QUANTILES, 1]
-    ).tolist()
-    return LipschitzRatio(
-        max=largest,
-        quantiles=dict(zip(_QUANTILES, quantiles, strict=True)),
-        ratios=ratios,
-        n_twins=int(twins.sum()),
-        n_twins_differing=int((changes[twins] > 1e-6 * size).sum()),
-    )

@@ -4,27 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._data.groups import check_groups
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
 from .._data.rows import count_rows, take_columns
-from .._data.variants import check_generator, read_variants
+from .._data.variants import check_generator, fit_generator, read_variants
 from .._utils.estimator import GROUP_KEYWORDS
-from .._utils.models import RESPONSE_METHODS, is_fitted, require_method
+from .._utils.models import RESPONSE_METHODS, require_method
 from .._utils.params import check_choice, check_number
 from .._utils.scorer import Scorer
 from ._disparity import group_gap, group_ratio
+from ._docs import with_shared_docs
 from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
 from ._leakage import subspace_leakage
 from ._lipschitz import lipschitz_ratio
 from ._variants import kind_of
 
-
-def _request(keyword: str, *sources: Any) -> tuple[str, ...]:
-    """``keyword``, unless the scorer has one of the other ``sources`` of that data."""
-    return (keyword,) if all(source is None for source in sources) else ()
+Metric = Callable[..., float]
 
 
 def _require(value: Any, keyword: str, parameter: str) -> Any:
@@ -36,86 +33,45 @@ def _require(value: Any, keyword: str, parameter: str) -> Any:
     return value
 
 
-def _groups(estimator: Any, X: Any, sensitive_columns: Any, routed: Any) -> Any:
-    if sensitive_columns is None:
-        sensitive_columns = getattr(estimator, "sensitive_columns", None)
-    if routed is None and sensitive_columns is not None:
-        return take_columns(X, sensitive_columns, "sensitive_columns")
-    return _require(routed, "sensitive_features", "sensitive_columns")
+def _groups(estimator: Any, X: Any, columns: Any, routed: Any = None) -> Any:
+    """The groups that were routed, or else the scorer's columns, or the model's."""
+    if columns is None:
+        columns = getattr(estimator, "sensitive_columns", None)
+    if routed is None and columns is not None:
+        return take_columns(X, columns, "sensitive_columns")
+    return routed
 
 
-def _variants(X: Any, y: Any, counterfactuals: Any, routed: Any) -> Any:
+def _variant_metric(
+    estimator: Any, X: Any, y: Any, metric: Metric, counterfactuals: Any, **options: Any
+) -> float:
+    routed = options.pop("X_counterfactual", None)
     given = counterfactuals if routed is None else routed
     _require(given, "X_counterfactual", "counterfactuals")
-    return read_variants(given, X, y, allow_pair=True)
-
-
-def _consistency(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    counterfactuals: Any,
-    X_counterfactual: Any = None,
-    **options: Any,
-) -> float:
-    variants = _variants(X, y, counterfactuals, X_counterfactual)
-    return prediction_consistency(estimator, X, variants, **options)
-
-
-def _counterfactual_gap(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    counterfactuals: Any,
-    X_counterfactual: Any = None,
-    **options: Any,
-) -> float:
-    variants = _variants(X, y, counterfactuals, X_counterfactual)
-    return counterfactual_gap(estimator, X, variants, **options)
+    return metric(estimator, X, read_variants(given, X, y, allow_pair=True), **options)
 
 
 def _group_metric(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    metric: Callable[..., float],
-    sensitive_columns: Any,
-    sensitive_features: Any = None,
-    sensitive_proba: Any = None,
-    **options: Any,
+    estimator: Any, X: Any, y: Any, metric: Metric, columns: Any, **options: Any
 ) -> float:
-    groups = sensitive_features
-    if sensitive_proba is None or sensitive_columns is not None:
-        groups = _groups(estimator, X, sensitive_columns, sensitive_features)
+    groups = options.pop("sensitive_features", None)
+    if options.get("sensitive_proba") is None or columns is not None:
+        groups = _groups(estimator, X, columns, groups)
+        _require(groups, "sensitive_features", "sensitive_columns")
     predict = require_method(estimator, ("predict",), metric.__name__)
     # A tree's whole-number predictions would otherwise be read as classes.
     if "constraint" in options and kind_of(estimator) == "regressor":
         options["constraint"] = GroupLimit.check(options["constraint"], None).constraint
-    return metric(
-        y,
-        predict(X),
-        sensitive_features=groups,
-        sensitive_proba=sensitive_proba,
-        **options,
-    )
+    return metric(y, predict(X), sensitive_features=groups, **options)
 
 
 def _true_negative_rate(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    words: Any,
-    sensitive_columns: Any,
-    membership: Any = None,
-    **options: Any,
+    estimator: Any, X: Any, y: Any, words: Any, columns: Any, **options: Any
 ) -> float:
+    membership = options.pop("membership", None)
     if membership is None and words is not None:
-        membership = (words if is_fitted(words) else clone(words).fit(X)).membership(X)
-    elif membership is None and (
-        sensitive_columns is not None
-        or getattr(estimator, "sensitive_columns", None) is not None
-    ):
-        groups = _groups(estimator, X, sensitive_columns, None)
+        membership = fit_generator(words, X).membership(X)
+    elif membership is None and (groups := _groups(estimator, X, columns)) is not None:
         membership = check_groups(groups, count_rows(X)).codes
     _require(membership, "membership", "words= or sensitive_columns")
     predict = require_method(estimator, ("predict",), "group_true_negative_rate")
@@ -135,204 +91,146 @@ def _lipschitz_quantile(
 
 
 def _leakage(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sensitive_columns: Any,
-    sensitive_features: Any = None,
+    estimator: Any, X: Any, y: Any, columns: Any, sensitive_features: Any = None
 ) -> float:
-    groups = _groups(estimator, X, sensitive_columns, sensitive_features)
+    groups = _groups(estimator, X, columns, sensitive_features)
+    _require(groups, "sensitive_features", "sensitive_columns")
     return subspace_leakage(estimator, X, sensitive_features=groups)
 
 
-def _group_scorer(
-    metric: Callable[..., float], sensitive_columns: Any, sign: int, **options: Any
+def _variant_scorer(
+    metric: Metric, sign: int, counterfactuals: Any, **options: Any
 ) -> Scorer:
+    if counterfactuals is not None:
+        check_generator(counterfactuals, "counterfactuals")
+    options = {"metric": metric, "counterfactuals": counterfactuals, **options}
+    requests = ("X_counterfactual",) if counterfactuals is None else ()
+    return Scorer(_variant_metric, options, sign=sign, requests=requests)
+
+
+def _group_scorer(metric: Metric, sign: int, columns: Any, **options: Any) -> Scorer:
     if "constraint" in options:
-        check_choice(
-            "constraint", options["constraint"], (*CONSTRAINTS, MEAN_PREDICTION)
-        )
-    return Scorer(
-        _group_metric,
-        {"metric": metric, "sensitive_columns": sensitive_columns, **options},
-        sign=sign,
-        requests=GROUP_KEYWORDS if sensitive_columns is None else (),
-    )
+        choices = (*CONSTRAINTS, MEAN_PREDICTION)
+        check_choice("constraint", options["constraint"], choices)
+    options = {"metric": metric, "columns": columns, **options}
+    requests = GROUP_KEYWORDS if columns is None else ()
+    return Scorer(_group_metric, options, sign=sign, requests=requests)
 
 
+@with_shared_docs
 def make_consistency_scorer(
     counterfactuals: Any = None, *, tolerance: float | None = None
 ) -> Scorer:
-    """Make a scorer that computes :func:`prediction_consistency`.
+    """Make a scorer that computes :func:`prediction_consistency`, which is 1 at best.
 
     Under a ``ProxySwap``, report its ``remaining_auc_`` beside the score.
 
     Parameters
     ----------
-    counterfactuals : generator, default=None
-        A generator such as ``ColumnSwap``, which makes variants from the raw rows of
-        each fold. With ``None``, the scorer requests ``X_counterfactual`` through
-        metadata routing, which must then be switched on.
-    tolerance : float, default=None
-        For a regressor, the largest change that still counts as the same prediction.
-        ``None`` means a tenth of the standard deviation of its predictions.
+    {counterfactuals}
+    {tolerance}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 1.
+    {returns_scorer}
     """
-    if counterfactuals is not None:
-        check_generator(counterfactuals, "counterfactuals")
     check_number("tolerance", tolerance, at_least=0, also=[None])
-    return Scorer(
-        _consistency,
-        {"counterfactuals": counterfactuals, "tolerance": tolerance},
-        requests=_request("X_counterfactual", counterfactuals),
-    )
+    metric = prediction_consistency
+    return _variant_scorer(metric, 1, counterfactuals, tolerance=tolerance)
 
 
+@with_shared_docs
 def make_counterfactual_gap_scorer(
     counterfactuals: Any = None, *, response_method: str = "auto"
 ) -> Scorer:
-    """Make a scorer that computes :func:`counterfactual_gap` and negates it.
+    """Make a scorer that negates :func:`counterfactual_gap`, which is 0 at best.
 
     Parameters
     ----------
-    counterfactuals : generator, default=None
-        A generator such as ``ColumnSwap``, which makes variants from the raw rows of
-        each fold. With ``None``, the scorer requests ``X_counterfactual`` through
-        metadata routing, which must then be switched on.
-    response_method : str, default="auto"
-        The method that gives the model's score, as in :func:`counterfactual_gap`.
+    {counterfactuals}
+    {response_method}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 0.
+    {returns_scorer}
     """
-    if counterfactuals is not None:
-        check_generator(counterfactuals, "counterfactuals")
     check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
-    return Scorer(
-        _counterfactual_gap,
-        {"counterfactuals": counterfactuals, "response_method": response_method},
-        sign=-1,
-        requests=_request("X_counterfactual", counterfactuals),
-    )
+    metric = counterfactual_gap
+    return _variant_scorer(metric, -1, counterfactuals, response_method=response_method)
 
 
+@with_shared_docs
 def make_group_gap_scorer(
     *,
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
 ) -> Scorer:
-    """Make a scorer that computes :func:`group_gap` and negates it.
+    """Make a scorer that negates :func:`group_gap`, which is 0 at best.
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
-        else the model's own ``sensitive_columns``.
-    constraint : str, default="demographic_parity"
-        The rate to compare, as in :func:`group_gap`. For a regressor, the default
-        compares mean predictions.
-    pos_label : label, default=None
-        The favourable class, as in :func:`group_gap`.
+    {sensitive_columns}
+        It requests ``sensitive_features`` and ``sensitive_proba``.
+    {constraint}
+    {pos_label}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 0.
+    {returns_scorer}
     """
     return _group_scorer(
-        group_gap,
-        sensitive_columns,
-        sign=-1,
-        constraint=constraint,
-        pos_label=pos_label,
+        group_gap, -1, sensitive_columns, constraint=constraint, pos_label=pos_label
     )
 
 
+@with_shared_docs
 def make_group_ratio_scorer(
     *,
     sensitive_columns: Any = None,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
 ) -> Scorer:
-    """Make a scorer that computes :func:`group_ratio`.
+    """Make a scorer that computes :func:`group_ratio`, which is 1 at best.
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
-        else the model's own ``sensitive_columns``.
-    constraint : str, default="demographic_parity"
-        The rate to compare, as in :func:`group_gap`. For a regressor, the default
-        compares mean predictions.
-    pos_label : label, default=None
-        The favourable class, as in :func:`group_gap`.
+    {sensitive_columns}
+        It requests ``sensitive_features`` and ``sensitive_proba``.
+    {constraint}
+    {pos_label}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 1.
+    {returns_scorer}
     """
     return _group_scorer(
-        group_ratio,
-        sensitive_columns,
-        sign=1,
-        constraint=constraint,
-        pos_label=pos_label,
+        group_ratio, 1, sensitive_columns, constraint=constraint, pos_label=pos_label
     )
 
 
+@with_shared_docs
 def make_worst_group_accuracy_scorer(*, sensitive_columns: Any = None) -> Scorer:
-    """Make a scorer that computes :func:`worst_group_accuracy`.
+    """Make a scorer that computes :func:`worst_group_accuracy`, which is 1 at best.
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` and ``sensitive_proba`` that metadata routing brings, or
-        else the model's own ``sensitive_columns``.
+    {sensitive_columns}
+        It requests ``sensitive_features`` and ``sensitive_proba``.
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 1.
+    {returns_scorer}
     """
-    return _group_scorer(worst_group_accuracy, sensitive_columns, sign=1)
+    return _group_scorer(worst_group_accuracy, 1, sensitive_columns)
 
 
+@with_shared_docs
 def make_group_true_negative_rate_scorer(
     words: Any = None, *, sensitive_columns: Any = None, pos_label: Any = None
 ) -> Scorer:
-    """Make a scorer that computes :func:`group_true_negative_rate`.
-
-    Give the groups by either ``words`` or ``sensitive_columns``. With neither, the
-    scorer requests ``membership`` through metadata routing, which must then be switched
-    on.
+    """Make a scorer that computes :func:`group_true_negative_rate`, 1 at best.
 
     Parameters
     ----------
     words : WordSwap, default=None
         Each of its terms defines a group, which consists of the texts that contain that
-        term.
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With several columns, each
-        combination of their values is a group.
-    pos_label : label, default=None
-        The positive class. It is required unless the labels are 0 and 1, -1 and 1, or
-        booleans.
+        term. Pass it instead of ``sensitive_columns``.
+    {sensitive_columns}
+        It requests ``membership``, unless it has ``words``.
+    {required_pos_label}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 1.
+    {returns_scorer}
     """
     if words is not None and (
         sensitive_columns is not None or not hasattr(words, "membership")
@@ -341,17 +239,12 @@ def make_group_true_negative_rate_scorer(
             "words must be a WordSwap, and cannot be combined with sensitive_columns. "
             "Pass only one of the two."
         )
-    return Scorer(
-        _true_negative_rate,
-        {
-            "words": words,
-            "sensitive_columns": sensitive_columns,
-            "pos_label": pos_label,
-        },
-        requests=_request("membership", words, sensitive_columns),
-    )
+    options = {"words": words, "columns": sensitive_columns, "pos_label": pos_label}
+    requests = ("membership",) if words is None and sensitive_columns is None else ()
+    return Scorer(_true_negative_rate, options, requests=requests)
 
 
+@with_shared_docs
 def make_lipschitz_ratio_scorer(
     fair_metric: Any = None,
     *,
@@ -370,46 +263,28 @@ def make_lipschitz_ratio_scorer(
         varies that metric, pass one here so that the scores are comparable.
     quantile : float, default=0.99
         The quantile of the ratios to use. A quantile of 1 is their maximum.
-    metric_input : {"auto", "X", "last_step"}, default="auto"
-        The rows of a pipeline that ``fair_metric`` describes, as in
-        :func:`lipschitz_ratio`.
-    standardize : bool, default=True
-        Whether numbers count in standard deviations, as in :func:`lipschitz_ratio`.
+    {metric_input}
+    {standardize}
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. A higher score means a smoother model.
+    {returns_scorer}
     """
     check_number("quantile", quantile, at_least=0, at_most=1)
-    options = {
-        "fair_metric": fair_metric,
-        "quantile": quantile,
-        "metric_input": metric_input,
-        "standardize": standardize,
-    }
+    options = {"fair_metric": fair_metric, "quantile": quantile}
+    options |= {"metric_input": metric_input, "standardize": standardize}
     return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)
 
 
+@with_shared_docs
 def make_subspace_leakage_scorer(*, sensitive_columns: Any = None) -> Scorer:
-    """Make a scorer that computes :func:`subspace_leakage` and negates it.
+    """Make a scorer that negates :func:`subspace_leakage`, which is 0 at best.
 
     Parameters
     ----------
-    sensitive_columns : list of str or int, default=None
-        The columns of ``X`` that hold the groups. With ``None``, the scorer takes the
-        ``sensitive_features`` that metadata routing brings, or else the model's own
-        ``sensitive_columns``.
+    {sensitive_columns}
+        It requests ``sensitive_features``.
 
-    Returns
-    -------
-    callable
-        A scorer to pass as ``scoring``. The best score is 0.
+    {returns_scorer}
     """
-    return Scorer(
-        _leakage,
-        {"sensitive_columns": sensitive_columns},
-        sign=-1,
-        weighted=False,
-        requests=_request("sensitive_features", sensitive_columns),
-    )
+    requests = ("sensitive_features",) if sensitive_columns is None else ()
+    options = {"columns": sensitive_columns}
+    return Scorer(_leakage, options, sign=-1, weighted=False, requests=requests)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,9 +24,21 @@ from ..distances._fitting import (
     unfrozen,
     view_for,
 )
-from ._placement import MetricColumns, metric_stage
+from ._placement import columns_of, metric_stage
 from ._stages import ColumnSelector, Stages
 from ._variants import sample_to_score
+
+
+class SideData(NamedTuple):
+    """The arguments from which a metric may be fitted."""
+
+    sensitive_features: Any
+    X_counterfactual: Any
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Those that were passed."""
+        return {k: value for k, value in self._asdict().items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +49,10 @@ class MetricSpace:
     ----------
     before, after : list of transformers
         The steps from the user's rows to that place, and from there to the model.
-    model : estimator
-        The last step.
     table : array, sparse matrix or frame
         The rows at that place, as the next step takes them.
     data : FitData
-        Its ``X`` holds them as the metric's features, through its ``view`` or its
-        ``scaling`` if any.
-    metric : fair metric
-        Fitted.
+        Its ``X`` holds them as the fitted ``metric`` measures them.
     used : set of str
         The side data that would have served to fit it.
     """
@@ -65,16 +72,14 @@ class MetricSpace:
         stages: Stages,
         metric: Any,
         metric_input: str,
-        *,
-        sensitive_features: Any = None,
-        X_counterfactual: Any = None,
+        standardize: bool,
+        side_data: SideData,
         y: Any = None,
-        standardize: bool = True,
     ) -> Self:
         """Find the place, and fit ``metric`` on the rows there if it is not yet."""
         metric = unfrozen(metric)
         stage = metric_stage(stages, metric, metric_input)
-        columns = MetricColumns.of(metric)
+        columns = columns_of(metric)
         steps, model = stages.transformers, stages.model
         before, after, table = steps[:stage], steps[stage:], stages.tables[stage]
         own = column_names(table)
@@ -85,8 +90,8 @@ class MetricSpace:
 
         frozen = FrozenEstimator(metric) if columns.fitted else metric
         X, used, variants = stages.tables[0], side_data_used_by(frozen), None
-        if X_counterfactual is not None and "X_counterfactual" in used:
-            variants = sample_to_score(X_counterfactual, X, y)
+        if "X_counterfactual" in used.intersection(side_data.given):
+            variants = sample_to_score(side_data.X_counterfactual, X, y)
             variants = variants.through(partial(transform_through, before))
         if (view := view_for(frozen, table, standardize=standardize)) is None:
             _require_numbers(table)
@@ -95,7 +100,7 @@ class MetricSpace:
         data = check_fit_data(
             BaseEstimator(),
             table,
-            sensitive_features=sensitive_features,
+            sensitive_features=side_data.sensitive_features,
             X_counterfactual=variants,
             view=view,
             accept_sparse="csr",
@@ -133,7 +138,7 @@ def _refuse_texts(view: TableView, stages: Stages) -> None:
     """Refuse a column that has no distances, if the model uses it."""
 
     def scores(X: Any) -> np.ndarray:
-        return scores_of(stages.model, transform_through(stages.transformers, X))
+        return scores_of(stages.model, stages.inputs(X))
 
     used = used_columns(scores, stages.tables[0]) if view.identifiers else []
     if texts := [view.columns[j].name for j in view.identifiers if j in used]:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self
 
+import numpy as np
+
 from .._data.cells import read_column
 from .._data.groups import is_missing
 from .._data.rows import as_array, column_names, take_columns
-from .._utils.models import names_after, steps_of
+from .._utils.models import names_after, steps_of, transform_through
 from ..distances._fitting import is_metric
 
 
@@ -103,6 +105,14 @@ class Stages:
         while stage and is_metric(self.steps[stage - 1]):
             stage -= 1
         return stage
+
+    def inputs(self, X: Any) -> Any:
+        """Other rows, as the last step receives them."""
+        return transform_through(self.transformers, X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The last step's predictions for other rows."""
+        return np.asarray(self.model.predict(self.inputs(X)))
 
     def names(self, stage: int) -> list[Any] | None:
         """The columns' names there, or those that the earlier steps would give."""

@@ -10,6 +10,8 @@ from sklearn.base import is_regressor
 
 from .._data.rows import take_rows
 from .._data.variants import Variants, is_generator, read_variants
+from .._utils.models import RESPONSE_METHODS, response_method_of
+from .._utils.params import check_choice
 
 _MOST_SCORES = 2**20
 _NO_VARIANT = (
@@ -24,6 +26,13 @@ def sample_to_score(X_counterfactual: Any, X: Any, y: Any = None) -> Variants:
     if variants.is_empty:
         raise ValueError(_NO_VARIANT)
     return variants
+
+
+def method_to_score(estimator: Any, response_method: str, needed_by: str) -> str:
+    """The method of ``estimator`` that the argument ``response_method`` asks for."""
+    check_choice("response_method", response_method, ("auto", *RESPONSE_METHODS))
+    names = RESPONSE_METHODS if response_method == "auto" else (response_method,)
+    return response_method_of(estimator, names, needed_by)
 
 
 def outputs_of(method: Any, X: Any) -> np.ndarray:

@@ -13,8 +13,8 @@ EXCEPTIONS = {
     # scikit-learn's SVC has no public attribute for what gamma="scale" came to.
     "audit/_models/formulas.py: model._gamma",
     # Nor have the trees of histogram boosting, or the codes of their categories.
-    "audit/_models/tree_readers.py: model._predictors",
-    "audit/_models/tree_readers.py: model._preprocess_X",
+    "audit/_certificates/trees/readers.py: model._predictors",
+    "audit/_certificates/trees/readers.py: model._preprocess_X",
     # A wrapper of any library may keep its encoder under any name.
     "audit/_models/levels.py: getattr(thing, '__dict__', {})",
     # Not an estimator: a diagnosis quotes the sentences of the audit that it made.

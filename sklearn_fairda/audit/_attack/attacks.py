@@ -1,7 +1,7 @@
 """Attacks, which search near each row for a similar row with a high loss."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,7 @@ def directions_within(geometry: Geometry, limit: float) -> np.ndarray:
     return np.where(np.abs(directions) > 1e-12, directions, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Attacked:
+class Attacked(NamedTuple):
     """The rows that an attack reaches ``along_free`` directions, and ``anywhere``."""
 
     along_free: MovedRows
@@ -60,10 +59,8 @@ class GradientAttack:
     def __call__(self, perturbed: PerturbedModel, loss: Loss) -> Attacked:
         geometry, start = perturbed.space.geometry, perturbed.start
         sigma = Geometry(geometry.directions, geometry.scales**2)
-        inputs, moves = (
-            features_of(perturbed.model, perturbed.inputs(start)),
-            0 * start.features,
-        )
+        inputs = features_of(perturbed.model, perturbed.inputs(start))
+        moves = np.zeros_like(start.features)
         for _ in range(self.n_steps):
             scores, gradient = self.formula.forward(inputs + self.map.push(moves))
             ascent = self.map.pull(gradient(loss.slopes(scores)))
@@ -106,7 +103,8 @@ class SearchAttack:
         for turn in range(self.n_steps):
             is_free, shape = turn < n_free_steps, rows.features.shape
             if perturbed.moves_groups and turn % 3 == 0:
-                trial = replace(rows, groups=self._groups(perturbed, shape[0]))
+                groups = self._groups(perturbed, shape[0])
+                trial = MovedRows(rows.features, rows.values, groups)
             else:
                 if perturbed.view is not None and turn % 4 < 2:
                     moves = self._single_moves(shape, is_level, prices)

@@ -12,6 +12,8 @@ from ..._utils.memory import row_blocks
 from ..._utils.models import response_method_of
 from ..._utils.randomness import own_generator
 from ..._utils.warnings import warn
+from ...metrics._docs import with_shared_docs
+from ...metrics._space import SideData
 from .._models.checks import predictor_stages
 from .._models.formulas import Formula, checked_formula
 from .._models.linearize import map_of_features
@@ -24,6 +26,7 @@ from .result import AuditResult
 _STANDARD_WEIGHT = 50  # the paper's price of d², on standardised features
 
 
+@with_shared_docs
 def audit_individual_fairness(
     estimator: Any,
     X: Any,
@@ -71,18 +74,8 @@ def audit_individual_fairness(
         The distance that says which rows are similar. A fitted metric is used as it is.
         Otherwise a clone is fitted on these rows. ``None`` means the Euclidean
         distance.
-    metric_input : {"auto", "X", "last_step"}, default="auto"
-        Which columns ``fair_metric`` describes, if ``estimator`` is a pipeline: those
-        of ``X``, or the features that its last step receives. With ``"auto"``, a metric
-        that is a step, or a step's ``fair_metric_``, describes that step's input. Any
-        other fitted metric describes the columns that it was fitted on, which are found
-        by name. If two places match, as before and after a scaler, an error asks you to
-        choose. An unfitted metric describes ``X``, or the last step's features if ``X``
-        holds texts.
-    standardize : bool, default=True
-        Whether a metric that is fitted here measures each number in its column's
-        standard deviation. ``False`` keeps your units, as does a metric that is given
-        in them.
+    {metric_input}
+    {standardize}
     sensitive_features, X_counterfactual : array-like, default=None
         The groups or the variants of the rows of ``X``, if ``fair_metric`` needs them
         to be fitted. If the model's ``predict`` takes ``sensitive_features``, it gets
@@ -128,14 +121,9 @@ def audit_individual_fairness(
     rng = own_generator(random_state)
     stages = predictor_stages(estimator, X)
     loss = loss_for(stages.model, y, count_rows(X))
+    side_data = SideData(sensitive_features, X_counterfactual)
     perturbed = PerturbedModel.of(
-        stages,
-        fair_metric,
-        metric_input,
-        y,
-        standardize=standardize,
-        sensitive_features=sensitive_features,
-        X_counterfactual=X_counterfactual,
+        stages, fair_metric, metric_input, standardize, side_data, y
     )
     weight, step = _resolve_steps(perturbed, distance_weight, attack_lr)
     attack: GradientAttack | SearchAttack
@@ -154,14 +142,12 @@ def audit_individual_fairness(
     before, predictions = _answers(parts, [part.start for part in parts], loss)
     warn_if_constant("loss ratio", predictions)
 
-    def groups_of(rows: MovedRows) -> Any:
-        return (
-            take_rows(perturbed.groups, rows.groups) if perturbed.moves_groups else None
-        )
+    is_table = perturbed.view is not None
+    groups = perturbed.groups if perturbed.moves_groups else None
 
     def result_of(attacked: list[MovedRows], free: AuditResult | None) -> AuditResult:
         after, answers = _answers(parts, attacked, loss)
-        rows, is_table = MovedRows.stack(attacked), perturbed.view is not None
+        rows = MovedRows(*map(np.concatenate, zip(*attacked, strict=True)))
         moves = perturbed.space.geometry.transform(rows.features - start.features)
         return AuditResult(
             ratios=after.clip(min=min_loss) / before.clip(min=min_loss),
@@ -179,8 +165,8 @@ def audit_individual_fairness(
             free=free,
             table=take_rows(perturbed.table, start.groups) if is_table else None,
             attacked_table=perturbed.table_of(rows) if is_table else None,
-            groups=groups_of(start),
-            attacked_groups=groups_of(rows),
+            groups=None if groups is None else take_rows(groups, start.groups),
+            attacked_groups=None if groups is None else take_rows(groups, rows.groups),
             _is_regression=is_regressor(stages.model),
         )
 
@@ -231,7 +217,7 @@ def _resolve_steps(
     return float(weight), float(step)
 
 
-def _gradient_formula(perturbed: PerturbedModel, method: str) -> Formula | None:
+def _gradient_formula(perturbed: PerturbedModel, method: str) -> "Formula | None":
     """What the gradient attack differentiates, or ``None`` for the search."""
     model, formula = perturbed.model, None
     output = response_method_of(model)

@@ -5,8 +5,6 @@ classifier. Around each combination, a formula is bounded over the continuous ra
 Trees are searched instead, unless there are only a few combinations.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,27 +14,23 @@ from tqdm.auto import tqdm
 from ..._data.cells import check_table
 from ..._data.rows import column_names, dense
 from ..._utils.memory import require_memory, row_blocks
-from ..._utils.models import (
-    response_method_of,
-    scores_of,
-    transform_through,
-    two_columns,
-)
+from ..._utils.models import response_method_of, scores_of, two_columns
 from ...metrics._stages import Stages
 from .._models.formulas import BoundedFormula, bounded_formula
 from .._models.lineage import Lineage, Reading
 from .._models.linearize import features_of, map_of_columns
 from .._models.moves import BoxMoves
-from .._models.tree_model import TreeModel
-from .._models.trees import UnreadableTrees
-from .by_trees import search_trees
 from .changes import Bound, StatedChanges, Unbounded
 from .margins import MarginBounds, class_positions, leads_of
 from .result import Certificate
+from .trees.decide import search_trees
+from .trees.model import read_trees
+from .trees.nodes import UnreadableTrees
 
 _MOST_COMBINATIONS = 10_000
 _FEW_COMBINATIONS = 32  # which are predicted sooner than a search is set up
 _QUIET_SECONDS = 5
+_MARGIN_METHODS = ("decision_function", "predict_proba", "predict")
 
 
 def certify_changes(
@@ -51,10 +45,8 @@ def certify_changes(
         desc="Certifying", total=len(labels), delay=_QUIET_SECONDS, disable=not verbose
     ) as bar:
         try:
-            if formula is None and (trees := TreeModel.read(stages, table)):
-                changes = StatedChanges.read(
-                    table, given, stages.steps, trees.lineage, "trees"
-                )
+            if formula is None and (trees := read_trees(stages, table)):
+                changes = StatedChanges(table, given, stages, trees.lineage, "trees")
                 if changes.intervals or changes.n_combinations > _FEW_COMBINATIONS:
                     found = search_trees(stages, trees, changes, labels, budget, bar)
         except UnreadableTrees as error:
@@ -62,18 +54,18 @@ def certify_changes(
             changes = None
         if changes is None:
             own = [] if formula is None else Reading.of(stages.model)
-            lineage = Lineage.through([*stages.transformers, *own], table)
-            changes = StatedChanges.read(table, given, stages.steps, lineage, bound)
+            lineage = Lineage().follow([*stages.transformers, *own], table)
+            changes = StatedChanges(table, given, stages, lineage, bound)
         if found is None:
             _check_size(changes, bound)
-            found = _Enumeration(stages, changes, labels, formula).run(bar)
+            found = _try_combinations(stages, formula, changes, labels, bar)
     names = column_names(table) or [f"x{j}" for j in range(table.shape[1])]
     return Certificate(
         **found,
         feature_names=[str(name) for name in names],
         eps=None,
         reach=None,
-        covered=changes.covered,
+        covered={column.name: column.covered for column in changes.columns},
         coverage=str(changes),
     )
 
@@ -100,9 +92,7 @@ def _dense_table(stages: Stages, labels: np.ndarray) -> Any:
         n_bytes = 8 * X.shape[0] * X.shape[1]
         require_memory(n_bytes, "Making X dense", "Pass fewer rows.")
         X = dense(X)
-        if (
-            stages.model.predict(transform_through(stages.transformers, X)) != labels
-        ).any():
+        if (stages.predict(X) != labels).any():
             raise ValueError(
                 "estimator predicts other classes once X is dense, as XGBoost does by "
                 "taking a sparse zero for missing. Pass dense rows, with NaN for those."
@@ -110,130 +100,64 @@ def _dense_table(stages: Stages, labels: np.ndarray) -> Any:
     return check_table(X)
 
 
-@dataclass(frozen=True, eq=False)
-class _Outcomes:
-    """The fields of a ``Certificate`` for some rows.
+def _try_combinations(
+    stages: Stages,
+    formula: BoundedFormula | None,
+    changes: StatedChanges,
+    labels: np.ndarray,
+    bar: tqdm,
+) -> dict[str, Any]:
+    """Go through every pair of a row and a combination, a block at a time."""
+    model, n_rows, n_each = stages.model, len(labels), changes.n_combinations
+    n_inputs, intervals = getattr(model, "n_features_in_", 0), changes.intervals
+    width = 8 * (changes.X.shape[1] + len(model.classes_) + n_inputs)
+    if formula is not None:
+        width += formula.width + (formula.bound_width if intervals else 0)
+        box, sizes = _box_of(stages, changes)
 
-    A refuted row's counterexample is the row in its entry of ``combinations``, with
-    the continuous columns moved by its ``steps``.
-    """
-
-    certified: np.ndarray
-    refuted: np.ndarray
-    margins: np.ndarray
-    combinations: np.ndarray
-    steps: np.ndarray
-
-    def include(self, rows: np.ndarray, tried: "_Outcomes") -> None:
-        """Add the outcomes of some combinations, each of which is one of ``rows``."""
-        np.minimum.at(self.margins, rows, tried.margins)
-        self.certified[rows[~tried.certified]] = False
-        # Keep the first combination that flips, as the early ones change least.
-        new = np.flatnonzero(tried.refuted & ~self.refuted[rows])
-        new = new[np.unique(rows[new], return_index=True)[1]]
-        self.refuted[rows[new]] = True
-        self.combinations[rows[new]] = tried.combinations[new]
-        self.steps[rows[new]] = tried.steps[new]
-
-
-@dataclass(frozen=True, eq=False)
-class _Enumeration:
-    """Goes through every pair of a row and a combination, a block at a time."""
-
-    stages: Stages
-    changes: StatedChanges
-    labels: np.ndarray
-    formula: BoundedFormula | None
-
-    def run(self, bar: tqdm) -> dict[str, Any]:
-        """The fields of a ``Certificate`` that hold the rows' outcomes."""
-        n_rows, n_each = len(self.labels), self.changes.n_combinations
-        found = _Outcomes(
-            certified=np.ones(n_rows, bool),
-            refuted=np.zeros(n_rows, bool),
-            margins=np.full(n_rows, np.inf),
-            combinations=np.zeros(n_rows, np.intp),
-            steps=np.zeros((n_rows, len(self.changes.intervals))),
-        )
-        for block in row_blocks(n_rows * n_each, self._width):
-            rows, combinations = np.divmod(np.arange(block.start, block.stop), n_each)
-            found.include(rows, self._try(rows, combinations, found.refuted[rows]))
-            bar.update(block.stop // n_each - bar.n)
-        rows = np.flatnonzero(found.refuted)
-        examples = self.changes.rows(rows, found.combinations[rows], found.steps[rows])
-        return {
-            "certified": found.certified,
-            "refuted": found.refuted,
-            "counterexamples": examples,
-            "margins": found.margins,
-        }
-
-    def _try(
-        self, rows: np.ndarray, combinations: np.ndarray, is_settled: np.ndarray
-    ) -> _Outcomes:
-        """The outcome of each pair; a row that ``is_settled`` needs no attack."""
-        model, labels = self.stages.model, self.labels[rows]
-        inputs, winners = (
-            self._inputs(rows, combinations),
-            class_positions(model, labels),
-        )
-        flips = np.asarray(model.predict(inputs)) != labels
-        steps = np.zeros((len(rows), len(self.changes.intervals)))
-        if self.formula is None:
-            methods = ("decision_function", "predict_proba", "predict")
-            method = response_method_of(model, methods)
+    certified, refuted = np.ones(n_rows, bool), np.zeros(n_rows, bool)
+    margins = np.full(n_rows, np.inf)
+    # A counterexample is a combination, and a move in each of the intervals.
+    combinations, moves = np.zeros(n_rows, np.intp), np.zeros((n_rows, len(intervals)))
+    for block in row_blocks(n_rows * n_each, width):
+        rows, tried = np.divmod(np.arange(block.start, block.stop), n_each)
+        inputs = stages.inputs(changes.rows(rows, tried))
+        flips = np.asarray(model.predict(inputs)) != labels[rows]
+        winners = class_positions(model, labels[rows])
+        steps = np.zeros((len(rows), len(intervals)))
+        if formula is None:
+            method = response_method_of(model, _MARGIN_METHODS)
             scores = two_columns(scores_of(model, inputs, method, log=True))
-            margins = leads_of(scores, winners).min(axis=1)
-            return _Outcomes(~flips, flips, margins, combinations, steps)
+            leads, is_safe = leads_of(scores, winners), ~flips
+        else:
+            features = features_of(model, inputs)
+            bounds = MarginBounds.prove(formula, features, winners, box, sizes[rows])
+            leads, is_safe = bounds.leads, bounds.is_safe
+            if intervals and (left := ~(is_safe | flips | refuted[rows])).any():
+                steps[left] = bounds.attack(box, left)
+                attacked = changes.rows(rows[left], tried[left], steps[left])
+                flips[left] = stages.predict(attacked) != labels[rows[left]]
+        np.minimum.at(margins, rows, leads.min(axis=1))
+        certified[rows[flips | ~is_safe]] = False
+        # Keep the first combination that flips, as the early ones change least.
+        new = np.flatnonzero(flips & ~refuted[rows])
+        new = new[np.unique(rows[new], return_index=True)[1]]
+        refuted[rows[new]] = True
+        combinations[rows[new]], moves[rows[new]] = tried[new], steps[new]
+        bar.update(block.stop // n_each - bar.n)
+    rows = np.flatnonzero(refuted)
+    return {
+        "certified": certified,
+        "refuted": refuted,
+        "counterexamples": changes.rows(rows, combinations[rows], moves[rows]),
+        "margins": margins,
+    }
 
-        bounds = MarginBounds.prove(
-            self.formula,
-            features_of(model, inputs),
-            winners,
-            self._box,
-            self._sizes[rows],
-        )
-        left = np.flatnonzero(~(bounds.is_safe | flips | is_settled))
-        if self.changes.intervals and len(left):
-            steps[left] = bounds.take(left).attack(self._box)
-            attacked = self._inputs(rows[left], combinations[left], steps[left])
-            flips[left] = np.asarray(model.predict(attacked)) != labels[left]
-        certified = bounds.is_safe & ~flips
-        return _Outcomes(certified, flips, bounds.margins, combinations, steps)
 
-    def _inputs(
-        self,
-        rows: np.ndarray,
-        combinations: np.ndarray,
-        steps: np.ndarray | None = None,
-    ) -> Any:
-        table = self.changes.rows(rows, combinations, steps)
-        return transform_through(self.stages.transformers, table)
-
-    @property
-    def _width(self) -> int:
-        """About how many numbers a pair takes."""
-        model = self.stages.model
-        n_inputs = getattr(model, "n_features_in_", 0)
-        width = 8 * (self.changes.X.shape[1] + len(model.classes_) + n_inputs)
-        if self.formula is not None:
-            width += self.formula.width
-            width += self.formula.bound_width if self.changes.intervals else 0
-        return width
-
-    @cached_property
-    def _box(self) -> BoxMoves:
-        """The moves of the continuous columns."""
-        intervals = self.changes.intervals
-        positions = [column.position for column in intervals]
-        steps = [*self.stages.transformers, *Reading.of(self.stages.model)]
-        return BoxMoves(
-            np.array([column.amount for column in intervals], np.float64),
-            map_of_columns(self.changes.X, steps, positions),
-        )
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        """The absolute values of those columns, in each row of ``X``."""
-        cells = np.abs([column.cells for column in self.changes.intervals])
-        return np.nan_to_num(cells.reshape(-1, len(self.labels)).T)
+def _box_of(stages: Stages, changes: StatedChanges) -> tuple[BoxMoves, np.ndarray]:
+    """The moves of the continuous columns, and their absolute values in each row."""
+    intervals, steps = changes.intervals, stages.transformers + Reading.of(stages.model)
+    to_input = map_of_columns(changes.X, steps, [each.position for each in intervals])
+    box = BoxMoves(np.array([each.amount for each in intervals], np.float64), to_input)
+    cells = np.reshape([each.cells for each in intervals], (-1, changes.X.shape[0]))
+    return box, np.nan_to_num(np.abs(cells.T))

@@ -11,11 +11,11 @@ from ..._utils.memory import row_blocks
 from ..._utils.warnings import warn
 from ...metrics._stages import Stages
 from .._models.formulas import bounded_formula
+from .._models.levels import levels_of
 from .._models.lineage import Lineage
 from .._models.linearize import features_of, map_of_features, moving_columns
 from .._models.moves import MetricMoves
 from .._models.perturbed import MovedRows, PerturbedModel
-from .changes import levels_of
 from .coverage import FULL, describe
 from .margins import MarginBounds, class_positions
 from .result import Certificate
@@ -47,27 +47,22 @@ def certify_neighbourhood(
     for block in row_blocks(n_rows, formula.width + formula.bound_width):
         part = perturbed.take(block)
         labels = part.predict(part.start)
-        bounds = MarginBounds.prove(
-            formula,
-            features_of(part.model, part.inputs(part.start)),
-            class_positions(part.model, labels),
-            moves,
-            sizes=abs(part.start.features) + offsets,
-        )
-        margins[block] = np.where(is_known[block], bounds.margins, -np.inf)
+        features = features_of(part.model, part.inputs(part.start))
+        winners, sizes = class_positions(part.model, labels), abs(part.start.features)
+        bounds = MarginBounds.prove(formula, features, winners, moves, sizes + offsets)
+        margins[block] = np.where(is_known[block], bounds.leads.min(axis=1), -np.inf)
         certified[block] = bounds.is_safe & is_known[block]
         if len(left := np.flatnonzero(~certified[block])):
-            flips, rows = _refute(
-                part.take(left), labels[left], bounds.take(left), moves
-            )
+            tried = _moves_to_try(part.view, bounds, moves, left)
+            flips, rows = _refute(part.take(left), labels[left], tried, around)
             refuted[block.start + left] = flips
             found.put(block.start + left, rows)
 
-    found = found.take(refuted)
-    examples, names = perturbed.take(refuted).numbers(found), space.feature_names
-    if view is not None:
-        examples = perturbed.take(refuted).table_of(found)
-        names = [str(column.name) for column in view.columns]
+    part, found = perturbed.take(refuted), found.take(refuted)
+    if view is None:
+        examples, names = part.numbers(found), space.feature_names
+    else:
+        examples, names = part.table_of(found), [str(c.name) for c in view.columns]
     covered, coverage = describe(stages, space, around)
     return Certificate(
         certified=certified,
@@ -84,8 +79,8 @@ def certify_neighbourhood(
 
 def _centres(view: TableView) -> np.ndarray:
     """What standardising took from each feature; the steps compute with it still in."""
-    centres = np.zeros(view.spans[-1].stop)
     spans = view.spans
+    centres = np.zeros(spans[-1].stop)
     for position, column in view.read.items():
         if isinstance(column, Numbers):
             centres[spans[position].start] = abs(column.mean) / column.scale
@@ -97,7 +92,7 @@ def _warn_of_unknown_levels(
 ) -> None:
     """Warn if a category that may change has levels that the metric did not see."""
     table = perturbed.table
-    lineage = Lineage.through(perturbed.space.after, table)
+    lineage = Lineage().follow(perturbed.space.after, table)
     for j, (column, span) in enumerate(zip(view.columns, view.spans, strict=True)):
         if isinstance(column, Categories) and (extent[span] * FULL >= 1).any():
             known = levels_of(table, j, np.fromiter(column.levels, object), lineage)
@@ -132,17 +127,16 @@ def _has_known_cells(
 def _refute(
     perturbed: PerturbedModel,
     labels: np.ndarray,
-    bounds: MarginBounds,
-    moves: MetricMoves,
+    moves: Iterator[np.ndarray],
+    around: Neighbourhood,
 ) -> tuple[np.ndarray, MovedRows]:
     """Which rows have a valid neighbour with another label, and those neighbours."""
     start = perturbed.start
     refuted, found = np.zeros(len(labels), bool), start.copy()
-    for move in _moves_to_try(perturbed.view, bounds, moves):
+    for move in moves:
         rows, new = perturbed.nearest(start.features + move, start), ~refuted
         if perturbed.view is not None:
-            share = moves.neighbourhood.share_used(rows.features - start.features)
-            new &= share <= FULL
+            new &= around.share_used(rows.features - start.features) <= FULL
         if new.any():
             new[new] = perturbed.take(new).predict(rows.take(new)) != labels[new]
             refuted |= new
@@ -151,37 +145,26 @@ def _refute(
 
 
 def _moves_to_try(
-    view: TableView | None, bounds: MarginBounds, moves: MetricMoves
+    view: TableView | None, bounds: MarginBounds, moves: MetricMoves, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Yield the attack's move, and then smaller ones for a raw table.
+    """Yield the attack's move for these ``rows``, and then smaller ones for a table.
 
     The valid row nearest to the attack's result may lie outside the neighbourhood.
     """
-    best = bounds.attack(moves)
+    best = bounds.attack(moves, rows)
     yield best
     if view is None:
         return
     yield 0.7 * best
     only_free = replace(moves.neighbourhood, eps=0.0)
-    yield bounds.attack(replace(moves, neighbourhood=only_free))
-    yield from _single_jumps(view, moves.extent())
-
-
-def _single_jumps(view: TableView, extent: np.ndarray) -> Iterator[np.ndarray]:
-    """The moves within ``extent`` to one level, or to the next of a few numbers."""
-
-    def along(feature: int, length: float) -> np.ndarray:
-        move = np.zeros(len(extent))
-        move[feature] = length
-        return move
-
+    yield bounds.attack(replace(moves, neighbourhood=only_free), rows)
+    # Then each jump within reach: to one level, or to the next of a few numbers.
+    extent = moves.extent() * FULL
     for column, span in zip(view.columns, view.spans, strict=True):
         if isinstance(column, Categories):
-            for feature in range(span.start, span.stop):
-                if extent[feature] * FULL >= 1:
-                    yield along(feature, 2)  # a level must outweigh the row's own
+            for feature in span.start + np.flatnonzero(extent[span] >= 1):
+                yield 2 * np.eye(1, len(extent), feature)  # outweighs the own level
         elif column.is_discrete and len(column.support) > 1:
             gap = (column.support[1] - column.support[0]) / column.scale
-            if extent[span.start] * FULL >= gap:
-                yield along(span.start, gap)
-                yield along(span.start, -gap)
+            for step in (gap, -gap) if extent[span.start] >= gap else ():
+                yield step * np.eye(1, len(extent), span.start)

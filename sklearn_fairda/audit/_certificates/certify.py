@@ -9,6 +9,8 @@ from sklearn.base import is_regressor
 
 from ..._data.degenerate import is_constant, warn_if_constant
 from ..._math.neighbourhood import Neighbourhood
+from ...metrics._docs import with_shared_docs
+from ...metrics._space import SideData
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .._models.checks import predictor_stages, takes
 from .._models.perturbed import PerturbedModel
@@ -18,6 +20,7 @@ from .by_metric import certify_neighbourhood
 from .result import Certificate
 
 
+@with_shared_docs
 def certify_individual_fairness(
     estimator: Any,
     X: Any,
@@ -69,13 +72,8 @@ def certify_individual_fairness(
         otherwise up to 10,000 for each row.
     fair_metric : fair metric or None, default=None
         The distance between rows, as in :func:`audit_individual_fairness`.
-    metric_input : {"auto", "X", "last_step"}, default="auto"
-        Which columns ``fair_metric`` describes, as in
-        :func:`audit_individual_fairness`.
-    standardize : bool, default=True
-        Whether a metric that is fitted here measures each number in its column's
-        standard deviation. ``False`` keeps your units, as does a metric that is given
-        in them.
+    {metric_input}
+    {standardize}
     eps : float, default=None
         The largest squared fair distance of a move.
     reach : float, default=None
@@ -100,17 +98,14 @@ def certify_individual_fairness(
         The masks ``certified`` and ``refuted``, the ``counterexamples``, and a
         description of what is covered in ``coverage``.
     """
-    side_data = {
-        "sensitive_features": sensitive_features,
-        "X_counterfactual": X_counterfactual,
-    }
+    side_data = SideData(sensitive_features, X_counterfactual)
     check_settings(budget=budget)
     stages = predictor_stages(estimator, X)
     labels = _certifiable_labels(estimator, stages)
     warn_if_constant("share of certified rows", labels)
     if changes is not None:
         others = {"fair_metric": fair_metric, "eps": eps, "reach": reach}
-        others |= {"max_move": max_move, **side_data}
+        others |= {"max_move": max_move, **side_data.given}
         others["metric_input"] = None if metric_input == "auto" else metric_input
         others["standardize"] = None if standardize else standardize
         if given := [name for name, value in others.items() if value is not None]:
@@ -128,7 +123,7 @@ def certify_individual_fairness(
         )
     check_settings(eps=eps, reach=reach, max_move=max_move)
     perturbed = PerturbedModel.of(
-        stages, fair_metric, metric_input, standardize=standardize, **side_data
+        stages, fair_metric, metric_input, standardize, side_data
     )
     around = Neighbourhood(perturbed.space.geometry, eps, reach, max_move or math.inf)
     return _with_caution(certify_neighbourhood(stages, perturbed, around), labels)

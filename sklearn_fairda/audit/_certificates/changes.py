@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._data.cells import read_column, with_cells
-from ..._data.groups import factorize, is_missing
-from ..._data.rows import column_names, columns_at, find_columns, is_frame, take_rows
+from ..._data.groups import is_missing
+from ..._data.rows import column_names, find_columns, is_frame, take_rows
 from ..._utils.params import check_number
 from ..._utils.warnings import warn
-from .._models.levels import KnownLevels
+from ...metrics._stages import Stages
+from .._models.levels import AnyValue, KnownLevels, any_value
 from .._models.lineage import Lineage
 
 _MOST_LISTED = 8
@@ -30,64 +31,10 @@ class Unbounded:
 Bound = Literal["formula", "trees"] | Unbounded
 
 
-@dataclass(frozen=True, eq=False)
-class AnyValue:
-    """The ``values`` that ``"any"`` came to, which need no check."""
-
-    values: np.ndarray
-
-
-def levels_of(X: Any, position: int, cells: np.ndarray, lineage: Lineage) -> np.ndarray:
-    """A column's values in ``X``, and the levels that an encoder or its dtype knows."""
-    known = [*lineage.levels.get(position, [])] or _declared_levels(X, position)
-    known = [level for level in known if not is_missing(level)]
-    if cells.dtype == object:
-        distinct = {*cells, *known} - {None}
-        return np.fromiter(factorize(np.fromiter(distinct, object))[0], object)
-    return np.unique(np.append(cells[~np.isnan(cells)], np.array(known, cells.dtype)))
-
-
-def _declared_levels(X: Any, position: int) -> list[Any]:
-    if not is_frame(X):
-        return []
-    column = nw.from_native(X)[:, position]
-    if column.dtype == nw.Boolean:
-        return [False, True]
-    if column.dtype == nw.Enum:
-        return list(column.dtype.categories)
-    if nw.dependencies.is_pandas_like_dataframe(X):
-        return list(getattr(X.dtypes.iloc[position], "categories", []))
-    return []
-
-
 def _has_integers(X: Any, position: int) -> bool:
     if is_frame(X):
         return nw.from_native(X)[:, position].dtype.is_integer()
     return X.dtype.kind in "biu"
-
-
-def any_value(X: Any, position: int, known: KnownLevels) -> AnyValue:
-    """What ``"any"`` stands for; an error if the model may know further levels."""
-    names, column = column_names(X), columns_at(X, [position])
-    cells = read_column(column, 0)
-    where = f"changes[{names[position] if names else position!r}]"
-    step = known.hidden.get(position)
-    if cells.dtype == object and not _declared_levels(column, 0):
-        step = step or known.opaque.get(position)
-    if step and position not in known.levels:
-        raise ValueError(
-            f"{where} is 'any', but {step} may know levels of that column that X "
-            "lacks, and they cannot be read from it. Give a list of all the values "
-            "instead."
-        )
-    values = levels_of(X, position, cells, known)
-    if len(values) < 2:
-        raise ValueError(
-            f"{where} is 'any', but X and estimator show {len(values)} value(s) of "
-            "that column, so there is nothing to change it to. Give a list of values "
-            "instead."
-        )
-    return AnyValue(values)
 
 
 def in_words(values: np.ndarray) -> str:
@@ -99,7 +46,6 @@ def in_words(values: np.ndarray) -> str:
     return f"{', '.join(first)} or {last}" if first else last
 
 
-@dataclass(frozen=True, eq=False)
 class ColumnChange:
     """What one column may become: one of some ``values``, or a number near its own.
 
@@ -117,102 +63,61 @@ class ColumnChange:
         Whether the cells are whole numbers, and whether none of them is negative.
     """
 
-    position: int
-    name: Any
-    cells: np.ndarray
-    values: np.ndarray
     amount: float | None = None
-    in_steps: bool = False
-    is_whole: bool = False
-    is_count: bool = False
+    in_steps = is_whole = is_count = False
 
-    @classmethod
-    def read(
-        cls, X: Any, position: int, given: Any, lineage: Lineage, bound: Bound
-    ) -> Self:
+    def __init__(
+        self, X: Any, position: int, given: Any, lineage: Lineage, bound: Bound
+    ) -> None:
         """Check an entry of ``changes``; intervals need a model with a ``bound``."""
-        names, cells = column_names(X), read_column(X, position)
-        name = names[position] if names else position
-        change, where = cls(position, name, cells, cells[:0]), f"changes[{name!r}]"
-        if isinstance(given, Real) and not isinstance(given, bool):
-            check_number(where, given, at_least=0)
-            return change._within(
-                float(given), lineage, bound, _has_integers(X, position)
-            )
+        names, self.cells = column_names(X), read_column(X, position)
+        self.position, self.name = position, names[position] if names else position
+        where, levels = f"changes[{self.name!r}]", lineage.levels.get(position)
         if isinstance(given, AnyValue):
-            return replace(change, values=given.values)
-        is_pair = isinstance(given, tuple) and len(given) == 2 and cells.dtype != object
-        if is_pair or isinstance(given, str) or not isinstance(given, Iterable):
-            raise ValueError(
-                f"{where} must be 'any', a list or range of values, or the largest "
-                f"change as a number; got {given!r:.60}."
-            )
-        return replace(change, values=change._listed(list(given), lineage))
+            self.values = given.values
+        elif isinstance(given, Real) and not isinstance(given, bool):
+            check_number(where, given, at_least=0)
+            self._set_amount(float(given), lineage, bound, _has_integers(X, position))
+            self.values = np.array(levels or [], np.float64)
+        else:
+            self.values = _listed_values(where, given, self.cells, levels)
 
-    def _listed(self, given: list[Any], lineage: Lineage) -> np.ndarray:
-        where = f"changes[{self.name!r}]"
-        present = [value for value in given if not is_missing(value)]
-        own = next((cell for cell in self.cells if not is_missing(cell)), None)
-        is_text = isinstance(own, str) or (own is None and self.cells.dtype == object)
-        is_time = self.cells.dtype.kind in "mM"
-        if not given or any(
-            isinstance(v, str) != is_text and not is_time for v in present
-        ):
-            raise ValueError(
-                f"{where} must list values like the column's own, which are "
-                f"{'strings' if is_text else 'no strings'}; got {given!r:.60}."
-            )
-        known = lineage.levels.get(self.position, present)
-        if unknown := [value for value in present if value not in known]:
-            warn(
-                f"{where} lists {unknown[:5]}, which the encoder did not see in fit. "
-                f"Check them against the values that it knows: {known!s:.200}."
-            )
-        return np.fromiter(dict.fromkeys(given), self.cells.dtype)
-
-    def _within(
+    def _set_amount(
         self, amount: float, lineage: Lineage, bound: Bound, has_integers: bool
-    ) -> Self:
+    ) -> None:
         if self.cells.dtype.kind != "f":
             raise ValueError(
                 f"changes[{self.name!r}] is an amount, but that column does not hold "
                 "numbers. Give 'any', or a list of values."
             )
-        present = self.cells[~np.isnan(self.cells)]
-        if not len(present):
+        if not len(present := self.cells[~np.isnan(self.cells)]):
             raise ValueError(
                 f"The column {self.name!r} is missing in every row, so it cannot move "
                 "by an amount. Give a list of values for it in changes."
             )
-        codes, is_whole = lineage.levels.get(self.position), not (present % 1).any()
-        in_steps = isinstance(bound, Unbounded) or codes is not None
-        in_steps |= self.position in lineage.curved
+        encoder = "an encoder" if self.position in lineage.levels else None
+        bends = lineage.curved.get(self.position, encoder)
+        in_steps = isinstance(bound, Unbounded) or bends is not None
+        is_whole = not (present % 1).any()
         if bound == "trees" and not in_steps:
             # A search is exact only among valid rows, so whole numbers stay whole.
             in_steps = is_whole = is_whole and (has_integers or not amount % 1)
         if in_steps and amount and not (is_whole and amount >= 1):
-            step = lineage.curved.get(self.position, "an encoder" if codes else None)
             why = getattr(bound, "reason", "that column holds integers")
-            why = f"{step} is not linear in it" if step else why
+            why = f"{bends} is not linear in it" if bends else why
             raise ValueError(
                 f"A change of {self.name!r} by up to {amount:g} cannot be certified, "
                 f"because {why}. The change is not in whole numbers either, so its "
                 "values cannot all be tried. Give a list of values for this column in "
                 "changes."
             )
-        return replace(
-            self,
-            values=np.array(codes or [], np.float64),
-            amount=amount,
-            in_steps=in_steps,
-            is_whole=is_whole,
-            is_count=is_whole and bool(present.min() >= 0),
-        )
+        self.amount, self.in_steps, self.is_whole = amount, in_steps, is_whole
+        self.is_count = is_whole and bool(present.min() >= 0)
 
     @property
-    def is_interval(self) -> bool:
-        """Whether the change is a continuous range, which needs a bound."""
-        return self.amount is not None and not self.in_steps
+    def covered(self) -> Any:
+        """The amount, or the list of values."""
+        return self.values.tolist() if self.amount is None else self.amount
 
     @property
     def n_options(self) -> int:
@@ -236,12 +141,10 @@ class ColumnChange:
         moved = moved.clip(min=0) if self.is_count else moved
         valid = np.isin(moved, self.values) if len(self.values) else True
         changed = np.flatnonzero(valid & (moved != cells) & ~np.isnan(cells))
+        if not len(changed):
+            return table
         values, picks = np.unique(moved[changed], return_inverse=True)
-        return (
-            with_cells(table, self.position, changed, values, picks)
-            if len(changed)
-            else table
-        )
+        return with_cells(table, self.position, changed, values, picks)
 
     def __str__(self) -> str:
         name = self.name if isinstance(self.name, str) else f"column {self.name}"
@@ -254,18 +157,42 @@ class ColumnChange:
         return f"{name} changed by up to {self.amount:g}{how}"
 
 
-@dataclass(frozen=True, eq=False)
+def _listed_values(where: str, given: Any, cells: np.ndarray, known: Any) -> np.ndarray:
+    """Check a list against a column's ``cells``, and the levels that are ``known``."""
+    is_pair = isinstance(given, tuple) and len(given) == 2 and cells.dtype != object
+    if is_pair or isinstance(given, str) or not isinstance(given, Iterable):
+        raise ValueError(
+            f"{where} must be 'any', a list or range of values, or the largest "
+            f"change as a number; got {given!r:.60}."
+        )
+    given = list(given)
+    present = [value for value in given if not is_missing(value)]
+    own = next((cell for cell in cells if not is_missing(cell)), None)
+    is_text = isinstance(own, str) or (own is None and cells.dtype == object)
+    is_odd = any(isinstance(value, str) != is_text for value in present)
+    if not given or (is_odd and cells.dtype.kind not in "mM"):
+        raise ValueError(
+            f"{where} must list values like the column's own, which are "
+            f"{'strings' if is_text else 'no strings'}; got {given!r:.60}."
+        )
+    if known and (unknown := [value for value in present if value not in known]):
+        warn(
+            f"{where} lists {unknown[:5]}, which the encoder did not see in fit. "
+            f"Check them against the values that it knows: {known!s:.200}."
+        )
+    return np.fromiter(dict.fromkeys(given), cells.dtype)
+
+
 class StatedChanges:
-    """The rows ``X``, and the changes that may be made in any combination."""
+    """The rows ``X``, and the changes of ``columns`` that may be combined in any way.
 
-    X: Any
-    columns: tuple[ColumnChange, ...]
+    ``intervals`` are those of them that change within a continuous range, and
+    ``n_combinations`` is the number of rows to try for each row of ``X``.
+    """
 
-    @classmethod
-    def read(
-        cls, X: Any, given: Any, steps: list[Any], lineage: Lineage, bound: Bound
-    ) -> Self:
-        """Check the argument ``changes``, for the model of these ``steps``."""
+    def __init__(
+        self, X: Any, given: Any, stages: Stages, lineage: Lineage, bound: Bound
+    ) -> None:
         if not isinstance(given, Mapping):
             raise ValueError(
                 "changes must be a dict such as {'sex': 'any', 'age': 5}; got "
@@ -280,25 +207,14 @@ class StatedChanges:
         columns = []
         for position, change in zip(positions, given.values(), strict=True):
             if isinstance(change, str) and change == "any":
-                change = any_value(X, position, KnownLevels.of(steps, X))
-            columns.append(ColumnChange.read(X, position, change, lineage, bound))
-        return cls(X, tuple(columns))
-
-    @property
-    def n_combinations(self) -> int:
-        """How many rows are tried for each row of ``X``."""
-        return math.prod(column.n_options for column in self.columns)
-
-    @property
-    def intervals(self) -> list[ColumnChange]:
-        """The columns that change within a continuous range."""
-        return [column for column in self.columns if column.is_interval]
+                change = any_value(X, position, KnownLevels.of(stages.steps, X))
+            columns.append(ColumnChange(X, position, change, lineage, bound))
+        self.X, self.columns = X, columns
+        self.intervals = [c for c in columns if c.amount is not None and not c.in_steps]
+        self.n_combinations = math.prod(column.n_options for column in columns)
 
     def rows(
-        self,
-        rows: np.ndarray,
-        combinations: np.ndarray,
-        steps: np.ndarray | None = None,
+        self, rows: np.ndarray, combinations: np.ndarray, steps: Any = None
     ) -> Any:
         """These rows of ``X``, each in its combination, and moved by its ``steps``."""
         table = take_rows(self.X, rows)
@@ -311,16 +227,6 @@ class StatedChanges:
             for column, step in zip(self.intervals, steps.T, strict=True):
                 table = column.shift(table, rows, step)
         return table
-
-    @property
-    def covered(self) -> dict[Any, Any]:
-        """Each column's amount, or the list of its values."""
-        return {
-            column.name: column.values.tolist()
-            if column.amount is None
-            else column.amount
-            for column in self.columns
-        }
 
     def __str__(self) -> str:
         together = ", alone or together" * (len(self.columns) > 1)

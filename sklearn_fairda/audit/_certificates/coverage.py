@@ -1,7 +1,6 @@
 """What a fair metric's neighbourhood covers, in the user's columns and units."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +13,10 @@ from ..._utils.models import transform_through
 from ..._utils.warnings import warn
 from ...metrics._space import MetricSpace
 from ...metrics._stages import Stages
+from .._models.levels import levels_of
 from .._models.lineage import Lineage
 from .._models.linearize import probe_rows, two_far_values
-from .changes import in_words, levels_of
+from .changes import in_words
 
 _MOST_COLUMNS = 500
 _MOST_LEVELS_TRIED = 50
@@ -24,8 +24,7 @@ _MOST_NAMED = 8
 FULL = 1 + 1e-9  # the share of a neighbourhood that a move on its edge uses
 
 
-@dataclass(frozen=True)
-class _Covered:
+class _Covered(NamedTuple):
     """The covered change of one column, as an amount or a list, and as a phrase.
 
     ``misleads`` is set if ``reach`` looks long enough for a change that it misses.
@@ -47,11 +46,11 @@ def describe(
     X = check_table(dense(X) if sparse.issparse(X) else X)
     names = column_names(X) or list(range(X.shape[1]))
     tried, gaps = _values_to_try(X, names, space)
-    covered: dict[Any, Any] = {}
-    free_phrases: list[str] = []
-    other_phrases: list[str] = []
-    for position, features in _features_of(X, tried, space).items():
-        name, values = names[position], tried[position]
+    rows, places = probe_rows(X, tried)
+    made = dense(space.encode(transform_through(space.before, rows), "X"))
+    covered, phrases = {}, []
+    for position, values in tried.items():
+        name, features = names[position], made[places[position]]
         label = name if isinstance(name, str) else f"column {name}"
         is_free = around.geometry.spread is None and _is_free(around, features)
         if position in gaps:
@@ -60,9 +59,7 @@ def describe(
             found = _levels_covered(around, values, features)
         covered[name] = found.change
         if found.phrase:
-            (free_phrases if is_free else other_phrases).append(
-                f"{label} {found.phrase}"
-            )
+            phrases.append((is_free, f"{label} {found.phrase}"))
         if is_free and found.misleads:
             warn(
                 f"reach={around.reach:g} does not cover a change of {label}, because "
@@ -71,8 +68,8 @@ def describe(
                 f"changes={{{name!r}: 'any'}}."
             )
     unclear = [name for position, name in enumerate(names) if position not in tried]
-    text += _in_the_columns(free_phrases + other_phrases, len(covered), unclear)
-    return covered, text
+    free_first = [phrase for _, phrase in sorted(phrases, key=lambda pair: not pair[0])]
+    return covered, text + _in_the_columns(free_first, len(covered), unclear)
 
 
 def _in_the_metric(space: MetricSpace, around: Neighbourhood) -> str:
@@ -155,7 +152,7 @@ def _values_to_try(
     That gap is 0 unless the column holds just two values. A column is left out if no
     few values show what its changes become.
     """
-    lineage = Lineage.through(space.before, X)
+    lineage = Lineage().follow(space.before, X)
     view, tried, gaps = space.data.view, {}, {}
     seen = {column.name: column for column in view.columns} if view else {}
     for position, name in enumerate(names):
@@ -175,17 +172,6 @@ def _values_to_try(
             tried[position] = two_far_values(cells)
             gaps[position] = float(np.ptp(levels)) if len(levels) == 2 else 0.0
     return tried, gaps
-
-
-def _features_of(
-    X: Any, tried: dict[int, np.ndarray], space: MetricSpace
-) -> dict[int, np.ndarray]:
-    """For each column, the metric's features of rows with its ``tried`` values."""
-    if not tried:
-        return {}
-    rows, places = probe_rows(X, tried)
-    features = dense(space.encode(transform_through(space.before, rows), "X"))
-    return {j: features[place] for j, place in zip(tried, places, strict=True)}
 
 
 def _is_free(around: Neighbourhood, features: np.ndarray) -> bool:

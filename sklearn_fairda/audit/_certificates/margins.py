@@ -1,6 +1,6 @@
 """Bounding a model's margins over a set of moves, and searching for counterexamples."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from .._models.moves import Moves
 _ATTACK_STEPS = 10
 _RIVALS_ATTACKED = 4
 # Of the largest score, or of 1: a lead that a softmax in float32 cannot lose.
-_LEAST_LEAD = 1e-6
+LEAST_LEAD = 1e-6
 
 
 def class_positions(model: Any, labels: np.ndarray) -> np.ndarray:
@@ -62,41 +62,26 @@ class MarginBounds:
             leads[own] = np.inf
         error = moves.map.rounding(sizes + moves.extent(), inputs)
         noise = formula.rounding(inputs, error, moves)
-        least = _LEAST_LEAD * np.abs(scores).max(axis=1, initial=1)
+        least = LEAST_LEAD * np.abs(scores).max(axis=1, initial=1)
         is_safe = (leads > noise + (noise[own] + least)[:, np.newaxis]).all(axis=1)
         return cls(formula, inputs, winners, leads, is_safe)
 
-    @property
-    def margins(self) -> np.ndarray:
-        """Each row's least lead."""
-        return self.leads.min(axis=1)
-
-    def take(self, rows: np.ndarray) -> Self:
-        """The same for some of the rows."""
-        return replace(
-            self,
-            inputs=self.inputs[rows],
-            winners=self.winners[rows],
-            leads=self.leads[rows],
-            is_safe=self.is_safe[rows],
-        )
-
-    def attack(self, moves: Moves) -> np.ndarray:
-        """The move with the least lead that Frank–Wolfe steps find for each row.
+    def attack(self, moves: Moves, rows: np.ndarray) -> np.ndarray:
+        """The move with the least lead that Frank–Wolfe steps find for these ``rows``.
 
         It tries the rivals with the lowest bounds. The first step goes all the way
         to the boundary, which solves a linear model.
         """
-        n_rows, n_classes = self.leads.shape
+        inputs, leads = self.inputs[rows], self.leads[rows]
+        n_rows, n_classes = leads.shape
         n_rivals = min(n_classes - 1, _RIVALS_ATTACKED)
         best, least = np.zeros((n_rows, len(moves.extent()))), np.full(n_rows, np.inf)
-        for rivals in np.argsort(self.leads, axis=1).T[:n_rivals]:
+        for rivals in np.argsort(leads, axis=1).T[:n_rivals]:
             contrast, move = np.zeros((n_rows, n_classes)), np.zeros_like(best)
-            contrast[np.arange(n_rows), self.winners] = 1
+            contrast[np.arange(n_rows), self.winners[rows]] = 1
             contrast[np.arange(n_rows), rivals] = -1
             for turn in range(_ATTACK_STEPS + 1):
-                moved = self.inputs + moves.map.push(move)
-                scores, gradient = self.formula.forward(moved)
+                scores, gradient = self.formula.forward(inputs + moves.map.push(move))
                 lead = np.sum(scores * contrast, axis=1)
                 lower = lead < least
                 best[lower], least[lower] = move[lower], lead[lower]

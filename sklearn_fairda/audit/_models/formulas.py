@@ -1,7 +1,12 @@
-"""Reading a fitted model's formula from its attributes."""
+"""Reading a fitted model's formula from its attributes.
 
-from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+A formula's ``forward(X)`` gives the scores, and the map from weights on them to the
+gradient in ``X``. A bounded formula also has ``lower_bounds`` on the winner's lead over
+each class while each row moves, and a bound on the ``rounding`` of each score there.
+A row takes about ``width`` numbers, and ``bound_width`` more while it is bounded.
+"""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy.special import softmax
@@ -12,44 +17,21 @@ from ..._data.rows import count_rows, dense, take_rows
 from ..._utils.memory import row_blocks
 from ..._utils.models import two_columns
 from .checks import is_known_class, takes_ids
-from .lineage import Reading
-from .linearize import features_of, map_of_columns, roundoff_of
-from .moves import BoxMoves, Moves
+from .linearize import as_numbers, features_of, roundoff_in, roundoff_of
+from .moves import BoxMoves, LinearMap
 from .network import ReluNetwork
-from .rbf import RbfMachine, ScaledRbf
+from .rbf import RbfMachine
+
+if TYPE_CHECKING:
+    from .module import TorchModule
+
+BoundedFormula: TypeAlias = ReluNetwork | RbfMachine
+Formula: TypeAlias = "BoundedFormula | TorchModule"
 
 _ROWS_COMPARED = 200
 
 
-class Formula(Protocol):
-    """A model's scores, as a function that can be differentiated."""
-
-    @property
-    def width(self) -> int:
-        """About how many numbers a row takes in ``forward``."""
-
-    def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
-        """The scores, and the map from weights on them to the gradient in ``X``."""
-
-
-@runtime_checkable
-class BoundedFormula(Formula, Protocol):
-    """A formula that can also be bounded over a set of moves."""
-
-    @property
-    def bound_width(self) -> int:
-        """About how many more numbers a row takes in ``lower_bounds``."""
-
-    def rounding(self, X: np.ndarray, error: np.ndarray, moves: Moves) -> np.ndarray:
-        """Bound the error of each score, if the input is off by at most ``error``."""
-
-    def lower_bounds(
-        self, X: np.ndarray, winners: np.ndarray, moves: Moves
-    ) -> np.ndarray:
-        """Bound the winner's lead over each class from below, around each row."""
-
-
-def checked_formula(model: Any, inputs: Any, method: str) -> Formula | None:
+def checked_formula(model: Any, inputs: Any, method: str) -> "Formula | None":
     """The formula of ``model``, if it gives what ``method`` does on ``inputs``."""
     if (formula := read_formula(model)) is None:
         return None
@@ -64,10 +46,9 @@ def checked_formula(model: Any, inputs: Any, method: str) -> Formula | None:
         return None
     tolerance = 1e-4 * np.abs(own).max()
     if isinstance(formula, BoundedFormula):
-        error = map_of_columns(rows if Reading.of(model) else inputs, []).rounding(
-            np.abs(rows), rows
-        )
-        tolerance += formula.rounding(rows, error, BoxMoves.none()).max()
+        error = LinearMap(roundoff=roundoff_in(inputs)).rounding(np.abs(rows), rows)
+        unmoved = BoxMoves(np.zeros(0), LinearMap())
+        tolerance += formula.rounding(rows, error, unmoved).max()
     if method == "predict_proba":
         scores = softmax(scores, axis=1)
     elif own.ndim == 1:
@@ -85,7 +66,7 @@ def bounded_formula(model: Any, inputs: Any) -> BoundedFormula | None:
     return None
 
 
-def read_formula(model: Any) -> Formula | None:
+def read_formula(model: Any) -> "Formula | None":
     """What the attributes of ``model`` say that it computes, if we can read them."""
     is_svm = isinstance(model, SVC | NuSVC | SVR | NuSVR)
     if not is_known_class(model) or (is_svm and model.dual_coef_.shape[0] > 1):
@@ -96,19 +77,17 @@ def read_formula(model: Any) -> Formula | None:
             return _network(model, [coef], [expansion.intercept])
         if not kernel.is_named("rbf"):
             return None
-        machine = _rbf(model, expansion.basis, coef, expansion.intercept, kernel.gamma)
-        return (
-            machine if expansion.scale is None else ScaledRbf(machine, expansion.scale)
-        )
+        basis, last = expansion.basis, _last_layer(model, coef, expansion.intercept)
+        return RbfMachine(as_numbers(basis), *last, kernel.gamma, expansion.scale)
     if hasattr(model, "coefs_") and getattr(model, "activation", "relu") == "relu":
         return _network(model, model.coefs_, model.intercepts_)
     if hasattr(model, "coef_") and hasattr(model, "intercept_"):
         return _network(model, [dense(model.coef_).T], [model.intercept_])
     if is_svm and model.kernel == "rbf":
-        basis, coef = model.support_vectors_, dense(model.dual_coef_).T
+        last = _last_layer(model, dense(model.dual_coef_).T, model.intercept_)
         # SVC has no public attribute for what gamma="scale" came to, and a value that
         # was fitted to its outputs would not be exact enough for a proof.
-        return _rbf(model, basis, coef, model.intercept_, model._gamma)
+        return RbfMachine(as_numbers(model.support_vectors_), *last, model._gamma)
     if hasattr(model, "net_") and not takes_ids(model):
         from .module import TorchModule
 
@@ -124,11 +103,6 @@ def _network(model: Any, weights: Any, biases: Any) -> ReluNetwork:
         [*(np.asarray(hidden, np.float64) for hidden in biases[:-1]), bias],
         roundoff_of(weights[0].dtype),
     )
-
-
-def _rbf(model: Any, basis: Any, coef: Any, intercept: Any, gamma: Any) -> RbfMachine:
-    last = _last_layer(model, coef, intercept)
-    return RbfMachine(dense(basis).astype(np.float64), *last, gamma)
 
 
 def _last_layer(model: Any, weight: Any, bias: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,17 @@
-"""The levels of each column that a model knows, also behind wrappers."""
+"""The levels that ``"any"`` stands for: those of ``X``, and all that a model knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
+import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
-from ..._data.rows import column_names, find_columns
+from ..._data.cells import read_column
+from ..._data.groups import factorize, is_missing
+from ..._data.rows import column_names, columns_at, find_columns, is_frame
 from ..._data.table import Categories, TableView
 from ..._utils.models import is_fitted, steps_of
 from .checks import is_known_class
@@ -34,7 +38,7 @@ class KnownLevels(Lineage):
     @classmethod
     def of(cls, steps: Sequence[Any], table: Any) -> Self:
         """Follow the columns of ``table`` through all ``steps`` of a fitted model."""
-        return cls.through(steps, table, names=column_names(table))
+        return cls(names=column_names(table)).follow(steps, table)
 
     def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
         name = type(step).__name__
@@ -62,7 +66,7 @@ class KnownLevels(Lineage):
         steps = steps_of(part)
         names = getattr(steps[0], "feature_names_in_", None)
         width = getattr(steps[0], "n_features_in_", len(origins))
-        self._follow(steps, self._inputs(names, width, owner, origins))
+        self._through(steps, self._inputs(names, width, owner, origins))
 
     def _inputs(
         self, names: Any, width: int, owner: Any, origins: list[Origin]
@@ -124,3 +128,57 @@ def _fitted_parts(thing: Any, seen: set[int]) -> Iterator[Any]:
             yield from _fitted_parts(item, seen)
         elif all(not is_known_class(s) or is_fitted(s) for s in steps_of(item)):
             yield item
+
+
+@dataclass(frozen=True, eq=False)
+class AnyValue:
+    """The ``values`` that ``"any"`` came to, which need no check."""
+
+    values: np.ndarray
+
+
+def levels_of(X: Any, position: int, cells: np.ndarray, lineage: Lineage) -> np.ndarray:
+    """A column's values in ``X``, and the levels that an encoder or its dtype knows."""
+    known = [*lineage.levels.get(position, [])] or _declared_levels(X, position)
+    known = [level for level in known if not is_missing(level)]
+    if cells.dtype == object:
+        distinct = {*cells, *known} - {None}
+        return np.fromiter(factorize(np.fromiter(distinct, object))[0], object)
+    return np.unique(np.append(cells[~np.isnan(cells)], np.array(known, cells.dtype)))
+
+
+def _declared_levels(X: Any, position: int) -> list[Any]:
+    if not is_frame(X):
+        return []
+    column = nw.from_native(X)[:, position]
+    if column.dtype == nw.Boolean:
+        return [False, True]
+    if column.dtype == nw.Enum:
+        return list(column.dtype.categories)
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        return list(getattr(X.dtypes.iloc[position], "categories", []))
+    return []
+
+
+def any_value(X: Any, position: int, known: KnownLevels) -> AnyValue:
+    """What ``"any"`` stands for; an error if the model may know further levels."""
+    names, column = column_names(X), columns_at(X, [position])
+    cells = read_column(column, 0)
+    where = f"changes[{names[position] if names else position!r}]"
+    step = known.hidden.get(position)
+    if cells.dtype == object and not _declared_levels(column, 0):
+        step = step or known.opaque.get(position)
+    if step and position not in known.levels:
+        raise ValueError(
+            f"{where} is 'any', but {step} may know levels of that column that X "
+            "lacks, and they cannot be read from it. Give a list of all the values "
+            "instead."
+        )
+    values = levels_of(X, position, cells, known)
+    if len(values) < 2:
+        raise ValueError(
+            f"{where} is 'any', but X and estimator show {len(values)} value(s) of "
+            "that column, so there is nothing to change it to. Give a list of values "
+            "instead."
+        )
+    return AnyValue(values)

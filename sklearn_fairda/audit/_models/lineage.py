@@ -57,19 +57,12 @@ class Origin(NamedTuple):
     is_intact: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """A ``model`` of trees as a last step, which reads some features as categories."""
+class Splits(NamedTuple):
+    """Trees as a last step, which read the ``coded`` features as categories."""
 
-    model: Any
+    feature_names_in_: Any
     n_features_in_: int
     coded: Sequence[int]
-
-    @property
-    def feature_names_in_(self) -> Any:
-        """The model's names, if it picks its columns from a frame by them."""
-        is_named = is_known_class(self.model)
-        return getattr(self.model, "feature_names_in_", None) if is_named else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +72,7 @@ class Reading:
     view: TableView
 
     @classmethod
-    def of(cls, model: Any) -> list[Self]:
+    def of(cls, model: Any) -> list[Any]:
         """The steps between the input of ``model`` and its formula."""
         view = getattr(model, "view_", None) if is_known_class(model) else None
         return [] if view is None else [cls(view)]
@@ -115,9 +108,8 @@ class Lineage:
     levels: dict[int, list[Any]] = field(default_factory=dict)
     blended: dict[int, str] = field(default_factory=dict)
 
-    @classmethod
-    def through(cls, steps: Sequence[Any], table: Any, **fields: Any) -> Self:
-        """Follow the columns of ``table`` through fitted steps."""
+    def follow(self, steps: Sequence[Any], table: Any) -> Self:
+        """Add what these fitted steps do with the columns of ``table``."""
         names = column_names(table)
         origins = [Origin(frozenset([j]), True) for j in range(table.shape[1])]
         # Up to the first real step, columns go by name.
@@ -128,20 +120,11 @@ class Lineage:
                 origins = [by_name.get(name, Origin(frozenset())) for name in fitted]
             if type(step) is not ColumnSelector:
                 break
-        lineage = cls(**fields)
         rest = dropwhile(lambda step: type(step) is ColumnSelector, steps)
-        lineage._follow(list(rest), origins)
-        return lineage
+        self._through(list(rest), origins)
+        return self
 
-    def include(self, other: "Lineage") -> None:
-        """Add what other steps do with the same columns."""
-        self.curved |= other.curved
-        self.mixed |= other.mixed
-        self.blended |= other.blended
-        for column, levels in other.levels.items():
-            self.levels.setdefault(column, []).extend(levels)
-
-    def _follow(self, steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
+    def _through(self, steps: Sequence[Any], origins: list[Origin]) -> list[Origin]:
         """The origins of the outputs; a single one stands for any number of them."""
         for step in steps:
             if not isinstance(step, str):  # "passthrough"
@@ -169,7 +152,7 @@ class Lineage:
             return self._split(step, origins)
         if kind is FeatureUnion:
             parts = (part for _, part in step.transformer_list)
-            followed = (self._follow(steps_of(part), origins) for part in parts)
+            followed = (self._through(steps_of(part), origins) for part in parts)
             return merge([origin for part in followed for origin in part])
         if isinstance(step, SelectorMixin) and is_known_class(step):
             return [origins[j] for j in step.get_support(indices=True)]
@@ -206,7 +189,7 @@ class Lineage:
             place = step.output_indices_[name]
             if width := place.stop - place.start:
                 taken = [origins[j] for j in _positions(columns, _names_in(step))]
-                made = self._follow(steps_of(part), taken)
+                made = self._through(steps_of(part), taken)
                 outputs += made if len(made) == width else merge(made) * width
         return outputs
 

@@ -35,13 +35,21 @@ def features_of(model: Any, inputs: Any) -> np.ndarray:
     return as_numbers(transform_through(Reading.of(model), inputs))
 
 
-def roundoff_of(*dtypes: Any) -> float:
-    """The relative error of one operation in the coarsest of these precisions.
+def roundoff_of(dtype: Any) -> float:
+    """The relative error of one operation in ``dtype``, plus that of the proof."""
+    eps = np.finfo(dtype).eps if np.dtype(dtype).kind == "f" else 0.0
+    return max(float(eps), 2.0**-52) / 2 + 2.0**-53
 
-    That of the proof, in float64, is added.
-    """
-    floats = [np.float64, *(each for each in dtypes if np.dtype(each).kind == "f")]
-    return float(max(np.finfo(each).eps for each in floats)) / 2 + 2.0**-53
+
+def roundoff_in(table: Any) -> float:
+    """The same for the columns of a table."""
+    if not is_frame(table):
+        array = table if hasattr(table, "dtype") else as_array(table)
+        return roundoff_of(array.dtype)
+    if "float16" in map(str, getattr(table, "dtypes", ())):
+        return roundoff_of(np.float16)
+    is_single = nw.Float32 in nw.from_native(table).schema.dtypes()
+    return roundoff_of(np.float32 if is_single else np.float64)
 
 
 def two_far_values(cells: np.ndarray) -> np.ndarray:
@@ -50,9 +58,7 @@ def two_far_values(cells: np.ndarray) -> np.ndarray:
     return np.array([0.0, present[np.abs(present).argmax()]])
 
 
-def probe_rows(
-    table: Any, tried: dict[int, np.ndarray]
-) -> tuple[Any, list[np.ndarray]]:
+def probe_rows(table: Any, tried: dict[int, np.ndarray]) -> tuple[Any, dict]:
     """Copies of the first row, each with one of the ``tried`` values in its column.
 
     The second result holds the positions of each column's rows.
@@ -63,25 +69,21 @@ def probe_rows(
         f"Following {len(tried)} columns through the pipeline",
         "Apply fair_metric to the last step's features, with metric_input='last_step'.",
     )
-    rows = take_rows(table, np.zeros(sum(counts), dtype=np.intp))
-    places = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
-    for (position, values), place in zip(tried.items(), places, strict=True):
-        rows = with_cells(rows, position, place, values, np.arange(len(values)))
+    rows, places = take_rows(table, np.zeros(max(sum(counts), 1), np.intp)), {}
+    for (position, values), end in zip(tried.items(), np.cumsum(counts), strict=True):
+        picks = np.arange(len(values))
+        places[position] = end - len(values) + picks
+        rows = with_cells(rows, position, places[position], values, picks)
     return rows, places
 
 
-def map_of_columns(
-    table: Any, steps: Sequence[Any], positions: Sequence[int] | None = None
-) -> LinearMap:
-    """The map of moves in these columns, in which ``steps`` must be linear.
-
-    ``None`` stands for all the columns.
-    """
+def map_of_columns(table: Any, steps: list[Any], positions: list[int]) -> LinearMap:
+    """The map of moves in these columns, in which ``steps`` must be linear."""
+    tried = {j: two_far_values(read_column(table, j)) for j in positions}
     others = _split_final_metrics(steps)[0]
-    if positions is None and not others:
-        return _linear_map(table, steps, None)
-    moving = range(table.shape[1]) if positions is None else positions
-    return _linear_map(table, steps, _slopes_of_columns(table, others, moving))
+    made = as_numbers(transform_through(others, probe_rows(table, tried)[0]))
+    gaps = np.array([values[1] for values in tried.values()])
+    return _linear_map(table, steps, (made[1::2] - made[:-1:2]) / gaps[:, np.newaxis])
 
 
 def map_of_features(
@@ -121,17 +123,14 @@ def _split_final_metrics(steps: Sequence[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _linear_map(
-    table: Any,
-    steps: Sequence[Any],
-    matrix: np.ndarray | None,
-    scale: np.ndarray | None = None,
+    table: Any, steps: list[Any], matrix: np.ndarray | None, scale: Any = None
 ) -> LinearMap:
     """The map of ``steps``, given the ``matrix`` of all but their final metrics.
 
     Without a matrix, a move is multiplied by ``scale``, if there is one.
     """
     made = transform_through(steps, take_rows(table, np.arange(1)))
-    roundoff, grid = roundoff_of(*_dtypes(table), *_dtypes(made)), 0.0
+    roundoff, grid = max(roundoff_in(table), roundoff_in(made)), 0.0
     others, metrics = _split_final_metrics(steps)
     if any(map(is_metric, others)):
         roundoff += 16 * _METRIC_GRID
@@ -145,36 +144,14 @@ def _linear_map(
     return replace(result, grid=grid)
 
 
-def _dtypes(table: Any) -> list[Any]:
-    if not is_frame(table):
-        return [table.dtype if hasattr(table, "dtype") else as_array(table).dtype]
-    dtypes = nw.from_native(table).schema.dtypes()
-    return [np.float32 for dtype in dtypes if dtype == nw.Float32] + [
-        np.float16 for dtype in getattr(table, "dtypes", ()) if str(dtype) == "float16"
-    ]
-
-
-def _slopes_of_columns(
-    table: Any, steps: Sequence[Any], positions: Sequence[int]
-) -> np.ndarray:
-    """What a unit of each of these linear columns adds to the output of ``steps``."""
-    if not positions:
-        made = transform_through(steps, take_rows(table, np.arange(1)))
-        return np.zeros((0, as_numbers(made).shape[1]))
-    tried = {j: two_far_values(read_column(table, j)) for j in positions}
-    made = as_numbers(transform_through(steps, probe_rows(table, tried)[0]))
-    gaps = np.array([values[1] for values in tried.values()])
-    return (made[1::2] - made[::2]) / gaps[:, np.newaxis]
-
-
 def _slopes_of_features(
     table: Any, steps: Sequence[Any], view: TableView, moving: Sequence[int]
 ) -> np.ndarray:
-    """The same for each feature of ``view``, between valid rows.
+    """What a unit of each feature of ``view`` adds to the output of ``steps``.
 
     A column that is not linear is left out, unless it is ``moving``: an error names it.
     """
-    lineage = Lineage.through(steps, table)
+    lineage = Lineage().follow(steps, table)
     start, tried = view.values(table), {}
     for j, column in view.read.items():
         if isinstance(column, Categories):
@@ -193,10 +170,10 @@ def _slopes_of_features(
             raise ValueError(_not_linear(column.name, step))
         cells, picks = column.cells(np.append(values, [np.nan] * column.has_missing))
         tried[j] = cells[picks]
-    rows, places = probe_rows(table, tried or {0: read_column(table, 0)[:1]})
+    rows, places = probe_rows(table, tried)
     features, made = view.encode(rows), as_numbers(transform_through(steps, rows))
     slopes, spans = np.zeros((features.shape[1], made.shape[1])), view.spans
-    for j, place in zip(tried, places, strict=False):
+    for j, place in places.items():
         moves, changes = features[place, spans[j]], made[place]
         moves, changes = moves[1:] - moves[0], changes[1:] - changes[0]
         slopes[spans[j]] = np.linalg.lstsq(moves, changes, rcond=None)[0]

@@ -164,11 +164,6 @@ class BoxMoves(Moves):
     amounts: np.ndarray
     map: LinearMap
 
-    @classmethod
-    def none(cls) -> Self:
-        """The box in which nothing moves."""
-        return cls(np.zeros(0), LinearMap())
-
     def factors(self, slopes: np.ndarray) -> list[np.ndarray]:
         return list((self.map.pull(slopes) * self.amounts).T[..., np.newaxis])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
@@ -23,14 +23,13 @@ from ..._data.table import Numbers, TableView
 from ..._utils.memory import require_memory
 from ..._utils.models import logits_of, response_method_of, scores_of, transform_through
 from ...distances._fitting import is_metric
-from ...metrics._space import MetricSpace
+from ...metrics._space import MetricSpace, SideData
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .checks import takes, takes_ids
 from .lineage import Lineage
 
 
-@dataclass(frozen=True, eq=False)
-class MovedRows:
+class MovedRows(NamedTuple):
     """The rows that an attack tries.
 
     ``features`` are the metric's. ``values`` are those of a ``TableView``, and empty
@@ -41,28 +40,18 @@ class MovedRows:
     values: np.ndarray
     groups: np.ndarray
 
-    @classmethod
-    def stack(cls, blocks: Sequence["MovedRows"]) -> Self:
-        """The rows of all ``blocks``."""
-        return cls(
-            np.concatenate([block.features for block in blocks]),
-            np.concatenate([block.values for block in blocks]),
-            np.concatenate([block.groups for block in blocks]),
-        )
-
     def copy(self) -> "MovedRows":
         """A copy that ``put`` may overwrite."""
-        return MovedRows(self.features.copy(), self.values.copy(), self.groups.copy())
+        return MovedRows(*(part.copy() for part in self))
 
     def take(self, rows: np.ndarray) -> "MovedRows":
         """A copy of the rows at these positions, or of this mask."""
-        return MovedRows(self.features[rows], self.values[rows], self.groups[rows])
+        return MovedRows(*(part[rows] for part in self))
 
     def put(self, rows: np.ndarray, other: "MovedRows") -> None:
         """Overwrite some rows."""
-        self.features[rows] = other.features
-        self.values[rows] = other.values
-        self.groups[rows] = other.groups
+        for part, new in zip(self, other, strict=True):
+            part[rows] = new
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +86,13 @@ class PerturbedModel:
     def of(
         cls,
         stages: Stages,
-        fair_metric: Any,
+        metric: Any,
         metric_input: str,
+        standardize: bool,
+        side_data: SideData,
         y: Any = None,
-        standardize: bool = True,
-        **side_data: Any,
     ) -> Self:
-        """Validate the arguments, and fit ``fair_metric`` unless it is fitted."""
+        """Validate the arguments, and fit ``metric`` unless it is fitted."""
         model, groups = stages.model, None
         if takes_ids(model):
             raise ValueError(
@@ -111,18 +100,15 @@ class PerturbedModel:
                 "prediction_consistency, or certify_individual_fairness with changes=."
             )
         if takes(model, "predict", "sensitive_features"):
-            groups = side_data["sensitive_features"]
+            groups = side_data.sensitive_features
             if groups is None:
                 raise ValueError(
                     f"{type(model).__name__} needs groups to predict. Pass them as "
                     "sensitive_features."
                 )
-        space = MetricSpace.of(
-            stages, fair_metric, metric_input, y=y, standardize=standardize, **side_data
-        )
-        unused = {name for name, value in side_data.items() if value is not None}
-        unused -= space.used | (set() if groups is None else {"sensitive_features"})
-        if unused:
+        space = MetricSpace.of(stages, metric, metric_input, standardize, side_data, y)
+        used = space.used | (set() if groups is None else {"sensitive_features"})
+        if unused := side_data.given.keys() - used:
             raise ValueError(
                 f"{' and '.join(sorted(unused))} would only be used to fit "
                 "fair_metric, but the metric is already fitted or does not learn from "
@@ -169,7 +155,7 @@ class PerturbedModel:
     def nearest(self, features: np.ndarray, previous: MovedRows) -> MovedRows:
         """The valid rows nearest to ``features``, which moved from ``previous``."""
         if self.view is None:
-            return replace(previous, features=features)
+            return MovedRows(features, previous.values, previous.groups)
         values = self.view.nearest(features, previous.values)
         return MovedRows(self.view.expand(values), values, previous.groups)
 
@@ -235,7 +221,7 @@ def _takes_missing(model: Any) -> bool:
 def _with_known_codes(view: TableView, steps: Sequence[Any], table: Any) -> TableView:
     """``view``, in which a number that an encoder reads takes only the known values."""
     columns, read = list(view.columns), view.read
-    for position, levels in Lineage.through(steps, table).levels.items():
+    for position, levels in Lineage().follow(steps, table).levels.items():
         if isinstance(column := read.get(position), Numbers) and len(column.support):
             codes = np.unique([level for level in levels if not is_missing(level)])
             columns[position] = replace(column, support=codes, is_discrete=True)

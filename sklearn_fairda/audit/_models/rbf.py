@@ -17,12 +17,13 @@ _ROUNDOFF = np.finfo(np.float64).eps  # half for the model, and half for the pro
 
 @dataclass(frozen=True, eq=False)
 class RbfMachine:
-    """The scores ``exp(-gamma ‖x - basis‖²) @ coef + intercept``."""
+    """The scores ``exp(-gamma ‖x / scale - basis‖²) @ coef + intercept``."""
 
     basis: np.ndarray
     coef: np.ndarray
     intercept: np.ndarray
     gamma: float
+    scale: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -50,15 +51,26 @@ class RbfMachine:
         exponent = self.gamma * (self.basis.shape[1] + 4) * _ROUNDOFF * terms
         return np.expm1(exponent.clip(max=1)) + (len(self.basis) + 4) * _ROUNDOFF
 
+    def _scaled(self, X: np.ndarray, moves: Any) -> tuple[np.ndarray, Moves]:
+        """The rows and their moves, in the units of the basis."""
+        if self.scale is None:
+            return X, moves
+        return X / self.scale, replace(moves, map=moves.map.divided_by(self.scale))
+
     def _pull(self, X: np.ndarray, terms: np.ndarray) -> np.ndarray:
         """The gradient in each row of the sum of its weighted kernel ``terms``."""
         return 2 * self.gamma * (terms @ self.basis - terms.sum(axis=1)[:, None] * X)
 
     def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
         """The scores, and the map from weights on them to the gradient in ``X``."""
+        scale = 1.0 if self.scale is None else self.scale
+        X = X / scale
         gram = self._kernel(X, self.basis)
-        scores = gram @ self.coef + self.intercept
-        return scores, lambda slopes: self._pull(X, gram * (slopes @ self.coef.T))
+
+        def gradient(slopes: np.ndarray) -> np.ndarray:
+            return self._pull(X, gram * (slopes @ self.coef.T)) / scale
+
+        return gram @ self.coef + self.intercept, gradient
 
     def rounding(self, X: np.ndarray, error: np.ndarray, moves: Moves) -> np.ndarray:
         """Bound the error of each score that the model computes around each row.
@@ -66,6 +78,9 @@ class RbfMachine:
         The input is off by at most ``error``, and no function in the RKHS is steeper
         than ``√(2·gamma)`` times its norm.
         """
+        X, moves = self._scaled(X, moves)
+        if self.scale is not None:  # the division rounds too
+            error = error / self.scale + _ROUNDOFF * (np.abs(X) + moves.radius)
         norms = np.sqrt(np.sum(self.coef * self._at_basis, axis=0).clip(min=0))
         carried = np.outer(linalg.norm(error, axis=1), np.sqrt(2 * self.gamma) * norms)
         each = self._kernel_error(linalg.norm(X, axis=1) + moves.radius)
@@ -81,6 +96,7 @@ class RbfMachine:
         The first two give ``f(x)`` and its gradient exactly. Cauchy–Schwarz bounds
         the last with what those two leave of the RKHS norm of ``f``.
         """
+        X, moves = self._scaled(X, moves)
         gram, t = self._kernel(X, self.basis), 2 * self.gamma * moves.radius**2
         n_classes = self.coef.shape[1]
         each = self._kernel_error(linalg.norm(self.basis, axis=1).max(keepdims=True))
@@ -100,41 +116,3 @@ class RbfMachine:
                 damped = np.minimum(linear, linear * np.exp(-t / 2))
                 bounds[won, rival] = damped - remainder
         return bounds + self.intercept[winners, np.newaxis] - self.intercept
-
-
-@dataclass(frozen=True, eq=False)
-class ScaledRbf:
-    """The scores of a ``machine`` for ``x / scale``."""
-
-    machine: RbfMachine
-    scale: np.ndarray
-
-    @property
-    def width(self) -> int:
-        """About how many numbers a row takes."""
-        return self.machine.width
-
-    @property
-    def bound_width(self) -> int:
-        """About how many more it takes in ``lower_bounds``."""
-        return self.machine.bound_width
-
-    def _scaled(self, moves: Any) -> Moves:
-        return replace(moves, map=moves.map.divided_by(self.scale))
-
-    def forward(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
-        """The scores, and the map from weights on them to the gradient in ``X``."""
-        scores, gradient = self.machine.forward(X / self.scale)
-        return scores, lambda slopes: gradient(slopes) / self.scale
-
-    def rounding(self, X: np.ndarray, error: np.ndarray, moves: Moves) -> np.ndarray:
-        """As the machine's, with the rounding of the division."""
-        X, moves = X / self.scale, self._scaled(moves)
-        error = error / self.scale + _ROUNDOFF * (np.abs(X) + moves.radius)
-        return self.machine.rounding(X, error, moves)
-
-    def lower_bounds(
-        self, X: np.ndarray, winners: np.ndarray, moves: Moves
-    ) -> np.ndarray:
-        """As the machine's."""
-        return self.machine.lower_bounds(X / self.scale, winners, self._scaled(moves))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from ..._utils.compiled import compile_cached
+from ...._utils.compiled import compile_cached
 
 
 class UnreadableTrees(Exception):

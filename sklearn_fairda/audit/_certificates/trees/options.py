@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.cells import with_cells
-from ..._data.rows import take_rows
-from ..._utils.memory import row_blocks
-from .._models.tree_model import TreeModel
-from .._models.trees import UnreadableTrees
-from .changes import ColumnChange, StatedChanges
-from .tree_search import Moving
+from ...._data.cells import with_cells
+from ...._data.rows import take_rows
+from ...._utils.memory import row_blocks
+from ..changes import ColumnChange, StatedChanges
+from .model import TreeModel
+from .nodes import UnreadableTrees
+from .search import Moving
 
 _MOST_STEPS = 10**6
 _ROWS_PER_PROBE = 1024  # which cost about as much as the call itself

@@ -10,21 +10,23 @@ import numpy as np
 from scipy.special import logit, softmax
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
-from ..._data.rows import is_frame, take_rows
-from ..._utils.models import (
+from ...._data.rows import is_frame, take_rows
+from ...._utils.models import (
     LEAST_LOGIT,
     clipped_logits,
     logits_of,
     transform_through,
     two_columns,
 )
-from ...metrics._stages import Stages
-from .lineage import Lineage, Splits
-from .linearize import roundoff_of
-from .tree_readers import Ensemble, reader_of
-from .trees import Nodes, UnreadableTrees, add_leaves, join
+from ....metrics._stages import Stages
+from ..._models.checks import is_known_class
+from ..._models.lineage import Lineage, Splits
+from ..._models.linearize import roundoff_of
+from ..margins import LEAST_LEAD
+from .nodes import Nodes, UnreadableTrees, add_leaves, join
+from .readers import Ensemble, reader_of
 
-_LEAST_LEAD = 1e-6  # which a softmax in float32 cannot lose
+_THRESHOLDS = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 _DIFFERENT = "the trees that were read from it do not give its own {} on X"
 
 
@@ -119,41 +121,18 @@ class TreeModel:
         For each feature, a number that may have become NaN.
     """
 
-    @classmethod
-    def read(cls, stages: Stages, X: Any) -> Self | None:
-        """The model of ``stages``, if it ends in trees. ``X`` is their dense input."""
-        model, before = stages.model, stages.transformers
-        is_wrapped = type(model) in (
-            FixedThresholdClassifier,
-            TunedThresholdClassifierCV,
-        )
-        if not (is_wrapped or reader_of(model)):
-            return None
-        row = transform_through(before, first := _fullest_row(X))
-        inner, wrapper = Stages([model], [row]), None
-        if is_wrapped:
-            wrapper = model
-            inner = Stages.of(getattr(model, "estimator_", model.estimator), row)
-        if reader_of(inner.model) is None or len(model.classes_) < 2:
-            return None
-        parts = [main := _Part.read(before, inner)]
-        if main.init is not None:
-            init = _Part.read(main.steps, Stages.of(main.init, inner.tables[-1]))
-            is_same = np.array_equal(init.model.classes_, main.model.classes_)
-            if init.init is not None or not is_same:
-                raise UnreadableTrees("its init has an init, or other classes")
-            parts.append(init)
-        return cls(parts, first, _threshold(main, wrapper, row))
-
     def __init__(
         self, parts: list[_Part], row: Any, threshold: tuple[np.ndarray, float]
     ) -> None:
         self._parts, self.row, (self._shift, self._blur) = parts, row, threshold
-        self.lineage, self.is_repeatable = Lineage(), True
+        self.is_repeatable = all(part.ensemble.is_repeatable for part in parts)
+        self.lineage = Lineage()
         for part in parts:
-            splits = Splits(part.model, part.n_features, part.ensemble.coded)
-            self.lineage.include(Lineage.through([*part.steps, splits], row))
-            self.is_repeatable &= part.ensemble.is_repeatable
+            # Only a model that we know picks its columns from a frame by their names.
+            named = part.model if is_known_class(part.model) else None
+            names = getattr(named, "feature_names_in_", None)
+            splits = Splits(names, part.n_features, part.ensemble.coded)
+            self.lineage.follow([*part.steps, splits], row)
         widths = [part.n_features for part in parts]
         self.blanks = np.repeat([part.ensemble.blank for part in parts], widths)
         self.nodes: Nodes = join(
@@ -200,7 +179,7 @@ class TreeModel:
         main, *others = self._parts
         start, n_classes = self._start.copy(), len(self._shift)
         start[:n_classes] -= self._shift
-        noise = 2 * self._noises[0] + self._blur + _LEAST_LEAD
+        noise = 2 * self._noises[0] + self._blur + LEAST_LEAD
         if not others:
             return Rule(start, n_classes, noise)
         return Rule(
@@ -209,7 +188,7 @@ class TreeModel:
             noise,
             init_weight=float(main.model.init_weight_),
             init_is_mean=others[0].ensemble.is_mean,
-            init_noise=self._noises[1] + _LEAST_LEAD * (not others[0].ensemble.is_mean),
+            init_noise=self._noises[1] + LEAST_LEAD * (not others[0].ensemble.is_mean),
             init_roundoff=roundoff_of(others[0].ensemble.precision),
         )
 
@@ -226,6 +205,28 @@ class TreeModel:
             if leads.min() < -self.rule.noise:
                 raise UnreadableTrees(_DIFFERENT.format("classes"))
         return features
+
+
+def read_trees(stages: Stages, X: Any) -> TreeModel | None:
+    """The model of ``stages``, if it ends in trees. ``X`` is their dense input."""
+    model = stages.model
+    wrapper = model if type(model) in _THRESHOLDS else None
+    if wrapper is None and reader_of(model) is None:
+        return None
+    row = stages.inputs(first := _fullest_row(X))
+    inner = Stages([model], [row])
+    if wrapper is not None:
+        inner = Stages.of(getattr(model, "estimator_", model.estimator), row)
+    if reader_of(inner.model) is None or len(model.classes_) < 2:
+        return None
+    parts = [main := _Part.read(stages.transformers, inner)]
+    if main.init is not None:
+        init = _Part.read(main.steps, Stages.of(main.init, inner.tables[-1]))
+        is_same = np.array_equal(init.model.classes_, main.model.classes_)
+        if init.init is not None or not is_same:
+            raise UnreadableTrees("its init has an init, or other classes")
+        parts.append(init)
+    return TreeModel(parts, first, _threshold(main, wrapper, row))
 
 
 def _fullest_row(X: Any) -> Any:
@@ -262,4 +263,4 @@ def _threshold(main: _Part, wrapper: Any, row: Any) -> tuple[np.ndarray, float]:
         return shift, 8 * roundoff_of(ensemble.precision) / threshold / (1 - threshold)
     else:
         raise UnreadableTrees(f"its threshold is {threshold}")
-    return shift, _LEAST_LEAD * abs(shift[positive])
+    return shift, LEAST_LEAD * abs(shift[positive])

@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from ..._utils.compiled import compile_cached
-from .._models.tree_model import Rule
-from .._models.trees import Nodes, side_of
+from ...._utils.compiled import compile_cached
+from .model import Rule
+from .nodes import Nodes, side_of
 
 Array = np.ndarray
 
@@ -208,13 +208,8 @@ def _bound(nodes: Nodes, state: State, level: int) -> tuple[int, int]:
     active, bounds, sums = state.active, state.bounds, state.sums
     for output in range(sums.shape[1]):
         bounds[0, output] = bounds[1, output] = sums[level, output]
-    place, n_active, widest, most_spread, n_visits = (
-        0,
-        state.n_active[level],
-        -1,
-        -1.0,
-        1,
-    )
+    place, n_active, n_visits = 0, state.n_active[level], 1
+    widest, most_spread = -1, -1.0
     while place < n_active:
         tree, root = active[place, 0], active[place, 1]
         first, n_leaves = nodes.outputs[tree, 0], _reach(state, root, level)[0]

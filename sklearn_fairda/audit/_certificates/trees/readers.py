@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..._data.rows import dense, is_frame
-from .trees import Tree, UnreadableTrees
+from ...._data.rows import dense, is_frame
+from .nodes import Tree, UnreadableTrees
 
 _LIGHTGBM_ZERO = float(np.float32(1e-35))  # anything smaller is 0, except in Arrow
 

@@ -1,19 +1,18 @@
-"""Exact certificates for trees: a search, and ``predict`` for what it finds."""
+"""Running the search, and asking the model's own ``predict`` about what it finds."""
 
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..._data.rows import take_rows
-from ..._utils.memory import row_blocks
-from ..._utils.models import transform_through
-from ...metrics._stages import Stages
-from .._models.tree_model import TreeModel
-from .changes import StatedChanges
-from .margins import class_positions
-from .tree_options import find_options
-from .tree_search import Rows, new_state, search
+from ...._data.rows import take_rows
+from ...._utils.memory import row_blocks
+from ....metrics._stages import Stages
+from ..changes import StatedChanges
+from ..margins import class_positions
+from .model import TreeModel
+from .options import find_options
+from .search import Rows, new_state, search
 
 
 def search_trees(
@@ -48,8 +47,7 @@ def search_trees(
             search(trees.nodes, trees.rule, moving, part, state, int(budget))
             if len(points := state.points[: state.place[3]]):
                 rows, points = block.start + points[:, 0], points[:, 1:]
-                inputs = transform_through(stages.transformers, changed(rows, points))
-                flips = np.asarray(stages.model.predict(inputs)) != labels[rows]
+                flips = stages.predict(changed(rows, points)) != labels[rows]
                 refuted[rows[flips]], found[rows[flips]] = True, points[flips]
                 is_complete[rows] &= trees.is_repeatable
             bar.update(block.start + state.place[0] - bar.n)
