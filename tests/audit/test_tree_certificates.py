@@ -181,6 +181,27 @@ def test_categories_go_by_name_and_blocks_change_nothing(model, monkeypatch):
     assert_exact(model, X.assign(job=X["job"].cat.reorder_categories(JOBS[::-1])))
 
 
+@pytest.mark.parametrize("model", [xgb(), lgbm(), HISTOGRAM])
+@pytest.mark.parametrize("levels", [JOBS, [3, 70, 5, 8, 1]])
+def test_any_value_includes_a_level_that_the_dtype_of_these_rows_lacks(model, levels):
+    X, _ = people()
+    y = 1 * (X["other"] + 2 * (X["job"] == "b") > 1)
+    X["job"] = X["job"].cat.rename_categories(levels)
+    model, rows = clone(model).fit(X, y), X[~X["job"].isin(levels[1::2])][:40]
+    expected = certify(model, rows, changes={"job": levels})
+    rows = rows.assign(job=rows["job"].cat.remove_unused_categories())
+    proof = certify(model, rows, changes={"job": "any"})
+    assert proof.covered == {"job": sorted(levels)}
+    assert expected.refuted.any() and (proof.certified == expected.certified).all()
+
+
+def test_levels_that_xgboost_garbles_must_be_listed():
+    X, y = people()
+    X["job"] = X["job"].cat.rename_categories({"e": "é"})
+    with pytest.raises(ValueError, match="Give a list of all the values"):
+        certify(xgb().fit(X, y), X, changes={"job": "any"})
+
+
 def test_merged_categories_and_a_withheld_column():
     X, y = people()
     by_sex = np.where(X["sex"] == "m", "b", "a")

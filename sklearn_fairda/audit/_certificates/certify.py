@@ -65,11 +65,11 @@ def certify_individual_fairness(
     changes : dict, default=None
         What each column may become, by its name or position, as in ``{"sex": "any",
         "age": 5, "region": ["north", "south"]}``. A number is the largest change in the
-        column's own units. ``"any"`` means every value that occurs in ``X``, or that
-        the column's dtype or an encoder anywhere in the model knows. If the model may
-        know levels that cannot be read from it, an error asks for the list. All
-        combinations of the changes are covered: for trees any number of them, and
-        otherwise up to 10,000 for each row.
+        column's own units. ``"any"`` means every value that occurs in ``X``, and every
+        level that an encoder or a booster in the model knows, or else the column's
+        dtype. If the model may know levels that cannot be read from it, an error asks
+        for the list. All combinations of the changes are covered: for trees any number
+        of them, and otherwise up to 10,000 for each row.
     fair_metric : fair metric or None, default=None
         The distance between rows, as in :func:`audit_individual_fairness`.
     {metric_input}

@@ -1,7 +1,9 @@
 """The levels that ``"any"`` stands for: those of ``X``, and all that a model knows."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, Self
 
@@ -32,13 +34,13 @@ class KnownLevels(Lineage):
 
     hidden: dict[int, str] = field(default_factory=dict)
     opaque: dict[int, str] = field(default_factory=dict)
-    names: list[Any] | None = None
+    table: Any = None
     seen: set[int] = field(default_factory=set)
 
     @classmethod
     def of(cls, steps: Sequence[Any], table: Any) -> Self:
         """Follow the columns of ``table`` through all ``steps`` of a fitted model."""
-        return cls(names=column_names(table)).follow(steps, table)
+        return cls(table=table).follow(steps, table)
 
     def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
         name = type(step).__name__
@@ -51,6 +53,10 @@ class KnownLevels(Lineage):
                 self.opaque |= dict.fromkeys(merge(origins)[0].columns, name)
             if getattr(step, "by_group_", False):
                 self._add_groups(step, origins)
+            if hasattr(step, "get_booster") and is_fitted(step):
+                self._add_xgboost(step, origins)
+            elif hasattr(getattr(step, "booster_", None), "pandas_categorical"):
+                self._add_lightgbm(step, origins)
             for part in _fitted_parts(step, {id(step)}):
                 self._enter(part, step, origins)
         return super()._step(step, origins)
@@ -72,11 +78,12 @@ class KnownLevels(Lineage):
         self, names: Any, width: int, owner: Any, origins: list[Origin]
     ) -> list[Origin]:
         """The origins of a part's columns: by name, by position, or else any of all."""
+        own = column_names(self.table)
         intact = {
-            self.names[column]: origin
+            own[column]: origin
             for origin in origins
             for column in origin.columns
-            if origin.is_intact and self.names
+            if origin.is_intact and own
         }
         if names is not None and all(name in intact for name in names):
             return [intact[name] for name in names]
@@ -94,9 +101,35 @@ class KnownLevels(Lineage):
             levels = [g[k] if len(columns) > 1 else g for g in rule.groups_]
             self._add(origins[column], levels, rule)
 
-    def _add(self, origin: Origin, levels: list[Any], owner: Any) -> None:
+    def _add_xgboost(self, model: Any, origins: list[Origin]) -> None:
+        """XGBoost keeps the categories of each column in its documented format."""
+        if "c" not in ((booster := model.get_booster()).feature_types or ()):
+            return
+        outer = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        stored = outer.get("gbtree", outer)["model"].get("cats", {}).get("enc", ())
+        for origin, own in zip(origins, stored, strict=False):
+            levels = own["values"]
+            if "offsets" in own and levels:  # bytes, which it garbles beyond ASCII
+                text = "".join(chr(byte % 256) for byte in levels)
+                levels = [text[start:end] for start, end in pairwise(own["offsets"])]
+                levels = levels if text.isascii() else None
+            if levels != []:
+                self._add(origin, levels, model)
+
+    def _add_lightgbm(self, model: Any, origins: list[Origin]) -> None:
+        """LightGBM keeps the levels of the columns of a category dtype, in order."""
+        known = model.booster_.pandas_categorical or []
+        dtypes = getattr(self.table, "dtypes", ())
+        own = {j for j, dtype in enumerate(dtypes) if str(dtype) == "category"}
+        coded = [each for each in origins if each.is_intact and each.columns <= own]
+        coded = coded if len(coded) == len(known) else merge(origins) * len(known)
+        for origin, levels in zip(coded, known, strict=True):
+            self._add(origin, levels, model)
+
+    def _add(self, origin: Origin, levels: list[Any] | None, owner: Any) -> None:
+        """Note the ``levels`` that ``owner`` knows; ``None`` if they are unreadable."""
         for column in origin.columns:
-            if origin.is_intact:
+            if origin.is_intact and levels is not None:
                 self.levels.setdefault(column, []).extend(levels)
             else:
                 self.hidden[column] = type(owner).__name__
