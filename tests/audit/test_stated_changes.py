@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 from sklearn_fairda._utils import memory
 from sklearn_fairda.audit import certify_individual_fairness as certify
-from sklearn_fairda.distances import MahalanobisMetric
+from sklearn_fairda.distances import MahalanobisMetric, ProtectedAttributeMetric
 from tests.tables import needs_sklearn_for_polars
 
 from .problems import blobs, encoder, fit_quietly, loans
@@ -85,6 +85,26 @@ def test_any_value_includes_those_that_only_the_encoder_knows(linear):
     result = certify(model, women, changes={"sex": "any"})
     flips = model.predict(women) != model.predict(women.assign(sex="m"))
     assert flips.any() and (result.refuted == flips).all()
+
+
+def graded():
+    """Only the middle one of three grades raises the score."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"grade": rng.integers(3, size=200), "x": rng.normal(size=200)})
+    return X.assign(sex=np.arange(200) % 2), X["x"] + 3 * (X["grade"] == 1) > 1
+
+
+def assert_sound_for_one_grade(model, X):
+    moved = [X.assign(grade=(X["grade"] + step).clip(0, 2)) for step in (-1, 1)]
+    flips = np.any([model.predict(rows) != model.predict(X) for rows in moved], axis=0)
+    result = certify(model, X, changes={"grade": 1})
+    assert flips.any() and not result.certified[flips].any()
+
+
+def test_numbers_that_a_metric_step_reads_as_categories_are_no_line():
+    X, y = graded()
+    model = make_pipeline(ProtectedAttributeMetric(["sex"]), LogisticRegression())
+    assert_sound_for_one_grade(model.fit(X.astype({"grade": "category"}), y), X)
 
 
 def test_arrays_go_by_position_and_dropped_columns_change_nothing():

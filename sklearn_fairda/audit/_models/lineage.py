@@ -144,10 +144,7 @@ class Lineage:
             self.curved |= dict.fromkeys(coded, "a split on categories")
             return origins
         if kind is Reading:
-            for position, read in step.view.read.items():
-                if isinstance(read, Categories):
-                    self._encode(origins[position], read.levels, "the model's encoder")
-            return merge(origins)
+            return self._read(step.view, origins)
         if kind is ColumnTransformer:
             return self._split(step, origins)
         if kind is FeatureUnion:
@@ -163,7 +160,7 @@ class Lineage:
             return [Origin(origin.columns) for origin in origins]
         if kind in _PROJECTIONS or (is_metric(step) and is_known_class(step)):
             self.blended |= dict.fromkeys(merge(origins)[0].columns, kind.__name__)
-            return merge(origins)
+            return self._read(getattr(step, "view_", None), origins)
         one_by_one = kind in (*_SCALERS, *ENCODERS, *_CURVES, SimpleImputer)
         for position, origin in enumerate(origins):
             levels = step.categories_[position].tolist() if kind in ENCODERS else None
@@ -171,6 +168,13 @@ class Lineage:
             if not one_by_one:
                 self.mixed |= origin.columns
                 self.blended |= dict.fromkeys(origin.columns, kind.__name__)
+        return merge(origins)
+
+    def _read(self, view: TableView | None, origins: list[Origin]) -> list[Origin]:
+        """A view is linear in its numbers, but not in what it reads as categories."""
+        for position, read in view.read.items() if view else ():
+            if isinstance(read, Categories):
+                self._encode(origins[position], read.levels, "the model's encoder")
         return merge(origins)
 
     def _encode(self, origin: Origin, levels: list[Any] | None, step: str) -> None:
