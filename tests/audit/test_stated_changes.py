@@ -8,11 +8,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 from sklearn_fairda._utils import memory
@@ -105,6 +107,18 @@ def test_numbers_that_a_metric_step_reads_as_categories_are_no_line():
     X, y = graded()
     model = make_pipeline(ProtectedAttributeMetric(["sex"]), LogisticRegression())
     assert_sound_for_one_grade(model.fit(X.astype({"grade": "category"}), y), X)
+
+
+def test_an_encoder_of_a_weighted_column_does_not_give_its_codes():
+    X, y = graded()
+    weighted = ColumnTransformer(
+        [("grade", "passthrough", [0]), ("x", "passthrough", [1])],
+        transformer_weights={"grade": 10},
+    )
+    codes = OneHotEncoder(handle_unknown="ignore")
+    encode = ColumnTransformer([("grade", codes, [0])], remainder="passthrough")
+    model = make_pipeline(weighted, encode, LogisticRegression())
+    assert_sound_for_one_grade(model.fit(X, y), X)
 
 
 def test_arrays_go_by_position_and_dropped_columns_change_nothing():

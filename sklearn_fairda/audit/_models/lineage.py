@@ -194,6 +194,8 @@ class Lineage:
             if width := place.stop - place.start:
                 taken = [origins[j] for j in _positions(columns, _names_in(step))]
                 made = self._through(steps_of(part), taken)
+                if name in (step.transformer_weights or ()):
+                    made = [Origin(origin.columns) for origin in made]
                 outputs += made if len(made) == width else merge(made) * width
         return outputs
 
