@@ -11,7 +11,7 @@ from .._data.rows import count_rows, take_columns
 from .._data.variants import check_generator, fit_generator, read_variants
 from .._utils.estimator import GROUP_KEYWORDS
 from .._utils.models import RESPONSE_METHODS, require_method
-from .._utils.params import check_choice, check_number
+from .._utils.params import check_choice, check_flag, check_number
 from .._utils.scorer import Scorer
 from ._disparity import group_gap, group_ratio
 from ._docs import with_shared_docs
@@ -19,6 +19,7 @@ from ._groups import group_true_negative_rate, worst_group_accuracy
 from ._individual import counterfactual_gap, prediction_consistency
 from ._leakage import subspace_leakage
 from ._lipschitz import lipschitz_ratio
+from ._placement import METRIC_INPUTS
 from ._variants import kind_of
 
 Metric = Callable[..., float]
@@ -269,6 +270,8 @@ def make_lipschitz_ratio_scorer(
     {returns_scorer}
     """
     check_number("quantile", quantile, at_least=0, at_most=1)
+    check_choice("metric_input", metric_input, METRIC_INPUTS)
+    check_flag("standardize", standardize)
     options = {"fair_metric": fair_metric, "quantile": quantile}
     options |= {"metric_input": metric_input, "standardize": standardize}
     return Scorer(_lipschitz_quantile, options, sign=-1, weighted=False)

@@ -12,6 +12,7 @@ from sklearn_fairda.distances import MahalanobisMetric, SubspaceMetric
 from sklearn_fairda.metrics import (
     group_true_negative_rate,
     lipschitz_ratio,
+    make_lipschitz_ratio_scorer,
     prediction_consistency,
     subspace_leakage,
     worst_group_accuracy,
@@ -137,3 +138,9 @@ def test_projecting_out_the_mean_gap_equalises_the_means():
     codes = metric.transform(X)
     assert np.allclose(codes[TRUTH == 1].mean(axis=0), codes[TRUTH == 0].mean(axis=0))
     assert subspace_leakage(metric, X, sensitive_features=TRUTH) < 1e-10
+
+
+@pytest.mark.parametrize("name", ["quantile", "metric_input", "standardize"])
+def test_the_lipschitz_scorer_checks_its_settings_before_a_search(name):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        make_lipschitz_ratio_scorer(**{name: "last"})
