@@ -30,6 +30,8 @@ def read_column(table: Any, position: int) -> np.ndarray:
     column = nw.from_native(table)[:, position]
     if column.dtype.is_numeric():
         return column.cast(nw.Float64).to_numpy()
+    if column.dtype == nw.Unknown and _is_sparse(column.to_native()):
+        return _typed(np.asarray(column.to_native()))
     if column.dtype == nw.Datetime and column.dtype.time_zone:
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if column.dtype == nw.Object or column.dtype in (nw.Datetime, nw.Date, nw.Duration):
@@ -56,6 +58,10 @@ def read_distinct(table: Any, position: int) -> tuple[np.ndarray, Any]:
             cells = [*np.asarray(levels).astype(object), *missing]
             return np.fromiter(cells, object), picks
     return read_column(table, position), slice(None)
+
+
+def _is_sparse(column: Any) -> bool:
+    return str(column.dtype).startswith("Sparse")
 
 
 def _typed(values: np.ndarray) -> np.ndarray:
@@ -132,6 +138,7 @@ def _holding(dtype: np.dtype, values: np.ndarray) -> np.dtype:
 
 def _pandas_column(column: Any, values: np.ndarray) -> Any:
     """``column`` in a dtype that holds ``values``; category codes stay as they are."""
+    column = column.sparse.to_dense() if _is_sparse(column) else column
     if isinstance(column.dtype, np.dtype):
         return column.astype(_holding(column.dtype, values))
     if column.dtype.name == "category":

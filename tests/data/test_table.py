@@ -188,3 +188,11 @@ def test_reading_each_level_once_gives_the_same_cells(column):
 def test_a_mask_or_a_fraction_is_not_read_as_labels_of_columns(columns):
     with pytest.raises(ValueError, match="sensitive_columns"):
         TableView.fit(pd.DataFrame(np.eye(3))).find(columns)
+
+
+def test_sparse_columns_of_a_frame_are_numbers():
+    plain = pd.DataFrame({"pay": np.linspace(0, 1, 50), "level": np.arange(50) % 3})
+    frame = plain.apply(pd.arrays.SparseArray)
+    view, expected = TableView.fit(frame), TableView.fit(plain).encode(plain)
+    assert np.array_equal(view.encode(frame), expected)
+    assert view.decode(expected[::-1], frame)["level"].tolist()[::-1] == [*plain.level]
