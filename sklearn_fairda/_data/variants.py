@@ -16,6 +16,8 @@ from .._utils.models import is_fitted
 from .groups import check_length
 from .rows import (
     as_array,
+    check_same_columns,
+    column_names,
     count_rows,
     in_form_of,
     is_frame,
@@ -225,7 +227,7 @@ def read_variants(
         raise ValueError(f"{_NAME} must have an entry for each row; got {given!r:.60}.")
     check_length(_NAME, count_rows(given), n_rows)
     if not isinstance(given, Variants):
-        values, counts = _flatten(given, _row_ndim(X))
+        values, counts = _flatten(given, _row_ndim(X), column_names(X))
         rows = np.repeat(np.arange(n_rows), counts)
         given = Variants(values if len(rows) else take_rows(X, rows), rows, n_rows)
     return given.through(partial(in_form_of, X, name=_NAME))
@@ -292,7 +294,7 @@ def _row_ndim(X: Any) -> int:
     return len(X.shape if hasattr(X, "shape") else np.asarray(X).shape) - 1
 
 
-def _flatten(given: Any, row_ndim: int) -> tuple[Any, Any]:
+def _flatten(given: Any, row_ndim: int, names: Any) -> tuple[Any, Any]:
     """All variants, and how many each row has."""
     if is_frame(given) or sparse.issparse(given):
         if row_ndim:
@@ -303,7 +305,12 @@ def _flatten(given: Any, row_ndim: int) -> tuple[Any, Any]:
             return given.reshape(-1, *given.shape[2:]), given.shape[1]
         if given.ndim > 1 and given.ndim == row_ndim + 1:
             return given, 1
-    blocks = [_as_block(entry, row_ndim, row) for row, entry in enumerate(given)]
+    blocks = []
+    for row, entry in enumerate(given):
+        own = getattr(entry, "index", None) if is_series(entry) else column_names(entry)
+        if own is not None and set(own) == set(names or ()):  # stacking drops names
+            check_same_columns(f"Entry {row} of {_NAME}", own, names)
+        blocks.append(_as_block(entry, row_ndim, row))
     counts = [count_rows(block) for block in blocks]
     filled = [block for block, count in zip(blocks, counts, strict=True) if count]
     try:

@@ -192,3 +192,9 @@ def test_weights_and_labels_of_the_wrong_kind_are_named():
         check_fit_data(BaseEstimator(), np.eye(3), sample_weight="balanced")
     with pytest.raises(ValueError, match="labeled_target's y must have an entry"):
         labeled_rows((np.eye(3), None))
+
+
+def test_a_variant_that_is_a_series_must_keep_the_order_of_the_columns():
+    X = pd.DataFrame(np.eye(2), columns=["a", "b"])
+    with pytest.raises(ValueError, match=r"Entry 1 of X_counterfactual .* same order"):
+        check_fit_data(BaseEstimator(), X, X_counterfactual=[X.loc[0], X.loc[1][::-1]])
