@@ -42,12 +42,13 @@ def check_folds(
         return stratified_folds(strata, int(cv), random_state)
     splits = check_cv(cv).split(X, y)
     folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
-    tested = np.sort(np.concatenate([test for _, test in folds]))
-    if not np.array_equal(tested, np.arange(len(strata))):
+    tested = np.sort(np.hstack([[], *(test for _, test in folds)]))
+    leaks = any(np.isin(test, train).any() for train, test in folds)
+    if leaks or not np.array_equal(tested, np.arange(len(strata))):
         raise ValueError(
-            f"cv must test each of the {len(strata)} rows exactly once, as KFold does. "
-            "For a single split, fit the model on one part, and pass it in a "
-            "FrozenEstimator with the other."
+            f"cv must test each of the {len(strata)} rows exactly once, in a fold that "
+            "does not train on it, as KFold does. For a single split, fit the model on "
+            "one part, and pass it in a FrozenEstimator with the other."
         )
     return folds
 

@@ -28,3 +28,9 @@ def test_a_number_of_folds_is_stratified_and_other_splits_must_cover_the_rows():
     ] == [1, 1, 1]
     with pytest.raises(ValueError, match="exactly once"):
         check_folds(ShuffleSplit(2), strata, None, strata, 0)
+
+
+@pytest.mark.parametrize("cv", [[], [(np.arange(6), np.arange(6))]])
+def test_a_fold_may_not_test_the_rows_that_it_trains_on(cv):
+    with pytest.raises(ValueError, match="does not train on it"):
+        check_folds(cv, np.eye(6), None, np.zeros(6), 0)
