@@ -95,6 +95,7 @@ class MahalanobisMetric(FairMetric):
         The matrix ``Σ``, in the units of your own columns. It must be symmetric and
         positive semi-definite. ``None`` means the identity matrix. For a categorical
         column, the diagonal entry is the squared distance between any two levels.
+        Eigenvalues below 1e-12 of the largest count as 0, so rescale huge columns.
     """
 
     matrix: ArrayLike | None = field(default=None, kw_only=False)
