@@ -317,7 +317,7 @@ def check_measured_rows(
         return check_new_rows(estimator, X, None, **check_params)
     check_params["ensure_all_finite"] = "allow-nan"
     rows = check_new_rows(estimator, X, None, **check_params)
-    return np.where(gaps, means, rows) if (gaps := np.isnan(rows)).any() else rows
+    return np.where(np.isnan(rows), means, rows) if np.isnan(rows.min()) else rows
 
 
 def check_wrapped_rows(wrapper: BaseEstimator, X: Any) -> None:

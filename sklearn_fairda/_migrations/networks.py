@@ -8,19 +8,25 @@ moved("_neural._session", "_neural._callbacks", "Annealing", EpochBar="ProgressB
 
 # 0.1.0 aligned the labelled rows as they were, and had no automatic weight decay.
 added("AlignParameters", target_shares="source")
-added("NeuralEstimator", _automatic_decay=0.0, _scaling=None, standardize=False)
-added("NeuralEstimator", sensitive_columns=None, augment=None)
+added("NeuralEstimator", _automatic_decay=0.0, augment=None)
+added("ArrayNetwork", standardize=False, sensitive_columns=None)
 added("Network", row_shape=(), id_layer=None, attack_after=None)
 
 
-@upgrade("NeuralEstimator")
-def _table_and_weight_decay(state: State) -> None:
-    import torch
-
+@upgrade("ArrayNetwork")
+def _table(state: State) -> None:
     from .._neural._tables import TableReader
 
     if "net_" in state:
-        state.setdefault("_table", TableReader())
+        state["_table"] = TableReader()
+        state["_layout"] = state["_layout"].removesuffix(")") + ", None)"
+
+
+@upgrade("NeuralEstimator")
+def _weight_decay(state: State) -> None:
+    import torch
+
+    if "net_" in state:
         is_chosen = "optimizer__weight_decay" in state.get("_prefixed_params", {})
         is_automatic = state["optimizer"] is torch.optim.Adam and not is_chosen
         state.setdefault("weight_decay_", 0.0 if is_automatic else None)
@@ -28,15 +34,10 @@ def _table_and_weight_decay(state: State) -> None:
 
 @upgrade("Net")
 def _without_progress_callbacks(state: State) -> None:
-    from .._neural._callbacks import ProgressCallback
-
-    def is_kept(item: object) -> bool:
-        callback = item[1] if isinstance(item, tuple) else item
-        return not isinstance(callback, ProgressCallback)
+    from .._neural._callbacks import ProgressCallback, without
 
     for name in ("callbacks", "callbacks_"):
-        if state.get(name):
-            state[name] = list(filter(is_kept, state[name]))
+        state[name] = without(ProgressCallback, state.get(name))
 
 
 @upgrade("AdversarialPenalty")

@@ -14,6 +14,7 @@ from torch.utils.data import Subset
 from .._data.domains import reliability
 from .._data.rows import Matrix, dense
 from .._data.scaling import is_memory_mapped
+from .._data.side_data import FitData
 from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
 from ._schedule import Schedule
 
@@ -106,9 +107,9 @@ class BatchMaker:
     ) -> None:
         self.device, self.shaped, self.augment = device, context.model.shaped, augment
         dtype = torch.int64 if context.model.takes_ids else torch.float32
-        self.X = DeviceRows(context.X, device, dtype)
+        self.X, self.y = DeviceRows(context.X, device, dtype), context.y.copy()
         weights = {"sample_weight": context.sample_weight, "label_weight": label_weight}
-        aligned: dict[str, Any] = {"y": context.y}
+        aligned: dict[str, Any] = {"y": self.y}
         aligned |= {name: w / w.mean() for name, w in weights.items() if w is not None}
         if "sensitive_features" in keywords and context.groups is not None:
             aligned["sensitive_features"] = context.groups.codes
@@ -180,12 +181,12 @@ class Batches(Subset):
     by_step = False  # whether progress is followed in steps, and not in epochs
 
     def __init__(
-        self, maker: BatchMaker, dataset: Dataset, schedule: Schedule, *, training: bool
+        self, maker: BatchMaker, data: FitData, schedule: Schedule, *, training: bool
     ) -> None:
         self.rows = schedule.train_rows if training else schedule.valid_rows
-        super().__init__(dataset, self.rows)  # type: ignore[arg-type]
-        self.maker, self.schedule, self.training = maker, schedule, training
-        self.step = schedule.first_step
+        super().__init__(Dataset(data.X, maker.y), self.rows)  # type: ignore[arg-type]
+        self.maker, self.data, self.schedule = maker, data, schedule
+        self.training, self.step = training, schedule.first_step
         # Two streams, so that side data does not change the order of the rows.
         seed = (schedule.seed, schedule.first_step)
         self.order_rng, self.side_rng = np.random.default_rng(seed).spawn(2)

@@ -28,6 +28,15 @@ def watches_batches(callback: Any) -> bool:
     return overrides(callback, "on_batch_begin", "on_batch_end")
 
 
+def without(kind: type[Callback], callbacks: Any) -> list[Any]:
+    """The ``callbacks``, some of which may be pairs with a name, less this kind."""
+    return [
+        item
+        for item in callbacks or ()
+        if not isinstance(item[1] if isinstance(item, tuple) else item, kind)
+    ]
+
+
 class ProgressCallback(Callback):
     """Acts before each epoch or, if the training ``batches`` ask for it, each step.
 

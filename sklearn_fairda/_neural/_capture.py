@@ -20,31 +20,24 @@ from ._net import Net, Step
 _WARM_UP_STEPS = 3
 
 
-def warn_eager(reason: str) -> None:
-    """Say why ``cuda_graph=True`` has no effect."""
+def _warn_eager(reason: str) -> None:
     warn(
-        f"cuda_graph=True, but training runs eagerly, without a CUDA graph, because "
+        "cuda_graph=True, but training runs eagerly, without a CUDA graph, because "
         f"{reason}."
     )
 
 
-def obstacle(net: Net) -> str | None:
-    """Why the steps of this net cannot be captured, if that is known beforehand."""
-    for name, callback in net.callbacks_:
-        if overrides(callback, "on_grad_computed"):
-            return f"the callback {name!r} runs in the middle of a step"
-    if not net.device.startswith("cuda"):
-        return "the device is not a GPU"
-    if not net.optimizer_.defaults.get("capturable"):
-        return f"{type(net.optimizer_).__name__} is not capturable. Use Adam or AdamW"
-    return None
-
-
 def captured(net: Net, eager: Callable[[Batch], Step]) -> Callable[[Batch], Step]:
     """A step that replays ``eager``, or ``eager`` itself with the reason why."""
-    if (reason := obstacle(net)) is None:
+    if names := [n for n, c in net.callbacks_ if overrides(c, "on_grad_computed")]:
+        _warn_eager(f"the callback {names[0]!r} runs in the middle of a step")
+    elif not net.device.startswith("cuda"):
+        _warn_eager("the device is not a GPU")
+    elif not net.optimizer_.defaults.get("capturable"):
+        kind = type(net.optimizer_).__name__
+        _warn_eager(f"{kind} is not capturable. Use Adam or AdamW")
+    else:
         return CapturedStep(net, eager)
-    warn_eager(reason)
     return eager
 
 
@@ -181,4 +174,4 @@ class CapturedStep:
 
     def _give_up(self, reason: str) -> None:
         self.is_eager = True
-        warn_eager(reason)
+        _warn_eager(reason)

@@ -1,4 +1,4 @@
-"""The fit that the core and all presets share."""
+"""The order of a fit, which all networks share."""
 
 import math
 from collections.abc import Collection
@@ -11,26 +11,15 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_array, column_or_1d
 from skorch.callbacks import LRScheduler, PrintLog
-from skorch.dataset import Dataset
 
-from .._data.degenerate import warn_if_degenerate
-from .._data.rows import take_rows
-from .._data.scaling import Scaling
-from .._data.side_data import (
-    NUMERIC_ROWS,
-    FitData,
-    check_fit_data,
-    check_float32,
-    warn_unused,
-)
-from .._data.table import TableView
-from .._utils.devices import device_for_prediction, resolve_device
+from .._data.side_data import FitData, warn_unused
+from .._utils.devices import resolve_device
+from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.params import resolve_auto
-from .._utils.randomness import own_generator
+from .._utils.randomness import draw_seed
 from ..penalties import FitContext, Penalty, PenaltyPlan
 from ..penalties._confident import ConfidentLabels
 from ..penalties._network import Network
@@ -39,25 +28,13 @@ from ._augment import Augmenter
 from ._batches import Batches, BatchMaker, LabeledTarget
 from ._callbacks import Annealing, ProgressBar, ProgressCallback
 from ._capture import captured
-from ._inputs import check_ids, flattened, flattened_side_data, row_shape_of
-from ._model import (
-    build_network,
-    check_trainable,
-    dense_layers,
-    run_network,
-    weight_decay_for,
-)
+from ._inputs import check_ids
+from ._model import check_trainable, weight_decay_for
 from ._net import Net
 from ._objective import Objective
 from ._parameters import NetworkParameters
 from ._schedule import Schedule, hold_out, rows_to_train_on
-from ._tables import TableReader, scaling_for, sensitive_positions, with_default_metrics
-from ._target import (
-    read_with_labeled_target,
-    split_in_halves,
-    stopping_callbacks,
-    with_last_domain,
-)
+from ._target import read_with_labeled_target, split_in_halves, stopping_callbacks
 from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
@@ -72,14 +49,6 @@ class Labels:
     weights: np.ndarray | None
     target: LabeledTarget | None = None
 
-    @property
-    def class_shares(self) -> np.ndarray | None:
-        """Each class's share of the weight, if ``y`` holds classes."""
-        if self.y.ndim > 1:
-            return None
-        totals = np.bincount(self.y, self.weights, self.n_outputs)
-        return totals / totals.sum()
-
 
 @dataclass(frozen=True)
 class Start:
@@ -91,40 +60,61 @@ class Start:
     optimizer: torch.optim.Optimizer | None = None
 
 
+@documented()
 class NeuralEstimator(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkParameters
 ):
-    """Subclasses give the task (labels and predictions) and the penalty.
+    """Subclasses give the task (``_tasks``) and the rows (``_arrays``, or texts).
 
     Between calls it keeps its seed, the number of steps taken, and descriptions of its
     layers (``_layout``) and its penalty (``_recipe``), which tell what can be resumed.
     """
 
     _net_class: ClassVar[type[Net]]
+    _batches_class: ClassVar[type[Batches]] = Batches
     _label_checks: ClassVar[dict[str, Any]] = {}
-    _layer_parameters: ClassVar[str] = "module or hidden_layer_sizes"
+    _layer_parameters: ClassVar[str]  # those that ``_describe_layers`` reads
+    penalty: Any
     net_: Net
     penalty_: Any
-    _table: TableReader
-    _scaling: Scaling | None
-    _seed: int
     _n_steps: int
     _layout: str
     _recipe: str
-    _automatic_decay: float
+
+    def _learn_labels(self, data: FitData, classes: Any) -> None:
+        """On a first fit, store what ``_encode_labels`` needs."""
+
+    def _encode_labels(self, y: np.ndarray, weights: np.ndarray | None) -> Labels:
+        raise NotImplementedError
+
+    def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> FitData:
+        raise NotImplementedError
+
+    def _describe_layers(self) -> str:
+        raise NotImplementedError
+
+    def _build_network(self, X: Any, data: FitData, n_outputs: int) -> Network:
+        raise NotImplementedError
+
+    def _warn_if_degenerate(self, data: FitData) -> None:
+        raise NotImplementedError
+
+    def _run(self, X: Any, *, encode: bool = False) -> np.ndarray:
+        """The outputs of the fitted network or, with ``encode``, its features."""
+        raise NotImplementedError
 
     def _make_penalty(self) -> Penalty | None:
-        raise NotImplementedError
+        """The penalty as the user gave it."""
+        if not isinstance(self.penalty, Penalty | None):
+            raise ValueError(
+                "penalty must be None or an instance of sklearn_fairda.penalties."
+                f"Penalty, such as SenSeIPenalty(); got {self.penalty!r}."
+            )
+        return self.penalty
 
-    def _penalty(self) -> Penalty | None:
-        return with_default_metrics(self._make_penalty(), self.sensitive_columns)
-
-    def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
-        """On a first fit, store what ``_encode_labels`` needs."""
-        raise NotImplementedError
-
-    def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
-        raise NotImplementedError
+    def _new_penalty(self) -> Penalty | None:
+        """An untrained copy of it."""
+        return clone(self._make_penalty(), safe=False)
 
     @all_or_nothing
     def _train(
@@ -138,161 +128,100 @@ class NeuralEstimator(
     ) -> Self:
         """``fit``, or with ``by_chunks`` the single epoch of ``partial_fit``."""
         self._check_parameters()
-        if by_chunks and self.early_stopping:
-            raise ValueError(
-                "partial_fit runs one epoch, so it cannot stop early. Set "
-                "early_stopping=False."
-            )
-        readers = [type(c).__name__ for c in self._callbacks() if reads_validation(c)]
-        if by_chunks and readers:
-            raise ValueError(
-                f"The callback {readers[0]} reads held-out rows, but partial_fit "
-                "has none. Set its on_train=True, or let it monitor the train_loss."
-            )
+        holds_out = any(map(reads_validation, self._callbacks()))
+        if by_chunks:
+            self._check_partial_fit(classes)
         device = resolve_device(self.device, float64=False)
         resumed = (by_chunks or self.warm_start) and hasattr(self, "net_")
-        if resumed:
-            self._check_same_layers()
-        else:
-            self._reset()
-        data, few = read_with_labeled_target(partial(self._read_rows, X, y), side)
         if not resumed:
-            self._learn_labels(data, classes, by_chunks=by_chunks)
-        size = resolve_auto(self.batch_size, 256 if len(data.y) > 5000 else 128)
-        data = rows_to_train_on(data, size)
-        labels = self._encode_labels(data, classes, by_chunks=by_chunks)
-        if few is not None:
-            labels = replace(labels, target=self._encode_target(data, *few))
-        holds_out = bool((self.early_stopping and few is None) or readers)
-        schedule = self._make_schedule(
-            labels, size, by_chunks=by_chunks, holds_out=holds_out
-        )
-        with session.private_torch_state(device):
-            session.seed_torch(self._seed + self._n_steps, device)
-            if resumed:
-                start = self._resume()
-            else:
-                start = self._begin(X, data, labels, by_chunks=by_chunks)
-            self._run_epochs(start, data, labels, schedule, device)
-            if not by_chunks:
-                self._warn_if_degenerate(data)
-        return self
-
-    def _encode_target(self, data: FitData, X: Any, y: Any) -> LabeledTarget:
-        try:
-            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-            y = column_or_1d(y) if hasattr(self, "classes_") else y
-            few = replace(data, y=y, sample_weight=None)
-            labels = self._encode_labels(few, None, by_chunks=False)
-        except ValueError as error:
-            raise ValueError(f"In labeled_target: {error}") from error
-        weights = np.ones(len(y)) if labels.weights is None else labels.weights
-        return LabeledTarget(X, labels.y, weights / weights.mean())
-
-    def _callbacks(self) -> list[Any]:
-        return read_callbacks(self.callbacks, self._prefixed("callbacks__"))
-
-    def _reset(self) -> None:
-        forget_fit(self)
-        self._table, self._scaling = TableReader(), None
-        self._seed = int(own_generator(self.random_state).randint(2**31))
-        self._n_steps, self._layout = 0, self._describe_layers()
-
-    def _describe_layers(self) -> str:
-        return repr((self.module, self._prefixed("module__"), self.hidden_layer_sizes))
-
-    def _check_same_layers(self) -> None:
-        if self._describe_layers() != self._layout:
+            forget_fit(self)
+            self._seed, self._n_steps = draw_seed(self.random_state), 0
+            self._layout = self._describe_layers()
+        elif self._describe_layers() != self._layout:
             raise ValueError(
                 f"{self._layer_parameters} changed, so training cannot continue. Call "
                 "fit with warm_start=False."
             )
 
-    def _read_rows(self, X: Any, y: Any, side: dict[str, Any]) -> FitData:
-        """The validated data, in which images are flat."""
-        is_first, penalty = not hasattr(self, "net_"), self._penalty()
-        ends_labeled = side.pop("ends_labeled", False)  # the last domain has labels
-        sensitive = sensitive_positions(self.sensitive_columns, X)
-        if not is_first and sensitive != self._table.sensitive:
-            raise ValueError(
-                "sensitive_columns changed, so training cannot continue. Call fit "
-                "with warm_start=False."
-            )
-        if shape := self._row_shape(X):
-            if not is_first:
-                shape = self.net_.module_.row_shape or (self.n_features_in_,)
-            X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
-        elif is_first:
-            self._table = TableReader.fit(self, penalty, X, side)
-        self._table, side = self._table.supply(penalty, X, side, self._seed)
-        checks = NUMERIC_ROWS | self._label_checks
-        checks["view"] = self.view_
-        data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
-        if is_first and self.standardize and self.module is None and not self.view_:
-            labelled = with_last_domain(data) if ends_labeled else data
-            self._scaling = self._table.scaling(scaling_for(penalty, labelled))
-        data = self._table.blind(data.scaled(self._scaling))
-        check_float32(self, data.X, *data.targets)
-        return data
+        data, few = read_with_labeled_target(partial(self._read_rows, X, y), side)
+        if not resumed:
+            self._learn_labels(data, classes)
+        size = resolve_auto(self.batch_size, 256 if len(data.y) > 5000 else 128)
+        data = rows_to_train_on(data, size)
+        labels = self._encode_labels(data.y, data.sample_weight)
+        if few is not None:
+            labels = replace(labels, target=self._encode_target(*few))
+        holds_out = holds_out or (self.early_stopping and few is None)
+        schedule = self._make_schedule(labels.y, size, by_chunks, holds_out)
 
-    def _row_shape(self, X: Any) -> tuple[int, ...]:
-        return () if self.module is None else row_shape_of(X)
+        with session.private_torch_state(device):
+            session.seed_torch(self._seed + self._n_steps, device)
+            if resumed:
+                start = self._resume()
+            else:
+                model = self._build_network(X, data, labels.n_outputs)
+                start = Start(model, self._new_penalty())
+                # The decay depends on the number of rows, which a chunk does not tell.
+                decay = weight_decay_for(model, data.X, labels.y, labels.weights)
+                self._automatic_decay = 0.0 if by_chunks else decay
+            self._run_epochs(start, data, labels, schedule, device)
+            if not by_chunks:
+                self._warn_if_degenerate(data)
+        return self
+
+    def _callbacks(self) -> list[Any]:
+        return read_callbacks(self.callbacks, self._prefixed("callbacks__"))
+
+    def _check_partial_fit(self, classes: Any) -> None:
+        if self.early_stopping:
+            raise ValueError(
+                "partial_fit runs one epoch, so it cannot stop early. Set "
+                "early_stopping=False."
+            )
+        for each in filter(reads_validation, self._callbacks()):
+            raise ValueError(
+                f"The callback {type(each).__name__} reads held-out rows, but "
+                "partial_fit has none. Set its on_train=True, or let it monitor the "
+                "train_loss."
+            )
+
+    def _encode_target(self, X: Any, y: Any) -> LabeledTarget:
+        try:
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+            y = column_or_1d(y) if hasattr(self, "classes_") else y
+            labels = self._encode_labels(y, None)
+        except ValueError as error:
+            raise ValueError(f"In labeled_target: {error}") from error
+        weights = np.ones(len(y)) if labels.weights is None else labels.weights
+        return LabeledTarget(X, labels.y, weights / weights.mean())
 
     def _make_schedule(
-        self, labels: Labels, size: int, *, by_chunks: bool, holds_out: bool
+        self, y: np.ndarray, size: int, by_chunks: bool, holds_out: bool
     ) -> Schedule:
-        y, done = labels.y, self._n_steps
-        fraction = self.validation_fraction if holds_out else None
-        train, valid = hold_out(
-            len(y), y if y.ndim == 1 else None, fraction, self._seed
-        )
-        batch_size = min(size, len(train))
-        steps_per_epoch = math.ceil(len(train) / batch_size)
+        train, valid = np.arange(len(y)), np.arange(0)
+        if holds_out:
+            train, valid = hold_out(y, self.validation_fraction, self._seed)
+        size, done = min(size, len(train)), self._n_steps
+        per_epoch = math.ceil(len(train) / size)
         if by_chunks:  # the end is not known, so assume the usual number of steps
-            n_epochs, last_step = 1, _ENOUGH_STEPS
+            n_epochs, last = 1, _ENOUGH_STEPS
         else:
-            n_epochs = resolve_auto(self.max_epochs, self._auto_epochs(steps_per_epoch))
-            last_step = done + n_epochs * steps_per_epoch
-        return Schedule(
-            train_rows=train,
-            valid_rows=valid,
-            batch_size=batch_size,
-            steps_per_epoch=steps_per_epoch,
-            n_epochs=n_epochs,
-            first_step=done,
-            last_step=last_step,
-            seed=self._seed,
-        )
+            n_epochs = resolve_auto(self.max_epochs, self._auto_epochs(per_epoch))
+            last = done + n_epochs * per_epoch
+        return Schedule(train, valid, size, per_epoch, n_epochs, done, last, self._seed)
 
     def _auto_epochs(self, steps_per_epoch: int) -> int:
         return min(max(math.ceil(_ENOUGH_STEPS / steps_per_epoch), 10), 200)
 
-    def _build_network(self, X: Any, data: FitData, n_outputs: int) -> Network:
-        options, sizes = self._prefixed("module__"), self.hidden_layer_sizes
-        shape, table = self._row_shape(X), self._table
-        return build_network(self.module, options, sizes, data, table, shape, n_outputs)
-
-    def _begin(
-        self, X: Any, data: FitData, labels: Labels, *, by_chunks: bool
-    ) -> Start:
-        """A new network, and a clone of the penalty."""
-        model = self._build_network(X, data, labels.n_outputs)
-        # The decay depends on the number of rows, which a chunk does not tell.
-        self._automatic_decay = (
-            0.0 if by_chunks else weight_decay_for(model, data.X, labels.class_shares)
-        )
-        return Start(model, clone(self._penalty(), safe=False))
-
     def _resume(self) -> Start:
         """Copies of what the last call trained, but a new penalty if that changed."""
-        net, penalty = self.net_, self._penalty()
-        model, trained, optimizer = deepcopy(
-            (net.module_, self.penalty_, net.optimizer_)
-        )
+        net, new = self.net_, self._new_penalty()
+        model, old, optimizer = deepcopy((net.module_, self.penalty_, net.optimizer_))
+        is_same = session.fingerprint(self._make_penalty()) == self._recipe
         # The recipe may hold the address of a function, which a pickle does not keep.
-        if session.fingerprint(penalty) in (self._recipe, session.fingerprint(trained)):
-            return Start(model, trained, net.criterion_.started, optimizer)
-        return Start(model, clone(penalty, safe=False), optimizer=optimizer)
+        if is_same or session.fingerprint(new) == session.fingerprint(old):
+            return Start(model, old, net.criterion_.started, optimizer)
+        return Start(model, new, optimizer=optimizer)
 
     def _run_epochs(
         self,
@@ -325,16 +254,15 @@ class NeuralEstimator(
 
         augment = None
         if self.augment is not None:
-            augment = Augmenter(self.augment, self._scaling, device)
+            augment = Augmenter(self.augment, data.scaling, device)
         maker = BatchMaker(
             context, labels.weights, objective.keywords, plans, device, few, augment
         )
-        dataset = Dataset(data.X, labels.y)
-        train = self._make_batches(maker, dataset, schedule, data, training=True)
-        valid = self._make_batches(maker, dataset, schedule, data, training=False)
+        train = self._batches_class(maker, data, schedule, training=True)
+        valid = self._batches_class(maker, data, schedule, training=False)
         callbacks = self._make_callbacks(train, held)
         net = self._make_net(context, objective, plans.values(), callbacks, device)
-        net.scaling = self._scaling
+        net.scaling = data.scaling
         if start.optimizer is not None:
             session.carry_over(start.optimizer, net.optimizer_)
             net.history.extend(self.net_.history)
@@ -346,19 +274,8 @@ class NeuralEstimator(
         session.move_to_cpu(net)
 
         self.net_, self.penalty_, self.batch_size_ = net, start.penalty, size
-        self._recipe = session.fingerprint(self._penalty())
+        self._recipe = session.fingerprint(self._make_penalty())
         self._n_steps, self.n_iter_ = train.step, len(net.history)
-
-    def _make_batches(
-        self,
-        maker: BatchMaker,
-        dataset: Dataset,
-        schedule: Schedule,
-        data: FitData,
-        *,
-        training: bool,
-    ) -> Batches:
-        return Batches(maker, dataset, schedule, training=training)
 
     def _make_callbacks(self, train: Batches, held: LabeledTarget | None) -> list[Any]:
         callbacks = copy_callbacks(self.callbacks)
@@ -407,39 +324,14 @@ class NeuralEstimator(
             verbose=any(isinstance(each, PrintLog) for each in self._callbacks()),
             **{f"optimizer__{key}": value for key, value in options.items()},
             **{f"callbacks__{k}": v for k, v in self._prefixed("callbacks__").items()},
-        ).initialize_with(session.settings_by_parameter(self.optimizer, groups))
-
-    def _warn_if_degenerate(self, data: FitData) -> None:
-        fix = "The features may say little about y, or max_epochs or lr may be too low."
-        if self.weight_decay_:
-            fix += " On few rows, also try set_params(optimizer__weight_decay=0)."
-        warn_if_degenerate(
-            self,
-            data,
-            lambda rows: self.predict(take_rows(data.raw.X, rows)),
-            fix=None if self.net_.criterion_.terms else fix,
-            scale_matters=not self.net_.module_.takes_ids,
-        )
-
-    def _run(self, X: Any, *, encode: bool = False) -> np.ndarray:
-        check_is_fitted(self, "net_")
-        model = self.net_.module_
-        if model.row_shape and row_shape_of(X):
-            X = flattened(X, model.row_shape, "X")
-        rows = self._table.new_rows(self, X, self._scaling)
-        check_float32(self, rows)
-        device = device_for_prediction(self.device, float64=False)
-        return run_network(
-            model, rows, device, self.batch_size_, encode=encode, scaling=self._scaling
-        )
+        ).initialize_with(groups)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the learned features of each row, which are the encoder's output.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to transform.
+        {X}
 
         Returns
         -------
@@ -447,24 +339,6 @@ class NeuralEstimator(
             The features that the linear head takes as its input.
         """
         return self._run(X, encode=True)
-
-    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return dense_layers(self.net_.module_, self._scaling)
-
-    @property
-    def view_(self) -> TableView | None:
-        """What turns a raw table into features; ``None`` for complete numbers."""
-        return self._table.view
-
-    @property
-    def coefs_(self) -> list[np.ndarray]:
-        """The weights of the built-in network, on ``X`` or its ``view_``."""
-        return [weights for weights, _ in self._layers()]
-
-    @property
-    def intercepts_(self) -> list[np.ndarray]:
-        """The biases of the built-in network, as in ``MLPClassifier``."""
-        return [biases for _, biases in self._layers()]
 
     @property
     def history_(self) -> Any:
@@ -474,9 +348,3 @@ class NeuralEstimator(
     @property
     def _n_features_out(self) -> int:
         return self.net_.module_.head.in_features
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = True
-        return tags

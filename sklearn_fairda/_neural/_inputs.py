@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor, nn
 
@@ -54,6 +55,7 @@ def flattened_side_data(side: dict[str, Any], X: Any) -> dict[str, Any]:
     return side
 
 
+@torch.no_grad()
 def find_id_layer(encoder: nn.Module, rows: Tensor) -> tuple[bool, str | None]:
     """Whether ``encoder`` takes ids, and the embedding layer that gets them all."""
     declared = getattr(encoder, "takes_ids", None)
@@ -89,10 +91,8 @@ def check_ids(model: Network, rows: Matrix, name: str) -> None:
         return
     low, high = -np.inf, np.inf
     if model.id_layer is not None:
-        low, high = (
-            0,
-            len(model.encoder.get_parameter(f"{model.id_layer}.weight".lstrip("."))),
-        )
+        embedding: Any = model.encoder.get_submodule(model.id_layer)
+        low, high = 0, len(embedding.weight)
     for block in row_blocks(*rows.shape):
         ids = rows[block].data if sparse.issparse(rows) else rows[block]
         if len(wrong := ids[(ids % 1 != 0) | (ids < low) | (ids >= high)]):

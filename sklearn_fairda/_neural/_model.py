@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from .._data.rows import Matrix, dense
 from .._data.scaling import Scaling, measured
-from .._data.side_data import FitData
 from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
@@ -32,26 +31,16 @@ _LEAST_DECAY = 1e-3  # below this, there are enough rows to need no decay
 _MOST_DECAY = 0.03  # much more pulls a network of few rows down to a constant
 
 
-def build_network(
-    module: Any,
-    options: dict[str, Any],
-    hidden: Any,
-    data: FitData,
-    table: TableReader,
-    row_shape: tuple[int, ...],
-    n_outputs: int,
-) -> Network:
-    """The user's encoder or an MLP, under a linear head."""
-    X = data.X
+def check_layers(module: Any, options: dict[str, Any], hidden: Any) -> None:
+    """Check ``module``, its ``options`` and ``hidden_layer_sizes``."""
     sizes = [hidden] if isinstance(hidden, Integral) else hidden
-    if isinstance(sizes, str) or not np.iterable(sizes):
+    if isinstance(sizes, str) or np.ndim(sizes) != 1:
         raise ValueError(
             f"hidden_layer_sizes must be a tuple of widths; got {hidden!r}."
         )
-    sizes = tuple(sizes)
     for size in sizes:
         check_number("Each of hidden_layer_sizes", size, at_least=1, integer=True)
-    if module is not None and sizes != DEFAULT_HIDDEN:
+    if module is not None and tuple(sizes) != DEFAULT_HIDDEN:
         raise ValueError("Give either module or hidden_layer_sizes, not both.")
     if module is None and options:
         raise ValueError(
@@ -59,9 +48,11 @@ def build_network(
             "module that takes this argument."
         )
 
-    if module is not None:
-        encoder = _instantiate(module, options).cpu().float()
-        return _around(encoder, X, row_shape, n_outputs)
+
+def build_mlp_network(
+    sizes: list[int], X: Matrix, table: TableReader, n_outputs: int
+) -> Network:
+    """The built-in encoder with hidden layers of these widths, under a linear head."""
     codes = _codes_for(X, table, is_linear=not sizes)
     n_inputs = X.shape[1] if codes is None else codes.width
     if sizes:
@@ -99,22 +90,24 @@ def _codes_for(X: Matrix, table: TableReader, *, is_linear: bool) -> Codes | Non
     return Codes(kept, knots) if knots or not kept.all() else None
 
 
-def _instantiate(module: Any, options: dict[str, Any]) -> nn.Module:
-    if isinstance(module, nn.Module) and not options:
-        return deepcopy(module)
+def around_module(
+    module: Any,
+    options: dict[str, Any],
+    X: Matrix,
+    row_shape: tuple[int, ...],
+    n_outputs: int,
+) -> Network:
+    """A network around a copy of the user's encoder, which is tried on two rows."""
     factory = type(module) if isinstance(module, nn.Module) else module
-    if not callable(factory) or not isinstance(made := factory(**options), nn.Module):
+    if isinstance(module, nn.Module) and not options:
+        encoder = deepcopy(module)
+    else:
+        encoder = factory(**options) if callable(factory) else None
+    if not isinstance(encoder, nn.Module):
         raise ValueError(
             f"module must be a torch.nn.Module, its class, or None; got {module!r}."
         )
-    return made
-
-
-@torch.no_grad()
-def _around(
-    encoder: nn.Module, X: Matrix, row_shape: tuple[int, ...], n_outputs: int
-) -> Network:
-    """A network around the user's encoder, which is tried on two rows."""
+    encoder = encoder.cpu().float()
     rows = torch.from_numpy(np.array(dense(X[:2]), order="C"))
     rows = rows.reshape(-1, *row_shape) if row_shape else rows
     takes_ids, id_layer = find_id_layer(encoder.eval(), rows)
@@ -130,6 +123,7 @@ def _around(
     return model
 
 
+@torch.no_grad()
 def _output_width(encoder: nn.Module, rows: Tensor) -> int:
     shape = ", ".join(map(str, rows.shape[1:]))
     wanted = f"module must map rows of shape (n, {shape}) to features (n, k)"
@@ -144,7 +138,7 @@ def _output_width(encoder: nn.Module, rows: Tensor) -> int:
 
 
 def weight_decay_for(
-    model: Network, X: Matrix, class_shares: np.ndarray | None
+    model: Network, X: Matrix, y: np.ndarray, weights: np.ndarray | None
 ) -> float:
     """The weight decay of the built-in ReLU network, and 0 for any other network.
 
@@ -164,8 +158,10 @@ def weight_decay_for(
     # Decay must not outweigh the loss's gradient, which is weaker in a deep network
     # and, for each class's weights, with rare or many classes.
     decay /= 6 ** max(n_hidden - 2, 0)
-    if class_shares is not None:
-        decay *= 2 * (1 - class_shares @ class_shares) / (len(class_shares) - 1)
+    if y.ndim == 1:
+        totals = np.bincount(y, weights, model.head.out_features)
+        shares = totals / totals.sum()
+        decay *= 2 * (1 - shares @ shares) / (len(shares) - 1)
     return float(decay)
 
 

@@ -1,7 +1,8 @@
 """The skorch net: its loop, on our batches and our objective."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +18,13 @@ from .._utils.locks import TRAINING_LOCK
 from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
 from ._batches import Batches
-from ._callbacks import ProgressCallback, overrides, watches_batches
+from ._callbacks import ProgressCallback, overrides, watches_batches, without
 from ._user_callbacks import check_monitors, check_patterns
 
 # y is standardised and cross-entropy is logarithmic, so a sound fit stays far below.
 _DIVERGED = 1e10
 _GPU_STEPS_BETWEEN_READS = 64
-_WHILE_TRAINING = ("_context", "_objective", "_step", "_to_dense")
+_WHILE_TRAINING = ("_context", "_objective", "_step")
 
 
 class Step(NamedTuple):
@@ -32,17 +33,6 @@ class Step(NamedTuple):
     values: Tensor
     names: tuple[str, ...]
     logits: Tensor
-
-
-def check_converging(names: Any, values: Any, epoch: int) -> None:
-    """Raise at the first term that is not finite, or absurdly large."""
-    for name, value in zip(names, values, strict=True):
-        if not abs(value) < _DIVERGED:
-            raise ValueError(
-                f"Training diverged in epoch {epoch}: the term {name!r} became "
-                f"{value:.3g}, which is non-finite or too large to recover from. "
-                "Standardise the features, or lower lr or penalty_weight."
-            )
 
 
 class Net(Versioned, NeuralNet):
@@ -56,13 +46,7 @@ class Net(Versioned, NeuralNet):
         """A callback may pickle the net while it refers to the training rows."""
         state = super().__getstate__()
         for name in ("callbacks", "callbacks_"):
-            state[name] = [
-                item
-                for item in state[name] or ()
-                if not isinstance(
-                    item[1] if isinstance(item, tuple) else item, ProgressCallback
-                )
-            ]
+            state[name] = without(ProgressCallback, state[name])
         return {name: v for name, v in state.items() if name not in _WHILE_TRAINING}
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
@@ -82,8 +66,13 @@ class Net(Versioned, NeuralNet):
         dtype = torch.int64 if self.module_.takes_ids else torch.float32
         return self.module_(torch.as_tensor(x).to(self.device, dtype))
 
-    def initialize_with(self, settings: Mapping[Tensor, dict[str, Any]]) -> "Net":
-        """Initialise, with optimiser ``settings`` for single parameters."""
+    def initialize_with(self, groups: Iterable[tuple[Iterable[Tensor], Any]]) -> "Net":
+        """Initialise with the optimiser's settings for ``groups``; later ones win."""
+        accepted = {"lr", *signature(self.optimizer).parameters}
+        settings: dict[Tensor, dict[str, Any]] = {}
+        for parameters, options in groups:
+            known = {key: value for key, value in options.items() if key in accepted}
+            settings |= {each: settings.get(each, {}) | known for each in parameters}
         self._settings = settings
         self.initialize()
         del self._settings
@@ -118,7 +107,8 @@ class Net(Versioned, NeuralNet):
         self._watched = any(map(watches_batches, listening))
         self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
         check_patterns(self)
-        self._context, self._to_dense = context, self._needing_dense_gradients()
+        self._make_gradients_dense()
+        self._context = context
         self._objective: Any = partial(self.criterion_, self.module_)
         if compile or isinstance(compile, dict):
             options = compile if isinstance(compile, dict) else {}
@@ -145,30 +135,23 @@ class Net(Versioned, NeuralNet):
         self.notify("on_train_end", X=X, y=y)
         # Check the final weights: no loss has been computed since the last update.
         self.module_.eval()
-        last = self.validation_step(
-            train.maker.labelled(train.rows[: context.batch_size])
-        )
-        check_converging(last.names, last.values[1:].tolist(), len(self.history))
+        rows = train.rows[: context.batch_size]
+        self._read(self.validation_step(train.maker.labelled(rows)))
 
-    def _needing_dense_gradients(self) -> list[Tensor]:
-        """The sparse embeddings, unless all that reads a gradient takes sparse ones."""
+    def _make_gradients_dense(self) -> None:
+        """Do so for embeddings, unless all that reads a gradient takes sparse ones."""
         kind, groups = type(self.optimizer_), self.optimizer_.param_groups
         is_users = not kind.__module__.startswith("torch.optim")
         has_decay = any(group.get("weight_decay") for group in groups)
         is_plain = kind in (torch.optim.SGD, torch.optim.Adagrad) and not has_decay
-        if is_users or (is_plain and not self._clipped):
-            return []
-        return [
-            part.weight
-            for part in self.module_.modules()
-            if isinstance(part, nn.Embedding | nn.EmbeddingBag) and part.sparse
-        ]
+        if self._clipped or not is_plain:
+            for part in () if is_users else self.module_.modules():
+                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                    part.sparse = False
 
     def drop_callbacks(self, kind: type[Callback]) -> None:
         """Forget the callbacks of this kind, with all that they hold."""
-        self.callbacks_: list[tuple[str, Callback]] = [
-            (name, each) for name, each in self.callbacks_ if not isinstance(each, kind)
-        ]
+        self.callbacks_: list[tuple[str, Callback]] = without(kind, self.callbacks_)
         self.callbacks = [pair for pair in self.callbacks_ if pair[0] != "epoch_timer"]
 
     def train_step(self, batch: Batch, **fit_params: Any) -> Step:
@@ -184,8 +167,6 @@ class Net(Versioned, NeuralNet):
                     parameter.grad = None
             loss, terms, logits = self._objective(batch)
             loss.backward()
-            for weight in self._to_dense:
-                weight.grad = None if weight.grad is None else weight.grad.to_dense()
             steps.append(_step(loss, terms, logits))
             if self._clipped:
                 self.notify(
@@ -215,17 +196,22 @@ class Net(Versioned, NeuralNet):
         """Take the steps, and record the mean of each term of the loss."""
         if iterator is None:
             return
+        # Reading a GPU's losses makes the host wait for it, so that is done seldom.
         patience = 1 if self.device == "cpu" else _GPU_STEPS_BETWEEN_READS
-        tally = _Tally(len(self.history), patience)
+        unread, losses, sizes = [], [], []
         for batch in iterator:
             TRAINING_LOCK.allow_fork()
             if self._watched:
                 self.notify("on_batch_begin", batch=batch, training=training)
-            if self._watched or not tally.names:  # a callback may have predicted
+            if self._watched or not sizes:  # a callback may have predicted
                 self.module_.train(training)
                 self.criterion_.train(training)
             step = step_fn(batch)
-            tally.add(step, len(batch.X))
+            unread.append(step._replace(logits=None))
+            sizes.append(len(batch.X))
+            if len(unread) == patience:
+                losses += map(self._read, unread)
+                unread.clear()
             if self._watched:
                 loss = step.values[0]
                 self.history.record_batch(f"{prefix}_loss", loss.item())
@@ -237,51 +223,35 @@ class Net(Versioned, NeuralNet):
                     loss=loss,
                     y_pred=step.logits,
                 )
-        loss, *terms = tally.means()
+        losses += map(self._read, unread)
+        loss, *terms = np.average(losses, axis=0, weights=sizes).tolist()
         key = f"{prefix}_loss"
         best = all(loss < row.get(key, np.inf) for row in self.history[:-1][::-1])
-        row = {key: loss, f"{key}_best": best, f"{prefix}_batch_count": tally.n_steps}
+        row = {key: loss, f"{key}_best": best, f"{prefix}_batch_count": len(sizes)}
         if training:
-            row |= dict(zip(tally.names, terms, strict=True))
+            row |= dict(zip(step.names, terms, strict=True))
             epoch = len(self.history) - self._epochs_before
             self.criterion_.end_epoch(self._context, epoch)
         for name, value in row.items():
             self.history.record(name, value)
 
+    def _read(self, step: Step) -> list[float]:
+        """The values of a step, unless a term is not finite, or is absurdly large."""
+        values = step.values.tolist()
+        for name, value in zip(step.names, values[1:], strict=True):
+            if not abs(value) < _DIVERGED:
+                raise ValueError(
+                    f"Training diverged in epoch {len(self.history)}: the term "
+                    f"{name!r} became {value:.3g}, which is non-finite or too large to "
+                    "recover from. Standardise the features, or lower lr or "
+                    "penalty_weight."
+                )
+        return values
+
 
 def _step(loss: Tensor, terms: dict[str, Tensor], logits: Tensor) -> Step:
     with torch.no_grad():
         return Step(torch.stack([loss, *terms.values()]), tuple(terms), logits.detach())
-
-
-class _Tally:
-    """Sums the steps' losses, reading them from the device every ``patience`` steps."""
-
-    def __init__(self, epoch: int, patience: int) -> None:
-        self.epoch, self.patience = epoch, patience
-        self.names: tuple[str, ...] = ()
-        self.unread: list[tuple[Tensor, int]] = []
-        self.totals: Any = 0.0
-        self.n_rows = self.n_steps = 0
-
-    def add(self, step: Step, n_rows: int) -> None:
-        self.names = step.names
-        self.unread.append((step.values, n_rows))
-        if len(self.unread) == self.patience:
-            self._read()
-
-    def means(self) -> list[float]:
-        self._read()
-        return (self.totals / self.n_rows).tolist()
-
-    def _read(self) -> None:
-        for tensor, n_rows in self.unread:
-            values = tensor.tolist()
-            check_converging(self.names, values[1:], self.epoch)
-            self.totals += n_rows * np.array(values)
-            self.n_rows += n_rows
-            self.n_steps += 1
-        self.unread.clear()
 
 
 class ClassifierNet(ClassifierMixin, Net):

@@ -8,20 +8,15 @@ from sklearn.base import clone
 
 from .._utils.estimator import FairEstimator, parameters
 from .._utils.params import check_flag, check_number
-from ._model import DEFAULT_HIDDEN
 
 _PREFIXES = ("module__", "optimizer__", "callbacks__")
 
 
 @parameters
 class NetworkParameters(FairEstimator):
-    """What ``RegularizedClassifier`` documents."""
+    """``_docs.PARAMETERS`` describes them."""
 
-    sensitive_columns: Any = None
     penalty_weight: float = 1.0
-    module: Any = None
-    hidden_layer_sizes: Any = DEFAULT_HIDDEN
-    standardize: bool = True
     augment: Any = None
     max_epochs: int | str = "auto"
     batch_size: int | str = "auto"
@@ -82,13 +77,7 @@ class NetworkParameters(FairEstimator):
         check_number(
             "n_iter_no_change", self.n_iter_no_change, at_least=1, integer=True
         )
-        for name in (
-            "standardize",
-            "anneal",
-            "early_stopping",
-            "warm_start",
-            "cuda_graph",
-        ):
+        for name in ("anneal", "early_stopping", "warm_start", "cuda_graph"):
             check_flag(name, getattr(self, name))
         if not isinstance(self.compile, dict):
             check_flag("compile", self.compile)

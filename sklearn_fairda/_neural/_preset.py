@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from ..penalties import Penalty
-from ._estimator import NeuralEstimator
+from ._arrays import ArrayNetwork
 
 
-class Preset(NeuralEstimator):
+class Preset(ArrayNetwork):
     """Has the parameters of its penalty as its own."""
 
     _penalty_class: ClassVar[Any]

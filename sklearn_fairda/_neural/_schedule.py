@@ -8,7 +8,7 @@ from .._data.groups import factorize
 from .._data.side_data import FitData
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Schedule:
     """The rows and the steps of one call to ``fit`` or ``partial_fit``.
 
@@ -51,13 +51,9 @@ def rows_to_train_on(data: FitData, batch_size: int) -> FitData:
     return data if len(rows) == len(data.y) else data.take(rows)
 
 
-def hold_out(
-    n_rows: int, classes: np.ndarray | None, fraction: float | None, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(y: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, ...]:
     """Training and validation rows; each class keeps at least one training row."""
-    if fraction is None:
-        return np.arange(n_rows), np.arange(0)
-    strata = np.zeros(n_rows, dtype=int) if classes is None else classes
+    n_rows, strata = len(y), y if y.ndim == 1 else np.zeros(len(y), dtype=int)
     order = np.random.default_rng(seed).permutation(n_rows)
     held = np.zeros(n_rows, dtype=bool)
     for stratum in np.unique(strata):

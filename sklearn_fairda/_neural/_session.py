@@ -1,6 +1,6 @@
 """Setting up torch and the optimiser for one call, and cleaning up afterwards."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from inspect import signature
 from typing import Any
@@ -53,18 +53,6 @@ def optimizer_options(
     if cuda_graph and is_cuda and "capturable" in signature(optimizer).parameters:
         options["capturable"] = True
     return options | given
-
-
-def settings_by_parameter(
-    optimizer: Any, groups: Iterable[tuple[Iterable[Tensor], Any]]
-) -> dict[Tensor, dict[str, Any]]:
-    """The settings of ``groups`` that ``optimizer`` has; later ones take precedence."""
-    accepted = {"lr", *signature(optimizer).parameters}
-    settings: dict[Tensor, dict[str, Any]] = {}
-    for parameters, options in groups:
-        known = {key: value for key, value in options.items() if key in accepted}
-        settings |= {each: settings.get(each, {}) | known for each in parameters}
-    return settings
 
 
 def fingerprint(penalty: Any) -> str:

@@ -4,76 +4,51 @@ The sensitive columns keep their features, so that any fair metric of the table 
 but a network only ever gets zeros in them.
 """
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from .._data.attributes import attribute_columns, check_attributes
-from .._data.cells import check_table, read_column
-from .._data.rows import (
-    Matrix,
-    as_table,
-    columns_at,
-    count_rows,
-    is_frame,
-    take_rows,
-)
-from .._data.scaling import Scaling, measured
+from .._data.cells import check_table
+from .._data.rows import Matrix, count_rows, is_frame, take_rows
+from .._data.scaling import Scaling
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
+    check_measured_rows,
     check_new_rows,
     check_sample_weight,
     target_domains,
 )
 from .._data.table import Categories, Numbers, TableView, holds_times, needs_view
 from .._data.withheld import Withheld
-from .._math.geometry import Geometry
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap
-from ..distances import ProtectedAttributeMetric
-from ..distances._fitting import LEARNED_METRICS, standardizes, with_sensitive_columns
-from ..distances._metric import EncodedTable
-from ..penalties import Penalty
-
-_ENOUGH_VARIANTS = 20_000  # a smaller table gets several a row, up to 4
-_SWAPPED_ROWS = 2000
+from ..distances._fitting import LEARNED_METRICS, standardizes
+from ..penalties._penalty import Penalty, all_parts
 
 
 @dataclass(frozen=True, eq=False)
 class TableReader(Versioned):
-    """The ``view`` of a raw table, and its sensitive columns, which are ``hidden``.
+    """How a network reads its rows.
 
-    ``swap`` makes the variants, if a penalty has needed some and got none.
+    A raw table has a ``view``, and complete numbers may have a ``scaling``. ``hidden``
+    holds the sensitive columns, and ``swap`` makes variants for a penalty without any.
     """
 
     view: TableView | None = None
     hidden: Withheld | None = None
+    scaling: Scaling | None = None
     swap: ProxySwap | None = None
 
-    @classmethod
-    def fit(cls, network: Any, penalty: Any, X: Any, side: dict[str, Any]) -> Self:
-        """Learn the columns of ``X``, for a ``network`` with this ``penalty``."""
-        hidden = Withheld.find(network.sensitive_columns, X)
-        view = _view_of(network, _metrics_of(penalty), X, side)
-        if view is not None and not view.read:
-            raise ValueError(
-                "X has only identifiers and free text, which a network does not read. "
-                "Add other columns, or embed the texts first."
-            )
-        return cls(view, hidden)
-
     @property
-    def sensitive(self) -> tuple[int, ...]:
+    def sensitive(self) -> list[int]:
         """The positions of the sensitive columns."""
-        return () if self.hidden is None else tuple(self.hidden.positions)
+        return [] if self.hidden is None else self.hidden.positions
 
     @property
     def withheld(self) -> np.ndarray:
@@ -81,48 +56,48 @@ class TableReader(Versioned):
         kept = True if self.hidden is None else self.hidden.other_features(self.view)
         return np.flatnonzero(np.logical_not(kept))
 
-    def supply(
-        self, penalty: Any, X: Any, side: dict[str, Any], seed: int
-    ) -> tuple[Self, dict[str, Any]]:
-        """``side``, with the groups or the variants that ``penalty`` lacks."""
-        if not self.sensitive:
-            return self, side
-        side, reader, columns = dict(side), self, list(self.sensitive)
-        domains = target_domains(side.get("X_target"))
-        side["X_target"] = tuple(self._blanked(d, "X_target") for d in domains) or None
-        given = {keyword for keyword, value in side.items() if value is not None}
-        wanted: set[str] = set()
-        for part in _parts_of(penalty):
-            if part.keywords_used(given) - given:
-                wanted |= part.keywords_used({*given, "sensitive_features"}) - given
-        table = as_table(X, "sensitive_columns")
-        if "sensitive_features" in wanted:
-            own = columns_at(table, columns)
-            as_numbers = any(
-                "sensitive_values" in p.requires for p in _parts_of(penalty)
-            )
-            side["sensitive_features"] = own if as_numbers else _as_groups(own)
-        if "X_counterfactual" in wanted:
-            if self.swap is None:
-                n_variants = int(np.clip(_ENOUGH_VARIANTS // count_rows(X), 1, 4))
-                swap = ProxySwap(columns, n_variants=n_variants, random_state=seed)
-                reader = replace(self, swap=swap.fit(_with_weight(table, side)[0]))
-            side["X_counterfactual"] = reader.swap
-        return reader, side
+    def with_scaling(self, data: FitData, penalty: Penalty | None) -> Self:
+        """This reader with standard units, unless a fair metric has other ones."""
+        scales: list[Any] = []
+        for metric in _metrics_of(penalty):
+            if isinstance(metric, FrozenEstimator):
+                scales.append(getattr(getattr(metric, "scaling_", None), "scale", None))
+            elif not standardizes(metric):
+                return self
+        if any(s is None or not np.array_equal(s, scales[0]) for s in scales):
+            return self
+        own = Scaling.fit(data.X, data.sample_weight, centred=True)
+        # A metric of other columns gets its own error later.
+        scale = scales[0] if scales and len(scales[0]) == len(own.scale) else own.scale
+        # The zeros of the sensitive columns stay zeros.
+        centre = None if own.centre is None else self._blinded(own.centre[None])[0]
+        return replace(self, scaling=Scaling(scale, centre))
 
-    def _blanked(self, X: Any, name: str = "X") -> Any:
-        """``X``, with placeholders for the sensitive columns, which it may omit."""
-        fill = 0.0 if self.view is None else np.nan
-        return X if self.hidden is None else self.hidden.blanked(X, fill, name)
-
-    def blind(self, data: FitData) -> FitData:
-        """``data``, in which all rows have zeros for the sensitive columns."""
+    def prepared(self, data: FitData) -> FitData:
+        """``data`` with all its rows as the network gets them."""
+        data = data.scaled(self.scaling)
         return replace(
             data,
             X=self._blinded(data.X),
             targets=tuple(map(self._blinded, data.targets)),
             variants=data.variants and data.variants.through(self._blinded),
         )
+
+    def new_rows(self, network: Any, X: Any) -> Matrix:
+        """The features of ``X`` before any scaling; a gap counts as the mean."""
+        X = self.blanked(X)
+        if self.view is None:
+            means = None if self.scaling is None else self.scaling.centre
+            rows = check_measured_rows(network, X, None, means, **NUMERIC_ROWS)
+            return self._blinded(rows)
+        values = check_new_rows(network, X, self.view, expand=False)
+        self.view.check_float32(values)
+        return self._blinded(self.view.expand(values))
+
+    def blanked(self, X: Any, name: str = "X") -> Any:
+        """``X``, with placeholders for the sensitive columns, which it may omit."""
+        fill = 0.0 if self.view is None else np.nan
+        return X if self.hidden is None else self.hidden.blanked(X, fill, name)
 
     def _blinded(self, rows: Matrix) -> Matrix:
         if not self.sensitive:
@@ -134,113 +109,12 @@ class TableReader(Versioned):
             rows[:, self.withheld] = 0
         return rows
 
-    def scaling(self, scaling: Scaling | None) -> Scaling | None:
-        """``scaling``, which leaves the zeros of the sensitive columns as they are."""
-        if scaling is None or scaling.centre is None:
-            return scaling
-        return replace(scaling, centre=self._blinded(scaling.centre[np.newaxis])[0])
-
-    def new_rows(self, network: Any, X: Any, scaling: Scaling | None) -> Matrix:
-        """The validated features of ``X``; a missing number counts as the mean."""
-        X = self._blanked(X)
-        if self.view is not None:
-            values = check_new_rows(network, X, self.view, expand=False)
-            self.view.check_float32(values)
-            return self._blinded(self.view.expand(values))
-        centre = None if scaling is None or sparse.issparse(X) else scaling.centre
-        finite = True if centre is None else "allow-nan"
-        rows = check_new_rows(
-            network, X, None, ensure_all_finite=finite, **NUMERIC_ROWS
-        )
-        if centre is not None and np.isnan(rows.min()):
-            rows = np.where(np.isnan(rows), centre, rows)
-        return self._blinded(rows)
-
-
-class ColumnsMetric(ProtectedAttributeMetric):
-    """The default fair metric of a network with ``sensitive_columns``.
-
-    A regression blends a strong proxy with weak ones in a single direction, which
-    leaves "husband" far from "wife". So the moves of ``ProxySwap`` are free as well.
-    """
-
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
-        """Learn the directions that the metric ignores."""
-        super().fit(X, y, sensitive_features=sensitive_features)
-        table = X.table if isinstance(X, EncodedTable) else X
-        if sparse.issparse(table):
-            return self
-        swap = ProxySwap(self.columns, sensitive_type=self.sensitive_type).fit(table)
-        if swap.proxies_:
-            n_rows = count_rows(table)
-            sample = take_rows(table, np.arange(0, n_rows, 1 + n_rows // _SWAPPED_ROWS))
-            variants, owners = swap.generate(sample)
-            before, after = (
-                measured(check_new_rows(self, rows, self.view_), self.scaling_)
-                for rows in (sample, variants)
-            )
-            moves = np.unique(after - before[owners], axis=0)
-            free = np.vstack([self.geometry_.directions, moves[moves.any(axis=1)]])
-            self.geometry_ = Geometry.ignoring(free)
-        return self
-
-
-def sensitive_positions(columns: Any, X: Any) -> tuple[int, ...]:
-    """The positions in ``X`` of the parameter ``sensitive_columns``."""
-    hidden = Withheld.find(columns, X)
-    return TableReader(hidden=hidden).sensitive
-
-
-def with_default_metrics(penalty: Any, columns: Any) -> Any:
-    """``penalty``, or a copy whose fair metrics know the sensitive ``columns``."""
-    if columns is None or not _metrics_of(penalty):
-        return penalty
-    penalty = clone(penalty, safe=False)
-    for part in _parts_of(penalty):
-        if hasattr(part, "fair_metric"):
-            given = part.fair_metric
-            metric = ColumnsMetric() if given is None else given
-            part.fair_metric = with_sensitive_columns(metric, columns)
-    return penalty
-
-
-def scaling_for(penalty: Penalty | None, data: FitData) -> Scaling | None:
-    """The units of the built-in network, which its fair metrics must share."""
-    own = Scaling.fit(data.X, data.sample_weight, centred=True)
-    scales: list[Any] = []
-    for metric in _metrics_of(penalty):
-        if isinstance(metric, FrozenEstimator):
-            scales.append(getattr(getattr(metric, "scaling_", None), "scale", None))
-        elif not standardizes(metric):
-            return None
-    if any(scale is None or not np.array_equal(scale, scales[0]) for scale in scales):
-        return None
-    # A metric of other columns gets its own error later.
-    fits = scales and len(scales[0]) == len(own.scale)
-    return replace(own, scale=scales[0]) if fits else own
-
-
-def _parts_of(penalty: Any) -> list[Any]:
-    parts = penalty.modules() if isinstance(penalty, Penalty) else ()
-    return [part for part in parts if isinstance(part, Penalty)]
-
 
 def _metrics_of(penalty: Any) -> list[Any]:
-    return [p.fair_metric for p in _parts_of(penalty) if hasattr(p, "fair_metric")]
+    return [p.fair_metric for p in all_parts(penalty) if hasattr(p, "fair_metric")]
 
 
-def _as_groups(table: Any) -> np.ndarray:
-    """Sensitive columns with quantities cut into quartiles, and gaps as one group."""
-    groups = np.empty(table.shape, object)
-    for j, attribute in enumerate(check_attributes(attribute_columns(table), "auto")):
-        cells = attribute.groups if attribute.is_quantity else read_column(table, j)
-        groups[:, j] = np.where(
-            np.isnan(attribute.values), "missing", cells.astype(object)
-        )
-    return groups
-
-
-def _with_weight(table: Any, side: dict[str, Any]) -> tuple[Any, np.ndarray | None]:
+def with_weight(table: Any, side: dict[str, Any]) -> tuple[Any, np.ndarray | None]:
     """The rows that have weight, and their weights."""
     weights = check_sample_weight(side.get("sample_weight"), count_rows(table))
     if weights is None or weights.all():
@@ -248,9 +122,11 @@ def _with_weight(table: Any, side: dict[str, Any]) -> tuple[Any, np.ndarray | No
     return take_rows(table, np.flatnonzero(weights)), weights[weights > 0]
 
 
-def _view_of(
-    network: Any, metrics: Collection[Any], X: Any, side: dict[str, Any]
+def view_of(
+    network: Any, penalty: Penalty | None, X: Any, side: dict[str, Any]
 ) -> TableView | None:
+    """The view that ``X`` needs, in the units of the network and its fair metrics."""
+    metrics = _metrics_of(penalty)
     for metric in metrics:
         if isinstance(metric, FrozenEstimator) and getattr(metric, "view_", None):
             return metric.view_
@@ -262,8 +138,13 @@ def _view_of(
         with suppress(TypeError, ValueError):  # numbered categories may be its ids
             check_array(X, dtype=np.float64)
             return None
-    table, weights = _with_weight(check_table(X), side)
+    table, weights = with_weight(check_table(X), side)
     view = TableView.fit(table, sample_weight=weights)
+    if not view.read:
+        raise ValueError(
+            "X has only identifiers and free text, which a network does not read. "
+            "Add other columns, or embed the texts first."
+        )
     # A metric that was given for a raw table acts on the standardised, sorted features.
     if all(each is None or isinstance(each, LEARNED_METRICS) for each in metrics):
         view = _by_first_row(view, table)

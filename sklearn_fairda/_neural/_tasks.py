@@ -11,11 +11,23 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._data.side_data import FitData, encode_classes
 from .._data.weights import label_weights
+from .._utils.docs import documented
 from .._utils.estimator import parameters
 from ._estimator import Labels, NeuralEstimator
 from ._net import ClassifierNet, RegressorNet
 
+_ROWS = """
+    Parameters
+    ----------
+    X : {frame, array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows, in the form that ``fit`` got.
 
+    Returns
+    -------
+"""
+
+
+@documented(rows=_ROWS)
 @parameters
 class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     """A softmax over one logit for each class."""
@@ -24,43 +36,46 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
 
     _net_class = ClassifierNet
 
-    def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
-        if by_chunks and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        self.classes_ = encode_classes(np.asarray(classes) if by_chunks else data.y)[0]
-
-    def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
-        known = self.classes_.tolist()
-        if classes is not None and np.unique(classes).tolist() != known:
+    def _check_partial_fit(self, classes: Any) -> None:
+        super()._check_partial_fit(classes)
+        if not hasattr(self, "net_"):
+            if classes is None:
+                raise ValueError(
+                    "classes must be passed on the first call to partial_fit."
+                )
+        elif classes is not None and not np.array_equal(
+            np.unique(classes), self.classes_
+        ):
             raise ValueError(
-                f"classes must stay {known}, as in the first call to partial_fit. Pass "
-                "the same classes, or leave the argument out."
+                f"classes must stay {self.classes_.tolist()}, as in the first call to "
+                "partial_fit. Pass the same classes, or leave the argument out."
             )
-        if by_chunks and self.class_weight == "balanced":
+        if self.class_weight == "balanced":
             raise ValueError(
                 "class_weight='balanced' would differ between calls to partial_fit. "
                 "Pass a dict, from sklearn.utils.compute_class_weight."
             )
-        check_classification_targets(data.y)
-        if new := [label for label in np.unique(data.y).tolist() if label not in known]:
+
+    def _learn_labels(self, data: FitData, classes: Any) -> None:
+        labels = data.y if classes is None else np.asarray(classes)
+        self.classes_: np.ndarray = encode_classes(labels)[0]
+
+    def _encode_labels(self, y: np.ndarray, weights: np.ndarray | None) -> Labels:
+        check_classification_targets(y)
+        known = self.classes_.tolist()
+        if new := [label for label in np.unique(y).tolist() if label not in known]:
             raise ValueError(
                 f"y has the labels {new}, but the classes are {known}. Pass all labels "
                 "as classes in the first call to partial_fit, or start a new fit."
             )
-        codes = np.searchsorted(self.classes_, data.y)
-        weights = label_weights(self.class_weight, known, codes, data.sample_weight)
+        codes = np.searchsorted(self.classes_, y)
+        weights = label_weights(self.class_weight, known, codes, weights)
         return Labels(codes, len(known), weights)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the logits or, for two classes, the log-odds of the second class.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             The scores. With two classes, a positive score predicts ``classes_[1]``.
         """
@@ -70,13 +85,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples, n_classes)
             One column for each class, in the order of ``classes_``.
         """
@@ -85,13 +94,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the logarithm of :meth:`predict_proba`, without underflow.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples, n_classes)
             One column for each class, in the order of ``classes_``.
         """
@@ -100,13 +103,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable class of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
             The predicted labels.
         """
@@ -114,30 +111,32 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         return self.classes_[codes]
 
 
+@documented(rows=_ROWS)
 class NeuralRegressor(RegressorMixin, NeuralEstimator):
     """Squared error on standardised responses, so that weights suit any unit."""
 
-    y_scale_: np.ndarray
     _net_class = RegressorNet
     _label_checks: ClassVar = {"multi_output": True, "y_numeric": True}
 
-    def _learn_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> None:
-        y, weights = _responses(data), data.sample_weight
-        self.y_mean_ = np.average(y, axis=0, weights=weights)
-        self.y_scale_ = np.zeros_like(self.y_mean_)
-        self._flat = data.y.ndim == 1
-
-    def _encode_labels(self, data: FitData, classes: Any, *, by_chunks: bool) -> Labels:
-        y = _responses(data)
+    def _check_partial_fit(self, classes: Any) -> None:
+        super()._check_partial_fit(classes)
         if classes is not None:
             raise ValueError("classes is for classifiers. Leave it out of this call.")
+
+    def _learn_labels(self, data: FitData, classes: Any) -> None:
+        self.y_mean_ = np.average(_responses(data.y), 0, data.sample_weight)
+        self.y_scale_: np.ndarray = np.zeros_like(self.y_mean_)
+        self._flat = data.y.ndim == 1
+
+    def _encode_labels(self, y: np.ndarray, weights: np.ndarray | None) -> Labels:
+        y = _responses(y)
         if y.shape[1] != len(self.y_mean_):
             raise ValueError(
                 f"y has {y.shape[1]} output(s), but training began with "
                 f"{len(self.y_mean_)}. Pass the same outputs, or start a new fit."
             )
         # While an output is constant it has no scale, and is predicted exactly.
-        centred, weights = y - self.y_mean_, data.sample_weight
+        centred = y - self.y_mean_
         spread = np.sqrt(np.average(centred**2, axis=0, weights=weights))
         is_new = (self.y_scale_ == 0) & (spread > 1e-12 * np.abs(self.y_mean_))
         self.y_scale_ = np.where(is_new, spread, self.y_scale_)
@@ -147,25 +146,12 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the prediction for each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions, in the units of ``y``.
         """
         responses = self._run(X) * self.y_scale_ + self.y_mean_
         return responses[:, 0] if self._flat else responses
-
-    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        *hidden, (weights, biases) = super()._layers()
-        return [
-            *hidden,
-            (weights * self.y_scale_, biases * self.y_scale_ + self.y_mean_),
-        ]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -173,6 +159,6 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         return tags
 
 
-def _responses(data: FitData) -> np.ndarray:
-    y = check_array(data.y, ensure_2d=False, dtype=np.float64, input_name="y")
+def _responses(y: np.ndarray) -> np.ndarray:
+    y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     return y.reshape(len(y), -1)

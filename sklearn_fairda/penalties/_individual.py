@@ -118,7 +118,8 @@ class SenSeIPenalty(AdversarialPenalty):
     ----------
     fair_metric : fair metric, default=None
         The distance ``d`` that says which rows are similar, from
-        ``sklearn_fairda.distances``. ``None`` is the Euclidean distance.
+        ``sklearn_fairda.distances``. ``None`` is the Euclidean distance, unless the
+        network has ``sensitive_columns``.
     attack : {"fixed", "dual"}, default="fixed"
         How the attack searches. ``"fixed"`` takes gradient steps of a fixed length, to
         a fair distance of up to ``√eps`` from every row. ``"dual"`` is the attack of
@@ -126,11 +127,11 @@ class SenSeIPenalty(AdversarialPenalty):
         of ``d²`` at ``eps``.
     eps : float or "auto", default="auto"
         The attack's budget for the squared fair distance ``d²``. With ``"auto"``,
-        ``√eps`` is 0.3 typical standard deviations of the rows, or one fifth of that
-        for a regressor. The typical standard deviation is ``√(tr C² / tr C)``, where
-        ``C`` is the covariance of the rows in the fair metric. If the network codes a
-        table's numbers and the metric discounts some direction, it is at most the
-        median distance between two knots.
+        ``√eps`` is 0.3 typical standard deviations of the rows in SenSeI and 0.2 in
+        SenSR, or one fifth of that for a regressor. The typical standard deviation is
+        ``√(tr C² / tr C)``, where ``C`` is the covariance of the rows in the fair
+        metric. If the network codes a table's numbers and the metric discounts some
+        direction, it is at most the median distance between two knots.
     reach : float or "auto", default="auto"
         The longest move along the free directions, which are the directions that the
         fair metric ignores. ``"auto"`` is 75% of the root mean squared distance of the
@@ -178,8 +179,7 @@ class SenSRPenalty(AdversarialPenalty):
     ``penalty_weight=1``, the network minimises the paper's robust loss. A lower weight
     mixes that with the plain loss, and a higher weight is refused.
 
-    The parameters and attributes are those of :class:`SenSeIPenalty`, except that the
-    automatic ``√eps`` is 0.2 typical standard deviations instead of 0.3.
+    The attack and its parameters are those of :class:`~.SenSeIPenalty`.
 
     References
     ----------

@@ -195,6 +195,12 @@ def _penalties_among(held: Any, prefix: str = "") -> Iterator[tuple[str, Penalty
             yield from _penalties_among(value, f"{prefix}{key}_")
 
 
+def all_parts(penalty: Penalty | None) -> list[Any]:
+    """``penalty``, and all the penalties that it holds."""
+    parts = () if penalty is None else penalty.modules()
+    return [part for part in parts if isinstance(part, Penalty)]
+
+
 def sum_of(value: Tensor | dict[str, Tensor]) -> Any:
     """The scalar that a penalty's ``forward`` stands for."""
     return sum(value.values()) if isinstance(value, dict) else value

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -38,6 +39,13 @@ def test_every_network_with_its_side_data(case):
 @pytest.mark.parametrize("cls", [SenSeIClassifier, RegularizedRegressor])
 def test_without_side_data(cls):
     assert_passes_checks(cls(**QUICK))
+
+
+@pytest.mark.parametrize("cls", NETWORKS)
+def test_a_docstring_describes_exactly_the_parameters(cls):
+    section = cls.__doc__.split("Parameters\n")[1].split("\n\n")[0]
+    assert set(re.findall(r"^(\w+) :", section, re.M)) == cls().get_params().keys()
+    assert f"penalty_weight : float, default={cls().penalty_weight}\n" in section
 
 
 @pytest.mark.parametrize("cls", [CORALClassifier, CORALRegressor])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from scipy import sparse
-from skorch.dataset import Dataset
 
 from ..._neural._batches import Batches, BatchMaker, DeviceRows
 from ..._neural._schedule import Schedule
@@ -20,19 +19,14 @@ _BATCHES_SORTED_TOGETHER = 50
 class TextBatches(Batches):
     """Each step's randomness follows from its number, so training can start at any."""
 
+    data: TextData
     by_step = True  # since fine-tuning may last only one epoch
 
     def __init__(
-        self,
-        maker: BatchMaker,
-        dataset: Dataset,
-        schedule: Schedule,
-        data: TextData,
-        *,
-        training: bool,
+        self, maker: BatchMaker, data: TextData, schedule: Schedule, *, training: bool
     ) -> None:
-        super().__init__(maker, dataset, schedule, training=training)
-        self.data, self.lengths = data, lengths_of(data.X)
+        super().__init__(maker, data, schedule, training=training)
+        self.lengths = lengths_of(data.X)
         if not training:
             self.rows = self._by_length(self.rows)
             return

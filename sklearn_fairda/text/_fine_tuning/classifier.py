@@ -10,13 +10,10 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import EarlyStopping
-from skorch.dataset import Dataset
 
 from ..._data.degenerate import warn_if_degenerate
 from ..._data.side_data import FitData
 from ..._neural import _session as session
-from ..._neural._batches import Batches, BatchMaker
-from ..._neural._core import AnyPenalty
 from ..._neural._estimator import Labels, Start
 from ..._neural._model import run_network
 from ..._neural._schedule import Schedule
@@ -124,17 +121,13 @@ random_state
     checkpoint_dir: Any = None
     mixed_precision: bool | str = "auto"
 
-    # Not parameters here: the encoder is given, and its batches vary in shape.
-    module: ClassVar[None] = None  # type: ignore[misc]
-    hidden_layer_sizes: ClassVar[None] = None  # type: ignore[misc]
+    # Not parameters here: the batches are ids, and vary in shape.
     augment: ClassVar[None] = None  # type: ignore[misc]
-    standardize: ClassVar[bool] = False  # type: ignore[misc]
-    sensitive_columns: ClassVar[None] = None  # type: ignore[misc]
     cuda_graph: ClassVar[bool] = False  # type: ignore[misc]
     compile: ClassVar[bool] = False  # type: ignore[misc]
 
     _layer_parameters = "model_name_or_path, revision or max_seq_length"
-    _make_penalty = AnyPenalty._make_penalty
+    _batches_class = TextBatches
     _draws_variants = True  # so a FairPipeline hands over its generator
 
     def fit(
@@ -277,17 +270,6 @@ random_state
         session.replace_parameters(self.net_.optimizer_, names)
         if data.checkpoint is not None:
             data.checkpoint.path.unlink(missing_ok=True)
-
-    def _make_batches(
-        self,
-        maker: BatchMaker,
-        dataset: Dataset,
-        schedule: Schedule,
-        data: Any,
-        *,
-        training: bool,
-    ) -> Batches:
-        return TextBatches(maker, dataset, schedule, data, training=training)
 
     def _make_callbacks(self, train: Any, held: Any) -> list[Any]:
         callbacks = super()._make_callbacks(train, held)
