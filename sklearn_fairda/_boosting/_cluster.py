@@ -12,86 +12,12 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from .._data.side_data import check_fit_data
-from .._data.table import TableView
-from .._utils.estimator import GROUP_KEYWORDS
-from ._graph import TrainingGraph
-from ._nodes import N_FOLDS, VALIDATION, Nodes
-from ._partitions import Part, Partitions, dask_module
-from ._plan import LabelledRows, Plan, with_attributes
-from ._training import Settings, Trained, train
+from ._nodes import VALIDATION, Nodes
+from ._partitions import Partitions, dask_module
+from ._plan import Plan
+from ._training import Trained, train
 from ._xgboost import progress_bar, xgboost
-
-
-@dataclass(frozen=True, eq=False)
-class PartReader:
-    """Validates a part on its worker, and encodes it as the client encoded the sample.
-
-    ``classes`` is ``None`` for a regressor, and ``factors`` are their weights.
-    """
-
-    view: TableView
-    classes: np.ndarray | None
-    factors: np.ndarray | None = None
-
-    def read(self, part: Part) -> LabelledRows:
-        """Validate the part, and encode its labels."""
-        gated = {k: part[k] for k in part.keys() - {"groups", *GROUP_KEYWORDS}}
-        data = check_fit_data(
-            BaseEstimator(),
-            **gated,
-            view=self.view,
-            expand=False,
-            y_numeric=self.classes is None,
-        )
-        labels, weights = data.y, data.sample_weight
-        if self.classes is not None:
-            labels = np.searchsorted(self.classes, labels)
-        if self.factors is not None:
-            weights = self.factors[labels] * (1 if weights is None else weights)
-        units = part["groups"].to_numpy() if "groups" in part else None
-        data = with_attributes(data, part)
-        return LabelledRows.of(data, labels, weights, units)
-
-    def summary(self, part: Part) -> np.ndarray:
-        """Labels, weights and counts with the part's class totals, or its moments."""
-        rows = self.read(part | {"X_counterfactual": None})
-        labels, weights = rows.labels, rows.weights.astype(np.float64)
-        if self.classes is not None:
-            codes = np.arange(len(self.classes))
-            sums = (np.bincount(labels, v, len(codes)) for v in (weights, None))
-            return np.array([codes, *sums])
-        mean = np.average(labels, weights=weights)
-        spread = np.sqrt(np.average((labels - mean) ** 2, weights=weights))
-        halves = [weights.sum() / 2, len(labels) / 2]
-        return np.array([[mean - spread, *halves], [mean + spread, *halves]]).T
-
-    def nodes(
-        self,
-        part: Part,
-        seed: int,
-        *,
-        plan: Plan,
-        generator: Any,
-        is_penalized: bool,
-        validation_fraction: float,
-    ) -> Nodes:
-        """With the variants of the fitted ``generator``, or else the part's own."""
-        if generator is not None or not is_penalized:
-            part = part | {"X_counterfactual": generator if is_penalized else None}
-        rows = self.read(part)
-        draws = np.random.default_rng(seed).random(len(rows.labels))
-        if rows.units is not None:  # a group's rows may lie in any partitions
-            draws = dask_module("pandas").util.hash_array(rows.units) / 2.0**64
-        folds = (draws * N_FOLDS**6 % N_FOLDS).astype(int)
-        folds[draws < validation_fraction] = VALIDATION
-        graph = TrainingGraph.of(rows.data.X)
-        if (variants := rows.data.variants) is not None:
-            used = plan.columns.inputs.used
-            graph = graph.with_ties(variants, used, rows.weights, total=None)
-        return plan.nodes(rows, folds, graph)
 
 
 def _totals(nodes: Nodes) -> list[float]:
@@ -110,7 +36,7 @@ def _all_reduce(values: np.ndarray) -> np.ndarray:
 class _Job:
     """The training of one fit, which runs on ``n_workers`` at once."""
 
-    settings: Settings
+    plan: Plan
     validation: Nodes | None
     tie_factor: float
     n_workers: int
@@ -123,7 +49,7 @@ class _Job:
         nodes = Nodes.joined(parts)
         if nodes.edges is not None:
             nodes = replace(nodes, edges=nodes.edges * self.tie_factor)
-        params = self.settings.params
+        params = self.plan.params
         params = params | {"nthread": params["nthread"] or worker.state.nthreads}
         if not rank:
             host = urlsplit(worker.address).hostname
@@ -135,10 +61,10 @@ class _Job:
             if self.verbose and not rank:
                 worker.log_event(self.name, 1)
 
-        settings = replace(self.settings, params=params)
+        plan = replace(self.plan, params=params)
         joining = meeting.get() | {"dmlc_task_id": f"{rank:06}"}
         with xgb.collective.CommunicatorContext(**joining):
-            trained = train(settings, nodes, self.validation, _all_reduce, report)
+            trained = train(plan, nodes, self.validation, _all_reduce, report)
         if rank:
             return None
         tracker.wait_for()
@@ -148,16 +74,16 @@ class _Job:
 def train_on_cluster(
     parts: Partitions,
     futures: list[Any],
-    settings: Settings,
+    plan: Plan,
     validation: Nodes | None,
     *,
     penalty_weight: float,
     verbose: bool,
 ) -> Trained:
-    """Train on the ``futures`` of ``PartReader.nodes``, where they lie."""
+    """Train on the ``futures`` of the partitions' nodes, where they lie."""
     client, distributed = parts.client, dask_module("distributed")
     weight, held, ties = np.sum(client.gather(client.map(_totals, futures)), axis=0)
-    if settings.patience and validation is None and not (weight and held):
+    if plan.patience and validation is None and not (weight and held):
         raise ValueError(
             f"early_stopping cannot hold out some of only {sum(parts.sizes)} rows, or "
             "of their few groups. Set early_stopping=False, or add rows."
@@ -168,12 +94,12 @@ def train_on_cluster(
     # As on one machine, all ties together weigh as much as all labelled rows.
     factor = penalty_weight * (weight + held) / (ties or 1)
     name = f"fair-boosting-{uuid4()}"
-    job = _Job(settings, validation, factor, len(by_worker), verbose, name)
+    job = _Job(plan, validation, factor, len(by_worker), verbose, name)
 
     # Two fits that each held some of the other's workers would wait for ever.
     with (
         distributed.MultiLock(list(by_worker), client),
-        progress_bar(settings.n_rounds, verbose) as bar,
+        progress_bar(plan.n_rounds, verbose) as bar,
     ):
         client.subscribe_topic(name, lambda _: bar.update())
         tasks = [

@@ -9,7 +9,7 @@ A *cell* is a group, a crossing of groups or a step of a quantity, and has one o
 Rows belong to cells by a matrix of probabilities, as a group may have to be estimated.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,10 +18,8 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from .._data.attributes import Attribute
+from ._columns import TreeColumns
 from ._xgboost import xgboost
-
-# From the positions of rows to XGBoost's matrix of what the trees see of them.
-Features = Callable[[np.ndarray], Any]
 
 # Prior variances of the offsets, in logits or in variances of y. An attribute's own
 # effect is all but free. What one crossing of groups, or one step of a quantity, adds
@@ -56,7 +54,9 @@ class _Cells:
     is_uncertain: bool = False
 
     @classmethod
-    def fit(cls, attribute: Attribute, features: Features, estimates: bool) -> Self:
+    def fit(
+        cls, attribute: Attribute, X: np.ndarray, columns: TreeColumns, estimates: bool
+    ) -> Self:
         known = attribute.known
         values, counts = np.unique(attribute.values[known], return_counts=True)
         if attribute.is_quantity:
@@ -69,7 +69,7 @@ class _Cells:
         if not (estimates and attribute.is_quantity and len(values) > 1):
             return cells
         known = known[:: 1 + len(known) // _MOST_ESTIMATE_ROWS]
-        params, rows = {"max_depth": 4, "nthread": 1}, features(known)
+        params, rows = {"max_depth": 4, "nthread": 1}, columns.matrix(X[known])
         rows.set_label(cells.codes(attribute.values[known]))
         return replace(cells, estimator=xgboost().train(params, rows, 30))
 
@@ -82,13 +82,15 @@ class _Cells:
         codes[unknown] = len(self.values)
         return codes
 
-    def memberships(self, column: Any, features: Features) -> sparse.csr_array:
+    def memberships(
+        self, column: Any, X: np.ndarray, columns: TreeColumns
+    ) -> sparse.csr_array:
         if self.is_uncertain:
             return sparse.csr_array(np.pad(column.shares, [(0, 0), (0, 1)]), dtype="f4")
         codes = self.codes(column)
         unknown = np.flatnonzero(codes == len(self.values))
         if self.estimator is not None and len(unknown):
-            estimates = self.estimator.predict(features(unknown))
+            estimates = self.estimator.predict(columns.matrix(X[unknown]))
             codes[unknown] = estimates.round().clip(0, len(self.values) - 1)
         return one_hot(codes, len(self))
 
@@ -106,12 +108,14 @@ class ControlDesign:
 
     attributes: list[_Cells]
     terms: list[list[int]]
+    columns: TreeColumns
 
     @classmethod
     def fit(
         cls,
         given: Sequence[Attribute],
-        features: Features,
+        X: np.ndarray,
+        columns: TreeColumns,
         estimates: Sequence[bool],
         models: Mapping[int, Any],
     ) -> Self:
@@ -122,7 +126,7 @@ class ControlDesign:
         attributes = [
             _Cells(models[j].values, False, is_uncertain=True)
             if j in models
-            else _Cells.fit(attribute, features, estimates[j])
+            else _Cells.fit(attribute, X, columns, estimates[j])
             for j, attribute in enumerate(given)
         ]
         crossed: list[int] = []
@@ -134,17 +138,17 @@ class ControlDesign:
                 n_cells *= len(cells)
             else:
                 alone.append([position])
-        return cls(attributes, [crossed, *alone] if crossed else alone)
+        return cls(attributes, [crossed, *alone] if crossed else alone, columns)
 
-    def cells(self, columns: Sequence[Any], features: Features) -> sparse.csr_array:
-        """Each row's probability of each cell, from the attributes' values."""
+    def cells(self, values: Sequence[Any], X: np.ndarray) -> sparse.csr_array:
+        """Each row's probability of each cell, from the attributes' ``values``."""
         blocks = []
         for term in self.terms:
             if len(term) == 1:
                 cells = self.attributes[term[0]]
-                blocks.append(cells.memberships(columns[term[0]], features))
+                blocks.append(cells.memberships(values[term[0]], X, self.columns))
                 continue
-            codes = [self.attributes[j].codes(columns[j]) for j in term]
+            codes = [self.attributes[j].codes(values[j]) for j in term]
             sizes = [len(self.attributes[j]) for j in term]
             crossed = np.ravel_multi_index(codes, sizes)
             blocks.append(one_hot(crossed, int(np.prod(sizes))))

@@ -3,21 +3,29 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._data.limit import GroupLimit
-from .._data.side_data import FitData, encode_classes
-from .._data.weights import label_weights
+from .._utils.docs import documented, entries
 from .._utils.estimator import parameters
+from .._utils.models import two_columns
 from .._utils.params import check_number
 from ._distributed import DistributedBoosting
-from ._fitted import FittedClassifier, FittedRegressor
-from ._objective import LOGISTIC, SOFTMAX, SQUARED
+from ._partitions import by_partition
+from ._rows import Task
 
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
+_ROWS = entries("""
+    X : array-like or frame of shape (n_samples, n_features)
+        The rows. A category that ``fit`` did not see counts as missing.
+""")
 
 
+@documented(**_ROWS)
 @parameters
-class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
+class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
     """Boosted trees that use neither the protected columns nor their proxies.
 
     A column that all but names a protected group is hidden from the trees. For all
@@ -79,6 +87,7 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         Give a column 1 if the score must not fall as the column rises, and -1 if the
         score must not rise. Pass a dict such as ``{"income": 1}``, or one entry for
         each column. The score is that of ``classes_[1]``, so there must be two classes.
+        They bind the trees, and not ``init``.
     early_stopping : bool, default=False
         Whether to hold out some rows, and to keep the trees up to the round at which
         the loss on those rows was lowest.
@@ -119,8 +128,7 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     ----------
     booster_ : xgboost.Booster
         The trees, with one feature for each column of ``X``. See :meth:`to_dmatrix`.
-    classes_ : ndarray of shape (n_classes,)
-        The class labels.
+    {classes_}
     proxies_ : dict of column to float
         The proxies that were found and their strengths, strongest first.
     proxy_swap_ : ProxySwap
@@ -184,24 +192,66 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
     selection_rate: float | tuple[float, float] | None = None
     pos_label: Any = None
 
-    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
-        self.classes_, codes = encode_classes(data.y)
+    @by_partition
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log-odds of ``classes_[1]``. With ``selection_rate``,
+            ``predict`` cuts at ``threshold_``, which need not be at log-odds of 0.
+        """
+        return self._margins(X)
+
+    @by_partition
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return softmax(two_columns(self._margins(X)), axis=1)
+
+    @by_partition
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the most probable class, or ``pos_label_`` above ``threshold_``.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted labels.
+        """
+        scores = two_columns(self._margins(X))
+        if hasattr(self, "threshold_"):
+            own = self.classes_.tolist().index(self.pos_label_)
+            is_selected = softmax(scores, axis=1)[:, own] > self.threshold_
+            scores[:, own] = np.where(is_selected, np.inf, -np.inf)
+        return self.classes_[scores.argmax(axis=1)]
+
+    def _task(self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Task:
+        task = Task.of_classes(y, weights, counts, self.class_weight)
+        self.classes_ = np.asarray(task.classes)
         if len(self.classes_) > 2 and self.monotone_constraints is not None:
             raise ValueError(
                 f"monotone_constraints needs two classes, but y has "
                 f"{len(self.classes_)}, whose probabilities cannot all move one way."
             )
-        classes = self.classes_.tolist()
-        weights = label_weights(self.class_weight, classes, codes, data.sample_weight)
-        return codes, weights
-
-    def _loss(self, labels: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        shares = np.bincount(labels, weights, len(self.classes_))
-        shares = (shares / shares.sum()).clip(1e-6, 1 - 1e-6)
-        if len(shares) == 2:
-            return {"objective": LOGISTIC, "base_score": float(shares[1])}
-        logits = (np.log(shares) - np.log(shares).mean()).tolist()
-        return {"objective": SOFTMAX, "num_class": len(shares), "base_score": logits}
+        return task
 
     def _limit(self) -> tuple[GroupLimit, tuple[float, float] | None]:
         if not self._is_limited and (
@@ -238,8 +288,9 @@ class FairBoostingClassifier(FittedClassifier, DistributedBoosting):
         return limit, (shares[0], shares[-1])
 
 
+@documented(**_ROWS)
 @parameters
-class FairBoostingRegressor(FittedRegressor, DistributedBoosting):
+class FairBoostingRegressor(RegressorMixin, DistributedBoosting):
     """Boosted regression trees that use neither protected columns nor their proxies.
 
     This model works like :class:`FairBoostingClassifier`, but its loss is
@@ -251,25 +302,23 @@ class FairBoostingRegressor(FittedRegressor, DistributedBoosting):
 
     _automatic_weight = 5.0
 
-    def _encode(self, data: FitData) -> tuple[np.ndarray, np.ndarray | None]:
-        return data.y.astype(np.float64), data.sample_weight
+    @by_partition
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the predictions.
 
-    def _loss(self, labels: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        return {"objective": SQUARED, "base_score": 0.0}
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted responses.
+        """
+        return self._margins(X)
+
+    def _task(self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Task:
+        return Task.of_responses(y, weights, counts, self._is_plain)
 
     def _limit(self) -> tuple[GroupLimit, None]:
         return GroupLimit.check(_CONSTRAINTS[0], None, max_gap=self.max_gap), None
-
-    def _label_units(self, labels: np.ndarray, weights: np.ndarray) -> list[float]:
-        mean = float(np.average(labels, weights=weights))
-        deviation = np.sqrt(np.average((labels - mean) ** 2, weights=weights))
-        scale = float(deviation) if np.ptp(labels) else 1.0
-        if not 1e-30 < scale < 1e30 or abs(mean) > 1e37:
-            raise ValueError(
-                f"y has a mean of {mean:.3g} and a standard deviation of {scale:.3g}, "
-                "which is beyond XGBoost's float32. Rescale it."
-            )
-        if not self._is_plain:
-            return [mean, scale]
-        # A power of two changes no rounding, so these are XGBoost's very own trees.
-        return [mean if abs(mean) > 100 * scale else 0.0, 2.0 ** round(np.log2(scale))]

@@ -1,4 +1,4 @@
-"""A fitted fair boosting model: its predictions, its matrices and its pickle."""
+"""A fitted fair boosting model: its scores, its matrices and its pickle."""
 
 import warnings
 from typing import Any
@@ -6,26 +6,17 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.table import _FEW_VALUES, Categories, TableView
 from .._utils.estimator import FairEstimator
-from .._utils.memory import require_memory
-from .._utils.models import two_columns
+from ._columns import as_codes, is_categorical
+from ._export import name_features
 from ._init import init_scores
-from ._inputs import TreeInputs
 from ._new_rows import read_new_rows
-from ._partitions import by_partition
-from ._xgboost import (
-    as_codes,
-    is_categorical,
-    name_features,
-    xgboost,
-)
+from ._rows import dense_rows
+from ._xgboost import xgboost
 
 
 class FittedTrees(FairEstimator):
@@ -44,17 +35,16 @@ class FittedTrees(FairEstimator):
         """XGBoost's ``nthread``, in which 0 is all that OpenMP allows."""
         return 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
-    def _keep(self, booster: Any, inputs: TreeInputs) -> None:
+    def _keep(self, booster: Any, view: TableView, used: np.ndarray) -> None:
         """End a fit: store the trees, and forget the columns that they never saw."""
-        used = inputs.used
         # A few levels stay, so that the booster accepts the user's own frame.
         forgotten = [
             position
-            for position, column in enumerate(self._view.columns)
+            for position, column in enumerate(view.columns)
             if not used[position]
             and not 0 < len(getattr(column, "levels", ())) <= _FEW_VALUES
         ]
-        self._view, self._used = self._view.without(forgotten), used
+        self._view, self._used = view.without(forgotten), used
         name_features(booster, self._view)
         booster.set_param({"device": "cpu", "nthread": self._n_threads})
         self.booster_ = booster
@@ -155,97 +145,3 @@ class FittedTrees(FairEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
         return tags
-
-
-class FittedClassifier(ClassifierMixin, FittedTrees):
-    """The answers of trees whose scores are logits."""
-
-    classes_: np.ndarray
-    pos_label_: Any
-    threshold_: float
-
-    @by_partition
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the logits.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes, the log-odds of ``classes_[1]``. With ``selection_rate``,
-            ``predict`` cuts at ``threshold_``, which need not be at log-odds of 0.
-        """
-        return self._margins(X)
-
-    @by_partition
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
-        return softmax(two_columns(self._margins(X)), axis=1)
-
-    @by_partition
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the most probable class, or ``pos_label_`` above ``threshold_``.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
-        """
-        scores = two_columns(self._margins(X))
-        if hasattr(self, "threshold_"):
-            own = self.classes_.tolist().index(self.pos_label_)
-            is_selected = softmax(scores, axis=1)[:, own] > self.threshold_
-            scores[:, own] = np.where(is_selected, np.inf, -np.inf)
-        return self.classes_[scores.argmax(axis=1)]
-
-
-class FittedRegressor(RegressorMixin, FittedTrees):
-    """The answers of trees whose scores are the responses."""
-
-    @by_partition
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the predictions.
-
-        Parameters
-        ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted responses.
-        """
-        return self._margins(X)
-
-
-def dense_rows(X: Any) -> Any:
-    """``X``, made dense if it is sparse: XGBoost would take its zeros for missing."""
-    if not sparse.issparse(X):
-        return X
-    require_memory(
-        4 * 8 * X.shape[0] * X.shape[1],
-        f"Making {X.shape[0]} x {X.shape[1]} sparse values dense",
-        "Pass the raw columns, whose categories need no encoding.",
-    )
-    return X.toarray()

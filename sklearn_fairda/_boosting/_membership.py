@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from .._data.groups import Groups, warn_if_proba_follows_features
 from ..counterfactuals._proxy_moves import RowDraws
-from ._nodes import TreeColumns
+from ._columns import TreeColumns
 from ._xgboost import xgboost
 
 _N_FOLDS = 3
@@ -77,7 +77,7 @@ class GroupModel:
         told = told[:: 1 + len(told) // _MOST_ROWS]
         folds = _folds(X[told])
         boosters = [
-            _grow(columns.matrix(X, rows), shares[rows], prior)
+            _grow(columns.matrix(X[rows]), shares[rows], prior)
             for rows in (told[folds != fold] for fold in range(_N_FOLDS))
         ]
         model = cls(values, prior, columns, boosters, bool(groups.known.any()))
@@ -109,7 +109,7 @@ class GroupModel:
         logits = np.log(self.prior) + np.zeros(own.shape)
         for fold, booster in enumerate(self.boosters):
             if booster is not None and len(rows := np.flatnonzero(folds == fold)):
-                matrix = self.columns.matrix(X, rows)
+                matrix = self.columns.matrix(X[rows])
                 logits[rows] += booster.predict(matrix, output_margin=True)
         if proba is not None:
             logits += np.log(proba / self.prior + 1e-12)  # a row of zeros adds nothing

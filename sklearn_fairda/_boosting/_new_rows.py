@@ -1,7 +1,7 @@
 """Reading the rows to predict: only the columns that are used, and one row quickly."""
 
 import math
-from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -20,15 +20,20 @@ _WORDS = {str, bool, np.bool_}
 def read_new_rows(
     estimator: BaseEstimator, X: Any, view: TableView, used: np.ndarray
 ) -> np.ndarray:
-    """The values of ``X``. Other columns than the ``used`` are missing in them."""
+    """The values of ``X``. A frame needs only the ``used`` columns; others are NaN."""
     table = check_table(X)
     is_pandas = nw.dependencies.is_pandas_dataframe(table)
     names = table.columns.tolist() if is_pandas else column_names(table)
-    places = _places(names, view.names, used)
-    if places is None:
-        validate_data(estimator, table, reset=False, skip_check_array=True)
-        check_same_columns("X", names, view.names)
-        places = range(len(view.columns))
+    is_present = np.ones_like(used)
+    if names is not None and view.names is not None:
+        given = set(names)
+        is_present = used | [name in given for name in view.names]
+    wanted = view.names and list(compress(view.names, is_present))
+    if names is None or names != wanted:
+        if is_present.all():  # scikit-learn's error would ask for the omitted columns
+            validate_data(estimator, table, reset=False, skip_check_array=True)
+        check_same_columns("X", names, wanted)
+    places = (is_present.cumsum() - 1).tolist()
 
     # A frame takes longer to hand out its columns than the trees take to score a row.
     row = None
@@ -43,19 +48,6 @@ def read_new_rows(
             value = column.values(cells, "X")[picks]
         values[:, position] = value
     return values
-
-
-def _places(
-    names: list[Any] | None, fitted: list[Any] | None, used: np.ndarray
-) -> Sequence[int] | None:
-    """Where a frame has each column of the fit, if it lacks none but unused ones."""
-    if names is None or fitted is None:
-        return None
-    places = {name: place for place, name in enumerate(names)}
-    kept = [name for j, name in enumerate(fitted) if used[j] or name in places]
-    if kept != fitted:  # scikit-learn's error would ask for the omitted columns
-        check_same_columns("X", names, kept)
-    return [places.get(name, -1) for name in fitted] if kept == names else None
 
 
 def _plain_value(column: Column, cell: Any) -> float | None:

@@ -7,50 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.table import Categories, TableView
-from ._inputs import TreeInputs
-from ._xgboost import as_codes, feature_types, xgboost
+from ._columns import TreeColumns
+from ._xgboost import xgboost
 
 VALIDATION = -1  # the fold of the rows that stop a fit
 N_FOLDS = 10  # of the other rows, which join into halves or fifths
 _BATCH_ROWS = 50_000  # that are copied at a time on their way to XGBoost
 _OF_LABELLED = ("labels", "weights", "folds", "cells", "members")
-
-
-@dataclass(frozen=True, eq=False)
-class TreeColumns:
-    """What XGBoost gets of a table: the used columns, or else one that is missing."""
-
-    view: TableView
-    inputs: TreeInputs
-
-    @property
-    def positions(self) -> np.ndarray:
-        """The places of XGBoost's features in the table."""
-        return np.flatnonzero(self.inputs.used if self.inputs.used.any() else [True])
-
-    @property
-    def n_varying(self) -> int:
-        """The number of used columns that are not constant."""
-        columns = (self.view.columns[j] for j in np.flatnonzero(self.inputs.used))
-        return sum(
-            len(c.levels if isinstance(c, Categories) else c.support) + c.has_missing
-            > 1
-            for c in columns
-        )
-
-    def data(self, values: np.ndarray) -> dict[str, Any]:
-        """A table's ``values``, as the keywords of a matrix."""
-        codes, types = as_codes(self.view, values), feature_types(self.view)
-        codes[:, ~self.inputs.used] = np.nan
-        for position, merged in self.inputs.merged.items():
-            codes[np.isin(codes[:, position], merged), position] = merged[0]
-        kept = self.positions
-        return {"data": codes.take(kept, 1), "feature_types": [types[j] for j in kept]}
-
-    def matrix(self, values: np.ndarray, rows: np.ndarray) -> Any:
-        """XGBoost's plain matrix of some ``rows`` of a table's ``values``."""
-        return xgboost().DMatrix(**self.data(values[rows]), enable_categorical=True)
 
 
 @dataclass(frozen=True, eq=False)

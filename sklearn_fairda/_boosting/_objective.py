@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from ._xgboost import xgboost
+from ._xgboost import xgboost_version
 
 Derivatives = tuple[np.ndarray, np.ndarray]
 
@@ -43,16 +42,9 @@ def _softmax(scores: np.ndarray, y: np.ndarray) -> Derivatives:
     slope = softmax(scores, axis=1)
     curvature = 2 * slope * (1 - slope)  # doubled, since all classes step at once
     slope[np.arange(len(y)), y.astype(np.intp)] -= 1
-    return slope, np.abs(slope) if _softmax_steps_by_slope() else curvature
-
-
-@cache
-def _softmax_steps_by_slope() -> bool:
-    """Whether XGBoost's Hessian for many classes is the gradient's size, as from 3.5.
-
-    We follow it, so that a penalty that tends to 0 gives XGBoost's own trees.
-    """
-    return tuple(map(int, xgboost().__version__.split(".")[:2])) >= (3, 5)
+    # XGBoost 3.5 takes the gradient's size for the Hessian. We follow it, so that a
+    # penalty that tends to 0 gives XGBoost's own trees.
+    return slope, np.abs(slope) if xgboost_version() >= (3, 5) else curvature
 
 
 LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], Derivatives]] = {

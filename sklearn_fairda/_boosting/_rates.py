@@ -21,6 +21,7 @@ from .._data.margin import Forecast, correlation_root
 from .._math.control import Reduce, by_entry
 from ._control import one_hot
 from ._membership import Uncertain
+from ._protected import Protected
 
 _N_BINS = 512
 _REACH = 6.0  # standard deviations of the scores that the bins cover, to each side
@@ -54,12 +55,17 @@ class LimitDesign:
         cls,
         limit: GroupLimit,
         selection: tuple[float, float] | None,
-        attributes: dict[int, tuple[Attribute, list[Any] | None]],
+        attributes: Sequence[Attribute],
+        protected: Protected,
         y: np.ndarray,
     ) -> Self:
-        """From attributes by position, with their levels if they are categories."""
+        """Limit the ``attributes``, which are those of the rows with these labels."""
         values, groups, seen = {}, {}, list[np.ndarray]()
-        for position, (attribute, levels) in attributes.items():
+        for position, attribute in enumerate(attributes):
+            if attribute.is_quantity and position < len(protected.positions) < len(
+                attributes
+            ):
+                continue  # its bands can only come beside X
             known, name = attribute.known, f"the attribute {attribute.name!r}"
             key = attribute.name + "_" * (attribute.name in groups)
             if attribute.uncertain is not None:
@@ -71,7 +77,7 @@ class LimitDesign:
             if any(np.array_equal(found.codes, codes) for codes in seen):
                 continue  # given both as a column and as sensitive_features
             seen.append(found.codes)
-            if levels is None:
+            if (levels := protected.levels.get(position)) is None:
                 found.discrete(f"To be limited, {name}")
                 labels = [int(v) if v.is_integer() else v for v in found.labels]
             else:
@@ -117,7 +123,7 @@ class LimitDesign:
         ]
 
     def members(
-        self, attributes: Sequence[Any], y: np.ndarray, weights: np.ndarray | float
+        self, attributes: Sequence[Any], y: np.ndarray, weights: np.ndarray
     ) -> sparse.csr_array:
         """The rows' weights in the columns. Estimates have negative ones too."""
         sets, blocks = self.limit.compared_rows(y).reshape(-1, len(y)), []

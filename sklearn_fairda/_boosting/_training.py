@@ -20,7 +20,7 @@ from .._data.margin import Forecast
 from .._math.control import Control, Reduce
 from ._calibration import Calibration
 from ._limit import LimitPenalty
-from ._nodes import N_FOLDS, VALIDATION, Nodes, TreeColumns
+from ._nodes import N_FOLDS, VALIDATION, Nodes
 from ._objective import (
     LOGISTIC,
     SOFTMAX,
@@ -30,7 +30,8 @@ from ._objective import (
     loss_values,
     weighted_derivatives,
 )
-from ._rates import Bins, LimitDesign
+from ._plan import Plan
+from ._rates import Bins
 from ._xgboost import xgboost
 
 _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spared
@@ -39,44 +40,6 @@ _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spar
 _LIMIT_STEP = 0.2
 _STEEPEST = 10.0  # the slope of a calibration, which separable classes make endless
 _TRIAL_SHARE = 0.1  # of a step, for an unpruned tree that is mostly noise
-
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """What every process knows of a fit.
-
-    Attributes
-    ----------
-    params : dict
-        XGBoost's parameters.
-    is_plain : bool
-        Whether XGBoost's own objective serves.
-    prunes : bool
-        Whether splits must gain more than noise would.
-    precision : ndarray or None
-        That of the control's prior.
-    patience : int or None
-        The rounds without improvement after which to stop.
-    """
-
-    columns: TreeColumns
-    params: dict[str, Any]
-    n_rounds: int
-    is_plain: bool
-    prunes: bool
-    precision: np.ndarray | None
-    limit: LimitDesign | None
-    patience: int | None
-
-    @property
-    def loss(self) -> str:
-        """XGBoost's name of the objective."""
-        return self.params["objective"]
-
-    @property
-    def n_outputs(self) -> int:
-        """The number of scores of a row."""
-        return self.params.get("num_class", 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +66,14 @@ class _Pruning:
     noise, so it takes only a ``share`` of the usual step.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, plan: Plan) -> None:
         # Even a single column offers several nearly independent splits.
-        self.least = 2 * np.log(settings.columns.n_varying + 5)
+        self.least = 2 * np.log(plan.columns.n_varying + 5)
         # Labels say less than responses, so all of it would drop weak real effects.
-        self.least *= 1 if settings.loss == SQUARED else 0.6
-        self.least /= 2 if settings.loss == SOFTMAX else 1  # its Hessian is doubled
-        self.n_trees = settings.n_outputs
-        self.n_splits = 2 ** (min(settings.params["max_depth"], 6) - 1)
+        self.least *= 1 if plan.loss == SQUARED else 0.6
+        self.least /= 2 if plan.loss == SOFTMAX else 1  # its Hessian is doubled
+        self.n_trees = plan.n_outputs
+        self.n_splits = 2 ** (min(plan.params["max_depth"], 6) - 1)
         self.is_free, self.n_barren, self.share = False, 0, 1.0
 
     def after(self, gain: float, variance: float) -> float:
@@ -129,28 +92,28 @@ class _Learner:
     """One booster on its ``nodes``, with their ``scores`` and its own control."""
 
     def __init__(
-        self, settings: Settings, nodes: Nodes, reduce: Reduce, like: Any = None
+        self, plan: Plan, nodes: Nodes, reduce: Reduce, like: Any = None
     ) -> None:
-        self.settings, self.nodes, self.reduce = settings, nodes, reduce
-        params = settings.params
-        self.matrix = nodes.matrix(settings.columns, params["nthread"], like)
+        self.plan, self.nodes, self.reduce = plan, nodes, reduce
+        params = plan.params
+        self.matrix = nodes.matrix(plan.columns, params["nthread"], like)
         self.booster = xgboost().Booster(params, [self.matrix])
         self.weights = None if (nodes.weights == 1).all() else nodes.weights
         self.weight = reduce(np.array([nodes.weights.sum(dtype=np.float64)]))[0]
         self.control = self.ties = self.pruning = None
-        if settings.precision is not None:
-            shape = settings.precision, settings.n_outputs
+        if plan.control is not None:
+            shape = plan.control.precision(), plan.n_outputs
             self.control = Control(nodes.cells, *shape, reduce)
         if nodes.edges is not None:
             self.ties = TiePenalty.of(nodes.edges, params["learning_rate"])
-        if settings.prunes:
-            self.pruning = _Pruning(settings)
+        if plan.prunes:
+            self.pruning = _Pruning(plan)
         self.gain, self.gamma = np.inf, (0.0, 0.0)
         self.limited: Derivatives | None = None
-        if not settings.is_plain:  # XGBoost 3.5 does not predict before a first tree
+        if not plan.is_plain:  # XGBoost 3.5 does not predict before a first tree
             base = np.float32(params["base_score"])
-            base = logit(base) if settings.loss == LOGISTIC else base
-            self.scores = np.full((len(nodes.positions), settings.n_outputs), base)
+            base = logit(base) if plan.loss == LOGISTIC else base
+            self.scores = np.full((len(nodes.positions), plan.n_outputs), base)
             if nodes.start is not None:
                 self.scores = self.scores + nodes.start
 
@@ -171,12 +134,12 @@ class _Learner:
         scores = self.predict(nodes, matrix).astype(np.float64)
         if self.control is not None:
             scores += nodes.cells @ self.control.offsets
-        losses = loss_values(self.settings.loss, scores, nodes.labels)
+        losses = loss_values(self.plan.loss, scores, nodes.labels)
         return self.reduce(np.array([losses @ nodes.weights]))[0]
 
     def grow(self, number: int) -> None:
         """Add the trees of one round."""
-        if self.settings.is_plain:
+        if self.plan.is_plain:
             self.booster.update(self.matrix, number)
             return
         gradient, hessian = self._derivatives()
@@ -185,10 +148,10 @@ class _Learner:
         if self.pruning is not None:
             moves -= self.scores
             gain = self.reduce(np.array([np.vdot(gradient, moves)]))[0]
-            self.gain = gain / self.settings.params["learning_rate"]
+            self.gain = gain / self.plan.params["learning_rate"]
 
     def _derivatives(self) -> Derivatives:
-        loss, scores, labels = self.settings.loss, self.labelled, self.nodes.labels
+        loss, scores, labels = self.plan.loss, self.labelled, self.nodes.labels
         if self.control is not None:
             scores = self.control.cells @ self.control.offsets
             scores += self.labelled
@@ -207,7 +170,7 @@ class _Learner:
                 squares = np.vdot(gradient, gradient / np.maximum(hessian, 1e-30))
                 variance = self.reduce(np.array([squares]))[0] / self.weight
             gamma = self.pruning.after(self.gain, variance)
-            rate = self.settings.params["learning_rate"] * self.pruning.share
+            rate = self.plan.params["learning_rate"] * self.pruning.share
             if (gamma, rate) != self.gamma:
                 self.booster.set_param({"gamma": gamma, "learning_rate": rate})
                 self.gamma = gamma, rate
@@ -219,39 +182,39 @@ class _Learner:
 class _Limited:
     """The ``learners`` of a fit with a limit, of which the first is the model."""
 
-    def __init__(self, settings: Settings, nodes: Nodes, reduce: Reduce) -> None:
-        assert settings.limit is not None
-        self.settings, self.reduce = settings, reduce
+    def __init__(self, plan: Plan, nodes: Nodes, reduce: Reduce) -> None:
+        assert plan.limit is not None
+        self.plan, self.reduce = plan, reduce
         counts = np.bincount(nodes.members.indices, minlength=nodes.members.shape[1])
         counts = reduce(counts)
         if counts[-1] >= _LARGE_TABLE and counts.min() >= _LARGE_GROUP:
             is_held = nodes.folds < N_FOLDS // 5
-            model = _Learner(settings, nodes.take(~is_held), reduce)
+            model = _Learner(plan, nodes.take(~is_held), reduce)
             held = nodes.take(is_held, with_ties=False)
-            n_threads = settings.params["nthread"]
-            matrix = held.matrix(settings.columns, n_threads, model.matrix)
+            n_threads = plan.params["nthread"]
+            matrix = held.matrix(plan.columns, n_threads, model.matrix)
             self.learners, self.held_out = [model], [(model, held, matrix)]
         else:
-            model = _Learner(settings, nodes, reduce)
+            model = _Learner(plan, nodes, reduce)
             halves = [nodes.take(nodes.folds % 2 == half) for half in (0, 1)]
-            a, b = (_Learner(settings, half, reduce, model.matrix) for half in halves)
+            a, b = (_Learner(plan, half, reduce, model.matrix) for half in halves)
             self.learners = [model, a, b]
             self.held_out = [(a, b.nodes, b.matrix), (b, a.nodes, a.matrix)]
         held_nodes = [each for _, each, _ in self.held_out]
         members = [each.members for each in held_nodes]
         self.penalty = LimitPenalty(
-            settings.limit,
+            plan.limit,
             [each.nodes.members for each in self.learners],
             members,
             reduce,
         )
         self.labels = np.concatenate([each.labels for each in held_nodes])
         self.weights = np.concatenate([each.weights for each in held_nodes])
-        self.calibration = Calibration(1.0, np.zeros(settings.n_outputs))
+        self.calibration = Calibration(1.0, np.zeros(plan.n_outputs))
         # init may have been fitted on the held-out rows, and so look too timid on them.
         self.steepest = _STEEPEST if nodes.start is None else 1.0
-        rate = settings.params["learning_rate"]
-        self.interval = max(1, min(int(_LIMIT_STEP / rate), settings.n_rounds // 50))
+        rate = plan.params["learning_rate"]
+        self.interval = max(1, min(int(_LIMIT_STEP / rate), plan.n_rounds // 50))
 
     def measure(self, n_steps: int) -> None:
         """Move the calibration by some steps, and measure the rates under it."""
@@ -261,7 +224,7 @@ class _Limited:
         ]
         self.rows = np.concatenate(scores), self.labels, self.weights
         self.calibration = self.calibration.refitted(
-            self.settings.loss,
+            self.plan.loss,
             self.rows,
             self.reduce,
             steepest=self.steepest,
@@ -273,52 +236,52 @@ class _Limited:
     def step(self) -> None:
         """Give each learner the penalty's derivatives for the next rounds."""
         scores, labels, weights = self.rows
-        hessian = weighted_derivatives(self.settings.loss, scores, labels, weights)[1]
+        hessian = weighted_derivatives(self.plan.loss, scores, labels, weights)[1]
         total = self.reduce(np.array([hessian.mean(axis=1).sum()]))[0]
         curvature = max(total / self.penalty.sizes[-1], 1e-3)
-        progress = self.interval * self.settings.params["learning_rate"]
+        progress = self.interval * self.plan.params["learning_rate"]
         slope = self.calibration.slope
         mobility = progress * slope / curvature
-        mobility *= 2 if self.settings.loss == SOFTMAX else 1  # the rivals move too
+        mobility *= 2 if self.plan.loss == SOFTMAX else 1  # the rivals move too
         steps = self.penalty.step(self.own, slope, mobility)
         for learner, derivatives in zip(self.learners, steps, strict=True):
             learner.limited = derivatives
 
 
 def train(
-    settings: Settings,
+    plan: Plan,
     nodes: Nodes,
     validation: Nodes | None,
     reduce: Reduce,
     after_round: Callable[[], Any],
 ) -> Trained:
     """Grow the trees. Without ``validation``, its fold of the nodes stops them."""
-    if settings.patience and validation is None:
+    if plan.patience and validation is None:
         validation = nodes.take(nodes.folds == VALIDATION, with_ties=False)
         nodes = nodes.take(nodes.folds != VALIDATION)
-    limited = _Limited(settings, nodes, reduce) if settings.limit else None
-    learners = limited.learners if limited else [_Learner(settings, nodes, reduce)]
+    limited = _Limited(plan, nodes, reduce) if plan.limit else None
+    learners = limited.learners if limited else [_Learner(plan, nodes, reduce)]
     model, interval = learners[0], limited.interval if limited else 1
     if validation is not None:
-        n_threads = settings.params["nthread"]
-        matrix = validation.matrix(settings.columns, n_threads, model.matrix)
+        n_threads = plan.params["nthread"]
+        matrix = validation.matrix(plan.columns, n_threads, model.matrix)
 
-    best, least, kept = settings.n_rounds, np.inf, None
-    for done in range(1, settings.n_rounds + 1):
+    best, least, kept = plan.n_rounds, np.inf, None
+    for done in range(1, plan.n_rounds + 1):
         for learner in learners:
             learner.grow(done - 1)
         after_round()
-        if done % interval and done < settings.n_rounds:
+        if done % interval and done < plan.n_rounds:
             continue
         if limited:
-            limited.measure(n_steps=1 if done < settings.n_rounds else 10)
+            limited.measure(n_steps=1 if done < plan.n_rounds else 10)
             limited.step()
         if validation is None or (limited and not limited.penalty.is_nearly_safe):
             continue
         if (loss := model.loss_of(validation, matrix)) < least:
             best, least = done, loss
             kept = limited and (limited.calibration, limited.penalty.evidence)
-        elif done - best >= (settings.patience or 0):
+        elif done - best >= (plan.patience or 0):
             break
     if limited and kept:
         limited.calibration, limited.penalty.evidence = kept
@@ -329,15 +292,15 @@ def train(
 
 def _finished(model: _Learner, limited: _Limited | None, n_grown: int) -> Trained:
     """Replace the offsets by the constant that keeps the mean prediction."""
-    settings, nodes, reduce = model.settings, model.nodes, model.reduce
-    calibration = Calibration(1.0, np.zeros(settings.n_outputs))
+    plan, nodes, reduce = model.plan, model.nodes, model.reduce
+    calibration = Calibration(1.0, np.zeros(plan.n_outputs))
     if model.control is None and limited is None:
         return Trained(model.booster, calibration, [], None, n_grown)
     scores = model.predict(nodes, model.matrix)[: len(nodes.labels)]
     calibration = (limited.calibration if limited else calibration).refitted(
-        settings.loss, (scores, nodes.labels, nodes.weights), reduce
+        plan.loss, (scores, nodes.labels, nodes.weights), reduce
     )
-    design, cutoffs = settings.limit, None
+    design, cutoffs = plan.limit, None
     if design is not None and design.selection is not None:
         leads = design.leads(calibration(scores), design.outputs[0])
         people = nodes.members[:, [-1]].toarray()[:, 0]

@@ -181,7 +181,7 @@ def test_what_has_no_effect_is_named_in_a_warning():
             {"sensitive_columns": ["gender"]},
             "sensitive_columns names the column 'gender'",
         ),
-        ({"sensitive_columns": list(X)}, "every column"),
+        ({"sensitive_columns": list(X)}, "every usable column"),
         ({"monotone_constraints": {"role": 1}}, "'role', which is a category"),
         ({"monotone_constraints": [1, 0]}, "each of the 9 columns"),
         ({"monotone_constraints": {"pay": 1}, "y": np.arange(1500) % 3}, "two classes"),
