@@ -1,4 +1,4 @@
-"""The audit, the certificates and the proxies of a comparison."""
+"""The audit and the certificates of a comparison."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -8,25 +8,18 @@ from inspect import getfullargspec
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 
-from ..._data.cells import read_column
 from ..._data.degenerate import is_constant
-from ..._data.groups import factorize, is_missing
 from ..._data.rows import (
     as_table,
-    column_names,
-    find_columns,
-    is_series,
+    positions_in,
     take_columns,
     take_rows,
 )
-from ..._data.table import Numbers
 from ..._data.variants import Variants
 from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.models import is_fitted
-from ...counterfactuals import ProxySwap
 from ...distances._fitting import is_metric, side_data_needed_by, unfrozen
 from ...metrics._stages import steps_for
 from .._attack.loss_ratio import audit_individual_fairness
@@ -34,16 +27,15 @@ from .._attack.result import AuditResult
 from .._certificates.certify import certify_individual_fairness
 from .._certificates.changes import any_value
 from .._certificates.result import Certificate
-from .._decisions.groups import MOST_GROUPS
 from .._models.levels import KnownLevels
 from .._settings import check_settings
 from .data import ComparisonData, is_table
 from .folds import FittedFold, frozen_parts
 from .messages import Message, quotes_no_data
+from .protected import protected_changes
 
 # Enough for any one category to change, and a tenth of a unit of fair distance.
 _NEIGHBOURHOOD = {"eps": 0.01, "reach": 1.5}
-_MOST_COLUMNS = 2000  # a metric's matrix is then 32 MB
 _CONSTANT = (
     "The model gives all rows the same prediction, which is no evidence of fairness."
 )
@@ -113,7 +105,7 @@ class AuditSettings:
         protected = {}
         if not by_column and (certify is not None or data.classes is not None):
             if "reach" not in (certify or {}):
-                protected = _protected_changes(data, unfrozen(fair_metric))
+                protected = protected_changes(data, unfrozen(fair_metric))
             certify = {**_NEIGHBOURHOOD, **(certify or {})}
         return cls(rows, audit, certify, keywords, side_data, protected)
 
@@ -170,68 +162,6 @@ class AuditSettings:
         return {"n_rows": n_rows, **row} if row else {}
 
 
-def find_proxies(data: ComparisonData, fair_metric: Any) -> dict[Any, float] | None:
-    """How strongly columns stand in for the protected ones, if the user named these."""
-    if hasattr(data.generator, "proxies_"):
-        return data.generator.proxies_
-    if fair_metric is None or not is_table(data.X) or sparse.issparse(data.X):
-        return None
-    columns = getattr(fair_metric, "columns", None)
-    columns = data.sensitive_columns if columns is None else columns
-    if columns is None or not np.size(columns):
-        return None
-    return ProxySwap(columns).fit(data.X, data.y).proxies_
-
-
-def _protected_changes(data: ComparisonData, metric: Any) -> dict[Any, Any]:
-    """Every change of the columns of ``X`` that the arguments mark as protected."""
-    if not is_table(data.X):
-        return {}
-    X, groups = as_table(data.X, "X"), data.sensitive_features
-    names = column_names(X)
-    of_groups = _listed([groups.name] if is_series(groups) else column_names(groups))
-    of_metric = _listed(getattr(metric, "columns", None))
-    columns = [
-        *_listed(data.sensitive_columns),
-        *_listed(getattr(data.generator, "columns", None)),
-        *(column for column in of_metric + of_groups if isinstance(column, str)),
-    ]
-    # Only names are of use if a fitted metric describes the features of a later step.
-    if getattr(metric, "n_features_in_", None) == X.shape[1]:
-        columns += of_metric or _ignored_columns(metric, names)
-    changes: dict[Any, Any] = {}
-    for column in columns:
-        if isinstance(column, str) and column not in (names or ()):
-            continue
-        (position,) = find_columns(column, names, X.shape[1], "fair_metric")
-        cells = read_column(take_columns(X, column, "fair_metric"), 0)
-        values = [value for value in factorize(cells)[0] if not is_missing(value)]
-        # Too many numbers to be groups are a quantity, which may cross its range.
-        if cells.dtype.kind == "f" and len(values) > MOST_GROUPS:
-            changes[position] = float(np.ptp(values))
-        elif len(values) > 1:
-            changes[position] = "any"
-    return changes
-
-
-def _ignored_columns(metric: Any, names: list[Any] | None) -> list[Any]:
-    """The columns of numbers in which any move has no distance."""
-    width, view = metric.n_features_in_, getattr(metric, "view_", None)
-    is_numeric = all(isinstance(c, Numbers) for c in getattr(view, "columns", ()))
-    if width > _MOST_COLUMNS or not is_numeric:
-        return []
-    costs = np.diag(metric.get_mahalanobis_matrix())
-    ignored: Any = (
-        np.flatnonzero(costs <= 1e-12 * costs.max()) if len(costs) == width else []
-    )
-    own = getattr(metric, "feature_names_in_", None)
-    return [int(j) if own is None or names is None else own[j] for j in ignored]
-
-
-def _listed(columns: Any) -> list[Any]:
-    return [] if columns is None else np.atleast_1d(np.array(columns, object)).tolist()
-
-
 def _check_keywords(name: str, given: Any, function: Callable) -> None:
     known = [key for key in getfullargspec(function).kwonlyargs if key not in _SUPPLIED]
     is_valid = isinstance(given, Mapping) and set(given) <= set(known)
@@ -261,7 +191,7 @@ def _spell_out(changes: Mapping[Any, Any], fold: FittedFold) -> dict[Any, Any]:
         known.hidden, known.opaque = {}, {}
     for column, change in changes.items():
         if isinstance(change, str) and change == "any":
-            (position,) = find_columns([column], column_names(X), X.shape[1], "changes")
+            (position,) = positions_in(X, [column], "changes")
             spelled[column] = any_value(X, position, known)
     return spelled
 

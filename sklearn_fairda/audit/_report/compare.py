@@ -18,7 +18,7 @@ from .._decisions.groups import GroupSettings, check_limits
 from .._decisions.predictions import check_clusters
 from .._page.formats import listed
 from .._page.table import Table
-from .audits import AuditSettings, find_proxies
+from .audits import AuditSettings
 from .data import (
     ComparisonData,
     check_models,
@@ -32,6 +32,7 @@ from .data import (
 from .evaluation import evaluate_folds
 from .folds import frozen_parts, is_frozen
 from .pooling import PooledModel, all_scores, report_problems
+from .protected import find_proxies
 from .record import make_record
 from .report import ComparisonReport
 from .results import Results
@@ -242,7 +243,7 @@ def compare_models(
     scorers = check_scoring(scoring, classes, pos_label, [*data.metrics, "fit_seconds"])
     data = replace(data, scorers=scorers)
     auditing = AuditSettings.check(data, fair_metric, audit, certify, max_audited)
-    proxies = find_proxies(data, fair_metric)
+    proxies = find_proxies(data, auditing.metric_keywords.get("fair_metric"))
     _warn_of_frozen(estimators)
     arguments |= {"audit": auditing.audit, "certify": auditing.certify}
     record = make_record(arguments, data)

@@ -117,3 +117,23 @@ def test_an_unseeded_proxy_swap_gives_all_models_the_same_variants():
     assert len(report.flipped_rows["a"]) > 10 and list(report.proxies) == ["role"]
     assert report.flipped_rows["a"].tolist() == report.flipped_rows["b"].tolist()
     assert swap.random_state is None
+
+
+def test_the_default_certificate_covers_every_column_of_a_swap_with_listed_values():
+    X, y = applicants(90)
+    swap = ColumnSwap({"sex": ["f", "m"], "region": ["north", "south"]})
+    side = {"X_counterfactual": swap, "fair_metric": ProtectedAttributeMetric(["sex"])}
+    report = compare({"m": using("sex")}, X, y, max_audited=9, **side, **QUICK)
+    assert "'north' or 'south'" in report.audits["coverage"].item()
+
+
+@pytest.mark.parametrize("column", ["onehotencoder__sex_m", 1])
+def test_a_later_steps_columns_are_not_taken_for_those_of_the_table(column):
+    (X, y), model = applicants(90), using("sex")
+    model[0].set_params(onehotencoder__sparse_output=False).set_output(
+        transform="pandas"
+    )
+    features = clone(model[0]).fit_transform(X)
+    side = {"fair_metric": ProtectedAttributeMetric([column]).fit(features), **QUICK}
+    report = compare({"m": model}, X, y, max_audited=9, **side)
+    assert report.proxies is None and "mean_ratio" in report.audits
