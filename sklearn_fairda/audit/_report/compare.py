@@ -163,7 +163,7 @@ def compare_models(
     cv : int, splitter or iterable of splits, default=5
         The splits. An integer gives that many shuffled folds, which are stratified for
         classifiers. These folds keep together the rows that have the same value of
-        ``groups``.
+        ``groups``. ``None`` means 5.
     groups : array-like of shape (n_samples,), default=None
         A label for each cluster of related rows, such as the rows of one person, as for
         ``GroupKFold``. The intervals then treat the clusters, and not the rows, as

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -158,12 +159,13 @@ def check_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, stratify: bool, random_state: Any
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The positions of each split's training rows, and of its sorted test rows."""
-    if isinstance(cv, int | np.integer):
+    if cv is None or isinstance(cv, Real):
+        check_number("cv", cv, at_least=2, integer=True, also=[None])
         if groups is None:
             splitter = StratifiedKFold if stratify else KFold
         else:
             splitter = StratifiedGroupKFold if stratify else GroupKFold
-        cv = splitter(cv, shuffle=True, random_state=own_generator(random_state))
+        cv = splitter(cv or 5, shuffle=True, random_state=own_generator(random_state))
     rows = np.arange(len(y))  # turns masks into positions
     splits = [
         (rows[train], np.unique(rows[test]))

@@ -71,7 +71,7 @@ def _describe_settings(arguments: Mapping[str, Any]) -> dict[str, str]:
     variants, cv = shown["X_counterfactual"], shown["cv"]
     if variants is not None and not is_generator(variants):
         shown["X_counterfactual"] = True
-    if not (hasattr(cv, "split") or np.isscalar(cv)):
+    if not (hasattr(cv, "split") or cv is None or np.isscalar(cv)):
         shown["cv"] = "given splits"
     shown["params"] = {name: list(own) for name, own in shown["params"].items()} or None
     return {key: describe(value) for key, value in shown.items() if value is not None}

@@ -263,6 +263,7 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
         ({"X_target": np.ones((2, 4)), "y_target": ["a", "b"]}, "y_target has labels"),
         ({"params": {"X_target": np.ones((2, 4))}}, "params must map names"),
         ({"cv": [([0, 1, 2], [2, 3])]}, "also be among its training rows"),
+        ({"cv": 1}, "cv must be an integer >= 2"),
         ({"X_counterfactual": [[]] * 150}, "holds no variant"),
     ],
 )
@@ -270,3 +271,9 @@ def test_bad_arguments_are_named_before_any_fit(change, message):
     X, y = people()
     with pytest.raises(ValueError, match=message):
         compare(**{"models": {"stopped": Interrupted()}, "X": X, "y": y} | change)
+
+
+def test_cv_none_gives_the_default_folds():
+    X, y = people()
+    default, none = (compare(PLAIN, X, y, cv=cv).record for cv in (5, None))
+    assert none["fingerprints"] == default["fingerprints"]
