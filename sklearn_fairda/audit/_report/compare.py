@@ -207,14 +207,15 @@ def compare_models(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
     sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
-    grouping, of_groups = None, (constraint, reference_group)
+    grouping, of_groups = None, (constraint, reference_group, min_group_size)
     if sensitive_features is not None or sensitive_proba is not None:
         given = read_groups(sensitive_features, sensitive_proba, len(y))
         grouping = GroupSettings.check(given, limits, reference_group, min_group_size)
-    elif limits[0].is_set or of_groups != ("demographic_parity", None):
+    elif limits[0].is_set or of_groups != ("demographic_parity", None, 30):
         raise ValueError(
-            "constraint, min_ratio, max_gap and reference_group compare groups. Pass "
-            "sensitive_features, sensitive_proba or sensitive_columns too."
+            "constraint, min_ratio, max_gap, reference_group and min_group_size are "
+            "for comparing groups. Pass sensitive_features, sensitive_proba or "
+            "sensitive_columns too."
         )
     clusters = check_clusters(groups, len(y))
     splits = check_splits(cv, X, y, groups, classes is not None, random_state)

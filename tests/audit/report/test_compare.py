@@ -252,6 +252,7 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
         ({"y": [0, 1]}, "y has 2 rows, but X has 150"),
         ({"sensitive_features": [np.nan] * 150}, "has only missing"),
         ({"sensitive_proba": np.full((150, 2), 0.7)}, "must sum to 1"),
+        ({"min_group_size": 5}, "Pass sensitive_features"),
         ({"reference_group": "a"}, "Pass sensitive_features"),
         (
             {"sensitive_features": np.arange(150).astype(str)},
