@@ -74,7 +74,7 @@ def _into_one_table(state: State) -> None:
         majority=facts["majority"],
         positives=positives if positives and has_groups else [],
         names_pos_label=facts.get("named_positive", False),
-        custom=facts.get("custom", []),
+        custom=dict.fromkeys(facts.get("custom", []), False),
         baseline=facts.get("baseline"),
         confidence=facts["confidence"],
     )

@@ -36,7 +36,7 @@ from .protected import find_proxies
 from .record import make_record
 from .report import ComparisonReport
 from .results import Results
-from .scorers import OWN_SCORERS, check_scoring
+from .scorers import OWN_SCORERS, brier_score, calibration_error, check_scoring
 
 
 def compare_models(
@@ -304,7 +304,11 @@ def _describe_data(data: ComparisonData, names_pos_label: bool) -> dict[str, Any
         "remaining_auc": dict(getattr(data.generator, "remaining_auc_", {})),
         "confidence": data.confidence,
         "threshold": data.threshold,
-        "custom": [k for k, f in data.scorers.items() if f is not OWN_SCORERS.get(k)],
+        "custom": {
+            name: scorer in (brier_score, calibration_error)
+            for name, scorer in data.scorers.items()
+            if scorer is not OWN_SCORERS.get(name)
+        },
         "classes": None if data.classes is None else data.classes.tolist(),
         "positives": limit.positives if uses_label and knows_label else [],
         "names_pos_label": names_pos_label,

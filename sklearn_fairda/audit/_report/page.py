@@ -52,7 +52,7 @@ _TRAITS = {
 def format_of(results: Results, metric: str, signed: bool = False) -> ScoreFormat:
     """How an overall score is printed; a user's scorer has its name as the title."""
     if metric in results.custom:
-        return ScoreFormat(metric, "quantity", signed=signed)
+        return ScoreFormat(metric, "quantity", results.custom[metric], signed)
     form = replace(FORMATS[metric.removeprefix("target_")], signed=signed)
     if metric.startswith("target_"):
         return replace(form, title=f"Target {form.in_sentence}")

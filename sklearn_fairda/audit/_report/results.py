@@ -63,7 +63,7 @@ class Results(Versioned):
     baseline: str | None
     confidence: float
     threshold: float | str | None
-    custom: list[str]  # the metrics that come from the user's own scorers
+    custom: dict[str, bool]  # whether lower is better, for each of the user's scorers
     classes: list[Any] | None  # None in a regression
     positives: list[Any]  # the labels that were taken as favourable, each in turn
     names_pos_label: bool

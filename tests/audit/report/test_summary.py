@@ -125,3 +125,9 @@ def test_the_column_that_drives_a_gap_is_named_and_not_the_strongest(library):
     assert top.value == pytest.approx(top.gap, abs=0.04) and top.gap > 0.25
     assert drivers.loc["unused", "value"] == 0
     assert "gap for sex comes most from “club”" in text_of(report)
+
+
+def test_a_loss_under_another_name_is_still_better_when_lower():
+    models = PLAIN | {"weak": LogisticRegression(C=0.01)}
+    report = compare(models, X, Y, scoring={"loss": "brier_score"})
+    assert report.plot("loss").frontier_.tolist() == [0]
