@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn.inspection import permutation_importance
 
 from ..._data.groups import Groups
-from ..._data.rows import as_table, column_names, take_rows
+from ..._data.rows import as_table, column_labels, take_rows
 from ..._data.used_columns import take_cells
 from .._decisions.predictions import Predictions
 from .._decisions.scores import Score
@@ -72,6 +72,9 @@ def find_drivers(
         )
         rates[:, [label not in own.by("group") for label in groups.labels]] = np.nan
         gaps = np.nan_to_num(rates[:, :, np.newaxis] - rates[:, np.newaxis])
+        if data.grouping and groups.name in (references := data.grouping.references):
+            is_reference = np.arange(len(groups.labels)) == references[groups.name]
+            gaps *= is_reference[:, np.newaxis] != is_reference
         k, high, low = np.unravel_index(gaps.argmax(), gaps.shape)
         falls = np.hstack(
             [f[groups.name, k, high] - f[groups.name, k, low] for f in folds]
@@ -81,7 +84,7 @@ def find_drivers(
             continue
         means = falls.mean(axis=1)
         arms = stats.sem(falls, axis=1) * stats.t.isf((1 - data.confidence) / 2, n - 1)
-        names = column_names(data.X) or [f"x{j}" for j in range(len(falls))]
+        names = column_labels(as_table(data.X, "X"))
         pair = groups.name, groups.labels[high], groups.labels[low], gaps[k, high, low]
         for j in np.argsort(-means, kind="stable"):
             yield Driver(

@@ -131,3 +131,11 @@ def test_a_loss_under_another_name_is_still_better_when_lower():
     models = PLAIN | {"weak": LogisticRegression(C=0.01)}
     report = compare(models, X, Y, scoring={"loss": "brier_score"})
     assert report.plot("loss").frontier_.tolist() == [0]
+
+
+def test_the_drivers_explain_the_gap_to_the_reference_group():
+    side = {"sensitive_features": np.digitize(X[:, 1], [-0.5, 0.5])}
+    report = compare(PLAIN, X, Y, reference_group=1, **side)
+    top = report.drivers.iloc[0]
+    assert 1 in (top.highest, top.lowest)
+    assert top.gap == pytest.approx(report.to_frame()["group_gap"].item())
