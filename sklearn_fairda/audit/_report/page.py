@@ -223,6 +223,11 @@ def cautions(results: Results) -> Iterator[str]:
                 "rows. The groups' rates average over those fits, which hides that. "
                 "The ratio and the gap are those of the fit on all rows."
             )
+    if 0 < results.n_varied < results.n_tested:
+        yield (
+            f"Only {results.n_varied:,} of the {results.n_tested:,} tested rows have a "
+            "variant, and the consistency says nothing of the others."
+        )
     yield from group_cautions(results.scores)
     yield from results.assumptions
     if results.clusters_leak:

@@ -221,6 +221,7 @@ def test_rows_without_variants_are_left_out_and_the_flipping_variant_is_shown():
     assert report.to_frame()["consistency"].item() == 0.5
     assert report.flips["change"].item().startswith("x1: ")
     assert "1 of 2 rows" in report.to_html()
+    assert "Only 2 of the 150 tested rows have a variant" in repr(report)
     late = np.arange(150) > 8
     once = compare(PLAIN, X, y, X_counterfactual=variants, cv=[(late, ~late)])
     assert "1 of 1 rows" in once.to_html()
