@@ -239,6 +239,7 @@ def test_containers_and_labels_do_not_matter(people):
         ({"threshold": "mean"}, "threshold"),
         ({"threshold": 0.5, "pos_label": 0}, "negate"),
         ({"y_true": ["good", "bad"] * 40}, "Set pos_label"),
+        ({"y_true": ["good"] * 80}, "Set pos_label"),
         ({"y_true": [0, 1]}, "y_true has 2 rows"),
         ({"constraint": "equal_opportunity"}, "Pass y_true"),
         ({"sensitive_features": None}, "no groups"),

@@ -93,9 +93,9 @@ def audit_decisions(
     check_number("confidence", confidence, above=0, below=1)
     check_number("threshold", threshold, also=["median", None])
     decisions, scores = _column(decisions, "decisions"), None
-    n_rows, cut_off = len(decisions), None
+    n_rows, cut_off, label = len(decisions), None, pos_label
     if threshold is None:
-        selected, pos_label = _is_favourable(decisions, "decisions", pos_label)
+        selected, label = _is_favourable(decisions, "decisions", pos_label)
     else:
         if y_true is None and pos_label not in (None, 1):
             raise ValueError(
@@ -110,7 +110,7 @@ def audit_decisions(
     if y_true is not None:
         y_true = _column(y_true, "y_true")
         check_length("y_true", len(y_true), n_rows, "decisions")
-        y_true, pos_label = _is_favourable(y_true, "y_true", pos_label)
+        y_true, label = _is_favourable(y_true, "y_true", pos_label)
     limits = check_limits(constraint, [0, 1], min_ratio=min_ratio, max_gap=max_gap)
     for limit in limits:
         if y_true is None and limit.constraint != "demographic_parity":
@@ -128,7 +128,7 @@ def audit_decisions(
         _scores=group_scores("decisions", predictions, settings, Fits(), further),
         n_rows=n_rows,
         n_selected=int(selected.sum()),
-        pos_label=pos_label,
+        pos_label=label,
         threshold=cut_off,
         assumptions=settings.assumptions,
         _is_median=threshold == "median",
