@@ -189,3 +189,13 @@ def test_the_page_and_the_pickle_hold_no_text(tmp_path):
     assert page == (tmp_path / "audit.html").read_text("utf-8")
     assert "&lt;i&gt;" in page and "<i>" not in page and "100.0% of the 4 rows" in page
     assert "Applicant" not in page and b"Applicant" not in stored
+
+
+def test_a_text_whose_versions_are_all_alike_is_not_counted_as_varied():
+    texts = [f"{word} has {i}" for i, word in enumerate(["he", "it", "it"] * 5)]
+    swapped = [text.replace("he", "she") for text in texts]
+    for given in (swapped, {"men": texts, "women": swapped}):
+        result = audit(lengths, texts, given)
+        assert result.coverage == 1 / 3 and result.effects.effect.tolist() == [-1, 1]
+    with pytest.raises(ValueError, match="no variant of any row"):
+        audit(lengths, texts, texts)

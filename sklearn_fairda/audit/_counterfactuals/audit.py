@@ -13,8 +13,8 @@ from .._page.formats import ScoreFormat
 from .._page.render import Page
 from .._page.table import ESTIMATE, Table
 from .effects import Comparison, Effect, independent_units
-from .scoring import is_estimator, number_distinct, score_in_batches, scorer_of
-from .versions import read_versions
+from .scoring import is_estimator, score_in_batches, scorer_of
+from .versions import number_distinct, read_versions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,8 @@ class CounterfactualAudit(Page):
     rejected : bool
         Whether some group has an effect. ``False`` does not prove that none has.
     coverage : float
-        The share of the rows that had a variant. The effects describe only those.
+        The share of the rows that had a variant, other than a copy. The effects
+        describe only those.
     n_rows, n_scored : int
         The numbers of rows in ``X``, and of inputs that the model scored.
     score : str

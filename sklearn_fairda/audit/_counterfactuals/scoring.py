@@ -4,13 +4,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from tqdm.auto import tqdm
 
 from ..._data.limit import check_pos_label
-from ..._data.rows import as_array, count_rows, is_frame, is_text, take_rows
+from ..._data.rows import count_rows, take_rows
 from ..._utils.models import RESPONSE_METHODS, response_method_of, scores_of
 
 
@@ -46,21 +44,6 @@ def scorer_of(model: Any, pos_label: Any) -> tuple[Callable[[Any], Any], str]:
 
     kind = {"predict_proba": "probability", "predict": "rate"}.get(method, "score")
     return score, f"the {kind} of the class {label!r}"
-
-
-def number_distinct(inputs: Any) -> np.ndarray:
-    """A number for each input, which equal inputs share."""
-    if is_text(inputs):
-        keys: Any = inputs
-    elif sparse.issparse(inputs):
-        rows = inputs.tolil()
-        keys = zip(map(tuple, rows.rows), map(tuple, rows.data), strict=True)
-    elif is_frame(inputs):
-        keys = map(repr, nw.from_native(inputs).iter_rows())  # NaN equals no NaN
-    else:
-        keys = map(repr, as_array(inputs).tolist())
-    numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def score_in_batches(

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
 from ..._data.groups import factorize, is_missing
 from ..._data.rows import (
@@ -13,10 +15,11 @@ from ..._data.rows import (
     column_names,
     columns_at,
     count_rows,
-    find_columns,
+    is_frame,
     is_series,
     is_text,
     join_rows,
+    positions_in,
     take_rows,
 )
 from ..._data.variants import read_variants
@@ -37,27 +40,52 @@ class Versions:
     groups: dict[Any, np.ndarray]
     names: np.ndarray | None = None
 
+    def take(self, kept: np.ndarray) -> "Versions":
+        """Those of the mask ``kept``, if the names are no sample."""
+        _require_some(used := np.flatnonzero(kept))
+        groups = {attribute: own[used] for attribute, own in self.groups.items()}
+        return Versions(take_rows(self.inputs, used), self.rows[used], groups)
+
+    def without_copies(self) -> "Versions":
+        """Drop the rows whose versions are all alike, since they can show no effect."""
+        pairs = np.unique(np.c_[self.rows, number_distinct(self.inputs)], axis=0)
+        return self.take(np.bincount(pairs[:, 0])[self.rows] > 1)
+
+
+def number_distinct(inputs: Any) -> np.ndarray:
+    """A number for each input, which equal inputs share."""
+    if is_text(inputs):
+        keys: Any = inputs
+    elif sparse.issparse(inputs):
+        rows = inputs.tolil()
+        keys = zip(map(tuple, rows.rows), map(tuple, rows.data), strict=True)
+    elif is_frame(inputs):
+        keys = map(repr, nw.from_native(inputs).iter_rows())  # NaN equals no NaN
+    elif (array := as_array(inputs)).dtype == object:
+        keys = map(repr, array.tolist())
+    else:
+        keys = (row.tobytes() for row in array)
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
 
 def read_versions(given: Any, X: Any) -> Versions:
     """The versions that any ``X_counterfactual``, or a dict of them, gives ``X``."""
     if is_text(X):
         X = X.to_list() if is_series(X) else list(X)
     if isinstance(given, Mapping):
-        return _from_groups(given, X)
+        return _from_groups(given, X).without_copies()
     variants = read_variants(given, X, allow_pair=True)
     if hasattr(variants.generator, "describe"):
         return _from_description(variants.generator.describe(X), X)
     inputs, rows, n_kept = _with_originals(X, variants.values, variants.rows)
-    groups = {}
     if (columns := getattr(variants.generator, "columns", None)) is not None:
         are_listed = hasattr(variants.generator, "values_")
-        groups = _by_columns(inputs, rows, n_kept, columns, are_listed)
-    groups = groups or {
-        "version": _objects(["original"] * n_kept + ["variant"] * (len(rows) - n_kept))
-    }
-    used = np.flatnonzero(np.any([g != None for g in groups.values()], axis=0))  # noqa: E711
-    groups = {attribute: own[used] for attribute, own in groups.items()}
-    return Versions(take_rows(inputs, used), rows[used], groups)
+        if groups := _by_columns(inputs, rows, n_kept, columns, are_listed):
+            takes_part = [np.not_equal(own, np.array(None)) for own in groups.values()]
+            return Versions(inputs, rows, groups).take(np.any(takes_part, axis=0))
+    kinds = _objects(["original"] * n_kept + ["variant"] * (len(rows) - n_kept))
+    return Versions(inputs, rows, {"version": kinds}).without_copies()
 
 
 def _objects(values: Any) -> np.ndarray:
@@ -127,7 +155,7 @@ def _by_columns(
 ) -> dict[Any, np.ndarray]:
     """Each column's values, in the versions that change no other of ``columns``."""
     table = as_table(inputs, "columns")
-    positions = find_columns(columns, column_names(table), table.shape[1], "columns")
+    positions = positions_in(table, columns, "columns")
     original = np.searchsorted(rows[:n_kept], rows)
     groups, changed = {}, {}
     names = column_names(table) or range(table.shape[1])
