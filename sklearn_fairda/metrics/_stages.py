@@ -69,6 +69,12 @@ def steps_for(estimator: Any, X: Any) -> list[Any]:
     return steps
 
 
+def columns_for(estimator: Any, X: Any) -> Any:
+    """``X``, or those of its columns on which ``estimator`` was fitted."""
+    first = steps_for(estimator, X)[0]
+    return first.transform(X) if isinstance(first, ColumnSelector) else X
+
+
 @dataclass(frozen=True, eq=False)
 class Stages:
     """The fitted ``steps`` of a model, and the rows that enter each of them."""

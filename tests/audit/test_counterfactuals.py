@@ -199,3 +199,9 @@ def test_a_text_whose_versions_are_all_alike_is_not_counted_as_varied():
         assert result.coverage == 1 / 3 and result.effects.effect.tolist() == [-1, 1]
     with pytest.raises(ValueError, match="no variant of any row"):
         audit(lengths, texts, texts)
+
+
+def test_a_model_without_the_protected_column_is_audited_through_its_proxy(table):
+    X = table[0].assign(club=table[0]["sex"] ^ (table[0]["age"] > 57))
+    model = LinearRegression().fit(X[["club", "skill"]], table[1])
+    assert audit(model, X, ProxySwap(["sex"])).effects.effect["sex", 1] > 1

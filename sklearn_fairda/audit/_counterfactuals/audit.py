@@ -104,7 +104,8 @@ def audit_counterfactuals(
     ----------
     model : estimator or callable
         A fitted estimator, or a function from a batch to one number or boolean for each
-        input. A batch is a list of texts, or rows in the form of ``X``.
+        input. A batch is a list of texts, or rows in the form of ``X``. An estimator
+        that was fitted on some of a frame's columns gets only those.
     X : list of str, array-like or frame
         The texts or rows.
     X_counterfactual : generator, list or dict

@@ -10,6 +10,8 @@ from tqdm.auto import tqdm
 from ..._data.limit import check_pos_label
 from ..._data.rows import count_rows, take_rows
 from ..._utils.models import RESPONSE_METHODS, response_method_of, scores_of
+from ..._utils.warnings import first_few
+from ...metrics._stages import columns_for
 
 
 def is_estimator(model: Any) -> bool:
@@ -32,18 +34,21 @@ def scorer_of(model: Any, pos_label: Any) -> tuple[Callable[[Any], Any], str]:
         )
     if not is_estimator(model):
         return model, "the function's score"
-    method = response_method_of(model)
-    if classes is None:
-        return lambda batch: scores_of(model, batch), f"the output of {method}"
-    label = check_pos_label(pos_label, classes, required=True)
-    column = list(classes).index(label)
+    method, column = response_method_of(model), None
+    if classes is not None:
+        pos_label = check_pos_label(pos_label, classes, required=True)
+        column = list(classes).index(pos_label)
 
     def score(batch: Any) -> np.ndarray:
-        scores = scores_of(model, batch)
+        scores = scores_of(model, columns_for(model, batch))
+        if column is None:
+            return scores
         return scores[:, column] if scores.ndim > 1 else scores * (2 * column - 1)
 
+    if classes is None:
+        return score, f"the output of {method}"
     kind = {"predict_proba": "probability", "predict": "rate"}.get(method, "score")
-    return score, f"the {kind} of the class {label!r}"
+    return score, f"the {kind} of the class {pos_label!r}"
 
 
 def score_in_batches(
@@ -70,10 +75,8 @@ def score_in_batches(
     with tqdm(starts, "Auditing", unit="call", disable=not verbose) as bar:
         for call, start in enumerate(bar, 1):
             batch = firsts[start : start + batch_size]
-            where = (
-                f"batch {call} of {len(starts)} (versions of the rows "
-                f"{np.unique(rows[batch]).tolist()!s:.200} of X)"
-            )
+            of_rows = first_few(np.unique(rows[batch]).tolist(), 32)
+            where = f"batch {call} of {len(starts)} (versions of the rows {of_rows})"
             scores[numbers[batch]] = _ask(score, take_rows(inputs, batch), where)
     return scores[numbers]
 

@@ -16,7 +16,7 @@ from ..._data.side_data import used_elsewhere
 from ..._utils.models import last_step, steps_of, two_columns
 from ..._utils.routing import fit_keyword, takes_keyword
 from ...distances._fitting import is_metric
-from ...metrics._stages import ColumnSelector, steps_for
+from ...metrics._stages import columns_for
 from ...metrics._variants import kind_of
 from .._models.checks import takes
 from .data import ComparisonData, as_quantities
@@ -164,9 +164,7 @@ class FittedFold:
             extra[_GROUPS] = self._groups_of(X, positions)
         if _predict_takes(self.model, "random_state"):
             extra["random_state"] = self._rng
-        model, first = self.model, steps_for(self.model, X)[0]
-        if isinstance(first, ColumnSelector):  # it was frozen on some of the columns
-            X = first.transform(X)
+        model, X = self.model, columns_for(self.model, X)
         if extra:
             model, X = last_step(model, X)
             extra = {k: value for k, value in extra.items() if takes(model, method, k)}
