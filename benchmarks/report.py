@@ -1,11 +1,16 @@
-"""Memory of consistency and of a comparison: ``python -m benchmarks.report``."""
+"""Memory of consistency, and the cost of a comparison.
+
+``python -m benchmarks.report [part ...]`` runs some of the parts.
+"""
 
 import resource
 import sys
 
 import numpy as np
 import psutil
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from sklearn_fairda.audit import compare_models
 from sklearn_fairda.counterfactuals import ColumnSwap
@@ -47,8 +52,46 @@ def memory():
     )
 
 
+def _compare(asked, n_rows):
+    """Two models on five folds; ``None`` asks for plain ``cross_validate``."""
+    X, _, y, _ = adult()
+    X, y = X[:n_rows], y[:n_rows]
+    models = {
+        "linear": LogisticRegression(max_iter=1000),
+        "trees": HistGradientBoostingClassifier(random_state=0),
+    }
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+    if asked is None:
+        how = {"cv": cv, "scoring": ["accuracy", "roc_auc", "neg_brier_score"]}
+        seconds = [timed(cross_validate, m, X, y, **how)[0] for m in models.values()]
+        return sum(seconds), None
+    groups = {"sensitive_columns": ["sex", "race"]} if asked else {}
+    seconds, report = timed(
+        compare_models, models, X, y, cv=cv, verbose=False, **groups, **asked
+    )
+    assert not report.errors, report.errors
+    return seconds, None
+
+
+def cost(n_rows=30_000):
+    calls = {
+        "cross_validate": None,
+        "compare_models": {},
+        "with groups": {"max_shuffled": 0},
+        "with groups and a limit": {"max_shuffled": 0, "min_ratio": 0.8},
+        "with groups, a limit and drivers": {"min_ratio": 0.8},
+    }
+    seconds = {k: measure(_compare, own, n_rows).seconds for k, own in calls.items()}
+    plain = seconds["cross_validate"]
+    print_table(
+        f"A logistic regression and boosted trees on {n_rows:,} rows of Adult",
+        ["call", "seconds", "times cross_validate"],
+        [(name, f"{own:.1f}", f"{own / plain:.2f}") for name, own in seconds.items()],
+    )
+
+
 def main(names=()):
-    run_parts([memory], names)
+    run_parts([memory, cost], names)
 
 
 if __name__ == "__main__":
