@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from .._utils.estimator import FairEstimator
+from .._utils.params import check_model
 from .side_data import encode_classes
 
 
@@ -27,7 +28,7 @@ class Wrapper(MetaEstimatorMixin, FairEstimator):
         return isinstance(self._inner, FrozenEstimator)
 
     def _check_estimator(self) -> None:
-        check_model(self._inner)
+        check_model("estimator", self._inner, "predict")
         kind, own = (get_tags(each).estimator_type for each in (self._inner, self))
         if kind not in (None, own):
             name = type(self).__name__
@@ -49,16 +50,6 @@ class Wrapper(MetaEstimatorMixin, FairEstimator):
 def inner_has(method: str) -> Callable[[Any], bool]:
     """The condition of ``available_if`` for a method that a ``Wrapper`` passes on."""
     return lambda self: hasattr(getattr(self, "estimator_", self._inner), method)
-
-
-def check_model(given: Any, name: str = "estimator", method: str = "predict") -> None:
-    """Require an instance of an estimator that has this ``method``."""
-    has_all = all(hasattr(given, each) for each in ("fit", method, "__sklearn_tags__"))
-    if isinstance(given, type) or not has_all:
-        raise ValueError(
-            f"{name} must be a scikit-learn estimator instance with fit and {method}; "
-            f"got {given!r}."
-        )
 
 
 def check_finite_outputs(outputs: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from .._data.wrapped import check_finite_outputs, class_codes, classes_of
 from .._utils.estimator import parameters
 from .._utils.out_of_fold import stratified_folds
 from .._utils.params import check_number
-from ._estimator import GroupFair, weights_of
+from ._estimator import GroupFair
 from ._offsets import constant_offsets
 from ._promise import passing, rule_sequence
 from ._scored_rows import ScoredRows
@@ -190,7 +190,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     def _require_rows(self, data: FitData, limit: GroupLimit, where: str) -> None:
         assert data.groups is not None
         labels = self.classes_[self._codes(data)]
-        limit.require_rows(labels, data.groups, weights_of(data), where)
+        limit.require_rows(labels, data.groups, data.weights, where)
 
     def _scored(
         self,
@@ -206,7 +206,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
             versions=list(map(self._features, groups)),
             labels=labels,
             groups=data.groups or encode_labels(np.zeros_like(labels), len(labels)),
-            weights=weights_of(data),
+            weights=data.weights,
             limit=limit,
             selection_rate=self.selection_rate,
         )
@@ -227,7 +227,7 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
     def _halves(self, data: FitData, limit: GroupLimit) -> list[FitData]:
         """The rows that fit the candidates for a promise, and those that test them."""
         assert data.groups is not None
-        if np.ptp(weights_of(data)):
+        if np.ptp(data.weights):
             raise ValueError(
                 "confidence cannot be used with unequal sample_weight, because its "
                 "test counts the rows. Leave out confidence or sample_weight."

@@ -5,14 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.groups import check_groups, read_groups, warn_if_proba_follows_features
-from .._data.rows import check_same_columns, column_names, count_rows, dense, take_rows
+from .._data.rows import (
+    as_table,
+    check_same_columns,
+    column_names,
+    columns_at,
+    count_rows,
+    positions_in,
+    take_rows,
+)
 from .._data.side_data import (
     FitData,
     any_rows,
@@ -22,19 +29,19 @@ from .._data.side_data import (
     warn_missing,
     warn_unused,
 )
-from .._data.wrapped import Wrapper, check_finite_outputs, check_model
+from .._data.wrapped import Wrapper, check_finite_outputs
 from .._utils.docs import documented
 from .._utils.estimator import GROUP_KEYWORDS, all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
 from .._utils.out_of_fold import Folds, check_folds, out_of_fold
-from .._utils.params import check_flag, check_number
+from .._utils.params import check_flag, check_model, check_number
 from .._utils.randomness import own_generator
 from .._utils.routing import fit_keyword, fit_keywords, forwarding
 from .._utils.warnings import warn
 from ._membership import fit_group_estimator, fit_logistic, group_probabilities
 from ._rule_columns import (
     levels_of_groups,
-    named_columns,
+    name_columns,
     readable_columns,
     require_known_levels,
     select_columns,
@@ -93,7 +100,7 @@ class GroupFair(Wrapper):
         self._generator()
 
     def _check_group_estimator(self) -> None:
-        check_model(self.group_estimator, "group_estimator", "predict_proba")
+        check_model("group_estimator", self.group_estimator, "predict_proba")
         if isinstance(self.group_estimator, FrozenEstimator):
             raise ValueError(
                 "group_estimator cannot be frozen, because fit trains it on its own "
@@ -180,13 +187,13 @@ class GroupFair(Wrapper):
             raise ValueError(f"X needs two rows or more; got n_samples={n_rows}.")
         taken = {key for key in side_data if fit_keyword(self.estimator, key)}
         used = {*GROUP_KEYWORDS, *taken}
-        self._monotone = self._find("monotone_columns", data.X)
-        self._sensitive = self._find("sensitive_columns", data.X)
-        warn_unused(
-            self, data, used - {"sensitive_features"} if self._sensitive else used
-        )
-        if self._sensitive:
-            data = self._with_groups_of_columns(data)
+        self._monotone = positions_in(data.X, self.monotone_columns, "monotone_columns")
+        sensitive = positions_in(data.X, self.sensitive_columns)
+        self._sensitive = name_columns(sensitive, self._names)
+        warn_unused(self, data, used - {"sensitive_features"} if sensitive else used)
+        if sensitive:
+            columns = columns_at(as_table(data.X, "sensitive_columns"), sensitive)
+            data = self._with_groups_of(data, columns)
         n_groups = len(data.groups.discrete().labels) if data.groups else 0
         if n_groups > _MOST_GROUPS:
             raise ValueError(
@@ -207,12 +214,7 @@ class GroupFair(Wrapper):
             )
         return data
 
-    def _find(self, argument: str, X: Any) -> list[Any]:
-        return named_columns(getattr(self, argument), X, self._names, argument)
-
-    def _with_groups_of_columns(self, data: FitData) -> FitData:
-        columns = select_columns(data.X, self._sensitive, self._names)
-        columns = dense(columns) if sparse.issparse(columns) else columns
+    def _with_groups_of(self, data: FitData, columns: Any) -> FitData:
         name, n_rows = "sensitive_columns", count_rows(columns)
         if not self.by_group:
             groups = read_groups(columns, data.sensitive_proba, n_rows, name=name)
@@ -278,7 +280,7 @@ class GroupFair(Wrapper):
         self, data: FitData, scores: np.ndarray, folds: Folds
     ) -> list[np.ndarray]:
         """Return the groups' probabilities out of fold and from the final model."""
-        groups, weights = data.groups, weights_of(data)
+        groups, weights = data.groups, data.weights
         if groups is None:
             return [np.empty((len(scores), 0))]
         if self.by_group:
@@ -324,9 +326,3 @@ class GroupFair(Wrapper):
             inner = get_tags(self.estimator).input_tags
             tags.input_tags = replace(inner, pairwise=False)
         return tags
-
-
-def weights_of(data: FitData) -> np.ndarray:
-    """The weight of each row."""
-    given = data.sample_weight
-    return np.ones(count_rows(data.X)) if given is None else given

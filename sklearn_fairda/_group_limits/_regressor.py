@@ -14,7 +14,7 @@ from .._data.margin import Forecast, leave_margin
 from .._data.side_data import FitData
 from .._utils.estimator import parameters
 from .._utils.models import scores_of
-from ._estimator import GroupFair, weights_of
+from ._estimator import GroupFair
 from ._offsets import whitening
 from ._warnings import warn_of_overfit
 
@@ -75,7 +75,7 @@ class GroupFairRegressor(RegressorMixin, GroupFair):
             self.estimator_ = self._fit_estimator(data)
             self.max_gap_ = self.gap_ = np.nan
             return
-        weights = weights_of(data)
+        weights = data.weights
         limit.require_rows(groups.codes, groups, weights, self._groups_argument)
         folds = self._folds(data, groups.codes)
         own = self._fit_outputs(data, folds)

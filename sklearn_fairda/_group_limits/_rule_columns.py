@@ -13,11 +13,11 @@ from .._data.groups import Groups, factorize
 from .._data.rows import (
     as_array,
     as_table,
-    column_names,
     count_rows,
     dense,
     find_columns,
     is_frame,
+    positions_in,
     take_rows,
 )
 from .._data.used_columns import used_columns
@@ -29,16 +29,9 @@ _SHUFFLED_ROWS = 5000
 _PARAMETERS = ("monotone_constraints", "monotonic_cst", "monotone_constraint", "mc")
 
 
-def _name(positions: Iterable[int], names: Any) -> list[Any]:
+def name_columns(positions: Iterable[int], names: Any) -> list[Any]:
+    """The ``names`` at these positions or, without names, the positions."""
     return [position if names is None else names[position] for position in positions]
-
-
-def named_columns(columns: Any, X: Any, names: Any, argument: str) -> list[Any]:
-    """The user's ``columns`` by their ``names`` or, without names, by position."""
-    if columns is None:
-        return []
-    width = as_table(X, argument).shape[1]
-    return _name(find_columns(columns, column_names(X), width, argument), names)
 
 
 def readable_columns(
@@ -47,22 +40,20 @@ def readable_columns(
     names: Any,
     *,
     sensitive: list[Any],
-    monotone: list[Any],
+    monotone: list[int],
     only_used: bool,
 ) -> tuple[list[Any] | None, list[Any]]:
     """The columns for a rule, or ``None`` if X is no table, and the monotone ones."""
     shape = X.shape if hasattr(X, "shape") else as_array(X).shape
     if len(shape) != 2:
         return None, []
-    every = _name(range(shape[1]), names)
-    held = {*monotone, *_name(_constrained_columns(model, X), names)}
-    readable = every
+    held = name_columns(sorted({*monotone, *_constrained_columns(model, X)}), names)
+    read: Iterable[int] = range(shape[1])
     if only_used:
         sample = np.random.default_rng(0).permutation(shape[0])[:_SHUFFLED_ROWS]
-        readable = _name(used_columns(model, take_rows(X, sample)), names)
-    barred = held.union(sensitive)
-    readable = [column for column in readable if column not in barred]
-    return readable, [column for column in every if column in held]
+        read = used_columns(model, take_rows(X, sample))
+    barred = {*sensitive, *held}
+    return [each for each in name_columns(read, names) if each not in barred], held
 
 
 def _constrained_columns(model: Any, X: Any) -> list[int]:
@@ -108,8 +99,7 @@ def _positions(constraints: Any, features: Any) -> list[int]:
     if not isinstance(constraints, Mapping):
         return np.flatnonzero(constraints).tolist()
     keys = [key for key, sign in constraints.items() if sign]
-    names, n_features = column_names(features), features.shape[1]
-    return find_columns(keys, names, n_features, _PARAMETERS[0]) if keys else []
+    return positions_in(features, keys or None, _PARAMETERS[0])
 
 
 def select_columns(X: Any, columns: list[Any] | None, names: Any) -> Any:

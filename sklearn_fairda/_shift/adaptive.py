@@ -2,20 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import field
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.base import (
-    ClassifierMixin,
-    MetaEstimatorMixin,
-    RegressorMixin,
-    is_classifier,
-)
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_array, column_or_1d, get_tags
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,21 +18,25 @@ from .._data.degenerate import warn_if_degenerate
 from .._data.rows import count_rows, is_text, join_rows, take_rows
 from .._data.side_data import (
     FitData,
+    check_fit_data,
     check_wrapped_rows,
-    encode_classes,
     labeled_rows,
     warn_missing,
 )
-from .._utils.estimator import FairEstimator, all_or_nothing, forget_fit, parameters
+from .._data.table import TableView
+from .._data.wrapped import Wrapper, class_codes, classes_of, inner_has
+from .._utils.cutoff import find_cutoff
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice
-from .._utils.randomness import own_generator
+from .._utils.randomness import draw_seed
 from .._utils.routing import fit_keyword
 from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning, MissingSideDataWarning
 from .average import Average
 from .corrections import Corrected, Corrector
-from .domains import check_like, check_shift_data
-from .scores import check_model, fit_clone, threshold_of
+from .domains import check_labels, is_table, rows_like
+from .scores import answers_of, fit_clone
 from .shift import Shift
 
 _FEWEST_ROWS = 10
@@ -47,10 +45,6 @@ _NEEDS_REFIT = (
     "correction='reweight' refits the estimator, so it cannot be frozen. Pass it "
     "without FrozenEstimator, or choose another correction."
 )
-
-
-def _inner_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 def _obstacle(shift: Shift, correction: str) -> str | None:
@@ -64,7 +58,11 @@ def _obstacle(shift: Shift, correction: str) -> str | None:
         )
     if correction == "reweight" and shift.is_frozen:
         return _NEEDS_REFIT
-    if correction == "align" and not shift.is_classifier and shift.data.view is None:
+    if (
+        correction == "align"
+        and not shift.is_classifier
+        and not is_table(shift.X_target)
+    ):
         return (
             "For a regressor, correction='align' shifts and rescales the numeric "
             "columns, which it cannot do for sparse rows or texts. Pass dense rows, or "
@@ -73,8 +71,27 @@ def _obstacle(shift: Shift, correction: str) -> str | None:
     return None
 
 
+def _threshold_of(model: Any, X: Any) -> float:
+    """What ``model`` takes off its second logit to decide; it warns of other rules."""
+    logits = answers_of(model, X)
+    answers = np.asarray(model.predict(X))
+    codes = class_codes(answers, np.asarray(model.classes_), "estimator.predict")
+    threshold = find_cutoff(model, logits, codes)
+    logits = logits - threshold * (np.arange(logits.shape[1]) == 1)
+    # A row that lies on the threshold may go either way.
+    wrong = np.mean(logits[np.arange(len(codes)), codes] < logits.max(axis=1) - 1e-6)
+    if wrong > 0.01:
+        warn(
+            f"The estimator's predict departs from its scores on {wrong:.0%} of the "
+            "rows, as with a threshold for each group. The corrected model decides by "
+            "its scores alone, so put such a rule around it, and not inside it."
+        )
+    return threshold
+
+
+@documented()
 @parameters
-class _Adaptive(MetaEstimatorMixin, FairEstimator):
+class _Adaptive(Wrapper):
     _corrections: ClassVar[tuple[str, ...]]
 
     estimator: Any = field(kw_only=False)
@@ -98,40 +115,28 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
         X : data frame, array, sparse matrix or list of texts
             The labelled source rows, in any form that ``estimator`` accepts. If the
             estimator is frozen, pass rows that it was not trained on.
-        y : array-like of shape (n_samples,)
-            Their labels or responses.
-        X_target : rows like X, or a tuple of them, default=None
-            Unlabelled rows from the population on which the model will be used. If
-            the tuple holds several sets of rows, they are pooled.
-        labeled_target : tuple (X, y), default=None
-            Labelled rows, drawn at random from the target. ``"auto"`` and ``"update"``
-            need them. The other corrections add them to the training rows with a larger
-            weight, unless the estimator is frozen.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the rows of ``X``. A whole number counts as that many copies.
-
-        Returns
-        -------
-        self : object
-            Fitted estimator.
+        {y}
+        {X_target}
+            The domains are pooled.
+        {labeled_target}
+            They must be drawn at random. ``"auto"`` and ``"update"`` need them. The
+            other corrections add them to the training rows with a larger weight, unless
+            the estimator is frozen.
+        {sample_weight}
+            A whole number counts as that many copies.
         """
         self._check_parameters(weighted=sample_weight is not None)
-        seed = own_generator(self.random_state).randint(2**31)
+        seed = draw_seed(self.random_state)
         forget_fit(self)
-        data = check_shift_data(self, X, y, X_target, sample_weight).with_weight()
-        X_few, y_few = None, data.y[:0]
-        if labeled_target is not None:
-            rows, labels = labeled_rows(labeled_target)
-            X_few = check_like(data, rows, "labeled_target")
-            y_few = column_or_1d(labels)
-        y_few = self._check_labels(data.y, y_few)
-
+        data, X_few, y_few = self._check_data(
+            X, y, X_target, labeled_target, sample_weight
+        )
         self.correction_, self.reason_ = "none", "No target rows were passed to fit."
         self.target_losses_: dict[str, float] = {}
         self._average_: Average | None = None
         self._threshold_ = 0.0
         shift = None
-        if self.correction in ("auto", "update") and not len(y_few):
+        if self.correction in ("auto", "update") and X_few is None:
             self.reason_ = "No labelled target rows were passed to fit."
             warn(
                 f"{type(self).__name__} got no labeled_target, so it keeps the plain "
@@ -140,55 +145,77 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
                 "what has changed, X_target and a named correction such as 'align'.",
                 MissingSideDataWarning,
             )
-        elif data.targets or len(y_few):
-            targets = join_rows(*data.raw.targets or (X_few,))
-            shift = Shift(self.estimator, data, targets, seed)
+        elif data.targets or X_few is not None:
+            target = join_rows(*data.targets) if data.targets else X_few
+            shift = Shift(self.estimator, data, target, seed)
             self._correct(Corrector(shift, X_few, y_few))
         elif self.correction != "none":
             warn_missing(self, "X_target", "it fits the estimator on X as it is")
         if shift is None:
-            model = fit_clone(self.estimator, data.raw.X, data.y, data.sample_weight)
+            model = fit_clone(self.estimator, data.X, data.y, data.sample_weight)
             self._corrected_ = Corrected(model)
         self.correction_weights_ = (
             self._average_.weights if self._average_ else {self.correction_: 1.0}
         )
         self.estimator_ = self._corrected_.model
-        self._warn_if_degenerate(data)
+        # Source rows go to the uncorrected model, as the correction is for the target.
+        warn_if_degenerate(
+            self,
+            data,
+            lambda rows: self.estimator_.predict(take_rows(data.X, rows)),
+            fix="Check how the wrapped estimator does alone.",
+            scale_matters=False,
+        )
         if shift is not None and self.correction_ != "none":
             if shift.is_classifier and self._is_rescored:
                 rows = join_rows(shift.some(shift.X, 5000), shift.X_target)
-                self._threshold_ = threshold_of(shift.model, rows)
+                self._threshold_ = _threshold_of(shift.model, rows)
             self._warn_if_constant(shift.some(shift.X_target, 2000))
         return self
 
     def _check_parameters(self, *, weighted: bool) -> None:
-        check_model(self.estimator)
+        self._check_estimator()
         check_choice("correction", self.correction, ("auto", *self._corrections))
         name = type(self.estimator).__name__
-        if is_classifier(self.estimator) != is_classifier(self):
-            kind = "classifier" if is_classifier(self) else "regressor"
-            other = "Regressor" if is_classifier(self) else "Classifier"
-            raise ValueError(
-                f"estimator must be a {kind}; got a {name}. Wrap a {kind}, or use "
-                f"Adaptive{other}."
-            )
-        is_frozen = isinstance(self.estimator, FrozenEstimator)
-        if is_frozen and self.correction == "reweight":
+        if is_classifier(self) and not is_classifier(self.estimator):
+            raise ValueError(f"estimator must be a classifier; got a {name}.")
+        if self._is_frozen and self.correction == "reweight":
             raise ValueError(_NEEDS_REFIT)
-        if weighted and (is_frozen or not fit_keyword(self.estimator, "sample_weight")):
+        if weighted and not fit_keyword(self.estimator, "sample_weight"):
             raise ValueError(
                 f"sample_weight was passed, but {name}.fit does not use it. Leave it "
                 "out, or wrap an estimator that does."
             )
 
-    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
-        """Validate both sets of labels, and return ``y_few`` in the type of ``y``."""
-        raise NotImplementedError
+    def _check_data(
+        self, X: Any, y: Any, X_target: Any, labeled_target: Any, sample_weight: Any
+    ) -> tuple[FitData, Any, np.ndarray]:
+        """The rows in the user's own form, and the labelled ones of the target."""
+        X = rows_like(X, X, "X")
+        view = TableView.fit(X) if is_table(X) else None
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the corrected predictions for the target rows ``X``."""
-        rows = self._rows(X)
-        return self._answers(rows) if self._is_rescored else self._ask("predict", rows)
+        def read(rows: Any, name: str) -> Any:
+            rows = rows_like(X, rows, name)
+            if view is not None and rows is not X:
+                view.values(rows, name)  # it refuses other columns and types
+            return rows
+
+        data = check_fit_data(
+            self,
+            X,
+            y,
+            X_target=X_target,
+            sample_weight=sample_weight,
+            read_rows=read,
+            y_numeric=is_regressor(self),
+        ).with_weight()
+        classes = None
+        if is_classifier(self):
+            classes = self.classes_ = classes_of(self.estimator, data.y)
+        if labeled_target is None:
+            return data, None, data.y[:0]
+        (rows, labels), name = labeled_rows(labeled_target), "labeled_target"
+        return data, read(rows, name), check_labels(labels, name, classes)
 
     def _correct(self, corrector: Corrector) -> None:
         """Make the correction that the user named, or those that the labels favour."""
@@ -234,25 +261,6 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
         """Whether the answers are other than the wrapped model's own."""
         return self._average_ is not None or self._corrected_.bias is not None
 
-    @property
-    def _needs_table(self) -> bool:
-        if self._average_ is None:
-            return self._corrected_.columns is not None
-        return self._average_.kernels.encoder.view is not None
-
-    def _answers(self, rows: Any) -> np.ndarray:
-        return (self._average_ or self._corrected_).answers(rows)
-
-    def _warn_if_degenerate(self, data: FitData) -> None:
-        # Source rows go to the uncorrected model, as the correction is for the target.
-        warn_if_degenerate(
-            self,
-            data,
-            lambda rows: self.estimator_.predict(take_rows(data.raw.X, rows)),
-            fix="Check how the wrapped estimator does alone.",
-            scale_matters=False,
-        )
-
     def _warn_if_constant(self, X_target: Any) -> None:
         if len(answers := np.unique(self.predict(X_target))) == 1:
             warn(
@@ -263,26 +271,27 @@ class _Adaptive(MetaEstimatorMixin, FairEstimator):
                 DegenerateModelWarning,
             )
 
-    def _rows(self, X: Any) -> Any:
+    def _respond(self, method: str, X: Any, read: Callable[[Any], Any]) -> np.ndarray:
+        """The wrapped model's ``method``, or ``read`` of the corrected answers."""
         check_is_fitted(self)
         if not hasattr(self, "n_features_in_"):  # fitted on texts
-            return list(X) if is_text(X) else X
-        if sparse.issparse(X):
-            rows = validate_data(self, X, reset=False, accept_sparse="csr")
-            return rows.toarray() if self._needs_table else rows
-        rows = check_table(X)
-        check_wrapped_rows(self, rows)
-        validate_data(self, rows, reset=False, skip_check_array=True)
-        return rows
-
-    def _ask(self, method: str, X: Any) -> np.ndarray:
+            X = list(X) if is_text(X) else X
+        elif sparse.issparse(X):
+            X = validate_data(self, X, reset=False, accept_sparse="csr")
+        else:
+            X = check_table(X)
+            check_wrapped_rows(self, X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if self._is_rescored:
+            return read((self._average_ or self._corrected_).answers(X))
         return getattr(self.estimator_, method)(self._corrected_.move(X))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.input_tags.sparse = inner.sparse
-        tags.input_tags.allow_nan = inner.allow_nan
-        return tags
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the corrected predictions for the target rows ``X``."""
+        return self._respond("predict", X, self._predictions)
+
+    def _predictions(self, answers: np.ndarray) -> np.ndarray:
+        return answers
 
 
 class AdaptiveClassifier(ClassifierMixin, _Adaptive):
@@ -347,71 +356,42 @@ class AdaptiveClassifier(ClassifierMixin, _Adaptive):
 
     _corrections = ("update", "class_shares", "reweight", "align", "none")
 
-    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
-        self.classes_ = encode_classes(y)[0]
-        if isinstance(self.estimator, FrozenEstimator):
-            self.classes_ = np.asarray(self.estimator.classes_)
-        codes = {label: code for code, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in y_few.tolist() if label not in codes]:
-            raise ValueError(
-                f"labeled_target has the label {unknown[0]!r}, which is not among the "
-                f"classes of y, {list(codes)}. Add rows of that class to X and y, or "
-                "remove them from labeled_target."
-            )
-        return self.classes_[[codes[label] for label in y_few.tolist()]]
-
     @property
     def class_shares_(self) -> np.ndarray | None:
         """The target's class shares that the correction assumes."""
         return self._corrected_.shares
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the predicted labels of the target rows ``X``."""
-        rows = self._rows(X)
-        if not self._is_rescored:
-            return self._ask("predict", rows)
-        logits = self._answers(rows)
-        logits[:, 1] -= self._threshold_
-        return self.classes_[logits.argmax(axis=1)]
+    def _predictions(self, answers: np.ndarray) -> np.ndarray:
+        answers[:, 1] -= self._threshold_
+        return self.classes_[answers.argmax(axis=1)]
 
-    @available_if(_inner_has("predict_proba"))
+    @available_if(inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the class probabilities of the target rows ``X``."""
-        rows = self._rows(X)
-        if not self._is_rescored:
-            return self._ask("predict_proba", rows)
-        return softmax(self._answers(rows), axis=1)
+        return self._respond("predict_proba", X, partial(softmax, axis=1))
 
-    @available_if(_inner_has("decision_function"))
+    @available_if(inner_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the scores of the target rows ``X``, as a vector for two classes."""
-        rows = self._rows(X)
-        if not self._is_rescored:
-            return self._ask("decision_function", rows)
-        logits = self._answers(rows)
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+        return self._respond(
+            "decision_function", X, lambda f: f if f.shape[1] > 2 else f[:, 1] - f[:, 0]
+        )
 
 
 class AdaptiveRegressor(RegressorMixin, _Adaptive):
     """Correct any regressor for the shift between its training data and a target.
 
-    The target is the population on which the model will be used. You pass rows from
-    it to ``fit``, as ``labeled_target`` and ``X_target``. The fitted model is meant for
-    target rows, so do not score it on source rows.
+    As with :class:`AdaptiveClassifier`, the fitted model is meant for the target's
+    rows, so do not score it on source rows.
 
     Parameters
     ----------
-    estimator : regressor or pipeline
-        The model to correct, which must have one output. It is cloned, and receives
-        the rows in the form in which you pass them. A ``FrozenEstimator`` is not
-        refitted, so it cannot be used with ``correction="reweight"``.
+    estimator, random_state
+        As in :class:`AdaptiveClassifier`. The regressor must have one output.
     correction : {"auto", "update", "reweight", "align", "none"}, default="auto"
         The correction to make, as in :class:`AdaptiveClassifier`. Here ``"align"``
         only matches the target's numeric columns to the source's, and makes no
         pseudo-labels.
-    random_state : int, RandomState or None, default=None
-        The seed of the cross-validation folds and the subsamples. It does not seed
-        ``estimator``.
 
     Attributes
     ----------
@@ -420,12 +400,3 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
     """
 
     _corrections = ("update", "reweight", "align", "none")
-
-    def _check_labels(self, y: np.ndarray, y_few: np.ndarray) -> np.ndarray:
-        return check_array(
-            y_few,
-            ensure_2d=False,
-            ensure_min_samples=0,
-            dtype=np.float64,
-            input_name="labeled_target",
-        )

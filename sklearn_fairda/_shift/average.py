@@ -14,8 +14,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from .._data.encoder import RowEncoder
-from .._data.rows import column_names, find_columns, join_rows, take_rows
-from .._data.used_columns import used_columns
+from .._data.rows import column_names, is_text, join_rows, positions_in, take_rows
 from .._utils.models import steps_of
 from .._utils.versioned import Versioned
 from .corrections import Corrected, Corrector
@@ -88,18 +87,14 @@ class Average(Versioned):
 def _readable(shift: Shift) -> list[int] | None:
     """The columns that the model uses, without those that it calls sensitive."""
     X, model = shift.data.X, shift.model
-    if isinstance(X, list):
+    if is_text(X):
         return None
-    used = shift.measure.columns
-    if used is None:
-        used = used_columns(model, join_rows(X, shift.X_target))
-    names, protected = column_names(shift.data.raw.X), []
-    steps = steps_of(model)
+    names, steps, protected = column_names(X) or [], steps_of(model), []
     for step in (model, getattr(model, "best_estimator_", None), *steps):
         if (given := getattr(step, "sensitive_columns", None)) is None:
             continue
         if any(step is later for later in steps[1:]):  # its positions are not X's
-            given = [name for name in np.ravel(given) if name in (names or ())]
+            given = [name for name in np.ravel(given) if name in names]
         if np.size(given):
-            protected += find_columns(given, names, X.shape[1], "sensitive_columns")
-    return sorted(set(used) - set(protected))
+            protected += positions_in(X, given)
+    return sorted(set(shift.used) - set(protected))

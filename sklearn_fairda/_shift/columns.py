@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from .._data.table import Numbers, TableView
 from .._utils.versioned import Versioned
-from .domains import is_time
+from .features import is_time
 
 _ATOM = 0.2  # the share of a column's cells that makes its commonest value special
 _SURE = 3.0  # standard errors
@@ -53,6 +54,7 @@ class ColumnMap(Versioned):
 
     def move(self, rows: Any) -> Any:
         """A copy of the user's ``rows``, as the source would have measured them."""
+        rows = rows.toarray() if sparse.issparse(rows) else rows
         start = self.view.values(rows)
         values = self.factor * start + self.offset
         moved = (self.factor != 1) | (self.offset != 0)

@@ -1,82 +1,51 @@
-"""Aligning a raw table: its numbers move, while categories and missing cells stay."""
+"""Aligning a table: its numbers move, while categories and missing cells stay."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from .._data.rows import columns_at, take_rows
-from .._data.side_data import FitData, check_fit_data
+from .._data.rows import in_form_of, take_rows
 from .._data.table import Numbers, TableView, needs_view
+from .coral_moments import Alignment
 
 
-def _movable(view: TableView) -> dict[int, Numbers]:
-    """The numeric columns, except for binary ones, which have no values in between."""
-    return {
+def align_table(
+    alignment: Alignment, tables: list[Any]
+) -> tuple[np.ndarray, Any] | None:
+    """Copies of the first of the domains' ``tables``, and their rows' positions in it.
+
+    It is ``None`` if there is no column to align.
+    """
+    X = tables[0]
+    if not any(map(needs_view, tables)):
+        rows, numbers = alignment(*(np.asarray(table, np.float64) for table in tables))
+        return rows, in_form_of(X, numbers, "X")
+    view = TableView.fit(X)
+    movable = {  # a binary column has no values in between
         position: column
         for position, column in view.read.items()
         if isinstance(column, Numbers)
         and (len(column.support) > 2 or not column.is_discrete)
     }
-
-
-def only_columns(data: FitData, positions: list[int]) -> FitData:
-    """``data`` as if the user had passed only the columns at these positions."""
-    X, *targets = (columns_at(t, positions) for t in (data.raw.X, *data.raw.targets))
-    return check_fit_data(
-        BaseEstimator(),
-        X,
-        data.y,
-        X_target=tuple(targets) or None,
-        sensitive_features=data.sensitive_features,
-        sample_weight=data.sample_weight,
-        view=TableView.fit(X) if any(map(needs_view, (X, *targets))) else None,
-        expand=False,
-        multi_output=True,
-    )
-
-
-def has_numbers(data: FitData) -> bool:
-    """Whether there is a column to align."""
-    return data.view is None or bool(_movable(data.view))
-
-
-def numbers_of(data: FitData) -> FitData:
-    """``data``, which holds a table's values, with only the numbers that move.
-
-    A missing number counts as the mean of its own domain.
-    """
-    if data.view is None:
-        return data
-    if not (columns := _movable(data.view)):
-        raise ValueError(
-            "CORAL aligns numeric columns, but every column of X is categorical or "
-            "binary. Encode the columns as numbers first, in a FairPipeline."
-        )
-    means = np.array([column.mean for column in columns.values()])
+    if not movable:
+        return None
 
     def filled(values: np.ndarray) -> np.ndarray:
-        numbers = np.ma.masked_invalid(values[:, list(columns)])
-        return np.where(numbers.mask, numbers.mean(axis=0).filled(means), numbers.data)
+        """The numbers, in which a missing one is the mean of its own domain."""
+        own = np.ma.masked_invalid(values[:, list(movable)])
+        means = own.mean(axis=0).filled([column.mean for column in movable.values()])
+        return np.where(own.mask, means, own.data)
 
-    targets = tuple(map(filled, data.targets))
-    return replace(data, X=filled(data.X), targets=targets)
-
-
-def with_numbers(data: FitData, rows: np.ndarray, numbers: np.ndarray) -> Any:
-    """These ``rows`` of the user's table, with the moved ``numbers`` made valid."""
-    if data.view is None:
-        return numbers
-    start = data.X[rows]
+    domains = list(map(view.values, tables))
+    rows, numbers = alignment(*map(filled, domains))
+    start = domains[0][rows]
     values = start.copy()
-    for (position, column), moved in zip(
-        _movable(data.view).items(), numbers.T, strict=True
-    ):
-        seen = np.concatenate([each[:, position] for each in (data.X, *data.targets)])
+    for (position, column), moved in zip(movable.items(), numbers.T, strict=True):
+        seen = np.concatenate([each[:, position] for each in domains])
         pooled = Numbers.fit(column.name, seen)
         if not pooled.is_discrete:  # it is not stored, so it may know the exact range
             pooled = replace(pooled, support=np.nanquantile(seen, [0, 1]))
-        valid = pooled.valid(moved)
-        values[:, position] = np.where(np.isnan(start[:, position]), np.nan, valid)
-    return data.view.rows(values, take_rows(data.raw.X, rows), start)
+        is_missing = np.isnan(start[:, position])
+        values[:, position] = np.where(is_missing, np.nan, pooled.valid(moved))
+    return rows, view.rows(values, take_rows(X, rows), start)

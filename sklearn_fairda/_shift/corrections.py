@@ -10,6 +10,7 @@ from .._data.rows import count_rows, join_rows, take_rows
 from .._data.table import TableView
 from .._utils.versioned import Versioned
 from .columns import ColumnMap
+from .domains import is_table
 from .pseudo_labels import Clusters
 from .scores import answers_of, fit_clone
 from .shares import balancing_factors, estimate_shares, is_chance
@@ -99,9 +100,9 @@ class Corrector:
 
     def _columns(self) -> ColumnMap | None:
         shift = self.shift
-        if shift.data.view is None:
+        if not is_table(shift.X):
             return None
-        view = TableView.fit(shift.X, shift.measure.columns)
+        view = TableView.fit(shift.X, shift.used)
         weights = np.ones(len(shift.drawn))
         if shift.is_classifier:
             weights = (self._shares() / shift.calibration.shares)[shift.codes]
@@ -122,7 +123,7 @@ class Corrector:
     ) -> Any:
         """Fit on the source and further rows, which count as ``more`` rows each."""
         shift = self.shift
-        X, y, own = shift.data.raw.X, shift.data.y, shift.weights
+        X, y, own = shift.data.X, shift.data.y, shift.weights
         total = own.sum()
         if reweight:
             X, y = shift.X, y[shift.drawn]
@@ -137,11 +138,10 @@ class Corrector:
         target = join_rows(self.X_few, target) if n_labels else target
         moved = plain.move(target)
         guesses = shift.calibration.probabilities(answers_of(plain.model, moved))
-        known = np.full(len(guesses), -1)
-        known[:n_labels] = np.searchsorted(shift.classes, self.y_few)
+        known = np.searchsorted(shift.classes, self.y_few)
         codes = shift.codes[:_CLUSTER_ROWS]
         source = take_rows(shift.X, np.arange(len(codes)))
-        clusters = Clusters.fit(*shift.measure.features(source, target))
+        clusters = Clusters.fit(*shift.features(source, target))
         labels = clusters.label(codes, guesses, self._shares(guesses), known)
         weights = labels.max(axis=1) * self._weight(len(labels))
         weights[:n_labels] = self._weight(n_labels)

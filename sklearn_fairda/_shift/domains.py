@@ -1,54 +1,49 @@
-"""The rows of both domains: as the user holds them, and as they are measured."""
+"""The rows and labels of both domains, read in the form in which the source came."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_regressor
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_array
+from sklearn.utils import check_array, column_or_1d
 
 from .._data.cells import check_table
-from .._data.encoder import RowEncoder
 from .._data.rows import (
-    Matrix,
     column_names,
     columns_at,
     count_rows,
     dense,
     in_form_of,
     is_text,
-    join_rows,
-    stack_rows,
     take_rows,
 )
-from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_rows_like
-from .._data.table import Column, Numbers, TableView
-from .._utils.models import last_step
-
-_MOST_DENSE_CELLS = 2**25  # 256 MiB
+from .._data.wrapped import class_codes
 
 
-def check_shift_data(
-    estimator: Any, X: Any, y: Any, X_target: Any, sample_weight: Any = None
-) -> FitData:
-    """Validate tables, sparse rows or texts. A table's ``X`` is its values."""
+def is_table(X: Any) -> bool:
+    """Whether ``X`` is a frame or a dense array, and not sparse rows or texts."""
+    return not (sparse.issparse(X) or is_text(X))
+
+
+def rows_like(X: Any, rows: Any, name: str) -> Any:
+    """``rows`` as texts, sparse rows, an array or a frame, whichever ``X`` is."""
+    if is_text(X):
+        if not is_text(rows):
+            raise ValueError(f"X holds texts, so {name} must be a list of strings.")
+        return list(rows)
     if sparse.issparse(X):
-        reading = NUMERIC_ROWS
-    elif is_text(X):
-        reading = {"read_rows": _check_texts}
+        like = check_array(rows, accept_sparse="csr", input_name=name)
+        like = like if sparse.issparse(like) else sparse.csr_array(like)
     else:
-        reading = {"view": TableView.fit(X), "expand": False}
-    return check_fit_data(
-        estimator,
-        X,
-        y,
-        X_target=in_order_of(X, X_target),
-        sample_weight=sample_weight,
-        y_numeric=is_regressor(estimator),
-        **reading,
-    )
+        like = dense(rows) if sparse.issparse(rows) else rows
+        like = check_table(in_form_of(X, like, name), name)
+    if rows is X or column_names(X) is not None:
+        return in_order_of(X, like)
+    if like.shape[1] != X.shape[1]:
+        raise ValueError(
+            f"{name} has {like.shape[1]} features, but X has {X.shape[1]}. Pass the "
+            "same columns."
+        )
+    return like if column_names(like) is None else like.to_numpy()
 
 
 def in_order_of(X: Any, rows: Any) -> Any:
@@ -61,128 +56,18 @@ def in_order_of(X: Any, rows: Any) -> Any:
     return columns_at(rows, [own.index(name) for name in names])
 
 
-def _check_texts(texts: Any, name: str) -> list[str]:
-    if not is_text(texts):
-        raise ValueError(
-            f"Each row of X is a text, but {name} is not a list of texts. Pass {name} "
-            "as a list of strings."
-        )
-    return list(texts)
+def check_labels(y: Any, name: str, classes: np.ndarray | None) -> np.ndarray:
+    """Labels among the ``classes``, in their type; without classes, finite numbers."""
+    dtype = np.float64 if classes is None else None
+    y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name=name))
+    return y if classes is None else classes[class_codes(y, classes, name)]
 
 
-def check_like(data: FitData, rows: Any, name: str) -> Any:
-    """Validate more ``rows``, and return them in the form of ``data.raw.X``."""
-    if is_text(data.X):
-        return _check_texts(rows, name)
-    if data.view is None:
-        return check_rows_like(data.X, None, rows, name)
-    rows = in_order_of(data.raw.X, in_form_of(data.raw.X, rows, name))
-    table = check_table(rows, name)
-    data.view.values(table, name)
-    return table
+def sample_positions(rows: Any, most: int, rng: np.random.RandomState) -> np.ndarray:
+    """The positions of all ``rows``, or of ``most`` of them at random, in order."""
+    return np.sort(rng.permutation(count_rows(rows))[:most])
 
 
-def sample_positions(n_rows: int, most: int, rng: np.random.RandomState) -> np.ndarray:
-    """All positions, or ``most`` of them at random, in order."""
-    return np.sort(rng.permutation(n_rows)[:most])
-
-
-def column_scales(
-    rows: Matrix, *, of_two_values: float = 0.5, least_range: float = 1e-12
-) -> np.ndarray:
-    """Each column's standard deviation, raised so that rare values do not dominate.
-
-    It is at least a tenth of the range, or the share ``of_two_values`` of it in a
-    column of two values. A column within ``least_range`` is left as it is.
-    """
-    moments = StandardScaler(with_mean=False).fit(rows)
-    low, high = (dense(each(axis=0)).ravel() for each in (rows.min, rows.max))
-    # Only a feature of two values has the greatest variance for its mean and range.
-    most = (high - moments.mean_) * (moments.mean_ - low)
-    floor = np.where(moments.var_ > 0.999 * most, of_two_values, 0.1) * (high - low)
-    return np.where(high - low > least_range, np.maximum(floor, moments.scale_), 1.0)
-
-
-def divide_columns(rows: Matrix, scales: np.ndarray) -> Matrix:
-    """``rows / scales``, for sparse rows too."""
-    if sparse.issparse(rows):
-        return sparse.csr_array(rows @ sparse.diags_array(1 / scales))
-    return rows / scales
-
-
-@dataclass(frozen=True)
-class Measure:
-    """Turns the user's rows into numbers in which distances can be taken.
-
-    Of a table, the ``columns`` at these positions are encoded. Sparse rows are read as
-    they are, and texts as the last step of the fitted ``pipeline`` receives them.
-    """
-
-    columns: list[int] | None
-    pipeline: Any = None
-
-    @property
-    def is_table(self) -> bool:
-        """Whether the rows are a dense table."""
-        return self.columns is not None
-
-    def numbers(self, rows: Any) -> Matrix:
-        """The features of sparse rows or of texts."""
-        if is_text(rows):
-            rows = last_step(self.pipeline, rows)[1]
-            if is_text(rows):
-                raise ValueError(
-                    "X holds texts, so estimator must be a pipeline whose last step "
-                    "receives numeric features, on which the shift is measured. Start "
-                    "the pipeline with a vectoriser, such as TfidfVectorizer."
-                )
-        return check_array(rows, accept_sparse="csr", dtype=np.float64)
-
-    def features(self, source: Any, target: Any) -> list[Matrix]:
-        """The same features for the rows of both domains."""
-        if not self.is_table:
-            return [self.numbers(source), self.numbers(target)]
-        # Fitted on the source alone, the encoder would find rare levels unseen only in
-        # the target, and they would add up to a shift that is not there.
-        both = join_rows(source, target)
-        encoder = RowEncoder.fit(both, self.columns, words=True)
-        assert encoder.view is not None
-        # Dates nearly always differ, and would hide every other difference.
-        dates = [j for j, column in encoder.view.read.items() if is_time(column)]
-        features = replace(encoder, view=encoder.view.without(dates)).encode(both)
-        if encoder.worded:  # most slots for words are empty
-            features = features[:, np.union1d(features.indices, [0])]
-        if np.prod(features.shape) <= _MOST_DENSE_CELLS:
-            features = dense(features)
-        n_source = count_rows(source)
-        return [features[:n_source], features[n_source:]]
-
-
-def is_time(column: Column) -> bool:
-    """Whether a column holds dates."""
-    return isinstance(column, Numbers) and np.dtype(column.dtype).kind == "M"
-
-
-@dataclass(frozen=True)
-class DomainSample:
-    """Some rows of both domains: their positions, and their scaled features."""
-
-    source_rows: np.ndarray
-    target_rows: np.ndarray
-    source: Matrix
-    target: Matrix
-
-    @classmethod
-    def draw(cls, measure: Measure, X: Any, X_target: Any, most: int, rng: Any) -> Self:
-        """Take at most ``most`` rows of each, and scale both alike."""
-        own, other = (sample_positions(count_rows(r), most, rng) for r in (X, X_target))
-        source, target = measure.features(take_rows(X, own), take_rows(X_target, other))
-        # Centre each domain first, so that a large shift does not inflate the scale.
-        centred = [
-            rows if sparse.issparse(rows) else rows - rows.mean(axis=0)
-            for rows in (source, target)
-        ]
-        scales = column_scales(stack_rows(centred))
-        return cls(
-            own, other, divide_columns(source, scales), divide_columns(target, scales)
-        )
+def sample_rows(rows: Any, most: int, rng: np.random.RandomState) -> Any:
+    """The rows at ``sample_positions``."""
+    return take_rows(rows, sample_positions(rows, most, rng))

@@ -5,76 +5,45 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import kolmogorov, logit, ndtr
+from scipy.special import logit, ndtr
 from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
-from sklearn.utils.extmath import randomized_svd
 
 from .._data.rows import Matrix, stack_rows
 from .._utils.logistic import logistic_regression
-from .._utils.out_of_fold import Folds
-from .domains import column_scales, divide_columns
-from .scores import folds_of
+from .._utils.out_of_fold import stratified_folds
+from .features import centred, column_scales, divide_columns, principal_scores
+from .scores import N_FOLDS
 from .shares import Calibration
 
 _CURVED_COMPONENTS = 8
 
 
-def principal_scores(rows: Matrix, n_components: int) -> np.ndarray:
-    """The centred rows in their leading principal directions, or in all of few."""
-    mean = np.asarray(rows.mean(axis=0)).ravel()
-    if rows.shape[1] <= n_components:
-        return np.asarray(rows - mean)
-    # Sparse rows stay uncentred, which spends about one direction on their mean.
-    centred = rows if sparse.issparse(rows) else rows - mean
-    directions = randomized_svd(centred, n_components, n_iter=3, random_state=0)[2].T
-    return rows @ directions - mean @ directions
+def source_log_odds(source: Matrix, target: Matrix, classifier: Any) -> np.ndarray:
+    """The cross-fitted log-odds that each source row is the target's.
+
+    Without a ``classifier``, they are linear in the features.
+    """
+    rows = stack_rows([source, target])
+    is_target = np.arange(rows.shape[0]) >= source.shape[0]
+    folds = stratified_folds(is_target, N_FOLDS, 0)
+    if classifier is not None:
+        chances = cross_val_predict(
+            classifier, rows, is_target, cv=folds, method="predict_proba"
+        )
+        return logit(chances[~is_target, 1])
+    # Columns of two values keep their scale, or a rare level would get huge odds.
+    scales = column_scales(rows, of_two_values=1, least_range=0)
+    # Each feature adds noise to the odds, so many need a stronger penalty.
+    C = float(np.clip(50 / rows.shape[1], 0.1, 1))
+    rows = divide_columns(centred(rows), scales)
+    return _log_odds(rows, is_target, folds, C, tol=1e-4)[~is_target]
 
 
-@dataclass(frozen=True)
-class DomainOdds:
-    """The ``log_odds`` that each row is the target's, from the other ``folds``."""
-
-    log_odds: np.ndarray
-    is_target: np.ndarray
-    folds: Folds
-
-    @classmethod
-    def fit(
-        cls,
-        source: Matrix,
-        target: Matrix,
-        seed: int,
-        classifier: Any = None,
-        *,
-        curved: bool = False,
-    ) -> Self:
-        """Cross-fit the user's ``classifier``, or a logistic regression.
-
-        With ``curved``, for rows that are scaled already, the regression is quadratic
-        in the leading directions.
-        """
-        rows = stack_rows([source, target])
-        is_target = np.arange(rows.shape[0]) >= source.shape[0]
-        folds = folds_of(is_target, True, seed)
-        if classifier is None:
-            rows = _with_products(rows) if curved else _standardised(rows)
-            # Each feature adds noise to the odds, so many need a stronger penalty.
-            C = float(np.clip(50 / rows.shape[1], 0.1, 1))
-            model = logistic_regression(C, max_iter=1000)
-            if curved:  # the products are mostly noise, and a rough fit serves a test
-                C = float(np.clip(10 / rows.shape[1], 0.02, 1))
-                model = logistic_regression(C, max_iter=1000, tol=1e-3)
-            log_odds = cross_val_predict(
-                model, rows, is_target, cv=folds, method="decision_function"
-            )
-        else:
-            chances = cross_val_predict(
-                classifier, rows, is_target, cv=folds, method="predict_proba"
-            )
-            log_odds = logit(chances[:, 1])
-        return cls(log_odds, is_target, folds)
+def _log_odds(rows: Matrix, y: np.ndarray, folds: Any, C: float, tol: float) -> Any:
+    model = logistic_regression(C, max_iter=1000, tol=tol)
+    return cross_val_predict(model, rows, y, cv=folds, method="decision_function")
 
 
 def capped(weights: np.ndarray) -> np.ndarray:
@@ -107,10 +76,17 @@ class Separation:
 
     @classmethod
     def fit(cls, source: Matrix, target: Matrix, seed: int) -> Self:
-        """Compare the scaled features of both domains."""
-        odds = DomainOdds.fit(source, target, seed, curved=True)
-        logits, is_target = odds.log_odds, odds.is_target
-        z = [_rank_z(logits[test], is_target[test]) for _, test in odds.folds]
+        """Cross-fit a logistic regression, quadratic in the leading directions."""
+        # Centre each domain first, so that a large shift does not inflate the scale.
+        scales = column_scales(stack_rows([centred(source), centred(target)]))
+        rows = _with_products(divide_columns(stack_rows([source, target]), scales))
+        is_target = np.arange(rows.shape[0]) >= source.shape[0]
+        folds = stratified_folds(is_target, N_FOLDS, seed)
+        # The products are mostly noise, and a rough fit serves a test.
+        C = float(np.clip(10 / rows.shape[1], 0.02, 1))
+        logits = _log_odds(rows, is_target, folds, C, tol=1e-3)
+
+        z = [_rank_z(logits[test], is_target[test]) for _, test in folds]
         columns = np.column_stack([np.zeros_like(logits), logits])
         calibration = Calibration.fit(columns, is_target.astype(int))
         densities = calibration.probabilities(columns) / calibration.shares
@@ -118,35 +94,13 @@ class Separation:
         error = np.mean(ratios[~is_target] > 1) + np.mean(ratios[is_target] <= 1)
         # Each fold's z is standard normal without a shift. The folds depend on each
         # other, but the variance of their mean is at most 1 however they do.
-        return cls(
-            float(roc_auc_score(is_target, logits)),
-            float(ndtr(-np.mean(z))),
-            float(min(error, 1)),
-            ratios[~is_target],
-        )
+        pvalue, auc = ndtr(-np.mean(z)), roc_auc_score(is_target, logits)
+        return cls(float(auc), float(pvalue), float(min(error, 1)), ratios[~is_target])
 
     @property
     def weights(self) -> np.ndarray:
         """The importance weight of each source row."""
         return capped(self.ratios + 1e-12)
-
-
-def compare_samples(
-    source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[float, float]:
-    """Kolmogorov and Smirnov's gap and p-value, with ``weights`` on the ``source``."""
-    weights = np.ones(len(source)) if weights is None else weights
-    steps = np.r_[weights / weights.sum(), np.full(len(target), -1 / len(target))]
-    ranks = np.unique(np.r_[source, target], return_inverse=True)[1]
-    gap = np.abs(np.cumsum(np.bincount(ranks, steps))).max()
-    return float(gap), float(kolmogorov(gap / np.linalg.norm(steps)))
-
-
-def _standardised(rows: Matrix) -> Matrix:
-    """Columns of two values keep their scale, or a rare level would get huge odds."""
-    scales = column_scales(rows, of_two_values=1, least_range=0)
-    centred = rows if sparse.issparse(rows) else rows - rows.mean(axis=0)
-    return divide_columns(centred, scales)
 
 
 def _with_products(rows: Matrix) -> Matrix:
@@ -157,7 +111,7 @@ def _with_products(rows: Matrix) -> Matrix:
     products = (leading[:, first] * leading[:, second]).clip(-16, 16) / 2
     if sparse.issparse(rows):
         return sparse.hstack([rows, products], format="csr")
-    return np.hstack([rows - rows.mean(axis=0), products])
+    return np.hstack([centred(rows), products])
 
 
 def _rank_z(scores: np.ndarray, is_target: np.ndarray) -> float:

@@ -11,8 +11,7 @@ from sklearn.preprocessing import normalize
 
 from .._data.rows import Matrix, stack_rows
 from .._utils.logistic import logistic_regression
-from .domains import column_scales, divide_columns
-from .overlap import principal_scores
+from .features import centred, column_scales, divide_columns, principal_scores
 from .shares import balance
 
 _COMPONENTS = 100
@@ -38,40 +37,30 @@ class Clusters:
     @classmethod
     def fit(cls, source: Matrix, target: Matrix) -> Self:
         """Embed the features of both domains."""
-        n_source = source.shape[0]
         if sparse.issparse(source):
             rows = stack_rows([source, target])
             rows = normalize(divide_columns(rows, column_scales(rows)))
         else:
-            rows = np.vstack(
-                [(x - x.mean(axis=0)) / column_scales(x) for x in (source, target)]
-            )
-            rows = _directions(rows)
-        own, other = (
-            _directions(x - x.mean(axis=0))
-            for x in np.split(principal_scores(rows, _COMPONENTS), [n_source])
-        )
+            scaled = [centred(each) / column_scales(each) for each in (source, target)]
+            rows = _directions(np.vstack(scaled))
+        leading = np.split(principal_scores(rows, _COMPONENTS), [source.shape[0]])
+        own, other = (_directions(centred(each)) for each in leading)
         links = kneighbors_graph(other, max(1, min(_NEIGHBORS, len(other) // 10)))
         return cls(own, other, normalize(links + links.T, "l1"))
 
     def label(
-        self,
-        codes: np.ndarray,
-        guesses: np.ndarray,
-        shares: np.ndarray,
-        known: np.ndarray | None = None,
+        self, codes: np.ndarray, guesses: np.ndarray, shares: np.ndarray, known: Any
     ) -> np.ndarray:
         """Refine the probabilities ``guesses`` of the target's rows.
 
         Each round spreads them over the graph, scales them to average ``shares``, and
         refits a ridge classifier on both domains, which pulls each class's target rows
-        toward its source rows. ``codes`` are the source's classes; ``known`` has the
-        class of each target row, or -1.
+        toward its source rows. ``codes`` are the source's classes; ``known`` are those
+        of the first target rows.
         """
-        one_hot = np.eye(len(shares))
-        known = np.full(len(guesses), -1) if known is None else known
-        given = np.flatnonzero(known >= 0)
-        weights = np.where(known >= 0, max(1, len(known) / (4 * len(given) + 1)), 1)
+        one_hot, given = np.eye(len(shares)), slice(len(known))
+        weights = np.ones(len(guesses))
+        weights[given] = max(1, len(guesses) / (4 * len(known) + 1))
         weighted = self.target.T * weights / weights.sum()
         gram = self.source.T @ self.source / len(codes) + weighted @ self.target
         ridge = np.trace(gram) / len(gram) or 1.0
@@ -80,12 +69,12 @@ class Clusters:
 
         def settle(start: np.ndarray) -> np.ndarray:
             start = start.copy()
-            start[given] = one_hot[known[given]] * weights[given, None]
+            start[given] = one_hot[known] * weights[given, None]
             spread = start
             for _ in range(15):
                 spread = _SPREAD * (self.graph @ spread) + (1 - _SPREAD) * start
             labels = balance(normalize(spread, "l1") ** _POWER, shares)
-            labels[given] = one_hot[known[given]]
+            labels[given] = one_hot[known]
             return labels
 
         labels = settle(guesses)
@@ -101,7 +90,7 @@ def pseudo_labels(source: Matrix, codes: np.ndarray, target: Matrix) -> np.ndarr
     clusters = Clusters.fit(source, target)
     model = logistic_regression(3, max_iter=1000).fit(clusters.source, codes)
     shares = np.bincount(codes) / len(codes)
-    return clusters.label(codes, model.predict_proba(clusters.target), shares)
+    return clusters.label(codes, model.predict_proba(clusters.target), shares, [])
 
 
 def _directions(rows: np.ndarray) -> np.ndarray:

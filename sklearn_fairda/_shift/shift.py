@@ -5,17 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from .._data.rows import count_rows, is_text, join_rows, take_rows
+from .._data.rows import Matrix, is_text, join_rows, take_rows
 from .._data.side_data import FitData, encode_classes
-from .._data.table import Categories
+from .._data.table import Categories, TableView
 from .._data.used_columns import used_columns
-from .domains import DomainSample, Measure, sample_positions
+from .._utils.models import last_step
+from .domains import is_table, sample_rows
+from .features import features_of
 from .overlap import Separation
-from .scores import cross_fit, fit_clone
+from .scores import answers_of, cross_fit, fit_clone, with_each_value
 from .shares import Calibration
 
 _MOST_ROWS = 20_000
@@ -34,8 +35,7 @@ class Shift:
         self.is_classifier = is_classifier(self.estimator)
         self.is_frozen = isinstance(self.estimator, FrozenEstimator)
         self.X_target = self.some(self.X_target, _MOST_ROWS)
-        y, weights = self.data.y, self.data.sample_weight
-        self.weights = np.ones(len(y)) if weights is None else weights
+        y, self.weights = self.data.y, self.data.weights
         # Whole weights count rows; others only say how much each row matters.
         self.size = len(y) if (self.weights % 1).any() else int(self.weights.sum())
         if self.is_classifier:
@@ -55,22 +55,31 @@ class Shift:
 
     def some(self, rows: Any, most: int) -> Any:
         """At most this many of the ``rows``, at random."""
-        return take_rows(rows, sample_positions(count_rows(rows), most, self.rng))
+        return sample_rows(rows, most, self.rng)
 
     @cached_property
     def model(self) -> Any:
         """The estimator fitted on the source alone."""
         data = self.data
-        return fit_clone(self.estimator, data.raw.X, data.y, data.sample_weight)
+        return fit_clone(self.estimator, data.X, data.y, data.sample_weight)
 
     @cached_property
-    def measure(self) -> Measure:
-        """The conversion of the user's rows, or of the used columns, to features."""
-        if self.data.view is None:
-            return Measure(None, self.model if is_text(self.data.X) else None)
+    def used(self) -> list[int]:
+        """The positions of the columns that the model uses."""
         # With the target's rows, since a column may be constant within the source.
-        rows = join_rows(self.data.raw.X, self.X_target)
-        return Measure(used_columns(self.model, rows))
+        return used_columns(self.model, join_rows(self.data.X, self.X_target))
+
+    def features(self, source: Any, target: Any) -> list[Matrix]:
+        """A table's used columns, sparse rows, or what a pipeline makes of texts."""
+        if is_text(source):
+            source, target = (last_step(self.model, x)[1] for x in (source, target))
+            if is_text(source):
+                raise ValueError(
+                    "X holds texts, so estimator must be a pipeline whose last step "
+                    "receives numeric features, on which the shift is measured. Start "
+                    "the pipeline with a vectoriser, such as TfidfVectorizer."
+                )
+        return features_of(source, target, self.used if is_table(self.data.X) else None)
 
     @cached_property
     def drawn(self) -> np.ndarray:
@@ -83,24 +92,20 @@ class Shift:
         if is_text(X):
             keys = np.unique(np.array(X, object), return_inverse=True)[1]
         else:
-            X = X if sparse.issparse(X) else self._contents()
+            X = self._contents() if is_table(X) else X
             keys = X @ self.rng.normal(size=X.shape[1])
         codes = np.unique(y, return_inverse=True)[1]
         order = np.lexsort((keys, codes))
         ends = self.weights[order].cumsum()
         size = min(self.size, max(len(y), _MOST_ROWS))
         rows = order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]
-        if self.is_classifier:  # no class may drop out
-            first = np.unique(codes, return_index=True)[1]
-            rows = np.r_[rows, first[~np.isin(codes[first], codes[rows])]]
-        return self.rng.permutation(rows)
+        return self.rng.permutation(with_each_value(rows, [codes] * self.is_classifier))
 
     def _contents(self) -> np.ndarray:
         """A table's used columns, as numbers that ignore units and spelling."""
-        view, used = self.data.view, self.measure.columns
-        assert view is not None and used is not None
-        cells = self.data.X[:, used].astype(np.float64)
-        for column, position in zip(cells.T, used, strict=True):
+        view = TableView.fit(self.data.X, self.used)
+        cells = view.values(self.data.X)[:, self.used]
+        for column, position in zip(cells.T, self.used, strict=True):
             if isinstance(view.columns[position], Categories):
                 codes = np.unique(column, return_inverse=True)[1]
                 column[:] = np.bincount(codes, self.weights)[codes]
@@ -111,7 +116,7 @@ class Shift:
     @cached_property
     def X(self) -> Any:
         """The ``drawn`` rows."""
-        return take_rows(self.data.raw.X, self.drawn)
+        return take_rows(self.data.X, self.drawn)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -121,15 +126,16 @@ class Shift:
     @cached_property
     def separation(self) -> Separation:
         """A domain classifier's findings on the ``drawn`` rows and the target."""
-        most = len(self.drawn)
-        rows = DomainSample.draw(self.measure, self.X, self.X_target, most, self.rng)
-        return Separation.fit(rows.source, rows.target, self.seed)
+        rng, most = self.rng, len(self.drawn)
+        rows = (sample_rows(each, most, rng) for each in (self.X, self.X_target))
+        return Separation.fit(*self.features(*rows), self.seed)
 
     @cached_property
-    def answers(self) -> tuple[np.ndarray, np.ndarray]:
+    def answers(self) -> list[np.ndarray]:
         """Held-out logits, on the ``drawn`` rows and on the target."""
-        y = self.data.y[self.drawn]
-        return cross_fit(self.estimator, self.X, y, self.seed, self.X_target)
+        rows, y = join_rows(self.X, self.X_target), self.data.y[self.drawn]
+        answers = cross_fit(self.estimator, rows, y, self.seed, answers_of)[1]
+        return np.split(answers, [len(y)])
 
     @cached_property
     def calibration(self) -> Calibration:

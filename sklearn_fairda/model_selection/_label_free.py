@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
-from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 
 from .._data.encoder import RowEncoder
 from .._data.rows import Matrix, count_rows
-from .._data.side_data import check_fit_data, target_domains
-from .._data.table import TableView
-from .._shift.overlap import DomainOdds, capped
+from .._data.side_data import target_domains
+from .._shift.domains import rows_like
+from .._shift.overlap import capped, source_log_odds
 from .._shift.scores import N_FOLDS
 from .._utils.models import last_step, logits_of
 from .._utils.params import check_number
@@ -34,11 +33,9 @@ def importance_weighted_score(
     flattening: float,
 ) -> float:
     """The mean, over the target ``domains``, of the score with importance weights."""
-    seen = last_step(estimator, X)[1]
-    scores = []
+    seen, scores = last_step(estimator, X)[1], []
     for X_target in domains:
-        seen_target = last_step(estimator, X_target)[1]
-        source, target = _features(seen, seen_target)
+        source, target = _features(seen, last_step(estimator, X_target)[1])
         weights = _weights(source, target, domain_classifier, flattening)
         scores.append(scorer(estimator, X, y, sample_weight=weights))
     return float(np.mean(scores))
@@ -50,13 +47,10 @@ def _features(X: Any, X_target: Any) -> list[Matrix]:
     Columns that the model ignores count too: the labels may depend on them, and a
     candidate must not look better for being blind to the shift.
     """
-    view = None if sparse.issparse(X) else TableView.fit(X, [])
-    data = check_fit_data(
-        BaseEstimator(), X, X_target=(X_target,), view=view, accept_sparse="csr"
-    )
-    if view is None:
-        return [data.X, *data.targets]
-    X, (X_target,) = data.raw.X, data.raw.targets
+    X = rows_like(X, X, "X")
+    X_target = rows_like(X, X_target, "X_target")
+    if sparse.issparse(X):
+        return [X.astype(np.float64), X_target.astype(np.float64)]
     encoder = RowEncoder.fit(X)
     return [encoder.encode(X), encoder.encode(X_target, "X_target")]
 
@@ -65,8 +59,7 @@ def _weights(
     source: Matrix, target: Matrix, classifier: Any, flattening: float
 ) -> np.ndarray:
     """The importance weight of each source row; warns if they cannot be trusted."""
-    found = DomainOdds.fit(source, target, 0, classifier)
-    odds = np.exp(found.log_odds[~found.is_target].clip(*_LOG_ODDS_RANGE))
+    odds = np.exp(source_log_odds(source, target, classifier).clip(*_LOG_ODDS_RANGE))
     weights = odds**flattening
     effective = weights.sum() ** 2 / np.square(weights).sum()
     too_few = effective < min(_FEWEST_EFFECTIVE_ROWS, len(weights) / 2)

@@ -247,7 +247,7 @@ def test_errors_name_the_argument_and_leave_no_model():
     frozen = FrozenEstimator(LogisticRegression().fit(*blobs(100, THIRDS, 0)))
     for model, side, message in [
         (adapt(correction="coral"), {}, "correction must be one of"),
-        (adapt(Ridge()), {}, "estimator must be a classifier"),
+        (adapt(Ridge()), {}, "estimator is a regressor.*AdaptiveRegressor"),
         (adapt(LogisticRegression), {}, "instance"),
         (adapt(frozen, "reweight"), {}, "cannot be frozen"),
         (adapt(frozen, "align"), {"X_target": X}, "rows of every class"),

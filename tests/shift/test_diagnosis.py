@@ -246,9 +246,9 @@ def test_texts_in_a_frame_are_as_in_a_list_and_no_word_is_kept():
     [
         ({"X_target": NEW[:5]}, "at least 10 rows"),
         ({"X_target": None}, "at least 10 rows"),
-        ({"labeled_target": NEW}, "must be a pair"),
+        ({"labeled_target": NEW}, "must be a tuple"),
         ({"labeled_target": (NEW[:3], [0, 1, 1])}, "not among the model's classes"),
-        ({"labeled_target": (NEW[:3], NEW_REPAID)}, "labeled_target has 400"),
+        ({"labeled_target": (NEW[:3], NEW_REPAID)}, "labeled_target's y has 400"),
         ({"sensitive_columns": "job"}, "Set pos_label"),
         ({"min_ratio": 0.8}, "need sensitive_columns"),
         ({"scoring": ["f1"]}, "one name"),

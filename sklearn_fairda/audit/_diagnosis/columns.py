@@ -1,121 +1,93 @@
-"""Which of the user's columns are broken in the target, and which have moved.
+"""Which of the columns that a model uses have moved in the target, or are broken.
 
 Numbers get Kolmogorov and Smirnov's gap and test. Categories, and whether a cell is
 missing, get the total variation, and Fisher's exact test of each level. Texts and
 sparse columns get that test of how often each word, or a value other than 0, occurs.
 """
 
-from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.special import kolmogorov
 from scipy.stats import hypergeom
 
-from ..._data.cells import read_distinct
 from ..._data.encoder import RowEncoder
 from ..._data.groups import factorize
-from ..._data.rows import Matrix, column_names
+from ..._data.rows import Matrix, column_labels, is_text, join_rows, take_rows
 from ..._data.table import is_identifier
-from ..._shift.overlap import compare_samples
+from ..._data.used_columns import used_columns
+from ..._shift.domains import sample_rows
+from .faults import ABSENT, OTHER_TYPE, find_fault, is_missing, kinds_of, read_pair
+from .inputs import Domains
 
-ABSENT, OTHER_TYPE, INFINITE = "is absent", "has another type", "holds infinity"
-_CHANCE = 0.001  # a column is not called broken for what is likelier than this
+_SHUFFLED_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    """A column of one domain, whose cells are ``cells[picks]``."""
+class Changes:
+    """Each column's fault, and its gap and p-value, and the cells of both domains."""
 
-    cells: np.ndarray
-    picks: Any
+    faults: dict[Any, str]
+    tests: dict[Any, Any]
+    source: Any
+    target: Any
 
     @classmethod
-    def read(cls, table: Any, position: int) -> Self:
-        """Read it from a frame or an array."""
-        return cls(*read_distinct(table, position))
-
-    def at(self, rows: Any) -> np.ndarray:
-        """The cells of these rows."""
-        return self.cells[rows if isinstance(self.picks, slice) else self.picks[rows]]
-
-    @property
-    def missing(self) -> np.ndarray:
-        """Whether each cell is missing."""
-        cells: Any = self.cells
-        found = cells == None if cells.dtype == object else np.isnan(cells)  # noqa: E711
-        return found[self.picks]
-
-    @property
-    def kinds(self) -> set[str]:
-        """The sorts of value that it holds; booleans are numbers."""
-        if self.cells.dtype != object:
-            return {self.cells.dtype.kind}
-        types = set(map(type, self.cells)) - {type(None)}
-        return {"f" if issubclass(t, Number | np.bool_) else "O" for t in types}
-
-    def counts(self) -> Counter[Any]:
-        """How often each value occurs."""
-        return Counter(self.cells[self.picks][~self.missing].tolist())
+    def find(cls, model: Any, data: Domains, own: Any, other: Any) -> Self:
+        """Look for faults in all rows, and compare the rows at these positions."""
+        source, target = take_rows(data.X, own), take_rows(data.X_target, other)
+        if sparse.issparse(source):
+            found = np.transpose(_compare_sparse(source, target))
+            tests = dict(zip(column_labels(source), found, strict=True))
+            return cls({}, tests, source, target)
+        names, tables = as_tables(data)
+        faults, tests, kept = {}, {}, []
+        for j in [0] if is_text(source) else _used(model, source, target):
+            first, second = read_pair(*tables, j)
+            fault = find_fault(first, second, strict=False)
+            if fault and not (is_text(source) and "unseen" in fault):
+                faults[names[j]] = fault
+            if fault in (ABSENT, OTHER_TYPE):
+                tests[names[j]] = 1.0, 0.0
+                kept.append(np.repeat([0.0, 1.0], [len(own), len(other)]))
+                continue
+            cells = _comparable(first[own], second[other])
+            tests[names[j]] = _compare_column(cells, len(own))
+            # Dates nearly always differ, and would hide every other difference.
+            kept += [cells] * (cells.dtype.kind not in "mM")
+        both = np.column_stack(kept or [np.zeros(len(own) + len(other))])
+        return cls(faults, tests, both[: len(own)], both[len(own) :])
 
 
-def read_pair(X: Any, X_target: Any, position: int) -> tuple[Column, Column | None]:
-    """A column in both domains; ``None`` if the target lacks it."""
-    own, names, others = Column.read(X, position), *map(column_names, (X, X_target))
-    if names is None or others is None:
-        return own, Column.read(X_target, position)
-    if names[position] not in others:
-        return own, None
-    return own, Column.read(X_target, others.index(names[position]))
+def as_tables(data: Domains) -> tuple[list[Any], tuple[Any, Any]]:
+    """The names of the columns, and both domains as tables; texts are one column."""
+    if not is_text(data.X):
+        return column_labels(data.X), (data.X, data.X_target)
+    source, target = (np.fromiter(each, object) for each in (data.X, data.X_target))
+    return ["text"], (source[:, np.newaxis], target[:, np.newaxis])
 
 
-def find_fault(source: Column, target: Column | None, *, strict: bool) -> str | None:
-    """What is wrong with a column in the target, in words that quote no cell.
-
-    With ``strict``, what chance explains is named too, as a model may still refuse it.
-    """
-    if target is None:
-        return ABSENT
-    own, other = source.missing, target.missing
-    if other.all():
-        return "is empty" if strict or own.mean() ** len(other) < _CHANCE else None
-    if not own.all() and not target.kinds <= source.kinds:
-        return OTHER_TYPE
-    if target.cells.dtype.kind == "f" and np.isinf(target.cells).any():
-        return INFINITE
-    present = target.cells[target.picks][~other]
-    if (present == present[0]).all() and not own.all():
-        cells = source.cells[source.picks][~own]
-        is_varied = not (cells == cells[0]).all()
-        if is_varied and _commonest_share(source) ** len(present) < _CHANCE:
-            return "is constant"
-
-    def is_beyond_chance(before: Any, after: Any) -> bool:
-        law = hypergeom(len(own) + len(other), before + after, len(other))
-        return bool(after and (strict or law.sf(after - 1) < _CHANCE))
-
-    cells = source.cells  # an encoder may take whole numbers for categories
-    if cells.dtype == object or (
-        strict and cells.dtype.kind == "f" and not any(cells % 1)
-    ):
-        known = source.counts()
-        sizes = np.fromiter(known.values(), int)
-        unseen = sum(n for level, n in target.counts().items() if level not in known)
-        # The share of levels seen once is the chance of a new one (Good, 1953).
-        if is_beyond_chance(np.sum(sizes == 1), unseen) and not is_identifier(sizes):
-            return f"has unseen levels in {unseen:,} of {len(other):,} rows"
-    if not own.any() and is_beyond_chance(0, n_missing := other.sum()):
-        return f"has its first missing values, in {n_missing:,} of {len(other):,} rows"
-    return None
+def _used(model: Any, source: Any, target: Any) -> list[int]:
+    rng = np.random.RandomState(0)
+    source, target = (sample_rows(x, _SHUFFLED_ROWS, rng) for x in (source, target))
+    # With the target's rows if the model takes them, as a year is constant in each.
+    with suppress(Exception):
+        return used_columns(model, join_rows(source, target))
+    return used_columns(model, source)
 
 
-def _commonest_share(column: Column) -> float:
-    counts = column.counts()
-    return max(counts.values()) / counts.total()
+def compare_samples(source: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    """Kolmogorov and Smirnov's gap and p-value, for numbers or times."""
+    m, n = len(source), len(target)
+    ranks = np.unique(np.r_[source, target], return_inverse=True)[1]
+    gap = np.abs(np.bincount(ranks, np.repeat([1 / m, -1 / n], [m, n])).cumsum()).max()
+    return float(gap), float(kolmogorov(gap / np.sqrt(1 / m + 1 / n)))
 
 
-def comparable(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _comparable(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The cells of both domains, in one type and to one precision."""
     if source.dtype.kind in "mM" or target.dtype.kind in "mM":
         times = source.dtype if source.dtype.kind in "mM" else target.dtype
@@ -128,7 +100,7 @@ def comparable(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         if target.dtype != object:
             target = np.where(np.isnan(target), None, target)  # type: ignore[call-overload]
         return np.concatenate([source, target])
-    if target.dtype == object and "O" in Column(target, slice(None)).kinds:
+    if target.dtype == object and "O" in kinds_of(target):
         return np.concatenate([np.full(len(source), None), target])  # it was empty
     both = np.concatenate([source, target.astype(float)])
     both[np.isinf(both)] = np.nan
@@ -139,9 +111,9 @@ def comparable(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return rounded if 2 * kept > all_ and not np.isinf(rounded).any() else both
 
 
-def compare_column(cells: np.ndarray, n_source: int) -> tuple[float, float]:
+def _compare_column(cells: np.ndarray, n_source: int) -> tuple[float, float]:
     """The size of the change after ``n_source`` cells, from 0 to 1, and its p-value."""
-    missing = Column(cells, slice(None)).missing
+    missing = is_missing(cells)
     found = [_compare_levels(missing.astype(int), n_source)] if missing.any() else []
     cells, n_source = cells[~missing], n_source - missing[:n_source].sum()
     if 0 < n_source < len(cells):
@@ -150,7 +122,7 @@ def compare_column(cells: np.ndarray, n_source: int) -> tuple[float, float]:
         elif is_identifier(np.bincount(codes := factorize(cells)[1])):
             texts = cells[:, np.newaxis]
             words: Any = RowEncoder.fit(texts, words=True).encode(texts)
-            gaps, pvalues = compare_sparse(words[:n_source], words[n_source:])
+            gaps, pvalues = _compare_sparse(words[:n_source], words[n_source:])
             found.append((gaps.max(), np.count_nonzero(words.sum(0)) * pvalues.min()))
         else:
             found.append(_compare_levels(codes, n_source))
@@ -158,7 +130,7 @@ def compare_column(cells: np.ndarray, n_source: int) -> tuple[float, float]:
     return float(gap), float(min(pvalue, 1))
 
 
-def compare_sparse(source: Matrix, target: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def _compare_sparse(source: Matrix, target: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The change in how often each column is not zero, and its p-value."""
     m, n = source.shape[0], target.shape[0]
     own, other = (np.ravel((x != 0).sum(axis=0)) for x in (source, target))

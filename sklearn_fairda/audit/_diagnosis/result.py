@@ -152,10 +152,8 @@ class ShiftDiagnosis(Versioned):
         if rates := self.selection_rates:
             yield f"Its selection rate goes from {rates[0]:.1%} to {rates[1]:.1%}."
         elif self.predicted_shares is not None:
-            (old, new), labels = (
-                self.predicted_shares,
-                np.asarray(self.classes).tolist(),
-            )
+            old, new = self.predicted_shares
+            labels = np.asarray(self.classes).tolist()
             order = np.argsort(-np.abs(new - old), kind="stable")
             shares = [f"{labels[k]!r} from {old[k]:.1%} to {new[k]:.1%}" for k in order]
             yield f"The shares of its predictions go: {_listed(shares)}."
@@ -203,9 +201,8 @@ class ShiftDiagnosis(Versioned):
             )
         yield text
         width = 0.1 if score_range(self.scoring)[1] == 1 else abs(self.source_score) / 5
-        if width > 0 and (
-            self.scoring == "accuracy" or np.isfinite(self._width_of_one)
-        ):
+        is_known = self.scoring == "accuracy" or np.isfinite(self._width_of_one)
+        if width > 0 and is_known:
             yield (
                 f"About {self.labels_needed(2 * width):,} labels of random target rows "
                 f"would measure it to a width of {shown(2 * width)}, and "

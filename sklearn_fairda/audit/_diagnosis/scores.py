@@ -1,10 +1,14 @@
-"""A score from a random sample of labelled rows, with its interval."""
+"""A model's score on held-out rows, and on a few labelled ones with an interval."""
 
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
+from sklearn.base import is_classifier
 
 from ..._data.rows import take_rows
 from ..._utils.intervals import (
@@ -18,28 +22,41 @@ from ..._utils.intervals import (
 
 CONFIDENCE = 0.95
 _CHANGED_LABELS = 20
-_SHARES = (
-    "accuracy",
-    "average_p",
-    "balanced",
-    "f1",
-    "jaccard",
-    "prec",
-    "recall",
-    "roc",
-)
+_SHARES = "accuracy|average_precision|balanced|f1|jaccard|precision|recall|roc"
+
+
+def check_scoring(scoring: Any, estimator: Any) -> tuple[Any, str]:
+    """The scorer, and its name."""
+    if scoring is None:
+        scoring = "accuracy" if is_classifier(estimator) else "r2"
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(f"scoring must be one name or one scorer; got {scoring!r}.")
+    name = scoring if isinstance(scoring, str) else _name_of(repr(scoring))
+    if name == "accuracy" and not is_classifier(estimator):
+        raise ValueError("scoring='accuracy' needs a classifier. Use 'r2', for one.")
+    return metrics.get_scorer(scoring), name
+
+
+def _name_of(shown: str) -> str:
+    """The name of a scorer, whose function ``make_scorer`` shows only in its repr."""
+    made = re.match(r"make_scorer\((\w+)(, greater_is_better=False)?", shown)
+    if not (made and made[1] in metrics.__all__):
+        return "score"
+    name = "neg_" * bool(made[2]) + made[1].removesuffix("_score")
+    has_options = name == "accuracy" and shown != repr(metrics.get_scorer(name))
+    return "score" if has_options else name
 
 
 def score_range(name: str) -> tuple[float, float]:
     """The values that a scorer of this name can take, as far as they are known."""
-    if name.startswith(_SHARES):
+    if re.match(_SHARES, name):
         return 0.0, 1.0
-    if name.startswith(("r2", "d2", "explained", "matthews")):
+    if re.match("r2|d2|explained|matthews", name):
         return -np.inf, 1.0
     return -np.inf, 0.0 if name.startswith("neg_") else np.inf
 
 
-def try_score(scorer: Callable[..., float], model: Any, X: Any, y: Any) -> float:
+def _try_score(scorer: Callable[..., float], model: Any, X: Any, y: Any) -> float:
     """The score, or NaN where these rows leave it undefined, as one class does AUC."""
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -48,17 +65,41 @@ def try_score(scorer: Callable[..., float], model: Any, X: Any, y: Any) -> float
             return np.nan
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The source, and ``fits``: each a model, and the rows that it has not seen."""
+
+    X: Any
+    y: np.ndarray
+    fits: list[tuple[Any, np.ndarray]]
+
+    def split(self, rows: np.ndarray) -> Iterator[tuple[Any, Any, np.ndarray]]:
+        """Each model, with those of the ``rows`` that are its own, and their labels."""
+        for model, held_out in self.fits:
+            if len(own := rows[np.isin(rows, held_out)]):
+                yield model, take_rows(self.X, own), self.y[own]
+
+    def score(self, scorer: Any, rows: np.ndarray) -> float:
+        """The mean over the folds in which the score is defined."""
+        parts = list(self.split(rows))
+        scores = np.array([_try_score(scorer, *part) for part in parts])
+        if (undefined := np.isnan(scores)).all():
+            return float(scorer(*parts[0]))  # for its error or its warning
+        sizes = np.array([len(labels) for *_, labels in parts])
+        return float(np.average(scores[~undefined], weights=sizes[~undefined]))
+
+
 def measure_score(
     scorer: Callable[..., float], name: str, model: Any, X: Any, y: Any, classes: Any
 ) -> Estimate:
     """Accuracy with an exact interval, or any other score with a jackknife's."""
     if name == "accuracy":
         return exact_share(int(np.sum(model.predict(X) == y)), len(y), CONFIDENCE)
-    if np.isnan(value := try_score(scorer, model, X, y)):
+    if np.isnan(value := _try_score(scorer, model, X, y)):
         return UNDEFINED
     (blocks,) = cut_into_blocks([np.arange(len(y))])
     kept = (np.flatnonzero(blocks != block) for block in np.unique(blocks))
-    replicates = [try_score(scorer, model, take_rows(X, r), y[r]) for r in kept]
+    replicates = [_try_score(scorer, model, take_rows(X, r), y[r]) for r in kept]
     steps = [0.0]
     if classes is not None:
         # A few rows may all be right by luck, so allow for two labels being others.
@@ -66,7 +107,7 @@ def measure_score(
         for row in rng.permutation(len(y))[:_CHANGED_LABELS]:
             changed = y.astype(np.result_type(y, classes))
             changed[row] = rng.choice(classes[classes != y[row]])
-            steps.append(try_score(scorer, model, X, changed) - value)
+            steps.append(_try_score(scorer, model, X, changed) - value)
     floor = 2 * np.mean(np.nan_to_num(steps) ** 2)
     low, high = -np.inf, np.inf  # if one row decides whether there is a score at all
     if np.isfinite(replicates).all():
