@@ -10,6 +10,7 @@ from ..._neural._batches import Batches, BatchMaker, DeviceRows
 from ..._neural._schedule import Schedule
 from ..._neural._session import seed_torch
 from ...penalties import Batch
+from .._inputs import read_texts
 from .data import TextData
 from .model import lengths_of
 
@@ -45,9 +46,8 @@ class TextBatches(Batches):
         """The rows of each step of an epoch, which is counted within this call."""
         size, seed = self.schedule.batch_size, self.schedule.seed
         rng = np.random.default_rng([seed, self.schedule.first_step, epoch, 0])
-        order = np.resize(
-            rng.permutation(self.rows), self.schedule.steps_per_epoch * size
-        )
+        n_rows = self.schedule.steps_per_epoch * size
+        order = np.resize(rng.permutation(self.rows), n_rows)
         together = _BATCHES_SORTED_TOGETHER * size
         parts = np.split(order, range(together, len(order), together))
         batches = np.concatenate([self._by_length(part) for part in parts])
@@ -75,13 +75,17 @@ class TextBatches(Batches):
     def _add_variants(
         self, batch: Batch, rows: np.ndarray, rng: np.random.Generator
     ) -> None:
-        drawn = self.data.draw_variants(rows, rng)
+        """One random variant of each row that has any, made only now."""
+        assert self.data.raw.variants is not None
+        drawn = self.data.raw.variants[rows].draw(rng)
         if drawn.is_empty:
             batch.X_counterfactual = batch.X
             return
         picked = np.arange(len(rows))
         picked[drawn.rows] = len(rows) + np.arange(len(drawn.rows))
-        both = sparse.vstack([self.data.X[rows], drawn.values], format="csr")
+        texts = read_texts(drawn.values, "X_counterfactual")
+        tokens = self.data.encoder.tokenize(texts)
+        both = sparse.vstack([self.data.X[rows], tokens], format="csr")
         batch.X_counterfactual = DeviceRows(both, self.maker.device)[picked]
 
     def _target_rows(

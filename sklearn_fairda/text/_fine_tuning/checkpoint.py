@@ -1,10 +1,9 @@
 """Saving the state of a fine-tuning, so that an interrupted fit can go on."""
 
-import os
 import pickle
 import time
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import torch
@@ -15,12 +14,7 @@ from ..._neural._batches import Batches
 from ..._neural._callbacks import ProgressCallback
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60.0
-_STOPPING_STATE = (
-    "misses_",
-    "dynamic_threshold_",
-    "best_model_weights_",
-    "best_epoch_",
-)
+_STOPPING = ("misses_", "dynamic_threshold_", "best_model_weights_", "best_epoch_")
 
 
 class CheckpointFile:
@@ -32,33 +26,21 @@ class CheckpointFile:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path.parent).close()
         except OSError as error:
-            raise OSError(
-                f"Cannot write to checkpoint_dir={folder!r}: {error}"
-            ) from error
-        self.saved = self._read()
-
-    def _read(self) -> dict[str, Any]:
-        """No code in the file is run."""
-        try:
-            return torch.load(self.path, map_location="cpu", weights_only=True)
+            message = f"Cannot write to checkpoint_dir={folder!r}: {error}"
+            raise OSError(message) from error
+        try:  # with weights_only, no code in the file is run
+            self.saved = torch.load(self.path, map_location="cpu", weights_only=True)
         except FileNotFoundError:
-            return {}
+            self.saved = {}
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-            raise OSError(
-                f"The checkpoint {self.path} is damaged. Delete it to train from the "
-                "start."
-            ) from error
+            message = f"The checkpoint {self.path} is damaged. Delete it to start anew."
+            raise OSError(message) from error
 
     def write(self, state: dict[str, Any]) -> None:
         """Write a new file first, so that a job killed midway keeps the last one."""
-        folder = self.path.parent
-        with NamedTemporaryFile(dir=folder, suffix=".part", delete=False) as file:
-            part = Path(file.name)
-        try:
-            torch.save(state, part)
-            os.replace(part, self.path)
-        finally:
-            part.unlink(missing_ok=True)
+        with TemporaryDirectory(".part", dir=self.path.parent) as folder:
+            torch.save(state, Path(folder, "state"))
+            Path(folder, "state").replace(self.path)
 
 
 class Checkpoint(ProgressCallback):
@@ -94,7 +76,7 @@ class Checkpoint(ProgressCallback):
             "optimizer": net.optimizer_.state_dict(),
             "history": _plain(net.history[self.epochs_before_ : -1]),
             "stopping": [
-                {name: _plain(getattr(each, name)) for name in _STOPPING_STATE}
+                {name: _plain(getattr(each, name)) for name in _STOPPING}
                 for each in _stopping(net)
             ],
         }

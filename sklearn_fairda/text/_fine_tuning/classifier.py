@@ -1,7 +1,6 @@
 """A pretrained text encoder and its head, trained together on strings."""
 
 import math
-import os
 from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
@@ -14,23 +13,25 @@ from skorch.callbacks import EarlyStopping
 from ..._data.degenerate import warn_if_degenerate
 from ..._data.side_data import FitData
 from ..._neural import _session as session
+from ..._neural._docs import ATTRIBUTES, PARAMETERS
 from ..._neural._estimator import Labels, Start
 from ..._neural._model import run_network
 from ..._neural._schedule import Schedule
 from ..._neural._tasks import NeuralClassifier
 from ..._utils.devices import device_for_prediction
+from ..._utils.docs import documented
 from ..._utils.estimator import parameters
 from ..._utils.params import check_flag, check_number
 from ...penalties import Penalty
 from ...penalties._network import Network
 from .._embeddings.fingerprint import fingerprint
-from .._embeddings.models import DEFAULT_MODEL, copy_of_model
+from .._embeddings.models import DEFAULT_MODEL, MODEL_DOCS, copy_of_model
 from .._embeddings.saved import SavesGivenModel, without_home
-from .._inputs import TextInputMixin, read_texts
+from .._inputs import TextInputMixin, check_folder, read_texts
 from .batches import TextBatches
 from .checkpoint import Checkpoint, CheckpointFile
 from .data import TextData, check_text_data
-from .model import TextNetwork, TokenEncoder, lengths_of
+from .model import TextNetwork, TokenEncoder
 
 _ENOUGH_STEPS = 100
 _EPOCHS_TO_STOP_IN = 10
@@ -39,6 +40,7 @@ _ROWS_TO_JUDGE_ON = (32, 256)
 _INCIDENTAL = ("model_name_or_path", "checkpoint_dir", "device", "verbose", "callbacks")
 
 
+@documented(**PARAMETERS, **ATTRIBUTES, **MODEL_DOCS)
 @parameters
 class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier):
     """A text classifier that fine-tunes a pretrained encoder, with any penalty.
@@ -47,25 +49,17 @@ class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier)
     ``mean cross-entropy + penalty_weight * penalty``. The encoder's embedding tables
     stay fixed, unless it has no other weights, so that unseen words stay near similar
     seen ones. A pickle holds the encoder's weights, vocabulary and settings, so it
-    opens offline and under later ``transformers``.
-
-    This class needs the extra ``sklearn-fairda[text]``.
+    opens offline and under later ``transformers``. This class needs the ``text`` extra.
 
     Parameters
     ----------
-    model_name_or_path : str, path or SentenceTransformer, \
-default="sentence-transformers/all-MiniLM-L6-v2"
-        The encoder, given as a name on the Hugging Face Hub, a folder, or a loaded
-        model. If a Hugging Face encoder has no pooling of its own, a text's embedding
-        is the mean over its tokens.
-    penalty : Penalty, default=None
-        The fairness or alignment term. ``None`` gives the plain model. The attack of
-        SenSeI or SenSR moves all token embeddings of a text by the same vector, and the
-        fair metric is applied to the mean of those embeddings.
-    penalty_weight : float, default=1.0
-        The weight of the penalty. A weight of 0 gives exactly the plain model.
-    revision : str, default=None
-        The commit, tag or branch of a model on the Hub.
+    {model_name_or_path}
+        If the encoder has no pooling of its own, it gets the mean over the tokens.
+    {penalty}
+        The attack of SenSeI or SenSR moves all token embeddings of a text by the same
+        vector, and the fair metric is applied to the mean of those embeddings.
+    {penalty_weight}
+    {revision}
     max_seq_length : int, default=None
         The largest number of tokens that are read from a text. ``None`` uses the
         model's own limit.
@@ -86,28 +80,31 @@ default="sentence-transformers/all-MiniLM-L6-v2"
         A folder in which the fit saves its state every minute and every epoch. A later
         fit with the same data and parameters resumes from that state, and deletes the
         file when it finishes. All folds and candidates of a search can share a folder.
-    device : str, default="auto"
-        Any device that torch has, such as ``"cpu"``, ``"cuda:1"`` or ``"mps"``.
-        ``"auto"`` uses a CUDA GPU if there is one.
+    {device}
     mixed_precision : bool or "auto", default="auto"
         Whether training computes matrix products in bfloat16. The weights and the
         predictions stay in float32. ``"auto"`` uses bfloat16 on a GPU that supports it.
         ``True`` also speeds up a CPU that supports it, but slows down any other CPU.
-    verbose : bool, default=False
-        Whether to show a progress bar over the steps.
-    class_weight, early_stopping, validation_fraction, warm_start, callbacks, \
-random_state
-        These are the same as in :class:`RegularizedClassifier`.
+    early_stopping : bool, default=False
+        Whether to hold out some texts, and stop when the label loss on them stops
+        falling, as in :class:`RegularizedClassifier`.
+    {class_weight}
+    {validation_fraction}
+    {warm_start}
+    {callbacks}
+    {random_state}
+    {verbose}
 
     Attributes
     ----------
-    classes_ : ndarray
-        The class labels.
+    {classes_}
     encoder_ : SentenceTransformer
         The fine-tuned encoder. If the original ended by normalising its embeddings to
         length 1, that layer is removed.
-    penalty_, history_, n_iter_, batch_size_
-        These are the same as in :class:`RegularizedClassifier`.
+    {penalty_}
+    {history_}
+    batch_size_, n_iter_ : int
+        The batch size that was used, and the number of epochs that were run.
     """
 
     model_name_or_path: Any = field(default=DEFAULT_MODEL, kw_only=False)
@@ -150,11 +147,8 @@ random_state
             The class labels.
         X_target : texts or tuple of texts, default=None
             Unlabelled texts from the population on which the model will be used. A
-            tuple holds one collection of texts for each target domain, and
-            cross-validation never splits it.
-        sensitive_features : array-like, default=None
-            The group of each text. If there are several columns, each combination of
-            their values is a group.
+            tuple holds those of several domains, and cross-validation never splits it.
+        {sensitive_features}
         X_counterfactual : generator or list, default=None
             The variants of each text, which should get the same prediction as the text.
             A generator, such as ``WordSwap``, makes them for one batch at a time.
@@ -163,8 +157,7 @@ random_state
 
         Returns
         -------
-        self : object
-            Fitted estimator.
+        {self}
         """
         return self._train(
             X,
@@ -190,10 +183,7 @@ random_state
         check_number("max_seq_length", length, at_least=3, integer=True, also=[None])
         if str(self.mixed_precision) != "auto":
             check_flag("mixed_precision, unless it is 'auto',", self.mixed_precision)
-        if not isinstance(folder := self.checkpoint_dir, str | os.PathLike | None):
-            raise ValueError(
-                f"checkpoint_dir must be a folder or None; got {folder!r}."
-            )
+        check_folder("checkpoint_dir", self.checkpoint_dir)
         if options := self._prefixed("module__"):
             raise ValueError(
                 f"module__{next(iter(options))} is set, but the encoder is given by "
@@ -301,21 +291,18 @@ random_state
         return self._run_tokens(rows, encode=encode)
 
     def _run_tokens(self, rows: Any, *, encode: bool = False) -> np.ndarray:
-        """Equal rows are run once, so that they get exactly the same answer."""
+        """Rows are run by length, and equal ones once, so they get the same answer."""
         model = self.net_.module_
         device = device_for_prediction(self.device, float64=False)
         if not rows.shape[0]:
             head = model.head
             return np.empty((0, head.in_features if encode else head.out_features))
-        seen: dict[bytes, int] = {}
-        tokens = np.split(rows.data, rows.indptr[1:-1])
-        first = [seen.setdefault(ids.tobytes(), row) for row, ids in enumerate(tokens)]
-        distinct = np.array([*seen.values()])
-        order = distinct[np.argsort(lengths_of(rows)[distinct], kind="stable")]
-        found = run_network(model, rows[order], device, self.batch_size_, encode=encode)
-        places = np.empty(len(first), dtype=np.intp)
-        places[order] = np.arange(len(order))
-        return found[places[first]]
+        keys = [ids.tobytes() for ids in np.split(rows.data, rows.indptr[1:-1])]
+        row_of = {key: row for row, key in enumerate(keys)}
+        places = {key: place for place, key in enumerate(sorted(row_of, key=len))}
+        distinct = rows[[row_of[key] for key in places]]
+        found = run_network(model, distinct, device, self.batch_size_, encode=encode)
+        return found[[places[key] for key in keys]]
 
     @property
     def encoder_(self) -> Any:

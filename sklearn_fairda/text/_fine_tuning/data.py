@@ -1,13 +1,11 @@
-"""From strings to the validated rows of a fit, and to variants on demand."""
+"""From strings to the validated rows of a fit."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..._data.rows import Matrix
 from ..._data.side_data import FitData, check_fit_data
-from ..._data.variants import Variants, is_generator, read_variants
+from ..._data.variants import is_generator, read_variants
 from .._inputs import read_texts
 from .checkpoint import CheckpointFile
 from .model import TokenEncoder
@@ -21,23 +19,10 @@ class TextData(FitData):
 
     ``variants`` has one variant of each text, for a fair metric to learn from, and
     ``raw.variants`` stands for all of them.
-
-    Attributes
-    ----------
-    encoder : TokenEncoder
-        What made the rows.
-    checkpoint : CheckpointFile or None
-        Where a fit on this data saves its state.
     """
 
     encoder: TokenEncoder
     checkpoint: CheckpointFile | None = None
-
-    def draw_variants(self, rows: np.ndarray, rng: np.random.Generator) -> Variants:
-        """One random variant of each of these rows that has any, as token ids."""
-        assert self.raw.variants is not None
-        drawn = self.raw.variants[rows].draw(rng)
-        return drawn.through(lambda v: self.encoder.tokenize(read_texts(v, _VARIANTS)))
 
 
 def check_text_data(

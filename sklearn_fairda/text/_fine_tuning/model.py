@@ -76,32 +76,16 @@ class TokenEncoder(CopiedInMemory, Versioned, nn.Module):
     def tokenize(self, texts: list[str], name: str | None = None) -> Matrix:
         """The rows of these texts; with their ``name``, warn of what is not read."""
         rows = token_rows(self.model, texts, self.width, _TOKENIZED_TOGETHER)
-        if name is not None:
-            self._warn_of_cuts(texts, rows, name)
-            self._warn_of_unknown_words(texts, rows, name)
-        return rows
-
-    def _warn_of_cuts(self, texts: list[str], rows: Matrix, name: str) -> None:
+        if name is None:
+            return rows
         full = np.flatnonzero(lengths_of(rows) == self.width).tolist()
         with ENCODER_LOCK.hold():
-            cut = [
-                i for i in full if count_tokens(self.model, [texts[i]])[0] > self.width
-            ]
-        if cut:
+            lengths = {i: count_tokens(self.model, [texts[i]])[0] for i in full}
+        if cut := [i for i in full if lengths[i] > self.width]:
             warn_truncated(cut, len(texts), self.width, name)
-
-    def _warn_of_unknown_words(self, texts: list[str], rows: Matrix, name: str) -> None:
-        if not (unknown := unknown_token(self.model)):
-            return
-        counts = np.asarray((rows == unknown).sum(axis=1)).ravel()
-        suspects = np.flatnonzero(counts >= np.maximum(lengths_of(rows) / 4, 1))
-        unread = [row for row in suspects if not texts[row].isascii()]
-        if len(unread) > len(texts) / 10:
-            warn(
-                f"The model reads much of {len(unread)} of the {len(texts)} texts in "
-                f"{name} as its unknown token, first at position {unread[0]}. Choose a "
-                "multilingual model as model_name_or_path."
-            )
+        if unknown := unknown_token(self.model):
+            _warn_of_unknown_words(texts, rows, unknown, name)
+        return rows
 
     def unpack(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The ids and their mask, as wide as the longest text."""
@@ -123,14 +107,28 @@ class TokenEncoder(CopiedInMemory, Versioned, nn.Module):
             "offsets": lengths.cumsum(dim=0) - lengths,
         }
         inputs = {key: made.get(key, value) for key, value in self.example.items()}
-        is_mixed = resolve_auto(self.mixed_precision, has_bfloat16(rows.device))
+        is_mixed = resolve_auto(self.mixed_precision, _has_bfloat16(rows.device))
         if self.training and is_mixed:
             with torch.autocast(rows.device.type, torch.bfloat16):
                 return self.model(inputs)["sentence_embedding"].float()
         return self.model(inputs)["sentence_embedding"]
 
 
-def has_bfloat16(device: torch.device) -> bool:
+def _warn_of_unknown_words(
+    texts: list[str], rows: Matrix, unknown: int, name: str
+) -> None:
+    counts = np.asarray((rows == unknown).sum(axis=1)).ravel()
+    suspects = np.flatnonzero(counts >= np.maximum(lengths_of(rows) / 4, 1))
+    unread = [row for row in suspects if not texts[row].isascii()]
+    if len(unread) > len(texts) / 10:
+        warn(
+            f"The model reads much of {len(unread)} of the {len(texts)} texts in "
+            f"{name} as its unknown token, first at position {unread[0]}. Choose a "
+            "multilingual model as model_name_or_path."
+        )
+
+
+def _has_bfloat16(device: torch.device) -> bool:
     """Whether ``device`` is a GPU that computes in bfloat16 natively."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
