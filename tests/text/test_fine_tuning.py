@@ -381,6 +381,15 @@ def test_a_checkpoint_serves_only_its_own_fit(make, plain, tmp_path):
     assert_array_equal(model.predict_proba(X), before)
 
 
+def test_a_checkpoint_knows_every_ready_made_variant(make, tmp_path):
+    model = make(penalty=CLPPenalty(), checkpoint_dir=tmp_path, callbacks=[Interrupt()])
+    variants = np.full((32, 40), "she")  # too many for NumPy to print
+    interrupted(model, 6, X, y, X_counterfactual=variants)
+    variants[16, 20] = "he"
+    model.fit(X, y, X_counterfactual=variants)
+    assert Interrupt.steps == 16
+
+
 def test_empty_long_and_foreign_texts(plain):
     assert plain.predict([]).shape == (0,)
     assert_allclose(plain.predict_proba(["", " "]).sum(axis=1), 1)

@@ -215,14 +215,15 @@ class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier)
             settings["random_state"] = None  # each fit moves its state on
         sample = [] if data.variants is None else [data.variants.values]
         rows = [(m.data, m.indptr) for m in (data.X, *data.targets, *sample)]
-        variants = data.raw.variants
-        is_ready_made = variants is not None and variants.generator is None
+        variants, ready_made = data.raw.variants, None
+        if variants is not None and variants.generator is None:
+            ready_made = repr(read_texts(variants.values)), variants.rows
         facts = (
             sorted((name, str(value)) for name, value in settings.items()),
             [type(each).__name__ for each in self.callbacks or ()],
             fingerprint(data.encoder.model).full,
             repr(data.y.tolist()),
-            variants and is_ready_made and (repr(variants.values), variants.rows),
+            ready_made,
             data.groups and data.groups.codes,
         )
         return joblib.hash((facts, rows, data.sample_weight))
