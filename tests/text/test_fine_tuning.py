@@ -292,6 +292,14 @@ def test_a_plain_hugging_face_folder_and_static_embeddings(make, tiny, tmp_path)
         assert_allclose(model.transform(X), model.encoder_.encode(X), atol=1e-5)
 
 
+def test_the_trained_encoder_adds_no_prompt_that_training_lacked(make, tiny):
+    prompt = {"prompts": {"query": "query : "}, "default_prompt_name": "query"}
+    own = SentenceTransformer(str(tiny), device="cpu", **prompt)
+    model = make(own, max_epochs=1).fit(X, y)
+    assert_allclose(model.encoder_.encode(X), model.transform(X), atol=1e-5)
+    assert own.default_prompt_name == "query"
+
+
 def test_early_stopping_keeps_the_best_epoch(make):
     noise = np.random.default_rng(0).permutation(y)
     model = make(early_stopping=True, validation_fraction=0.3, anneal=False)

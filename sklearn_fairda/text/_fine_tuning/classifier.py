@@ -99,8 +99,8 @@ class FineTunedTextClassifier(SavesGivenModel, TextInputMixin, NeuralClassifier)
     ----------
     {classes_}
     encoder_ : SentenceTransformer
-        The fine-tuned encoder. If the original ended by normalising its embeddings to
-        length 1, that layer is removed.
+        The fine-tuned encoder. It adds no default prompt to a text, and does not
+        normalise its embeddings to length 1, even if the original did.
     {penalty_}
     {history_}
     batch_size_, n_iter_ : int

@@ -48,6 +48,7 @@ class TokenEncoder(CopiedInMemory, Versioned, nn.Module):
         # At length 1 the features are too small for a head to learn from quickly.
         if type(model[-1]).__name__ == "Normalize":
             del model[-1]
+        model.default_prompt_name = None  # it is trained on the bare texts
         self._adopt(model)
 
     def _adopt(self, model: Any) -> None:
