@@ -1,6 +1,6 @@
 """The label loss plus the weighted penalties, and the running of their hooks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -14,16 +14,9 @@ from ..penalties import Batch, FitContext, Penalty, PenaltyPlan
 from ..penalties._alignment import AlignmentPenalty
 from ..penalties._confident import WARM_UP, ConfidentLabels
 from ..penalties._network import Network, mean_label_loss
-from ..penalties._penalty import sum_of
+from ..penalties._penalty import named_parts, sum_of
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
-
-
-def _with_parts(name: str, penalty: Penalty) -> Iterator[tuple[str, Penalty]]:
-    """All that ``penalty`` holds, at any depth, and then itself."""
-    for own, part in penalty.held_penalties().items():
-        yield from _with_parts(f"{name}_{own}", part)
-    yield name, penalty
 
 
 class Objective(Versioned, nn.Module):
@@ -65,7 +58,7 @@ class Objective(Versioned, nn.Module):
             self.add(f"{name}_{own}", weight * share, parts[own], context, owner)
         given = context.given
         while True:  # again after each start, which may have made further penalties
-            members = {name: penalty} if shares else dict(_with_parts(name, penalty))
+            members = {name: penalty} if shares else dict(named_parts(name, penalty))
             needs = set().union(*(p.keywords_used(given) for p in members.values()))
             self.used |= needs
             if missing := " and ".join(sorted(needs - given)):

@@ -195,10 +195,16 @@ def _penalties_among(held: Any, prefix: str = "") -> Iterator[tuple[str, Penalty
             yield from _penalties_among(value, f"{prefix}{key}_")
 
 
+def named_parts(name: str, penalty: Penalty) -> Iterator[tuple[str, Penalty]]:
+    """All that ``penalty`` holds, at any depth, and then itself."""
+    for own, part in penalty.held_penalties().items():
+        yield from named_parts(f"{name}_{own}", part)
+    yield name, penalty
+
+
 def all_parts(penalty: Penalty | None) -> list[Any]:
-    """``penalty``, and all the penalties that it holds."""
-    parts = () if penalty is None else penalty.modules()
-    return [part for part in parts if isinstance(part, Penalty)]
+    """As ``named_parts``, without the names."""
+    return [] if penalty is None else [part for _, part in named_parts("", penalty)]
 
 
 def sum_of(value: Tensor | dict[str, Tensor]) -> Any:

@@ -19,7 +19,8 @@ from sklearn_fairda import (
 )
 from sklearn_fairda.audit import certify_individual_fairness
 from sklearn_fairda.counterfactuals import ColumnSwap
-from sklearn_fairda.distances import ProtectedAttributeMetric
+from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
+from sklearn_fairda.penalties import CLPPenalty, DANNPenalty, PenaltySum, SenSeIPenalty
 
 QUICK = {"max_epochs": 4, "lr": 0.01, "hidden_layer_sizes": (16,), "random_state": 0}
 
@@ -55,6 +56,27 @@ def test_the_columns_are_the_whole_program(kind):
     assert b"person 0-" not in pickle.dumps(model)
     with pytest.raises(ValueError, match="pay"):
         model.predict(X.drop(columns=["sex", "pay"]))
+
+
+@pytest.mark.parametrize(
+    ("penalty", "columns"),
+    [
+        (SenSeIPenalty(), "sex"),
+        (CLPPenalty(), "sex"),
+        (DANNPenalty(), "sex"),
+        (SenSeIPenalty(fair_metric=SubspaceMetric([[1, 1, 0]])), None),
+    ],
+)
+def test_a_part_of_a_sum_gets_the_columns_and_its_units(penalty, columns):
+    X, y = people()
+    X = pd.DataFrame({"sex": X.sex == "m", "mr": X.title == "Mr", "pay": X.pay / 999})
+    alone, summed = (
+        RegularizedClassifier(penalty=each, sensitive_columns=columns, **QUICK)
+        .fit(X.astype(float), y)
+        .predict_proba(X.astype(float))
+        for each in (penalty, PenaltySum([("only", penalty)]))
+    )
+    assert_array_equal(summed, alone)
 
 
 @pytest.mark.parametrize("module", [None, nn.Linear(2, 4)])
