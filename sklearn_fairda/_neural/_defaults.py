@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.attributes import attribute_columns, check_attributes
+from .._data.attributes import attribute_columns, cell_codes, check_attributes
 from .._data.cells import read_column
 from .._data.rows import as_table, columns_at, count_rows, take_rows
 from .._data.scaling import measured
@@ -91,8 +91,8 @@ def _as_groups(table: Any) -> np.ndarray:
     """Sensitive columns with quantities cut into quartiles, and gaps as one group."""
     groups = np.empty(table.shape, object)
     for j, attribute in enumerate(check_attributes(attribute_columns(table), "auto")):
-        cells = attribute.groups if attribute.is_quantity else read_column(table, j)
-        groups[:, j] = np.where(
-            np.isnan(attribute.values), "missing", cells.astype(object)
-        )
+        is_missing, cells = np.isnan(attribute.values), read_column(table, j)
+        if attribute.is_quantity:
+            cells = cell_codes(attribute.values, 4)
+        groups[:, j] = np.where(is_missing, "missing", cells.astype(object))
     return groups

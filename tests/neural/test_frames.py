@@ -125,6 +125,8 @@ def test_groups_may_have_gaps_and_be_quantities():
     X["sex"] = X.sex.where(X.index % 5 > 0)
     model = DANNClassifier(sensitive_columns=["sex", "pay"], **QUICK).fit(X, y)
     assert len(model.penalty_.domains_) == 3 * 4
+    model.set_params(sensitive_columns="debt").fit(X, y)
+    assert set(model.penalty_.domains_) == {0, 1, 2, 3, "missing"}
 
 
 def test_a_strong_proxy_is_free_in_the_default_metric():
