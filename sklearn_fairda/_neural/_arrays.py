@@ -70,7 +70,9 @@ class ArrayNetwork(NeuralEstimator):
             shape = self.net_.module_.row_shape or (self.n_features_in_,)
         if shape:
             X, side = flattened(X, shape, "X"), flattened_side_data(side, X)
-        self._table, side = supply(self._table, penalty, X, side, self._seed)
+        self._table, side = supply(
+            self._table, penalty, X, side, self._seed, ends_labeled
+        )
         checks = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
         data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
         if is_first and self.standardize and self.module is None and not self.view_:

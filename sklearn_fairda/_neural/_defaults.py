@@ -61,7 +61,12 @@ def set_default_metrics(penalty: Penalty | None, columns: Any) -> Penalty | None
 
 
 def supply(
-    reader: TableReader, penalty: Any, X: Any, side: dict[str, Any], seed: int
+    reader: TableReader,
+    penalty: Any,
+    X: Any,
+    side: dict[str, Any],
+    seed: int,
+    ends_labeled: bool,
 ) -> tuple[TableReader, dict[str, Any]]:
     """``side``, with the groups or the variants that ``penalty`` lacks."""
     if not (columns := reader.sensitive):
@@ -70,6 +75,8 @@ def supply(
     blanked = tuple(reader.blanked(domain, "X_target") for domain in domains)
     side = side | {"X_target": blanked or None}
     given = {keyword for keyword, value in side.items() if value is not None}
+    if ends_labeled and len(domains) == 1:
+        given.remove("X_target")  # it holds only the rows of labeled_target
     table, parts = as_table(X, "sensitive_columns"), all_parts(penalty)
     wanted: set[str] = set()
     for part in parts:

@@ -129,6 +129,13 @@ def test_groups_may_have_gaps_and_be_quantities():
     assert set(model.penalty_.domains_) == {0, 1, 2, 3, "missing"}
 
 
+def test_labeled_target_alone_leaves_the_groups_as_the_domains():
+    X, y = people()
+    model = DANNClassifier(sensitive_columns="sex", **QUICK)
+    model.fit(X, y, labeled_target=(X[:30], y[:30]))
+    assert model.penalty_.domains_ == ["f", "m"]
+
+
 def test_a_strong_proxy_is_free_in_the_default_metric():
     X, y = people()
     X["title"] = X.title.astype(str).where(X.index % 3 > 0, "Dr")
