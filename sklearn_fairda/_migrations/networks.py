@@ -19,7 +19,7 @@ def _table(state: State) -> None:
 
     if "net_" in state:
         state["_table"] = TableReader()
-        state["_layout"] = state["_layout"].removesuffix(")") + ", None)"
+        state["_layout"] = state["_layout"].removesuffix(")") + ", False, None)"
 
 
 @upgrade("NeuralEstimator")

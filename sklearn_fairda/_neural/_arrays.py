@@ -41,7 +41,7 @@ class ArrayNetwork(NeuralEstimator):
     hidden_layer_sizes: Any = DEFAULT_HIDDEN
     standardize: bool = True
 
-    _layer_parameters = "module, hidden_layer_sizes or sensitive_columns"
+    _layer_parameters = "module, hidden_layer_sizes, standardize or sensitive_columns"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -50,7 +50,7 @@ class ArrayNetwork(NeuralEstimator):
 
     def _describe_layers(self) -> str:
         layers = self.module, self._prefixed("module__"), self.hidden_layer_sizes
-        return repr((*layers, self.sensitive_columns))
+        return repr((*layers, self.standardize, self.sensitive_columns))
 
     def _new_penalty(self) -> Penalty | None:
         return set_default_metrics(super()._new_penalty(), self.sensitive_columns)

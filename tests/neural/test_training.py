@@ -151,6 +151,8 @@ def test_warm_start_continues_weights_moments_and_discriminator():
     assert {s["step"].item() for s in model.net_.optimizer_.state.values()} == {12}
     with pytest.raises(ValueError, match="warm_start=False"):
         model.set_params(hidden_layer_sizes=(4,)).fit(X, Y, X_target=X)
+    with pytest.raises(ValueError, match="standardize"):
+        before.set_params(standardize=False).fit(X, Y, X_target=X)
 
 
 class PressCtrlC(callbacks.Callback):
