@@ -19,7 +19,7 @@ from .._utils.versioned import Versioned
 from ..penalties import Batch, FitContext
 from ._batches import Batches
 from ._callbacks import ProgressCallback, overrides, watches_batches, without
-from ._user_callbacks import check_monitors, check_patterns
+from ._user_callbacks import check_callbacks, check_monitors
 
 # y is standardised and cross-entropy is logarithmic, so a sound fit stays far below.
 _DIVERGED = 1e10
@@ -106,7 +106,7 @@ class Net(Versioned, NeuralNet):
         listening = [callback for _, callback in self.callbacks_]
         self._watched = any(map(watches_batches, listening))
         self._clipped = any(overrides(each, "on_grad_computed") for each in listening)
-        check_patterns(self)
+        check_callbacks(self)
         self._make_gradients_dense()
         self._context = context
         self._objective: Any = partial(self.criterion_, self.module_)

@@ -65,8 +65,15 @@ def reads_validation(callback: Any) -> bool:
     return str(getattr(callback, "monitor", None)).startswith("valid_loss")
 
 
-def check_patterns(net: NeuralNet) -> None:
-    """Refuse a ``Freezer`` or its like that would act on no parameter."""
+def check_callbacks(net: NeuralNet) -> None:
+    """Refuse a setting for no callback, and a ``Freezer`` or its like of nothing."""
+    names = [name for name, _ in net.callbacks_]
+    for key, value in net.get_params_for("callbacks").items():
+        if value is not None and key.partition("__")[0] not in names:
+            raise ValueError(
+                f"callbacks__{key} is set, but no callback has that name. Pass the "
+                f"callback as a pair (name, callback), or choose among {names}."
+            )
     parameters = list(net.get_all_learnable_params())
     for _, each in net.callbacks_:
         if isinstance(each, ParamMapper) and not any(

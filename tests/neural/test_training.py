@@ -303,6 +303,7 @@ def test_rows_of_weight_zero_are_deleted():
         ({"module": Encoder, "hidden_layer_sizes": (3,)}, "not both"),
         ({"module": nn.Linear(4, 2)}, r"module must map rows of shape \(n, 5\)"),
         ({"module__width": 3}, "module is None"),
+        ({"callbacks__rate__gamma": 0.5}, "no callback has that name"),
         ({"attack": "pgd"}, "attack must be one of"),
         ({"eps": 0}, "eps must be"),
         ({"fair_metric": "euclidean"}, "fair_metric must be"),
