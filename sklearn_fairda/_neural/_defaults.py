@@ -87,6 +87,11 @@ def supply(
         as_numbers = any("sensitive_values" in part.requires for part in parts)
         side["sensitive_features"] = own if as_numbers else _as_groups(own)
     if "X_counterfactual" in wanted:
+        if sparse.issparse(X):
+            raise ValueError(
+                "X is sparse, so sensitive_columns cannot give its variants. Pass "
+                "X_counterfactual, or make X dense."
+            )
         if reader.swap is None:
             swap = default_swap(columns, count_rows(X), seed)
             reader = replace(reader, swap=swap.fit(with_weight(table, side)[0]))

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from torch import nn
 
@@ -134,6 +135,11 @@ def test_labeled_target_alone_leaves_the_groups_as_the_domains():
     model = DANNClassifier(sensitive_columns="sex", **QUICK)
     model.fit(X, y, labeled_target=(X[:30], y[:30]))
     assert model.penalty_.domains_ == ["f", "m"]
+
+
+def test_sparse_rows_need_their_variants():
+    with pytest.raises(ValueError, match="Pass X_counterfactual"):
+        CLPClassifier(sensitive_columns=[0]).fit(sparse.eye(4).tocsr(), [0, 1, 0, 1])
 
 
 def test_a_strong_proxy_is_free_in_the_default_metric():
