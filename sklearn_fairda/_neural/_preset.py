@@ -31,6 +31,7 @@ class MetricPreset(Preset):
         X: ArrayLike,
         y: ArrayLike,
         *,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
@@ -41,6 +42,7 @@ class MetricPreset(Preset):
             y,
             sensitive_features=sensitive_features,
             X_counterfactual=X_counterfactual,
+            labeled_target=labeled_target,
             sample_weight=sample_weight,
         )
 
@@ -50,6 +52,7 @@ class MetricPreset(Preset):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         *,
+        labeled_target: Any = None,
         sensitive_features: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
@@ -62,6 +65,7 @@ class MetricPreset(Preset):
             classes=classes,
             sensitive_features=sensitive_features,
             X_counterfactual=X_counterfactual,
+            labeled_target=labeled_target,
             sample_weight=sample_weight,
         )
 
@@ -74,6 +78,7 @@ class PairingPreset(Preset):
         X: ArrayLike,
         y: ArrayLike,
         *,
+        labeled_target: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -82,6 +87,7 @@ class PairingPreset(Preset):
             X,
             y,
             X_counterfactual=X_counterfactual,
+            labeled_target=labeled_target,
             sample_weight=sample_weight,
         )
 
@@ -91,6 +97,7 @@ class PairingPreset(Preset):
         y: ArrayLike,
         classes: ArrayLike | None = None,
         *,
+        labeled_target: Any = None,
         X_counterfactual: Any = None,
         sample_weight: Any = None,
     ) -> Self:
@@ -101,6 +108,7 @@ class PairingPreset(Preset):
             by_chunks=True,
             classes=classes,
             X_counterfactual=X_counterfactual,
+            labeled_target=labeled_target,
             sample_weight=sample_weight,
         )
 

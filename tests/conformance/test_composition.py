@@ -29,7 +29,6 @@ from tests.conformance.catalogue import (
     each_family,
     keywords_of,
     outputs,
-    takes,
 )
 
 # Side data that got lost on the way must fail the test, not fit a plain model.
@@ -98,7 +97,7 @@ def test_calibration(cls, routing):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-@each_family([cls for cls in CLASSIFIERS if not takes(cls, "labeled_target")])
+@each_family([cls for cls in CLASSIFIERS if not hasattr(build(cls), "correction")])
 def test_stacking(cls, routing):
     """Stacking cannot pass side data on, so the pipeline makes what it can."""
     X, y, _ = data_for(cls)

@@ -115,8 +115,10 @@ def test_a_wrong_labeled_target_is_refused(few):
         fairda.DANNClassifier(**SMALL).fit(X, Y, X_target=X, labeled_target=few)
 
 
-def test_labeled_target_drives_early_stopping():
-    model = fairda.RegularizedClassifier(**FAST, early_stopping=True)
+@pytest.mark.filterwarnings("ignore::sklearn_fairda.exceptions.MissingSideDataWarning")
+@pytest.mark.parametrize("name", ["Regularized", "SenSeI", "CLP"])
+def test_labeled_target_drives_early_stopping(name):
+    model = getattr(fairda, f"{name}Classifier")(**FAST, early_stopping=True)
     model.set_params(n_iter_no_change=3).fit(X, Y, labeled_target=(X[:20], 2 - Y[:20]))
     assert model.n_iter_ == np.argmin(model.history_[:, "target_loss"]) + 4 < 30
 
