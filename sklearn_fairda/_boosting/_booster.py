@@ -237,9 +237,9 @@ class FairBoosting(FittedTrees, GraphPenalty):
         plan, rows, edges = self._plan(rows, task, columns, params, validation)
         start = None
         if needs_fit(self.init):
-            seed = rng.randint(2**31) if self._is_limited else None
-            own = np.flatnonzero(folds != VALIDATION)
-            init, start = fit_init(self.init, rows.data, own, task.classes, seed)
+            init, start = fit_init(
+                self.init, rows.data, folds, task.classes, for_limit=self._is_limited
+            )
             plan = replace(plan, init=init)
         nodes = plan.nodes(rows, folds, edges, start)
         held_out = self._validation_nodes(plan, validation)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import PredefinedSplit
 
 from .._data.rows import column_names, take_columns, take_rows
 from .._data.side_data import FitData
 from .._utils.models import clipped_logits, is_fitted, logits_of, scores_of
-from .._utils.out_of_fold import out_of_fold, shuffled_folds
+from .._utils.out_of_fold import out_of_fold
 from .._utils.routing import fit_keywords
+from ._nodes import VALIDATION
 
 _N_FOLDS = 5
 
@@ -41,26 +43,26 @@ def check_init(init: Any, *, for_classes: bool) -> None:
 
 
 def fit_init(
-    init: Any, data: FitData, rows: np.ndarray, classes: np.ndarray | None, seed: Any
+    init: Any, data: FitData, folds: np.ndarray, classes: Any, *, for_limit: bool
 ) -> tuple[Any, np.ndarray | None]:
-    """A clone fitted on these ``rows``, and with a ``seed`` its scores out of fold.
+    """A clone fitted on all but the validation rows, and its scores out of fold.
 
-    A limit needs those, since a model's scores of its own rows have other rates.
+    Only a limit needs those, since a model's scores of its own rows have other rates.
     """
 
-    def fitted(own: np.ndarray) -> Any:
-        weights = None if data.sample_weight is None else data.sample_weight[own]
+    def fitted(rows: np.ndarray) -> Any:
+        rows = rows[folds[rows] != VALIDATION]
+        weights = None if data.sample_weight is None else data.sample_weight[rows]
         keywords = fit_keywords(init, sample_weight=weights)
-        return clone(init).fit(take_rows(data.raw.X, own), data.y[own], **keywords)
+        return clone(init).fit(take_rows(data.raw.X, rows), data.y[rows], **keywords)
 
     def held_out(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        model = fitted(np.intersect1d(train, rows))
-        return init_scores(model, classes, take_rows(data.raw.X, test))
+        return init_scores(fitted(train), classes, take_rows(data.raw.X, test))
 
-    if seed is None:
-        return fitted(rows), None
-    folds = shuffled_folds(len(data.y), _N_FOLDS, seed)
-    return fitted(rows), out_of_fold(held_out, folds)
+    model = fitted(np.arange(len(folds)))
+    if not for_limit:
+        return model, None
+    return model, out_of_fold(held_out, list(PredefinedSplit(folds % _N_FOLDS).split()))
 
 
 def init_scores(init: Any, classes: np.ndarray | None, X: Any) -> np.ndarray:

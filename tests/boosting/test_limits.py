@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
@@ -225,6 +226,18 @@ def test_early_stopping_holds_out_whole_people_or_given_rows():
     model.set_params(penalty_weight="auto")
     model.fit(table, y, sensitive_features=X["sex"].iloc[ids], **given)
     assert model.n_iter_ < 50
+
+
+def test_init_is_scored_on_people_that_it_has_not_seen():
+    ids = np.arange(600).repeat(4)
+    table, y, sex = X[FEATURES].iloc[ids], Y[ids], X["sex"].iloc[ids]
+    model = FairBoostingClassifier(init=KNeighborsClassifier(1), n_estimators=1)
+    model.set_params(max_gap=1, constraint="equal_opportunity", random_state=0)
+    model.fit(table, y, sensitive_features=sex, groups=ids)
+    reported = np.ravel(list(model.group_rates_["sex"].values()))
+    assert_allclose(
+        reported, rates(model.predict(NEW[FEATURES]), among=NEW_Y), atol=0.1
+    )
 
 
 def test_weights_that_sum_to_one_are_no_weights():
