@@ -57,11 +57,11 @@ class Plan:
         rows: LabelledRows,
         folds: np.ndarray,
         edges: Any = None,
-        start: np.ndarray | None = None,
+        out_of_fold: np.ndarray | None = None,
     ) -> Nodes:
         """The ``rows``, and with ``edges`` their target rows and variants too.
 
-        ``start`` may replace the scores that ``init`` gives the labelled ones.
+        ``out_of_fold`` replaces the scores that ``init`` gives the labelled ones.
         """
         data, task = rows.data, self.task
         attributes, cells, members = self.protected.values(data), None, None
@@ -70,19 +70,26 @@ class Plan:
         if self.limit is not None:
             members = self.limit.members(attributes, data.y, data.weights * task.unit)
         values, masses, others = data.X, rows.weights, []
+        owners = np.zeros(0, np.intp)
         if edges is not None:
             blocks, others = [data.X, *data.targets], list(data.raw.targets)
-            masses = np.r_[masses, np.ones(sum(map(len, data.targets)), np.float32)]
             if data.variants is not None and data.raw.variants is not None:
                 blocks.append(data.variants.values)
                 others.append(data.raw.variants.values)
-                masses = np.r_[masses, rows.weights[data.variants.rows]]
-            values = np.vstack(blocks)
+                owners = data.variants.rows
+            of_targets = np.ones(sum(map(len, data.targets)), np.float32)
+            values, masses = (
+                np.vstack(blocks),
+                np.r_[masses, of_targets, masses[owners]],
+            )
+        start = None
         if self.init is not None:
-            if start is None:
-                start = init_scores(self.init, task.classes, data.raw.X)
-            rest = [init_scores(self.init, task.classes, X) for X in others]
-            start = task.measure(np.vstack([start, *rest]))
+            tables = data.raw.X, *others
+            start = np.vstack([init_scores(self.init, task.classes, X) for X in tables])
+            if out_of_fold is not None:  # a variant stays as far from its row as it was
+                start[len(start) - len(owners) :] += out_of_fold[owners] - start[owners]
+                start[: len(out_of_fold)] = out_of_fold
+            start = task.measure(start)
         return Nodes(
             values,
             np.arange(len(values), dtype=np.int32),

@@ -9,16 +9,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
+from sklearn_fairda.metrics import counterfactual_gap
 from sklearn_fairda.pipeline import FairPipeline
 
 QUICK = {"n_estimators": 60, "learning_rate": 0.15, "max_depth": 3, "random_state": 0}
@@ -238,6 +241,15 @@ def test_init_is_scored_on_people_that_it_has_not_seen():
     assert_allclose(
         reported, rates(model.predict(NEW[FEATURES]), among=NEW_Y), atol=0.1
     )
+
+
+def test_variants_are_not_charged_for_the_noise_in_the_folds_of_init():
+    table, new = X[:1500].assign(mark=np.arange(1500) % 2), NEW[:2000].assign(mark=0)
+    kept = make_column_transformer(("passthrough", FEATURES))
+    init = make_pipeline(kept, KNeighborsRegressor(1))
+    model = FairBoostingRegressor(["sex"], init=init, max_gap=5, **QUICK)
+    model.fit(table, RESPONSE[:1500], X_counterfactual=table.assign(mark=2))
+    assert counterfactual_gap(model, new, new.assign(mark=2)) < 0.02
 
 
 def test_weights_that_sum_to_one_are_no_weights():
