@@ -71,6 +71,14 @@ def test_it_does_not_fall_back_on_proxies_when_nothing_is_left(cls, noise):
     assert np.ptp(getattr(model, "decision_function", model.predict)(X)) == 0
 
 
+def test_groups_that_are_passed_twice_change_nothing():
+    table = planted_table("height", 500)
+    model = FairBoostingRegressor(["sex"], penalty_weight=0.1, n_estimators=10)
+    once = model.fit(table.X, table.response).predict(table.X)
+    model.fit(table.X, table.response, sensitive_features=table.X["sex"])
+    assert (model.predict(table.X) == once).all()
+
+
 def test_a_weak_column_that_is_of_use_is_something_left():
     X = planted_table("height", 2000).X
     X["skill"] += 0.8 * X["sex"]
