@@ -5,16 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.degenerate import warn_if_degenerate
 from .._data.groups import encode_labels
 from .._data.limit import GroupLimit
-from .._data.margin import RISK, joint_risk
 from .._data.rows import take_rows
 from .._data.side_data import FitData, warn_unused
 from .._data.table import TableView
@@ -29,13 +26,13 @@ from .._utils.warnings import warn
 from ._columns import TreeColumns
 from ._control import ControlDesign
 from ._export import export
-from ._fitted import FittedTrees
-from ._init import check_init, fit_init, needs_fit, was_trained
+from ._init import check_init, fit_init, needs_fit
 from ._nodes import N_FOLDS, VALIDATION, Nodes
 from ._objective import LOGISTIC
 from ._plan import Plan
 from ._protected import Protected
 from ._rates import LimitDesign
+from ._report import report_limit
 from ._rows import LabelledRows, Task, dense_rows, read_data
 from ._strong_proxies import hide_proxies
 from ._ties import GraphPenalty
@@ -48,7 +45,7 @@ _OF_XGBOOST += ["colsample_bytree", "reg_lambda"]
 
 @documented()
 @parameters
-class FairBoosting(FittedTrees, GraphPenalty):
+class FairBoosting(GraphPenalty):
     """Subclasses give the task and the limit."""
 
     _automatic_weight: ClassVar[float]
@@ -292,7 +289,7 @@ class FairBoosting(FittedTrees, GraphPenalty):
         """
         data, has_X_val = rows.data, validation is not None
         self.penalty_weight_ = resolve_auto(self.penalty_weight, self._automatic_weight)
-        self.proxies_: dict[Any, float] = {}
+        self.proxies_ = {}
         signs = None
         if self.monotone_constraints is not None:
             signs = columns.monotone_signs(self.monotone_constraints)
@@ -373,58 +370,4 @@ class FairBoosting(FittedTrees, GraphPenalty):
         self._keep(trained.booster, plan.columns.view, plan.columns.used)
         self.n_iter_ = self.booster_.num_boosted_rounds()
         if plan.limit is not None:
-            self._report_limit(list(plan.limit.groups), task, trained)
-
-    def _report_limit(self, names: list[str], task: Task, trained: Trained) -> None:
-        limit, forecasts = self._limit()[0], trained.forecasts
-        if task.classes is None:
-            forecasts = [
-                replace(
-                    each,
-                    limit=limit,
-                    rates=task.centre + task.scale * each.rates,
-                    spreads=task.scale * np.asarray(each.spreads),
-                )
-                for each in forecasts
-            ]
-        is_met = all(limit.is_met(each.rates) for each in forecasts)
-        is_known = self.rows_new_to_init or not was_trained(self.init)
-        rates = [each.rates if is_known else each.rates * np.nan for each in forecasts]
-        self.limit_met_ = is_met if is_known else None
-        self.limit_risk_ = joint_risk(forecasts) if is_known else np.nan
-        self.gap_ = max(map(limit.gap, rates))
-        self.group_rates_ = {
-            name: dict(zip(each.labels, own.T, strict=True))
-            for name, each, own in zip(names, forecasts, rates, strict=True)
-        }
-        if task.classes is not None:
-            self.pos_label_ = limit.pos_label
-            self.ratio_ = float(np.min(list(map(limit.ratio, rates))))
-        if trained.cutoffs is not None:
-            self.threshold_ = float(expit(np.clip(0, *trained.cutoffs[::-1])))
-
-        if not is_known:
-            warn(
-                "It is not known whether the limit holds, so limit_met_ is None: init "
-                "was fitted already, and its scores of rows that it has seen say "
-                "little about new ones. If it has seen no row of X, set "
-                f"rows_new_to_init=True; the limit is then {'' if is_met else 'not '}"
-                "met. Otherwise fit on other rows, or pass init unfitted, so that it "
-                "is scored out of fold."
-            )
-            return
-        worst = max(range(len(names)), key=lambda j: forecasts[j].risk)
-        if not is_met:
-            reached = f"a gap of {self.gap_:.3g}"
-            if limit.min_ratio is not None:
-                reached += f" and a ratio of {self.ratio_:.3g}"
-            warn(
-                f"The limit was not met: new rows will have {reached}, and the worst "
-                f"attribute is {names[worst]!r}. Raise n_estimators, merge small "
-                "groups, or loosen the limit.",
-                ConvergenceWarning,
-            )
-        if is_met and self.limit_risk_ > 2 * RISK:
-            forecasts[worst].warn_if_unsafe()
-        else:
-            forecasts[worst].warn_if_too_few()
+            report_limit(self, self._limit()[0], list(plan.limit.groups), task, trained)

@@ -8,22 +8,19 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._data.limit import GroupLimit
-from .._utils.docs import documented, entries
+from .._utils.docs import documented
 from .._utils.estimator import parameters
 from .._utils.models import two_columns
 from .._utils.params import check_number
 from ._distributed import DistributedBoosting
+from ._fitted import NEW_ROWS
 from ._partitions import by_partition
 from ._rows import Task
 
 _CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
-_ROWS = entries("""
-    X : array-like or frame of shape (n_samples, n_features)
-        The rows. A category that ``fit`` did not see counts as missing.
-""")
 
 
-@documented(**_ROWS)
+@documented(X=NEW_ROWS)
 @parameters
 class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
     """Boosted trees that use neither the protected columns nor their proxies.
@@ -288,7 +285,7 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
         return limit, (shares[0], shares[-1])
 
 
-@documented(**_ROWS)
+@documented(X=NEW_ROWS)
 @parameters
 class FairBoostingRegressor(RegressorMixin, DistributedBoosting):
     """Boosted regression trees that use neither protected columns nor their proxies.

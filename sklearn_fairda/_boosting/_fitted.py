@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.table import _FEW_VALUES, Categories, TableView
+from .._utils.docs import documented
 from .._utils.estimator import FairEstimator
 from ._columns import as_codes, is_categorical
 from ._export import name_features
@@ -18,7 +19,13 @@ from ._new_rows import read_new_rows
 from ._rows import dense_rows
 from ._xgboost import xgboost
 
+NEW_ROWS = """
+    X : array-like or frame of shape (n_samples, n_features)
+        The rows. A category that ``fit`` did not see counts as missing.
+"""
 
+
+@documented(X=NEW_ROWS)
 class FittedTrees(FairEstimator):
     """All that is done with ``booster_`` and ``_view`` once ``fit`` has set them."""
 
@@ -29,6 +36,10 @@ class FittedTrees(FairEstimator):
     _intercept: np.ndarray | None  # the booster's own, in double precision
     init_: Any
     init_weight_: float
+    penalty_weight_: float
+    proxies_: dict[Any, float]
+    proxy_swap_: Any
+    pos_label_: Any
 
     @property
     def _n_threads(self) -> int:
@@ -61,8 +72,7 @@ class FittedTrees(FairEstimator):
 
         Parameters
         ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows. A category that ``fit`` did not see counts as missing.
+        {X}
 
         Returns
         -------

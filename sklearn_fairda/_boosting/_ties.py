@@ -16,7 +16,7 @@ from .._data.side_data import FitData, check_fit_data, warn_missing
 from .._data.table import differs
 from .._data.variants import Variants
 from .._graph.similarity.graph import EdgeRule, build_graph
-from .._utils.estimator import GROUP_KEYWORDS, FairEstimator, parameters
+from .._utils.estimator import GROUP_KEYWORDS, parameters
 from .._utils.warnings import warn
 from ..distances import SubspaceMetric
 from ..distances._fitting import (
@@ -28,6 +28,7 @@ from ..distances._fitting import (
     with_sensitive_columns,
 )
 from ._columns import TreeColumns
+from ._fitted import FittedTrees
 from ._rows import LabelledRows
 
 # Neighbours are only similar, so their edges weigh less than the ties to variants.
@@ -35,7 +36,7 @@ _NEIGHBOUR_DEGREE = 0.05
 
 
 @parameters
-class GraphPenalty(FairEstimator):
+class GraphPenalty(FittedTrees):
     """The parameters of the penalty, and the edges that they make among the rows."""
 
     sensitive_columns: Any = field(default=None, kw_only=False)
@@ -50,7 +51,7 @@ class GraphPenalty(FairEstimator):
         return self.sensitive_columns is not None or bool(beside)
 
     def _tie(
-        self: Any, rows: LabelledRows, columns: TreeColumns
+        self, rows: LabelledRows, columns: TreeColumns
     ) -> tuple[LabelledRows, Any]:
         """The ``rows`` with the variants that are tied to them, and all edges."""
         data, are_given = rows.data, rows.data.variants is not None

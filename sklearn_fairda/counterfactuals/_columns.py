@@ -12,17 +12,29 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.cells import check_table, with_cells
 from .._data.groups import factorize, is_missing
-from .._data.rows import as_array, column_names, find_columns, is_frame, take_rows
+from .._data.rows import as_array, is_frame, positions_in, take_rows
 from .._data.side_data import check_fit_data
 from .._data.table import TableView
+from .._utils.docs import documented, entries
 from .._utils.estimator import all_or_nothing
 from .._utils.memory import require_memory
 from .._utils.versioned import Versioned
 from .._utils.warnings import warn
 
 _MOST_COMBINATIONS = 1000
+SWAP_DOCS = entries("""
+    X : array-like or frame of shape (n_samples, n_features)
+        The rows, before any encoding or scaling.
+    y : None
+        Ignored. It is accepted for compatibility with scikit-learn.
+    variants : array-like or frame of shape (n_variants, n_features)
+        The variants, in the same kind of container as ``X``.
+    rows : ndarray of shape (n_variants,)
+        The position in ``X`` of each variant's original, in ascending order.
+""")
 
 
+@documented(**SWAP_DOCS)
 class ColumnSwap(Versioned, BaseEstimator):
     """Make variants of table rows by changing the values of some columns.
 
@@ -64,40 +76,33 @@ class ColumnSwap(Versioned, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows, before any encoding or scaling.
-        y : None
-            Ignored. It is accepted for compatibility with scikit-learn.
+        {X}
+        {y}
 
         Returns
         -------
-        self : object
-            Fitted generator.
+        {self}
         """
         table = check_fit_data(self, X, read_rows=check_table).X
-        where = (column_names(X), table.shape[1], "columns")
-        positions = find_columns(self.columns, *where)
-        if not isinstance(self.columns, Mapping):
-            view = TableView.fit(table, positions)
-            if names := [view.columns[j].name for j in view.identifiers]:
-                raise ValueError(
-                    f"The column(s) {names} have another value in most rows, as an "
-                    "identifier has, so their values are not stored. List the values "
-                    "to use, as in columns={column: values}."
-                )
+        positions = positions_in(table, self.columns, "columns")
+        if not positions:
+            raise ValueError("columns is None; name at least one column.")
         self.values_ = {
-            position: [
-                value
-                for value in factorize(_column(table, position))[0]
-                if not is_missing(value)
-            ]
-            for position in positions
+            j: [v for v in factorize(_column(table, j))[0] if not is_missing(v)]
+            for j in positions
         }
         if isinstance(self.columns, Mapping):
             for column, given in self.columns.items():
-                (position,) = find_columns([column], *where)
-                seen = self.values_[position]
-                self.values_[position] = _check_given(column, given, seen)
+                (j,) = positions_in(table, [column], "columns")
+                self.values_[j] = _check_given(column, given, self.values_[j])
+            return self
+        view = TableView.fit(table, positions)
+        if names := [view.columns[j].name for j in view.identifiers]:
+            raise ValueError(
+                f"The column(s) {names} have another value in most rows, as an "
+                "identifier has, so their values are not stored. List the values to "
+                "use, as in columns={column: values}."
+            )
         return self
 
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
@@ -105,16 +110,12 @@ class ColumnSwap(Versioned, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows, before any encoding or scaling.
+        {X}
 
         Returns
         -------
-        variants : array-like or frame of shape (n_variants, n_features)
-            The variants, in the same kind of container as ``X``.
-        rows : ndarray of shape (n_variants,)
-            For each variant, the position in ``X`` of the row that it was made from.
-            The positions are in increasing order.
+        {variants}
+        {rows}
         """
         check_is_fitted(self)
         table = check_table(X)
@@ -133,19 +134,14 @@ class ColumnSwap(Versioned, BaseEstimator):
             "Give columns fewer values, or pass fewer rows.",
         )
         choices = np.indices(sizes).reshape(len(sizes), -1)
-        current = [_codes(table, *item) for item in self.values_.items()]
         differs = np.zeros((table.shape[0], n_combinations), dtype=bool)
-        for codes, choice in zip(current, choices, strict=True):
-            differs |= codes[:, np.newaxis] != choice
+        for (j, values), choice in zip(self.values_.items(), choices, strict=True):
+            differs |= _codes(table, j, values)[:, np.newaxis] != choice
         rows, combination = np.nonzero(differs)
-
-        variants = take_rows(table, rows)
-        every = np.arange(len(rows))
-        for (position, values), choice in zip(
-            self.values_.items(), choices, strict=True
-        ):
+        variants, every = take_rows(table, rows), np.arange(len(rows))
+        for (j, values), choice in zip(self.values_.items(), choices, strict=True):
             pool = np.fromiter(values, object)
-            variants = with_cells(variants, position, every, pool, choice[combination])
+            variants = with_cells(variants, j, every, pool, choice[combination])
         return variants.tolist() if isinstance(X, list | tuple) else variants, rows
 
     def __sklearn_tags__(self) -> Tags:

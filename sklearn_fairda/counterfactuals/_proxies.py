@@ -1,7 +1,6 @@
 """Variants of table rows in which the protected columns' proxies change too."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from itertools import zip_longest
 from typing import Any, Self
 
@@ -19,24 +18,20 @@ from .._data.attributes import (
 )
 from .._data.cells import check_table
 from .._data.clues import group_auc
-from .._data.groups import attribute_table, check_length
-from .._data.rows import find_columns, take_columns, take_rows
+from .._data.groups import check_length
+from .._data.rows import columns_at, take_rows
 from .._data.side_data import check_fit_data, check_new_rows
 from .._data.table import Categories, Numbers, TableView, differs
-from .._utils.estimator import all_or_nothing, forget_fit
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory
 from .._utils.params import check_number
-from .._utils.randomness import own_generator
+from .._utils.randomness import draw_seed
 from .._utils.versioned import Versioned
-from ..distances._fitting import (
-    fit_fair_metric,
-    geometry_of,
-    in_units_of,
-    view_for,
-    with_sensitive_columns,
-)
-from ._proxy_moves import AttributeSwap, MetricMove, Redraw, RowDraws, blurred
-from ._proxy_search import find_proxies, typical_cells
+from ..distances._fitting import view_for, with_sensitive_columns
+from ._columns import SWAP_DOCS
+from ._proxy_moves import AttributeSwap, MetricMove, RowDraws
+from ._proxy_search import find_proxies
 
 _MOST_ROWS = 20_000  # that show which way a metric moves them
 _MOST_GROUPS = 100
@@ -44,6 +39,8 @@ _ENOUGH_VARIANTS = 20_000  # to train on; a smaller table gets several a row
 _STEPS = 64  # in a standard deviation; rows that are closer share their random draws
 
 
+@documented(**SWAP_DOCS)
+@parameters
 class ProxySwap(Versioned, BaseEstimator):
     """Make variants in which protected columns change, and their proxies with them.
 
@@ -114,22 +111,12 @@ class ProxySwap(Versioned, BaseEstimator):
     {'title': 1.0}
     """
 
-    def __init__(
-        self,
-        columns: Any = None,
-        *,
-        proxies: Any = "auto",
-        fair_metric: Any = None,
-        sensitive_type: Any = "auto",
-        n_variants: int = 4,
-        random_state: Any = 0,
-    ) -> None:
-        self.columns = columns
-        self.proxies = proxies
-        self.fair_metric = fair_metric
-        self.sensitive_type = sensitive_type
-        self.n_variants = n_variants
-        self.random_state = random_state
+    columns: Any = field(default=None, kw_only=False)
+    proxies: Any = "auto"
+    fair_metric: Any = None
+    sensitive_type: Any = "auto"
+    n_variants: int = 4
+    random_state: Any = 0
 
     @all_or_nothing
     def fit(
@@ -144,20 +131,18 @@ class ProxySwap(Versioned, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows, without preprocessing. The search uses at most 20,000 of them.
-        y : None
-            Ignored. It is accepted for compatibility with scikit-learn.
+        {X}
+            The search uses at most 20,000 of them.
+        {y}
         sensitive_features : array-like, default=None
             Protected attributes that are not in ``X``. They may have missing values.
-        sensitive_proba : frame or array of shape (n_samples, n_groups), default=None
-            The probabilities of the groups that name its columns. A column of ``X``
-            that they were computed from, such as a postcode, looks stronger than it is.
+        {sensitive_proba}
+            A column that they were computed from, such as a postcode, looks stronger
+            than it is.
 
         Returns
         -------
-        self : object
-            Fitted generator.
+        {self}
         """
         check_number(
             "n_variants", self.n_variants, at_least=1, at_most=1000, integer=True
@@ -166,59 +151,51 @@ class ProxySwap(Versioned, BaseEstimator):
         if self.fair_metric is not None and not is_auto:
             raise ValueError("Pass either proxies or fair_metric, and not both.")
         forget_fit(self)
-        self._seed = own_generator(self.random_state).randint(2**31)
-        self._view = view_for(self.fair_metric, X, always=True) or TableView.fit(X)
-        data = check_fit_data(self, X, view=self._view, expand=False)
-        table, values, names = data.raw.X, data.X, self._view.names
+        self._seed, self._draws_by_units = draw_seed(self.random_state), False
+        view = view_for(self.fair_metric, X, always=True) or TableView.fit(X)
+        data = check_fit_data(self, X, view=view, expand=False)
+        table, values = data.raw.X, data.X
         if self.fair_metric is None:  # a metric's features follow the sorted levels
-            self._view = _order_levels(self._view, values)
-        positions = []
-        if self.columns is not None:
-            positions = find_columns(self.columns, names, table.shape[1], "columns")
+            view = _order_levels(view, values)
+        self._view, positions = view, view.find(self.columns, "columns")
         attributes = self._read_attributes(
             table, values, positions, sensitive_features, sensitive_proba
         )
         others = [j for j in range(table.shape[1]) if j not in positions]
-        found = find_proxies(self._view, values, attributes, others)
+        found = find_proxies(view, values, attributes, others)
         self._exchanged = found.exchanged if self.fair_metric is None else {}
         if not is_auto:
             self._exchanged = dict.fromkeys(self._given_proxies(positions))
 
         # A proxy changes with the attribute that it tells most of.
-        owners = found.strengths.argmax(axis=0)
-        self._swaps = [
-            self._attribute_swap(
-                values,
-                positions[number] if number < len(positions) else None,
-                attribute,
-                [j for j in self._exchanged if owners[j] == number],
-            )
-            for number, attribute in enumerate(found.attributes)
-        ]
-        self._draws_by_units, self._move = False, None
-        changing = set(self._exchanged)
+        owners, self._swaps = found.strengths.argmax(axis=0), []
+        for number, (own, attribute) in enumerate(
+            zip_longest(positions, found.attributes)
+        ):
+            proxies = {j: v for j, v in self._exchanged.items() if owners[j] == number}
+            self._swaps.append(AttributeSwap.fit(view, values, own, attribute, proxies))
+        self._move, changing = None, set(self._exchanged)
         if self.fair_metric is not None:
-            sample = values[
-                np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
-            ]
-            self._move = self._metric_move(table, sample, positions)
-            moved = sample.copy()
-            self._move.apply(moved, self._draws(sample), self._view)
+            metric = with_sensitive_columns(
+                self.fair_metric, self.columns, self.sensitive_type
+            )
+            rows = np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
+            sample, moved = values[rows], values[rows]
+            self._move = MetricMove.fit(metric, table, view, sample, positions)
+            self._move.apply(moved, self._draws(sample), view)
             changing = {j for j in others if differs(moved[:, j], sample[:, j]).any()}
+        self.strengths_ = found.ranked(view, others)
+        self.proxies_ = found.ranked(view, changing)
 
-        self.strengths_ = found.ranked(self._view, others)
-        self.proxies_ = found.ranked(self._view, changing)
         # What a variant keeps of a category is whether it is one of those exchanged.
-        for swap in self._swaps:
-            for redraw in swap.redraws:
-                if redraw.changing is not None:
-                    column = values[:, redraw.position]
-                    column[redraw.changes(column)] = redraw.changing[0]
-                    changing.remove(redraw.position)
+        for redraw in (each for swap in self._swaps for each in swap.redraws):
+            if redraw.changing is not None:
+                column = values[:, redraw.position]
+                column[redraw.changes(column)] = redraw.changing[0]
+                changing.remove(redraw.position)
         remaining = [j for j in others if j not in changing]
         self.remaining_auc_ = {
-            attribute.name: group_auc(self._view, values, remaining, attribute)
-            for attribute in attributes
+            each.name: group_auc(view, values, remaining, each) for each in attributes
         }
         return self
 
@@ -233,18 +210,15 @@ class ProxySwap(Versioned, BaseEstimator):
         """The protected columns, as this view has them, and the other attributes."""
         given = []
         if positions:
-            columns = take_columns(table, self.columns, "columns")
-            given = attribute_columns(columns, positions)
+            given = attribute_columns(columns_at(table, positions), positions)
         elif self.fair_metric is not None or (beside is None and proba is None):
             raise ValueError(
                 "ProxySwap needs the protected columns. Without a fair_metric, you can "
                 "instead pass sensitive_features or sensitive_proba to its fit."
             )
         if beside is not None:
-            check_length(
-                "sensitive_features", len(attribute_table(beside)), len(values)
-            )
             given += attribute_columns(beside)
+            check_length("sensitive_features", len(given[-1].cells), len(values))
         attributes = check_attributes(given, self.sensitive_type)
         for position, attribute in zip_longest(positions, attributes):
             n_groups = attribute.groups.max() + 1
@@ -277,95 +251,34 @@ class ProxySwap(Versioned, BaseEstimator):
                     values[:, position] = steps.round()
         return RowDraws(values, self._seed)
 
-    def _given_proxies(self, protected: Sequence[int]) -> list[int]:
-        n_columns, given = len(self._view.columns), []
-        if np.size(self.proxies):
-            given = find_columns(self.proxies, self._view.names, n_columns, "proxies")
-        if both := [self._view.columns[j].name for j in given if j in protected]:
+    def _given_proxies(self, protected: list[int]) -> list[int]:
+        if self.proxies is None:
+            raise ValueError("proxies must be 'auto' or a list of columns; got None.")
+        view = self._view
+        given = view.find(self.proxies, "proxies") if np.size(self.proxies) else []
+        if both := [view.columns[j].name for j in given if j in protected]:
             raise ValueError(
                 f"proxies and columns both name {both}. List each column in only one "
                 "of them."
             )
-        if ids := [
-            self._view.columns[j].name for j in given if j in self._view.identifiers
-        ]:
+        if ids := [view.columns[j].name for j in given if j in view.identifiers]:
             raise ValueError(
                 f"proxies names the identifiers {ids}, whose values are not stored and "
                 "so cannot be exchanged. Leave them out, or merge their rare levels."
             )
         return sorted(given)
 
-    def _attribute_swap(
-        self,
-        values: np.ndarray,
-        position: int | None,
-        attribute: Attribute,
-        proxies: list[int],
-    ) -> AttributeSwap:
-        if position is not None and attribute.uncertain is not None:
-            # Only the groups that the column holds can be written into it.
-            own, codes = values[:, position], attribute.uncertain.shares.argmax(axis=1)
-            held = np.full(len(attribute.uncertain.labels) + 1, np.nan)
-            held[codes[~np.isnan(own)]] = own[~np.isnan(own)]
-            drawn = np.nan_to_num(attribute.values, nan=-1).astype(int)
-            attribute = replace(attribute, values=held[drawn])
-        known, groups = attribute.known, attribute.groups
-        redraws = []
-        for j in proxies if position is None else [position, *proxies]:
-            column, typical = self._view.columns[j], None
-            pool = (attribute.values if j == position else values[:, j])[known]
-            if self._exchanged.get(j) is not None:
-                cells = np.unique(pool, return_inverse=True)[1]
-                typical = typical_cells(cells, groups)[cells, groups]
-            elif isinstance(column, Numbers) and (
-                j != position or attribute.is_quantity
-            ):
-                pool = blurred(column, pool)
-            redraws.append(Redraw.fit(j, pool, groups, typical))
-        if position is None:
-            return AttributeSwap(np.full(groups.max() + 1, np.nan), tuple(redraws))
-        lowest = redraws[0].pools[redraws[0].starts[:-1]]
-        if attribute.is_quantity:
-            lowest[0] = -np.inf
-        return AttributeSwap(lowest, tuple(redraws))
-
-    def _metric_move(
-        self, table: Any, sample: np.ndarray, positions: list[int]
-    ) -> MetricMove:
-        metric = with_sensitive_columns(
-            self.fair_metric, self.columns, self.sensitive_type
-        )
-        is_plain = view_for(metric, table, always=True) is None
-        view = None if is_plain else self._view
-        data = in_units_of(metric, check_fit_data(BaseEstimator(), table, view=view))
-        features = self._view.expand(sample)
-        protected = np.zeros(features.shape[1], dtype=bool)
-        for position in positions:
-            protected[self._view.spans[position]] = True
-        units = [getattr(column, "scale", 1.0) for column in self._view.columns]
-        if is_plain and len(units) != len(protected):
-            raise ValueError(
-                "fair_metric was fitted on plain numbers, but X has categories. Fit it "
-                "on this table, or pass it unfitted."
-            )
-        geometry = geometry_of(fit_fair_metric(metric, data))
-        own = np.array(units) / (data.scaling.scale if data.scaling else 1)
-        return MetricMove.fit(geometry, features, protected, own if is_plain else None)
-
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the variants of all rows, without the originals.
 
         Parameters
         ----------
-        X : array-like or frame of shape (n_samples, n_features)
-            The rows, without preprocessing.
+        {X}
 
         Returns
         -------
-        variants : array-like or frame of shape (n_variants, n_features)
-            The variants, in the same kind of container as ``X``.
-        rows : ndarray of shape (n_variants,)
-            The position in ``X`` of each variant's original, in ascending order.
+        {variants}
+        {rows}
         """
         check_is_fitted(self)
         table = check_table(X)
@@ -422,7 +335,6 @@ def _order_levels(view: TableView, values: np.ndarray) -> TableView:
             codes = values[present, position].astype(np.intp)
             order = frequency_order(codes)
             values[present, position] = np.argsort(order)[codes]
-            columns[position] = replace(
-                column, levels=[column.levels[c] for c in order]
-            )
+            levels = [column.levels[code] for code in order]
+            columns[position] = replace(column, levels=levels)
     return replace(view, columns=tuple(columns))

@@ -1,15 +1,20 @@
 """Changing the proxies of rows, which are given as a ``TableView``'s values."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.base import BaseEstimator
 
+from .._data.attributes import Attribute
+from .._data.side_data import check_fit_data
 from .._data.table import Numbers, TableView
 from .._math.geometry import Geometry
 from .._utils.memory import row_blocks
 from .._utils.versioned import Versioned
+from ..distances._fitting import fit_fair_metric, geometry_of, in_units_of, view_for
+from ._proxy_search import typical_cells
 
 _POOL = 1024  # values kept of each group, evenly spaced in sorted order
 _CROWD = 5  # a number that fewer rows hold is someone's own
@@ -43,7 +48,7 @@ def _scramble(state: np.ndarray) -> np.ndarray:
     return state ^ (state >> np.uint64(31))
 
 
-def blurred(column: Numbers, values: np.ndarray) -> np.ndarray:
+def _blurred(column: Numbers, values: np.ndarray) -> np.ndarray:
     """``values``, with those that few rows hold replaced by means of 5 neighbours."""
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     rare = np.flatnonzero((counts[codes] < _CROWD) & ~np.isnan(values))
@@ -61,16 +66,10 @@ def blurred(column: Numbers, values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Redraw(Versioned):
-    """Gives a column a value that the row's new group has.
+    """Gives the column at ``position`` a value that the row's new group has.
 
-    Attributes
-    ----------
-    position : int
-        The column.
-    pools, starts : ndarray
-        Group ``g`` draws from ``pools[starts[g] : starts[g + 1]]``.
-    changing : ndarray or None
-        The only values that change, if not all do.
+    Group ``g`` draws from ``pools[starts[g] : starts[g + 1]]``. If only some values are
+    exchanged, they are those that are ``changing``.
     """
 
     position: int
@@ -84,7 +83,7 @@ class Redraw(Versioned):
         position: int,
         column: np.ndarray,
         groups: np.ndarray,
-        typical: np.ndarray | None = None,
+        typical: np.ndarray | None,
     ) -> Self:
         """With ``typical``, a mask of rows, only the values of these are exchanged."""
         pools = []
@@ -124,6 +123,41 @@ class AttributeSwap(Versioned):
     lowest: np.ndarray
     redraws: tuple[Redraw, ...]
 
+    @classmethod
+    def fit(
+        cls,
+        view: TableView,
+        values: np.ndarray,
+        position: int | None,
+        attribute: Attribute,
+        proxies: dict[int, list[Any] | None],
+    ) -> Self:
+        """For the ``attribute`` at this ``position``, and its exchanged ``proxies``."""
+        if position is not None and attribute.uncertain is not None:
+            # Only the groups that the column holds can be written into it.
+            own, codes = values[:, position], attribute.uncertain.shares.argmax(axis=1)
+            held = np.full(len(attribute.uncertain.labels) + 1, np.nan)
+            held[codes[~np.isnan(own)]] = own[~np.isnan(own)]
+            drawn = np.nan_to_num(attribute.values, nan=-1).astype(int)
+            attribute = replace(attribute, values=held[drawn])
+        known, groups, redraws = attribute.known, attribute.groups, []
+        for j in proxies if position is None else [position, *proxies]:
+            column, typical = view.columns[j], None
+            pool = (attribute.values if j == position else values[:, j])[known]
+            holds_groups = j == position and not attribute.is_quantity
+            if proxies.get(j) is not None:
+                cells = np.unique(pool, return_inverse=True)[1]
+                typical = typical_cells(cells, groups)[cells, groups]
+            elif isinstance(column, Numbers) and not holds_groups:
+                pool = _blurred(column, pool)
+            redraws.append(Redraw.fit(j, pool, groups, typical))
+        if position is None:
+            return cls(np.full(groups.max() + 1, np.nan), tuple(redraws))
+        lowest = redraws[0].pools[redraws[0].starts[:-1]]
+        if attribute.is_quantity:
+            lowest[0] = -np.inf
+        return cls(lowest, tuple(redraws))
+
     def apply(self, values: np.ndarray, draws: RowDraws, offset: np.ndarray) -> None:
         """Overwrite ``values``; ``offset`` picks among the other groups, in turn."""
         n_groups, column = len(self.lowest), np.full(len(values), -np.inf)
@@ -154,33 +188,45 @@ class MetricMove(Versioned):
     @classmethod
     def fit(
         cls,
-        geometry: Geometry,
-        features: np.ndarray,
-        protected: np.ndarray,
-        units: np.ndarray | None,
+        metric: Any,
+        table: Any,
+        view: TableView,
+        sample: np.ndarray,
+        protected: list[int],
     ) -> Self:
-        """``features`` are rows in the view, and ``protected`` is a mask of them."""
-        cheap = geometry.directions[geometry.scales <= _CHEAP] * ~protected
+        """Fit ``metric`` on the user's ``table``, whose values ``sample`` is from."""
+        is_plain = view_for(metric, table, always=True) is None
+        data = check_fit_data(BaseEstimator(), table, view=None if is_plain else view)
+        data, units = in_units_of(metric, data), None
+        if is_plain:
+            if sum(view.widths) != len(view.columns):
+                raise ValueError(
+                    "fair_metric was fitted on plain numbers, but X has categories. "
+                    "Fit it on this table, or pass it unfitted."
+                )
+            units = np.array([getattr(column, "scale", 1.0) for column in view.columns])
+            units /= data.scaling.scale if data.scaling else 1
+        geometry = geometry_of(fit_fair_metric(metric, data))
+        is_protected = np.isin(range(len(view.columns)), protected).repeat(view.widths)
+        cheap = geometry.directions[geometry.scales <= _CHEAP] * ~is_protected
         cheap = cheap[np.linalg.norm(cheap, axis=1) > 1e-6]
-        directions = Geometry.ignoring(cheap if units is None else cheap / units)
-        return cls(geometry, directions.directions, features.mean(axis=0), units)
+        free = Geometry.ignoring(cheap if units is None else cheap / units)
+        return cls(geometry, free.directions, view.expand(sample).mean(axis=0), units)
 
     def apply(self, values: np.ndarray, draws: RowDraws, view: TableView) -> None:
         """Overwrite the rows of ``values`` for which the move stays nearly free."""
         if not len(self.directions):
             return
         mixes = ndtri(np.column_stack([draws.uniform() for _ in self.directions]))
-        mixes *= (_REACH * draws.uniform() / np.linalg.norm(mixes, axis=1))[
-            :, np.newaxis
-        ]
+        lengths = _REACH * draws.uniform() / np.linalg.norm(mixes, axis=1)
+        mixes *= lengths[:, np.newaxis]
+        units = 1 if self.units is None else self.units
         for block in row_blocks(len(values), 4 * len(self.mean)):
             start, steps = view.expand(values[block]), mixes[block] @ self.directions
             # Towards the other side of the mean, where the other groups are.
             steps[np.sum(steps * (start - self.mean), axis=1) > 0] *= -1
             found = view.nearest(start + steps, values[block])
-            taken = (view.expand(found) - start) * (
-                1 if self.units is None else self.units
-            )
+            taken = (view.expand(found) - start) * units
             seen = np.square(self.geometry.transform(taken)).sum(axis=1)
             free = seen < np.square(taken).sum(axis=1) / 2
             values[block][free] = found[free]

@@ -57,12 +57,9 @@ def find_proxies(
         return cell_codes(values[rows, j], n_bins)
 
     for number, (own, attribute) in enumerate(zip(strengths, attributes, strict=True)):
-        groups = attribute.uncertain
-        told = (
-            attribute.known
-            if groups is None
-            else np.flatnonzero(groups.shares.any(axis=1))
-        )
+        groups, told = attribute.uncertain, attribute.known
+        if groups is not None:
+            told = np.flatnonzero(groups.shares.any(axis=1))
         rows = np.random.default_rng(0).permutation(told)[:_MOST_ROWS]
         if groups is not None:
             target = groups.members[rows].toarray()
