@@ -163,6 +163,19 @@ def test_groups_are_audited_as_by_audit_decisions():
     assert "Verdict on the target: fail" in text_of(found)
 
 
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [(None, "is empty"), ("f", "one group"), (np.linspace(0, 1, 400), "a quantity")],
+)
+def test_a_target_without_groups_to_compare_is_broken(cells, fault):
+    X, target = LOANS.assign(sex=["f", "m"] * 200), NEW.assign(sex=cells)
+    found = diagnose_shift(
+        FROZEN, X, REPAID, X_target=target, sensitive_columns="sex", pos_label="repaid"
+    )
+    assert fault in found.broken_columns["sex"]
+    assert found.source_audit.verdict and found.target_audit is None
+
+
 def test_a_regressors_score_falls_where_the_noise_is():
     rng = np.random.default_rng(0)
     X, target = rng.normal(size=(2, 2000, 3))

@@ -15,14 +15,14 @@ ABSENT, EMPTY, OTHER_TYPE = "is absent", "is empty", "has another type"
 _CHANCE = 0.001  # a column is not called broken for what is likelier than this
 
 
-def cells_of(table: Any, position: int) -> np.ndarray:
+def _cells_of(table: Any, position: int) -> np.ndarray:
     """A column as floats, times or objects."""
     cells, picks = read_distinct(table, position)
     return cells[picks]
 
 
 def is_missing(cells: Any) -> np.ndarray:
-    """Whether each of the ``cells_of`` a column is missing."""
+    """Whether each of the ``cells`` of a column is missing."""
     return cells == None if cells.dtype == object else np.isnan(cells)  # noqa: E711
 
 
@@ -45,7 +45,7 @@ def target_position(X: Any, X_target: Any, position: int) -> int | None:
 def read_pair(X: Any, X_target: Any, position: int) -> tuple[np.ndarray, Any]:
     """A column in both domains; ``None`` if the target lacks it."""
     other = target_position(X, X_target, position)
-    return cells_of(X, position), None if other is None else cells_of(X_target, other)
+    return _cells_of(X, position), None if other is None else _cells_of(X_target, other)
 
 
 def find_fault(source: np.ndarray, target: Any, *, strict: bool) -> str | None:

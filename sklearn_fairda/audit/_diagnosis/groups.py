@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._data.groups import read_groups
+from ..._data.groups import encode_labels, read_groups
 from ..._data.rows import column_labels, columns_at, positions_in
 from ..._utils.params import check_number
 from .._decisions.audit import audit_decisions
 from .._decisions.groups import GroupSettings, check_limits
-from .faults import ABSENT, EMPTY, cells_of, is_missing, target_position
+from .faults import ABSENT, EMPTY, target_position
 from .inputs import Domains
 
 
@@ -85,5 +85,8 @@ def _fault(X_target: Any, position: int | None) -> str | None:
     """Why a column of the target has no groups to compare, if it has none."""
     if position is None:
         return ABSENT
-    cells = cells_of(columns_at(X_target, [position]), 0)
-    return EMPTY if is_missing(cells).all() else None
+    column = columns_at(X_target, [position])
+    found = encode_labels(column, len(column), allow_missing=True)
+    if found.quantities:
+        return "holds a quantity in place of groups"
+    return {0: EMPTY, 1: "holds only one group"}.get(len(found.labels))
