@@ -106,6 +106,13 @@ def test_one_new_level_is_a_fault_only_if_the_model_refuses_it():
     assert found.selection_rates is None and "cannot predict" in text_of(found)
 
 
+def test_a_column_that_the_model_accepts_is_not_blamed_for_its_refusal():
+    X = LOANS.assign(age=20 + np.arange(400) % 20)
+    target = NEW.assign(age=[41, *X["age"][1:]], job=["other", *NEW["job"][1:]])
+    found = diagnose_shift(table_model("error"), X, REPAID, X_target=target)
+    assert list(found.broken_columns) == ["job"]
+
+
 def test_polars_gives_the_same():
     def frames(X):
         return pl.DataFrame(X.astype({"region": str}).to_dict("list"), nan_to_null=True)

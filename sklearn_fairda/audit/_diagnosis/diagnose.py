@@ -1,5 +1,6 @@
 """``diagnose_shift``: what is known of a model on new rows, with labels or without."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from ..._data.limit import check_pos_label
-from ..._data.rows import count_rows, take_rows
+from ..._data.rows import columns_at, count_rows, take_rows, with_columns_at
 from ..._shift.domains import sample_positions, sample_rows
 from ..._shift.features import features_of
 from ..._shift.overlap import Separation
@@ -17,7 +18,7 @@ from ..._utils.models import scores_of
 from ..._utils.params import check_model
 from ..._utils.randomness import own_generator
 from .columns import Changes, as_tables, compare_samples
-from .faults import find_fault, read_pair
+from .faults import find_fault, read_pair, target_position
 from .groups import GroupCheck
 from .inputs import Domains
 from .result import LEVEL, ShiftDiagnosis
@@ -108,7 +109,7 @@ def diagnose_shift(
     try:
         after = _predict(model, X_target)
     except Exception:  # a model may raise anything for a broken column
-        if not (broken := broken or _refused_columns(data)):
+        if not (broken := broken or _refused_columns(model, data)):
             raise
     separation, classified = _separate(changes, rng)
 
@@ -164,15 +165,23 @@ def _predict(model: Any, X: Any) -> np.ndarray:
     return np.concatenate([np.ravel(model.predict(take_rows(X, p))) for p in parts])
 
 
-def _refused_columns(data: Domains) -> dict[Any, str]:
-    """The faults of all columns, however slight, if the model refuses the target."""
-    if sparse.issparse(data.X):
+def _refused_columns(model: Any, data: Domains) -> dict[Any, str]:
+    """The faults, however slight, for which ``model`` refuses the target."""
+    if sparse.issparse(X := data.X):
         return {}
-    names, tables = as_tables(data)
-    faults = (
-        find_fault(*read_pair(*tables, j), strict=True) for j in range(len(names))
-    )
-    return {name: fault for name, fault in zip(names, faults, strict=True) if fault}
+    (names, tables), faults = as_tables(data), {}
+    for j, name in enumerate(names):
+        if not (fault := find_fault(*read_pair(*tables, j), strict=True)):
+            continue
+        faults[name], position = fault, target_position(*tables, j)
+        if position is not None and len(names) > 1:
+            # The column is innocent if the model takes its cells in a source row.
+            cells = columns_at(data.X_target, [position])
+            rows = take_rows(X, np.zeros(len(cells), int))
+            with suppress(Exception):
+                _predict(model, with_columns_at(rows, [j], cells))
+                del faults[name]
+    return faults
 
 
 def _separate(changes: Changes, rng: Any) -> tuple[Separation, np.ndarray]:
