@@ -23,6 +23,7 @@ from sklearn_fairda.plotting import ShiftDisplay
 from tests.shift.shifts import blobs, loans, table_model
 
 (LOANS, REPAID), (NEW, NEW_REPAID) = loans(400, 0), loans(400, 1)
+BROKEN = NEW[:30].assign(income="none"), NEW_REPAID[:30]
 FROZEN = FrozenEstimator(table_model().fit(*loans(400, 2)))
 
 
@@ -269,6 +270,7 @@ def test_texts_in_a_frame_are_as_in_a_list_and_no_word_is_kept():
         ({"labeled_target": NEW}, "must be a tuple"),
         ({"labeled_target": (NEW[:3], [0, 1, 1])}, "not among the model's classes"),
         ({"labeled_target": (NEW[:3], NEW_REPAID)}, "labeled_target's y has 400"),
+        ({"labeled_target": BROKEN, "scoring": "roc_auc"}, "rows of labeled_target"),
         ({"sensitive_columns": "job"}, "Set pos_label"),
         ({"min_ratio": 0.8}, "need sensitive_columns"),
         ({"scoring": ["f1"]}, "one name"),

@@ -132,7 +132,8 @@ def diagnose_shift(
             found["predicted_shares"] = np.array(shares)
 
     some = own[classified]
-    few = None if after is None else data.few
+    if few := None if after is None else data.few:
+        _require_predictions(model, few[0])
     # Without the target's labels, the source's show how much the score varies.
     fitted, rows, labels = (model, *few) if few else next(held_out.split(some))
     value, low, high = measure_score(scorer, name, fitted, rows, labels, data.classes)
@@ -163,6 +164,15 @@ def _predict(model: Any, X: Any) -> np.ndarray:
     rows = np.arange(count_rows(X))
     parts = np.array_split(rows, 1 + len(rows) // _SCORED_ROWS)
     return np.concatenate([np.ravel(model.predict(take_rows(X, p))) for p in parts])
+
+
+def _require_predictions(model: Any, X_few: Any) -> None:
+    """A scorer's error for broken rows would pass for a score that is undefined."""
+    try:
+        _predict(model, X_few)
+    except Exception as error:
+        error.add_note("The model takes X_target, but not the rows of labeled_target.")
+        raise
 
 
 def _refused_columns(model: Any, data: Domains) -> dict[Any, str]:
