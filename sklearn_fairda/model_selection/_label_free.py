@@ -79,6 +79,8 @@ def confidence_score(
     estimator: Any, X: Any, y: Any, *, domains: tuple[Any, ...]
 ) -> float:
     """The mean, over the target ``domains``, of the thresholded confidence."""
+    if y is None:
+        raise ValueError("This scorer needs the labels y of the validation rows X.")
     source, *targets = (
         _log_odds_of_best(logits_of(estimator, rows)) for rows in (X, *domains)
     )

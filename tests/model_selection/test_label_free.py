@@ -155,6 +155,8 @@ def test_bad_arguments_are_named():
             make_importance_weighted_scorer(X_target, **bad)
     with pytest.raises(ValueError, match="X_target has 1 features"):
         make_importance_weighted_scorer(X_target[:, :1])(LinearSVC().fit(X, y), X, y)
+    with pytest.raises(ValueError, match="needs the labels y"):
+        make_confidence_scorer(X_target)(LinearSVC().fit(X, y), X)
     with pytest.raises(AttributeError, match="predict_proba or decision_function"):
         make_confidence_scorer(X_target)(DecisionTreeRegressor().fit(X, y), X, y)
 
