@@ -101,6 +101,23 @@ def test_weights_that_the_estimator_cannot_take_are_refused():
         )
 
 
+def test_a_model_of_the_other_kind_is_refused():
+    with pytest.raises(ValueError, match="estimator is a regressor.*CORALRegressor"):
+        CORALClassifier(Ridge()).fit(X, Y > 0, X_target=TARGET)
+
+
+def test_a_target_that_is_not_aligned_has_no_effect():
+    rows, model = (
+        np.c_[X, np.arange(300) % 5],
+        CORALRegressor(KeepAny(), align="groups"),
+    )
+    rows[0, 0] = np.nan
+    alone = model.fit(rows, Y, sensitive_features=Y > 0).estimator_.rows_
+    with pytest.warns(UserWarning, match="got X_target"):
+        model.fit(rows, Y, sensitive_features=Y > 0, X_target=9 * rows + 0.5)
+    assert_array_equal(model.estimator_.rows_, alone)
+
+
 def test_categories_stay_as_they_are_and_numbers_stay_valid():
     def table(shares, shift):
         kind = pd.Categorical(RNG.choice(3, 600, p=shares))
