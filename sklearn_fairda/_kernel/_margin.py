@@ -1,18 +1,20 @@
 """Meeting a limit on rates with a margin, so that it holds on new rows.
 
 The search sees the training rows, whose groups and labels a flexible model can
-memorise. So the model is also fitted on folds, and the difference between its rates out
-of fold and in the sample is added to the forecast.
+memorise. So each search is repeated on folds, and judged by its rates out of fold. The
+next one adds their drift from the training rows' rates to the rates that it aims at.
 """
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.groups import factorize
 from .._data.margin import Forecast, leave_margin
-from .._utils.out_of_fold import out_of_fold, stratified_folds
+from .._utils.out_of_fold import Folds, out_of_fold, stratified_folds
 from ._rate_search import Fit, meet_rate_limit
 from ._training import Population
 from .dual.solver import Solver
@@ -20,49 +22,61 @@ from .dual.solver import Solver
 _FOLDS = 3  # together they cost about as much as one fit on all rows
 
 
+class _Trial(NamedTuple):
+    fit: Fit
+    forecast: Forecast
+    skill: float  # the lead in accuracy over a constant model
+
+
 def meet_with_margin(
     model: Any, solve: Solver, signs: np.ndarray, own: Population, plain: Fit
 ) -> tuple[Fit, Forecast | None]:
     """As ``meet_rate_limit``, with a forecast if the ``model`` leaves a margin."""
-    limit = own.limit
-
-    def search(share: float) -> Fit:
-        tight = replace(own, limit=limit if share == 1 else limit.scaled(share))
-        return meet_rate_limit(solve, signs, tight, plain, model.fit_intercept)
-
-    def fit_predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """The held-out rows only lose their weight, so the kernel is not made again."""
-        kept = np.isin(np.arange(len(own.labels)), train) / own.weights[train].sum()
-        fold = replace(solve, weights=solve.weights * kept)
-        rows = replace(own, weights=own.weights * kept)
-        starts = (solution.start for solution in plain.solutions)
-        first = Fit([fold(y, None, at) for y, at in zip(signs, starts, strict=True)])
-        fit = meet_rate_limit(fold, signs, rows, first, model.fit_intercept)
-        return own.predicted(fit.scores)[test]
-
-    fit = search(1.0)
+    limit, has_intercept = own.limit, model.fit_intercept
+    fit = meet_rate_limit(solve, signs, own, plain, has_intercept)
     if not (model.margin and limit.is_met(own.rates(fit.scores))):
         return fit, None
     folds = _folds(own, len(plain.solutions[0].coef))
-    as_new = out_of_fold(fit_predict, folds) if folds else own.predicted(fit.scores)
-    first = Forecast.of(
-        limit, limit.compared(own.labels, as_new), own.groups, own.weights
-    )
-    drift = first.rates - own.rates(fit.scores)
     constant = np.bincount(factorize(own.labels)[1], solve.weights).max()
+    trials: list[_Trial] = []
 
-    def forecast(fit: Fit) -> Forecast:
-        return replace(first, rates=(own.rates(fit.scores) + drift).clip(0, 1))
+    def on_fold(aim: Population, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """The held-out rows only lose their weight, so the kernel is not made again."""
+        kept = np.isin(np.arange(len(own.labels)), train) / own.weights[train].sum()
+        fold = replace(solve, weights=solve.weights * kept)
+        aim = replace(aim, weights=own.weights * kept)
+        starts = (solution.start for solution in plain.solutions)
+        first = Fit([fold(y, None, at) for y, at in zip(signs, starts, strict=True)])
+        fit = meet_rate_limit(fold, signs, aim, first, has_intercept)
+        return own.predicted(fit.scores)[test]
 
-    def skill(fit: Fit) -> float:
-        lead = solve.weights @ (own.predicted(fit.scores) == own.labels) - constant
-        return lead if limit.is_met(own.rates(fit.scores)) else -np.inf
+    def judge(fit: Fit, aim: Population) -> _Trial:
+        as_new = own.predicted(fit.scores)
+        if folds:
+            as_new = out_of_fold(partial(on_fold, aim), folds)
+        compared = limit.compared(own.labels, as_new)
+        forecast = Forecast.of(limit, compared, own.groups, own.weights)
+        lead = solve.weights @ (as_new == own.labels) - constant
+        is_met = limit.is_met(own.rates(fit.scores))
+        trials.append(_Trial(fit, forecast, lead if is_met else -np.inf))
+        return trials[-1]
 
-    fit = leave_margin(fit, search, forecast, skill)
-    return fit, forecast(fit)
+    def tighten(share: float) -> _Trial:
+        as_new = trials[-1].forecast.rates
+        drift = as_new - own.rates(trials[-1].fit.scores)
+        # The training rows must meet the limit too, so this gets only what is left.
+        needed = limit.usage(as_new.mean(axis=1, keepdims=True) - drift)
+        offsets = drift * (1 - share) / max(float(needed), 1 - share)
+        aim = replace(own, limit=limit.scaled(share), offsets=offsets)
+        return judge(meet_rate_limit(solve, signs, aim, plain, has_intercept), aim)
+
+    best = leave_margin(
+        judge(fit, own), tighten, attrgetter("forecast"), attrgetter("skill")
+    )
+    return best.fit, best.forecast
 
 
-def _folds(own: Population, n_coefficients: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def _folds(own: Population, n_coefficients: int) -> Folds:
     """No folds if the model is too rigid to need them, or the rows are too few."""
     labels, counts = factorize(own.labels)[1], own.weights > 0
     sets = (own.compared > 0).reshape(-1, len(labels))

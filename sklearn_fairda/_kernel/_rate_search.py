@@ -93,6 +93,13 @@ def meet_rate_limit(
     return Fit([replace(solution, n_iter=n) for solution, n in counted], best.shift)
 
 
+def _offsets(population: Population) -> np.ndarray:
+    """Those of the rates of positive decisions, by positive class, set and group."""
+    sign = -1 if population.limit.constraint == "false_negative_rate" else 1
+    shape = (*population.compared.shape[:2], len(population.groups.labels))
+    return sign * np.resize(population.offsets, shape)
+
+
 def _best_cutoff(
     population: Population, margins: np.ndarray, weights: np.ndarray
 ) -> float | None:
@@ -117,7 +124,8 @@ def _best_cutoff(
         return totals[::-1].cumsum(axis=0)[::-1]
 
     selected = np.stack([above(each) for each in sets], axis=1)
-    is_allowed = limit.usage(selected[1:] / selected[0]) <= 1 - 1e-9
+    rates = selected[1:] / selected[0] + _offsets(population)[0]
+    is_allowed = limit.usage(rates) <= 1 - 1e-9
     gains = above(weights * signs).sum(axis=1)  # over predicting no positive
     useful = np.flatnonzero(is_allowed & (gains[1:] > max(gains[0], 0) + 1e-12))
     return cutoffs[useful[gains[1:][useful].argmax()]] if len(useful) else None
@@ -185,12 +193,12 @@ class _Search:
         The forces stand for the shifts made so far, which are undone where possible.
         """
         weights, codes = self.population.compared[rate], self.population.groups.codes
-        order = np.lexsort((-margins, codes))
-        order = order[weights[order] > 0]
         curves = []  # each group's rate against the shift in its scores
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        for group, offset in enumerate(_offsets(self.population)[rate]):
+            rows = np.flatnonzero((codes == group) & (weights > 0))
+            rows = rows[np.argsort(-margins[rows])]
             steps = weights[rows] / weights[rows].sum()
-            curves.append((np.cumsum(steps) - steps / 2, -margins[rows]))
+            curves.append((np.cumsum(steps) - steps / 2 + offset, -margins[rows]))
 
         def moves(lowest_rate: float) -> np.ndarray:
             edges = [lowest_rate, limit.ceiling(lowest_rate)]

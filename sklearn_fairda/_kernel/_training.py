@@ -28,6 +28,7 @@ class Population:
     """Rows on which groups are compared: a run of the rows of a ``TrainingRows``.
 
     ``weights`` sum to 1, and ``name`` is the argument that gave the attribute.
+    ``offsets`` are added to the ``rates``, to aim at those of new rows.
     """
 
     rows: slice
@@ -36,6 +37,7 @@ class Population:
     weights: np.ndarray
     attribute: Attribute
     name: str
+    offsets: Any = 0.0
 
     @cached_property
     def compared(self) -> np.ndarray:
@@ -69,7 +71,8 @@ class Population:
         if not isinstance(self.attribute, Groups):
             return np.full((1, 1), np.nan)
         predicted = self.predicted(scores)
-        return self.limit.rates(self.labels, predicted, self.attribute, self.weights)
+        rates = self.limit.rates(self.labels, predicted, self.attribute, self.weights)
+        return rates + self.offsets
 
 
 @dataclass(frozen=True, eq=False)

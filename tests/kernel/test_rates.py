@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks.group_limits import applicants, on_new_rows
 from sklearn_fairda import StableFairLogisticRegression, StableFairRidgeClassifier
 from sklearn_fairda.exceptions import DegenerateModelWarning
 from sklearn_fairda.metrics import group_gap, group_ratio
@@ -249,3 +250,21 @@ def test_max_gap_carries_over_to_new_rows_of_adult(real_data):
     )
     assert gap <= 0.03
     assert np.mean(predictions == y_test) > 0.82
+
+
+def test_a_model_that_overfits_its_rates_keeps_the_limit_on_new_rows():
+    model = StableFairRidgeClassifier(constraint="equal_opportunity", max_gap=0.15)
+    broken, inside, score, _ = on_new_rows(model, 2, 0, range(3), 1000, n_pool=5000)
+    assert broken < 0.15 and inside > 0.85 and score > 0.68
+    assert model.gap_ <= 0.15
+
+
+def test_the_drift_of_false_negatives_mirrors_that_of_true_positives():
+    X, _, y, z = applicants(500, 2, 0, seed=0)
+    scores = [
+        StableFairRidgeClassifier(constraint=constraint, max_gap=0.2)
+        .fit(X, y, sensitive_features=z)
+        .decision_function(X)
+        for constraint in ("equal_opportunity", "false_negative_rate")
+    ]
+    assert_allclose(*scores, atol=1e-4)
