@@ -160,7 +160,7 @@ class Machine(ClassifierMixin, MachineParameters):
         self._warn_unless_converged(fit.solutions)
         answers, fix = self._answers_as_new(seen, fit.scores.T)
         fix = fix or "Lower alpha, or loosen any limit between groups."
-        warn_if_degenerate(self, seen, answers, fix=fix)
+        warn_if_degenerate(self, data, answers, fix=fix)
         return self
 
     def _covariance_rows(self, training: TrainingRows) -> dict[int, np.ndarray]:

@@ -247,3 +247,10 @@ def test_ctrl_c_stops_a_fit_that_would_not_end():
         threading.Timer(0.2, _thread.interrupt_main).start()
         model.fit(X, y)
     assert not hasattr(model, "classes_")
+
+
+def test_an_unscaled_column_is_named_beside_sensitive_columns():
+    X, y, z = biased(200)
+    frame = pd.DataFrame({"sex": z, "a": X[:, 0], "big": 1e6 * X[:, 2], "b": X[:, 1]})
+    with pytest.warns(DegenerateModelWarning, match=r"\['big'\]"):
+        StableFairSVC(sensitive_columns=["sex"]).fit(frame, y)
