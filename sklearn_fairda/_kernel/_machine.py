@@ -9,7 +9,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.degenerate import warn_if_degenerate
-from .._data.rows import take_columns
 from .._data.side_data import check_fit_data, encode_classes, warn_missing
 from .._data.withheld import Withheld
 from .._math.losses import MARGIN_LOSSES
@@ -128,8 +127,7 @@ class Machine(ClassifierMixin, MachineParameters):
         forget_fit(self)
         self._withheld = Withheld.find(self.sensitive_columns, X)
         if self._withheld is not None:
-            own = take_columns(X, self.sensitive_columns, "sensitive_columns")
-            sensitive_features = join_attributes(own, sensitive_features)
+            sensitive_features = join_attributes(self, X, sensitive_features)
             X = self._withheld.blanked(X, 0.0)
         data = check_fit_data(
             self,

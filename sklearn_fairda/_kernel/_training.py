@@ -14,7 +14,7 @@ from .._data.groups import (
     check_length,
 )
 from .._data.limit import GroupLimit
-from .._data.rows import Matrix, as_array, column_names, stack_rows
+from .._data.rows import Matrix, as_array, column_names, stack_rows, take_columns
 from .._data.side_data import FitData, check_rows_like
 from .._data.weights import class_weights, label_weights
 from .._utils.models import two_columns
@@ -94,8 +94,11 @@ class TrainingRows:
         return self.reference or self.own
 
 
-def join_attributes(columns: Any, given: Any) -> Any:
-    """The sensitive ``columns``, and those of ``given`` that are not among them."""
+def join_attributes(model: Any, X: Any, given: Any) -> Any:
+    """The ``sensitive_columns``, and those of ``given`` that are not among them."""
+    columns = take_columns(X, model.sensitive_columns, "sensitive_columns")
+    check = check_continuous if model.sensitive_type == "continuous" else check_groups
+    check(columns, len(columns), name="sensitive_columns")
     if given is None:
         return columns
     own, table = list(as_array(columns).T), as_array(attribute_table(given))
@@ -120,7 +123,7 @@ def assemble(
     if data.groups is not None:
         attribute = _with_weight(data.groups.discrete(), shares)
     if attribute is not None:
-        name = "sensitive_features"
+        name = "sensitive_columns" if model._withheld else "sensitive_features"
         own = Population(slice(n_samples), data.y, limit, shares, attribute, name)
     if model.reference is not None:
         rows, reference = _check_reference(model, data, limit)

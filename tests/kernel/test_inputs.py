@@ -254,3 +254,11 @@ def test_an_unscaled_column_is_named_beside_sensitive_columns():
     frame = pd.DataFrame({"sex": z, "a": X[:, 0], "big": 1e6 * X[:, 2], "b": X[:, 1]})
     with pytest.warns(DegenerateModelWarning, match=r"\['big'\]"):
         StableFairSVC(sensitive_columns=["sex"]).fit(frame, y)
+
+
+@pytest.mark.parametrize("sex", [["f", None] * 40, np.linspace(0, 1, 80), "f"])
+def test_bad_groups_in_sensitive_columns_are_named_as_such(sex):
+    X, y, _ = biased()
+    frame = pd.DataFrame({"a": X[:, 0], "sex": sex})
+    with pytest.raises(ValueError, match="sensitive_columns"):
+        StableFairSVC(sensitive_columns=["sex"]).fit(frame, y)
