@@ -118,7 +118,8 @@ class GLIF(Wrapper, Smoother):
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
         data = _in_graph_columns(data, self.estimator_, self._metric, self.standardize)
         self._view, self._scaling = data.view, data.scaling
-        self._means = None if sparse.issparse(X) else data.X.mean(axis=0)
+        is_sparse = sparse.issparse(X)
+        self._means = None if is_sparse else np.average(data.X, 0, data.sample_weight)
         values, kept = outputs.reshape(len(outputs), -1).copy(), row_weights(data) > 0
         self._smoothed, values[kept] = self._smooth(data.with_weight(), values[kept])
         if not kept.all():

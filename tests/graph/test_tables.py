@@ -55,6 +55,14 @@ class Reader(RegressorMixin, BaseEstimator):
         return response(X)
 
 
+class Sum(RegressorMixin, BaseEstimator):
+    def fit(self, X, y, sample_weight=None):
+        return self
+
+    def predict(self, X):
+        return np.nansum(X, axis=1)
+
+
 def encoded():
     income = (INCOME - np.nanmean(INCOME)) / np.nanstd(INCOME)
     age = (COLUMNS["age"] - COLUMNS["age"].mean()) / COLUMNS["age"].std()
@@ -132,3 +140,12 @@ def test_weights_reach_the_last_step_of_a_wrapped_pipeline():
     model = GLIFRegressor(inner).fit(X, Y, sample_weight=weights)
     expected = inner.fit(X, Y, ridge__sample_weight=weights)[-1].coef_
     assert_allclose(model.estimator_[-1].coef_, expected)
+
+
+def test_a_missing_number_is_the_weighted_mean():
+    X = FRAME[["age", "income"]].dropna().to_numpy() / [1, 1e3]
+    weights = np.digitize(X[:, 0], [40, 55])
+    model, gappy = GLIFRegressor(Sum()), X * [np.nan, 1]
+    weighted = model.fit(X, X[:, 0], sample_weight=weights).predict(gappy)
+    repeated = X.repeat(weights, axis=0)
+    assert_allclose(weighted, model.fit(repeated, repeated[:, 0]).predict(gappy))
