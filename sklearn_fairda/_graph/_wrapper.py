@@ -116,7 +116,7 @@ class GLIF(Wrapper, Smoother):
 
         parts = _raw_parts(data)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
-        data = _in_graph_columns(data, self.estimator_, self._metric, self.standardize)
+        data = self._in_graph_columns(data)
         self._view, self._scaling = data.view, data.scaling
         is_sparse = sparse.issparse(X)
         self._means = None if is_sparse else np.average(data.X, 0, data.sample_weight)
@@ -155,6 +155,36 @@ class GLIF(Wrapper, Smoother):
         used |= {"X_target", "X_counterfactual"}
         warn_unused(self, data, used | side_data_used_by(self._metric))
         return fit_keywords(self.estimator, **side_data)
+
+    def _graph_columns(self, data: FitData) -> list[int]:
+        """The columns that the model uses, the metric names, or the variants change."""
+        metric, every = self._metric, list(range(data.X.shape[1]))
+        is_learned = metric is None or isinstance(metric, LEARNED_METRICS)
+        if sparse.issparse(data.X) or not is_learned:
+            return every
+        used = set(used_columns(self.estimator_, join_rows(*_raw_parts(data))))
+        used.update(
+            positions_in(data.raw.X, getattr(metric, "columns", None), "columns")
+        )
+        if (variants := data.variants) is not None:
+            changed = differs(variants.values, data.X[variants.rows]).any(axis=0)
+            used.update(np.flatnonzero(changed).tolist())
+        withheld = self._withheld.positions if self._withheld else []
+        return sorted(used) if used.difference(withheld) else every
+
+    def _in_graph_columns(self, data: FitData) -> FitData:
+        """``data``, which holds a table's values, in the features of the graph."""
+        raw, view, metric = data.raw, data.view, self._metric
+        if len(positions := self._graph_columns(data)) < data.X.shape[1]:
+            view = TableView.fit(raw.X, positions, sample_weight=data.sample_weight)
+            view = (
+                view if standardizes(metric, self.standardize) else view.in_own_units()
+            )
+        if view is None:
+            return in_units_of(metric, data, self.standardize)
+        X, *targets = map(view.encode, (raw.X, *raw.targets))
+        variants = None if raw.variants is None else raw.variants.through(view.encode)
+        return replace(data, view=view, X=X, targets=tuple(targets), variants=variants)
 
     def _finite_outputs(self, X: Any) -> np.ndarray:
         return check_finite_outputs(np.asarray(self._outputs(X), dtype=np.float64))
@@ -195,39 +225,3 @@ def _raw_parts(data: FitData) -> list[Any]:
     """``X``, each target domain, then the variants, in the user's own form."""
     variants = [] if data.raw.variants is None else [data.raw.variants.values]
     return [data.raw.X, *data.raw.targets, *variants]
-
-
-def _in_graph_columns(
-    data: FitData, model: Any, metric: Any, standardize: bool
-) -> FitData:
-    """``data``, which holds a table's values, in the features that the graph reads."""
-    view = data.view
-    if 0 < len(positions := _positions(data, model, metric)) < data.X.shape[1]:
-        view = TableView.fit(data.raw.X, positions, sample_weight=data.sample_weight)
-        view = view if standardizes(metric, standardize) else view.in_own_units()
-    if view is None:
-        return in_units_of(metric, data, standardize)
-    variants = data.raw.variants
-    return replace(
-        data,
-        view=view,
-        X=view.encode(data.raw.X),
-        targets=tuple(map(view.encode, data.raw.targets)),
-        variants=None if variants is None else variants.through(view.encode),
-    )
-
-
-def _positions(data: FitData, model: Any, metric: Any) -> list[int]:
-    """The columns that the model uses, the metric names, or the variants change."""
-    n_columns = data.X.shape[1]
-    is_learned = metric is None or isinstance(metric, LEARNED_METRICS)
-    if sparse.issparse(data.X) or not is_learned:
-        return list(range(n_columns))
-    positions = set(used_columns(model, join_rows(*_raw_parts(data))))
-    positions.update(
-        positions_in(data.raw.X, getattr(metric, "columns", None), "columns")
-    )
-    if (variants := data.variants) is not None:
-        changed = differs(variants.values, data.X[variants.rows]).any(axis=0)
-        positions.update(np.flatnonzero(changed).tolist())
-    return sorted(positions)

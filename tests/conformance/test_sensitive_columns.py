@@ -214,3 +214,9 @@ def test_glif_gets_its_metric_and_only_the_wrapped_model_reads_the_columns(X):
     model.set_params(fair_metric=SubspaceMetric()).fit(X, SCORE)
     swapped = X.assign(sex=X["sex"].to_numpy()[::-1])
     assert_array_equal(model.predict(swapped), model.predict(X))
+
+
+def test_glif_smooths_a_model_that_reads_only_the_sensitive_columns():
+    biased = make_pipeline(make_column_transformer(("passthrough", ["sex"])), Ridge())
+    model = GLIFRegressor(biased, sensitive_columns=["sex"]).fit(NUMBERS, SCORE)
+    assert model.predict(NUMBERS).std() < 0.7 * model.estimator_.predict(NUMBERS).std()
