@@ -1,7 +1,6 @@
 """The base of the Laplacian regressor and classifier, which differ in their loss."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -127,16 +126,12 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         self._view = self._means = None
         if not self._is_precomputed:
             self._view = self._view_of(X, side_data, standardize)
-        if self._withheld and self.fair_metric is None:
-            # The default metric ignores these columns, so the target may omit them.
-            blank = partial(self._withheld.blanked, fill=self._fill, name="X_target")
-            targets = tuple(map(blank, target_domains(side_data["X_target"])))
-            side_data = side_data | {"X_target": targets or None}
+        targets = self._completed(target_domains(side_data["X_target"]))
         data = check_fit_data(
             self,
             X,
             y,
-            **side_data,
+            **side_data | {"X_target": targets or None},
             view=self._view,
             accept_sparse="csr",
             multi_output=is_regressor(self),
@@ -146,6 +141,12 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         if not (self._view or self._is_precomputed or sparse.issparse(data.X)):
             self._means = np.average(data.X, axis=0, weights=data.sample_weight)
         return in_units_of(metric, data) if standardize else data
+
+    def _completed(self, targets: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The default metric ignores ``sensitive_columns``, which targets may omit."""
+        if self._withheld is None or self.fair_metric is not None:
+            return targets
+        return tuple(self._withheld.blanked(X, self._fill, "X_target") for X in targets)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,8 @@ from sklearn.frozen import FrozenEstimator
 
 from .._data.rows import in_form_of, stack_rows
 from .._data.side_data import check_fit_data
+from .._data.table import needs_view
+from .._graph._penalized import LaplacianModel
 from .._graph.similarity.graph import EdgeRule, build_graph
 from .._graph.similarity.laplacian import Laplacian, count_pairs
 from .._utils.models import last_step
@@ -75,8 +77,11 @@ def domain_graph(
             last_step(estimator, in_form_of(X, rows, "X_target"))[1] for rows in targets
         )
         X = seen
+        if isinstance(model, LaplacianModel):
+            targets = model._completed(targets)
 
-    view = view_for(metric, X, standardize=standardize)
+    has_gaps = any(map(needs_view, targets))
+    view = view_for(metric, X, always=has_gaps, standardize=standardize)
     data = check_fit_data(
         BaseEstimator(), X, X_target=targets, view=view, accept_sparse="csr"
     )

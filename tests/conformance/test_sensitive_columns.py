@@ -220,3 +220,15 @@ def test_glif_smooths_a_model_that_reads_only_the_sensitive_columns():
     biased = make_pipeline(make_column_transformer(("passthrough", ["sex"])), Ridge())
     model = GLIFRegressor(biased, sensitive_columns=["sex"]).fit(NUMBERS, SCORE)
     assert model.predict(NUMBERS).std() < 0.7 * model.estimator_.predict(NUMBERS).std()
+
+
+@pytest.mark.parametrize("X", [NUMBERS, RAW], ids=["numbers", "raw"])
+def test_the_bounds_take_the_target_that_the_fit_took(X):
+    whole, without = X[140:], X[140:].drop(columns="sex")
+    model = LaplacianFairRegressor(sensitive_columns=["sex"])
+    model.fit(X[:140], SCORE[:140], X_target=without)
+    first, second = (
+        inductive_bound(model, X[:140], SCORE[:140], target, assumed_roughness=0).value
+        for target in (whole, without)
+    )
+    assert first == pytest.approx(second)

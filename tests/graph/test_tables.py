@@ -149,3 +149,8 @@ def test_a_missing_number_is_the_weighted_mean():
     weighted = model.fit(X, X[:, 0], sample_weight=weights).predict(gappy)
     repeated = X.repeat(weights, axis=0)
     assert_allclose(weighted, model.fit(repeated, repeated[:, 0]).predict(gappy))
+
+
+def test_the_graph_of_the_bounds_takes_gaps_in_the_target_alone():
+    gappy = FRAME[["age", "income"]]
+    assert_allclose(extrapolation_map(gappy.dropna(), gappy[:50]).sum(axis=1), 1)
