@@ -63,6 +63,11 @@ class RefitData:
             raise ValueError(
                 f"estimator must be a classifier or a regressor; got {estimator!r}."
             )
+        if isinstance(estimator, FrozenEstimator):
+            raise ValueError(
+                "estimator is frozen, so it is never refitted and would look perfectly "
+                "stable. Pass the model without FrozenEstimator."
+            )
         labels, n_rows = column_or_1d(y), count_rows(X)
         check_length("y", len(labels), n_rows)
         keywords = dict(fit_params)

@@ -300,3 +300,10 @@ def test_the_gap_is_among_the_rows_of_the_estimators_favourable_label():
     said, truth, groups = fits.predictions[0], y[fits.test_rows], z[fits.test_rows]
     rates = [np.mean(said[(truth == -1) & (groups == g)] == -1) for g in (0, 1)]
     assert path.gap[0, 0] == pytest.approx(np.ptp(rates))
+
+
+@pytest.mark.parametrize("analyse", [empirical_stability, replace_one_sensitivity])
+def test_a_frozen_model_is_not_reported_as_stable(analyse):
+    X, y, _ = biased()
+    with pytest.raises(ValueError, match="never refitted"):
+        analyse(FrozenEstimator(DecisionTreeClassifier().fit(X, y)), X, y)
