@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d, get_tags
 
 from .._data.groups import check_length
-from .._data.rows import count_rows, take_rows
+from .._data.rows import count_rows, dense, take_rows
 from .._data.side_data import encode_classes
 from .._data.variants import Variants
 from .._utils.docs import entries
@@ -86,7 +86,7 @@ class RefitData:
         """These rows of ``X``; of a precomputed kernel, the ``train`` columns only."""
         taken = take_rows(self.X, rows)
         if get_tags(estimator).input_tags.pairwise:
-            return np.asarray(taken)[:, train]
+            return dense(taken)[:, train]
         return taken
 
     def fit(self, estimator: Any, train: np.ndarray) -> Any:

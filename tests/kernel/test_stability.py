@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from fairlearn.metrics import equalized_odds_difference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_extraction.text import CountVectorizer
@@ -93,8 +94,9 @@ def test_texts_and_precomputed_kernels():
     ]:
         named = analyse(StableFairRidgeClassifier(), X, y, **shared)
         model = StableFairRidgeClassifier(kernel="precomputed")
-        given = analyse(model, rbf_kernel(X), y, **shared)
-        assert_allclose(getattr(given, field), getattr(named, field), atol=1e-7)
+        for form in (np.asarray, sparse.csr_array):
+            given = analyse(model, form(rbf_kernel(X)), y, **shared)
+            assert_allclose(getattr(given, field), getattr(named, field), atol=1e-7)
 
 
 def test_the_path_is_the_single_analysis_at_each_alpha():
