@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.groups import Groups, check_groups
+from .._data.groups import Groups, check_groups, encode_labels
 from .._data.limit import CONSTRAINTS, GroupLimit
 from .._data.rows import take_columns
 from .._utils.docs import documented
@@ -178,7 +178,7 @@ def stability_path(
         step or, if it has none, the ``alpha`` of the estimator that it wraps.
     {sensitive_features}
         The gap is measured between these groups or, with ``None``, between those in the
-        estimator's ``sensitive_columns``. A continuous ``sensitive_type`` has no gap.
+        estimator's ``sensitive_columns``. Quantities, such as age, have no gap.
     criterion : str, default="demographic_parity"
         The fairness criterion whose rates are compared. It can be any ``constraint`` of
         the kernel machines. A regressor accepts only the default.
@@ -255,14 +255,16 @@ def _check_path(
 def _test_groups(
     estimator: Any, data: RefitData, sensitive_features: Any, test: np.ndarray
 ) -> Groups | None:
-    columns = getattr(estimator, "sensitive_columns", None)
-    if sensitive_features is None and columns is not None:
-        sensitive_features = take_columns(data.X, columns, "sensitive_columns")
-    last = final_step(estimator)[1]
-    is_continuous = getattr(last, "sensitive_type", None) == "continuous"
-    if sensitive_features is None or is_continuous:
+    if getattr(final_step(estimator)[1], "sensitive_type", None) == "continuous":
         return None
-    return check_groups(sensitive_features, len(data.y)).take(test)
+    if sensitive_features is not None:
+        return check_groups(sensitive_features, len(data.y)).take(test)
+    if (columns := getattr(estimator, "sensitive_columns", None)) is None:
+        return None
+    # The model may take what a gap cannot: quantities, and groups that are missing.
+    values = take_columns(data.X, columns, "sensitive_columns")
+    groups = encode_labels(values, len(data.y), allow_missing=True)
+    return None if groups.quantities else groups.take(test)
 
 
 def _draw(

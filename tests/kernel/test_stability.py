@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn_fairda import (
     GroupFairClassifier,
     GroupFairRegressor,
+    LaplacianFairRegressor,
     StableFairRidgeClassifier,
     StableFairSVC,
 )
@@ -309,3 +310,17 @@ def test_a_frozen_model_is_not_reported_as_stable(analyse):
     X, y, _ = biased()
     with pytest.raises(ValueError, match="never refitted"):
         analyse(FrozenEstimator(DecisionTreeClassifier().fit(X, y)), X, y)
+
+
+def test_a_path_takes_the_sensitive_columns_that_its_model_takes():
+    X, _, z = biased(200)
+    sex = np.where(X[:, 2] > 1, None, np.array(["f", "m"])[z])
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "age": X[:, 2], "sex": sex})
+    options = {"n_fits": 2, "random_state": 0}
+    model = LaplacianFairRegressor(sensitive_columns=["age"])
+    assert stability_path(model, frame, X[:, 1], alphas=[0.1], **options).gap is None
+    model.set_params(sensitive_columns=["sex"], alpha=0.1)
+    path = stability_path(model, frame, X[:, 1], alphas=[0.1], **options)
+    fits = empirical_stability(model, frame, X[:, 1], **options)
+    means = pd.Series(fits.predictions[0]).groupby(sex[fits.test_rows]).mean()
+    assert path.gap[0, 0] == pytest.approx(np.ptp(means))
