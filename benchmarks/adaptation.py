@@ -286,31 +286,32 @@ def unequal_shares():
     print_table('Target accuracy in %, "source" → "auto"', ["method", *tasks], rows)
 
 
-def labelled_scores(family, pair, n_labels=30, **params):
-    """The pooled plain network's accuracy, and DANN's, on the other target rows."""
+def labelled_scores(family, pair, seed, n_labels=30):
+    """The accuracies of ``few_labels``, on the target rows that have no label."""
     is_raw = family in RAW_FAMILIES
-    task = (load_raw_task if is_raw else load_task)(family, *pair)
+    task = (load_raw_task if is_raw else load_task)(family, *pair, seed)
     few, few_y = task.X_target[:n_labels], task.y_target[:n_labels]
     rest, rest_y = task.X_target[n_labels:], task.y_target[n_labels:]
     pooled = (pd.concat if is_raw else np.vstack)([task.X, few])
-    plain = fairda.RegularizedClassifier(random_state=0)
-    plain.fit(pooled, np.r_[task.y, few_y])
-    dann = fairda.DANNClassifier(random_state=0, **params)
-    dann.fit(task.X, task.y, X_target=rest, labeled_target=(few, few_y))
-    return [100 * model.score(rest, rest_y) for model in (plain, dann)]
+    plain = fairda.RegularizedClassifier(random_state=seed)
+    models = [plain.fit(pooled, np.r_[task.y, few_y])]
+    for weight in (0.0, 1.0):
+        dann = fairda.DANNClassifier(penalty_weight=weight, random_state=seed)
+        models += [dann.fit(task.X, task.y, X_target=rest, labeled_target=(few, few_y))]
+    return [100 * model.score(rest, rest_y) for model in models]
 
 
-def few_labels():
-    """The first task of each family of classification tasks."""
-    families = FAMILIES | RAW_FAMILIES
+def few_labels(seeds=(3, 4)):
+    """Every classification task, with seeds that no setting was chosen on."""
     scores = {
-        name: labelled_scores(name, pairs[0])
-        for name, pairs in families.items()
+        name: np.mean([labelled_scores(name, p, s) for p in pairs for s in seeds], 0)
+        for name, pairs in (FAMILIES | RAW_FAMILIES).items()
         if name not in REGRESSION
     }
     scores["mean"] = np.mean(list(scores.values()), axis=0)
-    rows = [[name, *(f"{x:.1f}" for x in pair)] for name, pair in scores.items()]
-    print_table("Target accuracy in %", ["family", "plain, pooled", "DANN"], rows)
+    rows = [[name, *(f"{x:.1f}" for x in each)] for name, each in scores.items()]
+    header = ["family", "plain, pooled", "DANN, penalty_weight=0", "DANN"]
+    print_table("Target accuracy in %", header, rows)
 
 
 def biographies(embeddings=None):
@@ -339,6 +340,8 @@ def biographies(embeddings=None):
         ["plain network", summary([score("WDA", s, penalty_weight=0) for s in SEEDS])]
     ]
     rows += [[m, summary([score(m, s) for s in SEEDS])] for m in ("WDA", "DANN")]
+    as_they_are = [score("DANN", s, target_shares="source") for s in SEEDS]
+    rows.append(['DANN, target_shares="source"', summary(as_they_are)])
     print_table("Balanced accuracy in %", ["method", "biographies"], rows)
 
 

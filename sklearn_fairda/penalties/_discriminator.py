@@ -38,8 +38,8 @@ class DANNPenalty(AlignmentPenalty):
     The discriminator is trained to lower it, and a gradient reversal layer trains the
     encoder to raise it. The strength of that reversal grows from 0 to 1 as
     ``2 / (1 + exp(-10 * progress)) - 1``, where ``progress`` is the share of the
-    training that is done. If ``labeled_target`` has ``m`` rows for each output of the
-    network, the penalty is divided by ``1 + m``, so that it does not overrule them.
+    training that is done. If ``labeled_target`` has ``m`` rows, the penalty is divided
+    by ``1 + m``, so that it does not overrule them.
 
     Parameters
     ----------
@@ -106,9 +106,8 @@ class DANNPenalty(AlignmentPenalty):
         self._keep("_output", output)
         self._keep("_barred", np.where(rivals, 0.0, -1e4)[:, np.newaxis])
         if self.align_ == "target" and context.target_labels is not None:
-            # A guess about the target, which is worth about one label for each class.
-            per_class = len(context.target_labels) / context.model.head.out_features
-            trust = trust / (1 + per_class)
+            # A guess about the target, which counts as much as one label.
+            trust = trust / (1 + len(context.target_labels))
         self._keep("_weight", trust / len(trust))
 
     def forward(
