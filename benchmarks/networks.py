@@ -102,7 +102,7 @@ def on_raw_frame(method, seeds):
     return np.array(rows)
 
 
-def raw_adult(seeds=2):
+def raw_adult(seeds=3):
     rows = []
     for method in ("FairBoosting", "CLP", "SenSeI"):
         *scores, seconds = on_raw_frame(method, seeds).T

@@ -16,7 +16,15 @@ from .._utils.devices import cpu_by_default, has_float64
 from .._utils.memory import require_memory, row_blocks
 from .._utils.params import check_number
 from ..penalties import FitContext
-from ..penalties._network import MLP, Codes, Network, build_mlp, codes_of, is_built_in
+from ..penalties._network import (
+    MLP,
+    Codes,
+    LinearOfCodes,
+    Network,
+    build_mlp,
+    codes_of,
+    is_built_in,
+)
 from ..penalties._scale import radius_of
 from ._inputs import check_ids, find_id_layer
 from ._tables import TableReader
@@ -62,7 +70,8 @@ def build_mlp_network(
             f"Training layers of widths {(X.shape[1], *sizes)}",
             "Lower hidden_layer_sizes, or reduce the features first.",
         )
-        encoder, width = build_mlp([n_inputs, *sizes]), sizes[-1]
+        n_codes = 0 if codes is None else len(codes.columns)
+        encoder, width = build_mlp([n_inputs, *sizes], n_codes), sizes[-1]
     else:
         # Two linear maps are still a linear model, and alignment has one to act on.
         width = max(n_outputs, min(n_inputs, _LINEAR_WIDTH))
@@ -229,11 +238,12 @@ def dense_layers(
     """The built-in network's weights and biases; a ReLU stands between layers."""
     if not is_built_in(model):
         raise AttributeError("Only the built-in encoder has coefs_ and intercepts_.")
-    layers = [
-        (part.weight.detach().double().numpy().T, part.bias.detach().double().numpy())
-        for part in model.modules()
-        if isinstance(part, nn.Linear)
-    ]
+    layers = []
+    for part in deepcopy(model).double().requires_grad_(False).modules():
+        if isinstance(part, nn.Linear):
+            is_coded = isinstance(part, LinearOfCodes)
+            weight = part.total_weight() if is_coded else part.weight
+            layers.append((weight.numpy().T, part.bias.numpy()))
     if not any(isinstance(part, nn.ReLU) for part in model.modules()):
         (inner, shift), (outer, bias) = layers
         layers = [(inner @ outer, shift @ outer + bias)]

@@ -54,10 +54,35 @@ class Codes(Versioned, nn.Module):
         return torch.cat([X.index_select(1, self.kept), codes], dim=1)
 
 
-def build_mlp(sizes: Sequence[int]) -> MLP:
+class LinearOfCodes(Versioned, nn.Linear):
+    """A linear layer whose last ``n_codes`` inputs are codes.
+
+    The weight of a code acts on all rows beyond its knot, so a value that stands out
+    from those on both sides is learned very slowly. The difference of two neighbouring
+    codes is a peak at one knot, and gets a weight of its own. The layer can express no
+    more than before.
+    """
+
+    def __init__(self, n_inputs: int, n_outputs: int, n_codes: int) -> None:
+        super().__init__(n_inputs, n_outputs)
+        self.peaks = nn.Parameter(torch.zeros(n_outputs, n_codes - 1))
+
+    def total_weight(self) -> Tensor:
+        """The weight of each input, with that of the peaks."""
+        before = self.in_features - self.peaks.shape[1]
+        return self.weight + functional.pad(self.peaks, (before, 1)).diff(dim=1)
+
+    def forward(self, X: Tensor) -> Tensor:
+        """The outputs."""
+        return functional.linear(X, self.total_weight(), self.bias)
+
+
+def build_mlp(sizes: Sequence[int], n_codes: int = 0) -> MLP:
     """Linear layers of these widths, input first, each followed by a ReLU."""
-    layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in pairwise(sizes)]
-    return MLP(*(part for layer in layers for part in layer))
+    first, *others = pairwise(sizes)
+    layers = [LinearOfCodes(*first, n_codes) if n_codes else nn.Linear(*first)]
+    layers += [nn.Linear(*pair) for pair in others]
+    return MLP(*(part for layer in layers for part in (layer, nn.ReLU(inplace=True))))
 
 
 class Network(Versioned, nn.Module):

@@ -174,6 +174,16 @@ def test_codes_follow_a_wave_and_coefs_give_the_same_network(coded):
     assert_allclose(values @ [-1, 1], model.decision_function(X), atol=1e-8)
 
 
+def test_rare_values_that_stand_out_are_learned_in_one_epoch():
+    rng, n_rows = np.random.default_rng(0), 24_000
+    amounts = rng.integers(40, size=n_rows) * (rng.random(n_rows) < 0.1)
+    X = pd.DataFrame({"amount": amounts, "kind": rng.choice(["a", "b"], n_rows)})
+    usual = rng.random(n_rows) < np.where(X.kind == "a", 0.3, 0.7)
+    y = np.where(amounts > 0, amounts % 2 == 1, usual)
+    model = RegularizedClassifier(max_epochs=1, random_state=0).fit(X, y)
+    assert model.score(X[amounts > 0], y[amounts > 0]) > 0.95
+
+
 @pytest.mark.parametrize("by_metric", [False, True])
 def test_no_certified_row_flips_on_a_grid(coded, by_metric):
     model, X, _ = coded
