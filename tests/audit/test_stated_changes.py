@@ -17,9 +17,14 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
+from sklearn_fairda import LaplacianFairClassifier
 from sklearn_fairda._utils import memory
 from sklearn_fairda.audit import certify_individual_fairness as certify
-from sklearn_fairda.distances import MahalanobisMetric, ProtectedAttributeMetric
+from sklearn_fairda.distances import (
+    MahalanobisMetric,
+    ProtectedAttributeMetric,
+    SubspaceMetric,
+)
 from tests.tables import needs_sklearn_for_polars
 
 from .problems import blobs, encoder, fit_quietly, loans
@@ -107,6 +112,14 @@ def test_numbers_that_a_metric_step_reads_as_categories_are_no_line():
     X, y = graded()
     model = make_pipeline(ProtectedAttributeMetric(["sex"]), LogisticRegression())
     assert_sound_for_one_grade(model.fit(X.astype({"grade": "category"}), y), X)
+
+
+def test_a_metric_does_not_extend_a_line_to_a_code_that_only_the_model_knows():
+    X, y = graded()
+    model = LaplacianFairClassifier().fit(X.astype({"grade": "category"}), y)
+    metric = SubspaceMetric([[1, 0, 0]])
+    with pytest.raises(ValueError, match="'grade', and an encoder is not linear"):
+        certify(model, X[X["grade"] != 1], fair_metric=metric, eps=0, reach=1)
 
 
 def test_an_encoder_of_a_weighted_column_does_not_give_its_codes():

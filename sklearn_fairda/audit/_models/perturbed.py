@@ -1,6 +1,5 @@
 """A model as a function of rows that move in a fair metric's space."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +25,7 @@ from ...distances._fitting import is_metric
 from ...metrics._space import MetricSpace, SideData
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .checks import takes, takes_ids
-from .lineage import Lineage
+from .lineage import Lineage, Reading
 
 
 class MovedRows(NamedTuple):
@@ -126,9 +125,9 @@ class PerturbedModel:
         is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
         # For a model that takes missing cells, it must not matter whether there is one.
         is_table = space.scale is not None and _takes_missing(model)
-        if view is not None or columns or is_table or not is_input:
-            view = view or plain_view(table, space.scale)
-            view = _with_known_codes(view, space.after, table)
+        codes = Lineage().follow(space.after + Reading.of(model), table).levels
+        if view is not None or columns or codes or is_table or not is_input:
+            view = _with_codes(view or plain_view(table, space.scale), codes)
             values = view.values(table)
         start = MovedRows(dense(space.data.X), values, np.arange(n_rows))
         perturbed = cls(space, table, start, view, groups, columns)
@@ -218,10 +217,10 @@ def _takes_missing(model: Any) -> bool:
     return isinstance(model, BaseEstimator) and get_tags(model).input_tags.allow_nan
 
 
-def _with_known_codes(view: TableView, steps: Sequence[Any], table: Any) -> TableView:
+def _with_codes(view: TableView, known: dict[int, list[Any]]) -> TableView:
     """``view``, in which a number that an encoder reads takes only the known values."""
     columns, read = list(view.columns), view.read
-    for position, levels in Lineage().follow(steps, table).levels.items():
+    for position, levels in known.items():
         if isinstance(column := read.get(position), Numbers) and len(column.support):
             codes = np.unique([level for level in levels if not is_missing(level)])
             columns[position] = replace(column, support=codes, is_discrete=True)
