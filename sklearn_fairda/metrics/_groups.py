@@ -13,7 +13,7 @@ from .._data.groups import Groups, check_groups, check_length, read_groups
 from .._data.limit import check_pos_label
 from .._data.rows import as_array, column_names, dense
 from .._data.side_data import check_sample_weight
-from .._utils.warnings import warn
+from .._utils.warnings import first_few, warn
 from ._docs import with_shared_docs
 
 
@@ -36,11 +36,8 @@ def check_weights(sample_weight: ArrayLike | None, y_true: np.ndarray) -> np.nda
 def report_empty(metric: str, what: str, empty: list[Any]) -> None:
     """Warn of the groups or cells that ``metric`` had to leave out."""
     if empty:
-        warn(
-            f"{metric} skipped {len(empty)} {what}: {empty[:10]}"
-            f"{' ...' * (len(empty) > 10)}.",
-            UndefinedMetricWarning,
-        )
+        message = f"{metric} skipped {len(empty)} {what}: {first_few(empty, 10)}."
+        warn(message, UndefinedMetricWarning)
 
 
 def compared_groups(

@@ -1,5 +1,6 @@
 """The loss-ratio test of individual fairness."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -136,17 +137,19 @@ def audit_individual_fairness(
         attack = GradientAttack(weight, attack_steps, step, formula, to_input)
         width = max(width, formula.width)
     # Blocks serve for all predictions, so a model that draws labels draws alike.
-    blocks = list(row_blocks(len(start.features), width))
-    parts = [perturbed.take(block) for block in blocks]
-    found = [attack(part, loss.take(b)) for part, b in zip(parts, blocks, strict=True)]
-    before, predictions = _answers(parts, [part.start for part in parts], loss)
+    parts = [
+        (perturbed.take(block), replace(loss, truth=loss.truth[block]))
+        for block in row_blocks(len(start.features), width)
+    ]
+    found = [attack(part, own) for part, own in parts]
+    before, predictions = _answers(parts, [part.start for part, _ in parts])
     warn_if_constant("loss ratio", predictions)
 
     is_table = perturbed.view is not None
     groups = perturbed.groups if perturbed.moves_groups else None
 
     def result_of(attacked: list[MovedRows], free: AuditResult | None) -> AuditResult:
-        after, answers = _answers(parts, attacked, loss)
+        after, answers = _answers(parts, attacked)
         rows = MovedRows(*map(np.concatenate, zip(*attacked, strict=True)))
         moves = perturbed.space.geometry.transform(rows.features - start.features)
         return AuditResult(
@@ -177,13 +180,12 @@ def audit_individual_fairness(
 
 
 def _answers(
-    parts: list[PerturbedModel], blocks: list[MovedRows], loss: Loss
+    parts: list[tuple[PerturbedModel, Loss]], blocks: list[MovedRows]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The losses and predictions of all blocks of rows."""
     losses, predictions = [], []
-    for part, rows in zip(parts, blocks, strict=True):
-        positions = part.start.groups  # an unmoved row is in its own group
-        losses.append(loss.take(positions)(part.scores(rows, loss.classes)))
+    for (part, loss), rows in zip(parts, blocks, strict=True):
+        losses.append(loss(part.scores(rows, loss.classes)))
         predictions.append(part.predict(rows))
     return np.concatenate(losses), np.concatenate(predictions)
 

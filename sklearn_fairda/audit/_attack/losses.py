@@ -1,8 +1,10 @@
-"""The loss that an audit tries to raise, for classes and for responses."""
+"""The loss that an audit tries to raise, for classes and for responses.
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, Self
+Called with the model's scores, it gives each row's loss; ``slopes`` is its gradient.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -17,27 +19,11 @@ _BASE_ERROR = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Loss(ABC):
-    """Each row's loss, as a function of the model's scores."""
+class LogLoss:
+    """The cross-entropy of logits; ``truth`` holds positions in ``classes``."""
 
     truth: np.ndarray
-    classes: Any = None
-
-    @abstractmethod
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        """The loss of each row."""
-
-    @abstractmethod
-    def slopes(self, scores: np.ndarray) -> np.ndarray:
-        """The gradient in the scores."""
-
-    def take(self, rows: Any) -> Self:
-        """The loss of some of the rows."""
-        return replace(self, truth=self.truth[rows])
-
-
-class LogLoss(Loss):
-    """The cross-entropy of logits; ``truth`` holds positions in ``classes``."""
+    classes: np.ndarray
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return -log_softmax(scores, axis=1)[np.arange(len(scores)), self.truth]
@@ -49,14 +35,16 @@ class LogLoss(Loss):
 
 
 @dataclass(frozen=True, eq=False)
-class AbsoluteLoss(Loss):
+class AbsoluteLoss:
     """A constant plus the absolute error in units of ``scale``, over the responses.
 
     Like the log loss, and unlike the squared error, it grows no faster than linearly,
     so that the best move is finite.
     """
 
-    scale: Any = 1.0
+    truth: np.ndarray
+    scale: np.ndarray
+    classes: None = None
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         if scores.shape != self.truth.shape:
@@ -68,6 +56,9 @@ class AbsoluteLoss(Loss):
 
     def slopes(self, scores: np.ndarray) -> np.ndarray:
         return np.where(scores < self.truth, -1, 1) / self.scale / scores.shape[1]
+
+
+Loss: TypeAlias = LogLoss | AbsoluteLoss
 
 
 def loss_for(model: Any, y: Any, n_rows: int) -> Loss:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.degenerate import is_constant
-from ..._data.rows import as_array, column_names, take_columns, take_rows
+from ..._data.rows import as_array, column_names, take_rows
 from ..._utils.extras import import_extra
 from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.params import check_number
@@ -193,12 +193,10 @@ def _as_pandas(pd: Any, rows: Any, names: str | list[str]) -> Any:
     if isinstance(rows, pd.DataFrame):
         return rows
     if (own := column_names(rows)) is not None:
-        columns = (as_array(take_columns(rows, j, "X"))[:, 0] for j in range(len(own)))
-        return pd.DataFrame(dict(zip(own, columns, strict=True)))
+        return pd.DataFrame({name: as_array(rows[name]) for name in own})
     cells = as_array(rows)
-    if isinstance(names, str):
-        numbered = (
-            [f"{names}{j}" for j in range(cells[0].size)] if cells.ndim > 1 else []
-        )
-        names = numbered or [names]
-    return pd.DataFrame(cells, columns=names)
+    if isinstance(names, list):
+        return pd.DataFrame(cells, columns=names)
+    if cells.ndim == 1:
+        return pd.DataFrame({names: cells})
+    return pd.DataFrame(cells).add_prefix(names)

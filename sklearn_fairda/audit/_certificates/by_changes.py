@@ -12,7 +12,7 @@ from scipy import sparse
 from tqdm.auto import tqdm
 
 from ..._data.cells import check_table
-from ..._data.rows import column_names, dense
+from ..._data.rows import column_labels, dense
 from ..._utils.memory import require_memory, row_blocks
 from ..._utils.models import response_method_of, scores_of, two_columns
 from ...metrics._stages import Stages
@@ -59,10 +59,9 @@ def certify_changes(
         if found is None:
             _check_size(changes, bound)
             found = _try_combinations(stages, formula, changes, labels, bar)
-    names = column_names(table) or [f"x{j}" for j in range(table.shape[1])]
     return Certificate(
         **found,
-        feature_names=[str(name) for name in names],
+        feature_names=[str(name) for name in column_labels(table)],
         eps=None,
         reach=None,
         covered={column.name: column.covered for column in changes.columns},

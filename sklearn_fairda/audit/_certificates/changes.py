@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._data.cells import read_column, with_cells
 from ..._data.groups import is_missing
-from ..._data.rows import column_names, find_columns, is_frame, take_rows
+from ..._data.rows import column_names, is_frame, positions_in, take_rows
 from ..._utils.params import check_number
 from ..._utils.warnings import warn
 from ...metrics._stages import Stages
@@ -198,7 +198,7 @@ class StatedChanges:
                 "changes must be a dict such as {'sex': 'any', 'age': 5}; got "
                 f"{given!r:.60}."
             )
-        positions = find_columns(list(given), column_names(X), X.shape[1], "changes")
+        positions = positions_in(X, list(given), "changes")
         if len(positions) < len(given):
             raise ValueError(
                 "changes gives the same column twice, by name and by position. Remove "

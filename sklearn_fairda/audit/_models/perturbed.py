@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from ..._data.groups import is_missing
 from ..._data.rows import (
     as_array,
+    column_labels,
     column_names,
     dense,
     in_form_of,
@@ -204,11 +205,11 @@ class PerturbedModel:
 
 def plain_view(table: Any, scale: np.ndarray | None = None) -> TableView:
     """The view of complete numbers in which they are only divided by ``scale``."""
-    names, cells = column_names(table), dense(table).astype(np.float64).T
-    labels = names or [f"x{position}" for position in range(len(cells))]
+    cells = dense(table).astype(np.float64).T
     units = np.ones(len(cells)) if scale is None else scale
-    columns = zip(map(Numbers.fit, labels, cells), units, strict=True)
-    return TableView(tuple(replace(c, mean=0.0, scale=s) for c, s in columns), names)
+    fitted = zip(map(Numbers.fit, column_labels(table), cells), units, strict=True)
+    columns = tuple(replace(column, mean=0.0, scale=unit) for column, unit in fitted)
+    return TableView(columns, column_names(table))
 
 
 def _takes_missing(model: Any) -> bool:

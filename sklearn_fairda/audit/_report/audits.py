@@ -25,9 +25,8 @@ from ...metrics._stages import steps_for
 from .._attack.loss_ratio import audit_individual_fairness
 from .._attack.result import AuditResult
 from .._certificates.certify import certify_individual_fairness
-from .._certificates.changes import any_value
 from .._certificates.result import Certificate
-from .._models.levels import KnownLevels
+from .._models.levels import KnownLevels, any_value
 from .._settings import check_settings
 from .data import ComparisonData, is_table
 from .folds import FittedFold, frozen_parts
