@@ -10,7 +10,7 @@ moved("_neural._session", "_neural._callbacks", "Annealing", EpochBar="ProgressB
 added("AlignParameters", target_shares="source")
 added("NeuralEstimator", _automatic_decay=0.0, augment=None)
 added("ArrayNetwork", standardize=False, sensitive_columns=None)
-added("Network", row_shape=(), id_layer=None, attack_after=None)
+added("Network", row_shape=(), id_layer=None, attack_after=None, withheld=None)
 
 
 @upgrade("ArrayNetwork")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -87,7 +88,11 @@ class ArrayNetwork(NeuralEstimator):
             sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
             return build_mlp_network(sizes, data.X, self._table, n_outputs)
         options = self._prefixed("module__")
-        return around_module(self.module, options, data.X, row_shape_of(X), n_outputs)
+        model = around_module(self.module, options, data.X, row_shape_of(X), n_outputs)
+        if self._table.sensitive:
+            mask = np.isin(np.arange(data.X.shape[1]), self._table.withheld)
+            model.withheld = torch.from_numpy(mask)
+        return model
 
     def _warn_if_degenerate(self, data: FitData) -> None:
         fix = "The features may say little about y, or max_epochs or lr may be too low."

@@ -97,7 +97,11 @@ class Network(Versioned, nn.Module):
     id_layer, attack_after : str or None
         The names, in the encoder, of the embedding layer that receives all the ids,
         and of the layer whose output an attack moves instead of the rows.
+    withheld : Tensor or None
+        A mask of the sensitive features, if the encoder itself would read them.
     """
+
+    withheld: Tensor | None
 
     def __init__(self, encoder: nn.Module, head: nn.Linear) -> None:
         super().__init__()
@@ -107,6 +111,7 @@ class Network(Versioned, nn.Module):
         self.takes_ids = False
         self.id_layer: str | None = None
         self.attack_after: str | None = None
+        self.register_buffer("withheld", None)
 
     def inputs(self, rows: Matrix) -> Tensor:
         """A few rows of an array, as the encoder takes them and on its device."""
@@ -121,7 +126,7 @@ class Network(Versioned, nn.Module):
 
     def forward(self, X: Tensor, move: Tensor | None = None) -> Tensor:
         """The logits or standardised responses; ``move`` shifts the attack points."""
-        X = self.shaped(X)
+        X = self.shaped(X if self.withheld is None else X.masked_fill(self.withheld, 0))
         if move is None or self.attack_after is None:
             return self.head(self.encoder(X if move is None else X + self.shaped(move)))
 

@@ -89,6 +89,8 @@ def test_sensitive_numbers_are_not_read(module):
     ).fit(X, y)
     for same in (X[["pay"]], X.assign(sex=9), pl.DataFrame({"pay": X.pay.to_numpy()})):
         assert_array_equal(model.predict_proba(same), model.predict_proba(X))
+    inner = model.net_.predict_proba(X.to_numpy())
+    assert_allclose(inner, model.predict_proba(X), atol=1e-5)
 
 
 def test_side_data_and_later_calls_are_raw_too():
