@@ -178,9 +178,9 @@ class NeuralEstimator(
                 "partial_fit runs one epoch, so it cannot stop early. Set "
                 "early_stopping=False."
             )
-        for each in filter(reads_validation, self._callbacks()):
+        if readers := [c for c in self._callbacks() if reads_validation(c)]:
             raise ValueError(
-                f"The callback {type(each).__name__} reads held-out rows, but "
+                f"The callback {type(readers[0]).__name__} reads held-out rows, but "
                 "partial_fit has none. Set its on_train=True, or let it monitor the "
                 "train_loss."
             )

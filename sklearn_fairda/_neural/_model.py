@@ -42,7 +42,7 @@ _MOST_DECAY = 0.03  # much more pulls a network of few rows down to a constant
 def check_layers(module: Any, options: dict[str, Any], hidden: Any) -> None:
     """Check ``module``, its ``options`` and ``hidden_layer_sizes``."""
     sizes = [hidden] if isinstance(hidden, Integral) else hidden
-    if isinstance(sizes, str) or np.ndim(sizes) != 1:
+    if isinstance(sizes, str) or not np.iterable(sizes):
         raise ValueError(
             f"hidden_layer_sizes must be a tuple of widths; got {hidden!r}."
         )
