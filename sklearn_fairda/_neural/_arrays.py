@@ -74,7 +74,7 @@ class ArrayNetwork(NeuralEstimator):
         self._table, side = supply(
             self._table, penalty, X, side, self._seed, ends_labeled
         )
-        checks = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
+        checks: Any = NUMERIC_ROWS | self._label_checks | {"view": self.view_}
         data = check_fit_data(self, X, y, **side, reset=is_first, **checks)
         if is_first and self.standardize and self.module is None and not self.view_:
             labelled = with_last_domain(data) if ends_labeled else data

@@ -109,7 +109,7 @@ def around_module(
     """A network around a copy of the user's encoder, which is tried on two rows."""
     factory = type(module) if isinstance(module, nn.Module) else module
     if isinstance(module, nn.Module) and not options:
-        encoder = deepcopy(module)
+        encoder: Any = deepcopy(module)
     else:
         encoder = factory(**options) if callable(factory) else None
     if not isinstance(encoder, nn.Module):

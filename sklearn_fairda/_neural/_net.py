@@ -144,10 +144,11 @@ class Net(Versioned, NeuralNet):
         is_users = not kind.__module__.startswith("torch.optim")
         has_decay = any(group.get("weight_decay") for group in groups)
         is_plain = kind in (torch.optim.SGD, torch.optim.Adagrad) and not has_decay
-        if self._clipped or not is_plain:
-            for part in () if is_users else self.module_.modules():
-                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
-                    part.sparse = False
+        if is_users or (is_plain and not self._clipped):
+            return
+        for part in self.module_.modules():
+            if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                part.sparse = False
 
     def drop_callbacks(self, kind: type[Callback]) -> None:
         """Forget the callbacks of this kind, with all that they hold."""
@@ -198,7 +199,9 @@ class Net(Versioned, NeuralNet):
             return
         # Reading a GPU's losses makes the host wait for it, so that is done seldom.
         patience = 1 if self.device == "cpu" else _GPU_STEPS_BETWEEN_READS
-        unread, losses, sizes = [], [], []
+        unread: list[Step] = []
+        losses: list[list[float]] = []
+        sizes: list[int] = []
         for batch in iterator:
             TRAINING_LOCK.allow_fork()
             if self._watched:
@@ -207,7 +210,7 @@ class Net(Versioned, NeuralNet):
                 self.module_.train(training)
                 self.criterion_.train(training)
             step = step_fn(batch)
-            unread.append(step._replace(logits=None))
+            unread.append(step)
             sizes.append(len(batch.X))
             if len(unread) == patience:
                 losses += map(self._read, unread)
