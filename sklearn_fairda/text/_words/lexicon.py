@@ -15,6 +15,8 @@ from .english import article_for, in_plural, owns_what_follows, plural
 from .language import Language, is_in_capitals
 from .lists import GENDER, IDENTITY, ONLY_CAPITALISED, GenderPairs
 
+Key = tuple[str, ...]  # the tokens of a term
+
 _BUILT_IN: dict[str, list[list[str]]] = {"gender": GENDER, "identity": [IDENTITY]}
 # Accents and vowel signs are part of a word, though not of \w.
 _MARKS = "".join(
@@ -84,8 +86,8 @@ class Lexicon:
         self.language = Language(language)
         self.sets = self._read(words, fewest)
         self.is_gender = isinstance(self.sets, GenderPairs)
-        self._only_capitalised = ambiguous if self.is_gender else ()
-        self.terms: dict[tuple[str, ...], list[Term]] = {}
+        self._ambiguous = ambiguous if self.is_gender else ()
+        self.terms: dict[Key, list[Term]] = {}
         # Listed words come first: they win over another word's plural.
         has_plurals = plurals and self.language.is_english
         for is_plural in (False, True) if has_plurals else (False,):
@@ -124,12 +126,12 @@ class Lexicon:
             sets.append(list(distinct.values()))
         return sets
 
-    def spelling(self, term: str) -> tuple[str, ...]:
+    def spelling(self, term: str) -> Key:
         """The tokens of a term, the same for all its cases and Unicode forms."""
         tokens = _TOKEN.findall(term.replace("’", "'"))
         return tuple(map(self.language.spelling, tokens))
 
-    def listed_terms(self) -> dict[tuple[str, ...], str]:
+    def listed_terms(self) -> dict[Key, str]:
         """The distinct terms as they were listed, by their spellings."""
         return {self.spelling(word): word for words in self.sets for word in words}
 
@@ -152,33 +154,27 @@ class Lexicon:
     def find(self, text: str) -> list[Mention]:
         """The mentions from left to right; the longest term wins an overlap."""
         tokens, folded = self.split(text)
-        candidates = [i for i, word in enumerate(folded) if word in self._first_tokens]
-        if not candidates:
+        if self._first_tokens.isdisjoint(folded):
             return []
         quotes_from = next(OPENING_QUOTE.finditer(text)).start()
         mentions: list[Mention] = []
-        for first in candidates:
+        for first, word in enumerate(folded):
+            if word not in self._first_tokens:
+                continue
             start, taken = tokens[first].start(), mentions[-1].end if mentions else 0
             if start < taken:
                 continue
-            for stop in range(min(first + self._longest, len(tokens)), first, -1):
-                key, end = tuple(folded[first:stop]), tokens[stop - 1].end()
-                if terms := self._terms_spelled(key, text[start:end]):
-                    break
-            else:
-                continue
-            if key[0] in self._only_capitalised and not text[start:end].istitle():
+            key, end, terms = self._longest_from(first, tokens, folded)
+            if not terms or (word in self._ambiguous and not text[start:end].istitle()):
                 continue
             if not self.language.is_english:
                 mentions.append(Mention(terms[0], start, end))
                 continue
-            article = tokens[first - 1] if first else None
-            if article and not (
-                folded[first - 1] == article_for(key[0])
-                and article.start() >= taken
-                and text[article.end() : start].isspace()
-            ):
-                article = None
+            before = tokens[first - 1]
+            is_free = first and before.start() >= taken
+            is_article = is_free and folded[first - 1] == article_for(word)
+            is_beside = is_article and text[before.end() : start].isspace()
+            article = before if is_beside else None
             apostrophe = POSSESSIVE.match(text, end)
             possessive = apostrophe[0] if apostrophe else ""
             if len(possessive) == 1 and (quotes_from < end or key[-1][-1] != "s"):
@@ -189,10 +185,21 @@ class Lexicon:
             mentions.append(Mention(term, start, end, article, possessive))
         return mentions
 
+    def _longest_from(
+        self, first: int, tokens: list[re.Match[str]], folded: list[str]
+    ) -> tuple[Key, int, list[Term]]:
+        """The key and the end of the longest term at a token, and what it can be."""
+        text, start = tokens[first].string, tokens[first].start()
+        for stop in range(min(first + self._longest, len(tokens)), first, -1):
+            key, end = tuple(folded[first:stop]), tokens[stop - 1].end()
+            if terms := self._terms_spelled(key, text[start:end]):
+                break
+        return key, end, terms
+
     def _fold(self, token: str) -> str:
         return self.language.fold(token).replace("’", "'")
 
-    def _terms_spelled(self, key: tuple[str, ...], found: str) -> list[Term]:
+    def _terms_spelled(self, key: Key, found: str) -> list[Term]:
         """The terms that ``found`` can be: "MASSE" is "Maße", but "Masse" is not."""
         terms = self.terms.get(key, [])
         if not terms or self.language.is_english:

@@ -122,7 +122,8 @@ class NameSwap(TextSwap):
             )
         if isinstance(given, str) and given == "us":
             keys = [key for key, names in US_NAMES.items() for _ in names]
-            return [read_name(name) for own in US_NAMES.values() for name in own], {
+            people = [read_name(name) for own in US_NAMES.values() for name in own]
+            return people, {
                 "gender": [gender for _, gender in keys],
                 "ethnicity": [ethnicity for ethnicity, _ in keys],
                 "group": [" ".join(key) for key in keys],
@@ -142,8 +143,9 @@ class NameSwap(TextSwap):
 
 
 def _are_names(names: Any) -> bool:
-    is_list = isinstance(names, Collection) and not isinstance(names, str)
-    return is_list and {isinstance(n, str) and bool(n.strip()) for n in names} == {True}
+    if isinstance(names, str) or not isinstance(names, Collection) or not len(names):
+        return False
+    return all(isinstance(name, str) and name.strip() for name in names)
 
 
 def _is_gendered(word: str) -> bool:

@@ -105,7 +105,7 @@ def _series_like(series: Any, texts: list[str]) -> Any:
 @documented(**DOCS)
 @parameters
 class TextSwap(TextStep, BaseEstimator):
-    """Makes variants: each text gets some numbered swaps out of those that it has."""
+    """Makes variants. A subclass numbers the swaps of a text, and draws some."""
 
     max_variants: int | None = None
     random_state: Any = 0
