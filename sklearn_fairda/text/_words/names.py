@@ -52,9 +52,9 @@ class NameSwap(TextSwap):
     --------
     >>> from sklearn_fairda.counterfactuals import NameSwap
     >>> swap = NameSwap({"a": ["Lakisha Banks"], "b": ["Wei Zhang"]})
-    >>> swap.generate(["Greg Baker applied. Mr Baker sent his CV."])[0]
-    ['Lakisha Banks applied. Ms Banks sent her CV.',
-     'Wei Zhang applied. Mr Zhang sent his CV.']
+    >>> variants, _ = swap.generate(["Greg Baker applied. Mr Baker sent his CV."])
+    >>> variants[0]
+    'Lakisha Banks applied. Ms Banks sent her CV.'
     """
 
     names: Any = field(default="us", kw_only=False)
