@@ -74,6 +74,8 @@ def fit_keyword(estimator: Any, keyword: str, *, guess: bool = False) -> str | N
     ``FairPipeline`` takes nothing that it makes itself. With ``guess``, a
     ``fit(X, y, **keywords)`` that has no routing is taken to want it.
     """
+    if isinstance(estimator, FrozenEstimator):  # it shows a search's attributes too
+        return None
     if _is_fair_pipeline(estimator):
         makes = keyword in MADE_BY and getattr(estimator, MADE_BY[keyword]) is not None
         return keyword if steps_taking(estimator, keyword) and not makes else None

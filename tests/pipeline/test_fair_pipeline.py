@@ -10,6 +10,7 @@ from sklearn import clone, config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -365,3 +366,8 @@ def test_a_cross_fitted_step_keeps_pairs_beside_strings_and_gaps(output):
     rows, variants = model[-1].rows_
     assert_allclose(variants[:, :2].astype(float), rows[:, :2].astype(float), rtol=0)
     assert (variants[:, 2] != rows[:, 2]).all()
+
+
+def test_a_frozen_search_takes_no_weights():
+    search = GridSearchCV(LogisticRegression(), {}, cv=2).fit(RAW[["pay"]], Y)
+    assert not fit_keywords(FrozenEstimator(search), sample_weight=Y)
