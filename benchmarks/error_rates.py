@@ -34,7 +34,7 @@ from sklearn_fairda import StableFairSVC
 from sklearn_fairda._data.groups import check_groups
 from sklearn_fairda._data.limit import GroupLimit
 from sklearn_fairda._data.verdict import verdict
-from sklearn_fairda._utils.intervals import Means
+from sklearn_fairda._utils.means import Means
 from sklearn_fairda.audit import (
     audit_individual_fairness,
     certify_individual_fairness,

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.table import _FEW_VALUES, Categories, TableView
+from .._data.columns import _FEW_VALUES
+from .._data.table import Categories, TableView
 from .._utils.docs import documented
 from .._utils.estimator import FairEstimator
 from ._columns import as_codes, is_categorical

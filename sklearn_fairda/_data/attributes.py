@@ -9,16 +9,10 @@ from scipy import stats
 
 from .._utils.params import check_choice
 from .cells import read_column
-from .groups import (
-    Groups,
-    attribute_table,
-    described_attribute,
-    encode_labels,
-    proba_name,
-    read_groups,
-)
+from .columns import Categories, Numbers
+from .groups import Groups, attribute_table, encode_labels, read_groups
+from .probabilities import described_attribute, proba_name
 from .rows import column_names, is_frame
-from .table import Categories, Numbers
 
 _TYPES = ("auto", "groups", "continuous")
 _MOST_LEVELS = 10  # of numbers that are read as groups

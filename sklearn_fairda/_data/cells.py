@@ -1,7 +1,7 @@
 """Reading and writing one column of a frame or an array, in its own dtype."""
 
 from datetime import UTC, date, timedelta
-from numbers import Number
+from numbers import Number, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .groups import is_missing
 from .rows import as_array, is_frame
 
 
@@ -159,3 +158,22 @@ def _widened(dtype: Any, values: list[Any]) -> Any:
 
 def _has_fraction(values: list[Any]) -> bool:
     return any(not is_missing(value) and value % 1 for value in values)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether ``value`` is None, NaN, NaT or pandas' NA."""
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, sorted even if of mixed types, and each one's position."""
+    if values.dtype != object:
+        distinct, codes = np.unique(values, return_inverse=True)
+        return distinct.tolist(), codes
+    labels = sorted(
+        dict.fromkeys(values),
+        key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)),
+    )
+    position = {label: code for code, label in enumerate(labels)}
+    return labels, np.fromiter(map(position.get, values), np.intp, len(values))

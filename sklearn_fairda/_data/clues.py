@@ -11,7 +11,8 @@ from sklearn.tree import ExtraTreeRegressor
 
 from .._utils.out_of_fold import out_of_fold, shuffled_folds
 from .attributes import Attribute, cell_codes, frequency_order, indicators
-from .table import Categories, TableView
+from .columns import Categories
+from .table import TableView
 
 _AUC_ROWS = 2000  # give an AUC a standard error of about 0.01
 _LEAST_ROWS = 10  # of a group that is predicted, and of a level that gets a coefficient

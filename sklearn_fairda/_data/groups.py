@@ -1,6 +1,5 @@
 """``sensitive_features`` and ``sensitive_proba``: each row's group, as it is known."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -11,9 +10,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._utils.warnings import first_few, warn
+from .._utils.warnings import warn
+from .cells import factorize, is_missing
 from .membership import row_weights
-from .rows import as_array, column_names, is_frame, is_series
+from .probabilities import check_proba, described_attribute, only_fill_gaps, proba_name
+from .rows import as_array, check_length, column_names, is_frame, is_series
 
 _MOST_LEVELS = 10  # of any numbers that are read as groups
 # Of whole numbers from 0 or 1. It is more than a country's states, and fewer than ages.
@@ -166,34 +167,6 @@ def warn_if_proba_follows_features(groups: Groups, by_features: np.ndarray) -> N
         )
 
 
-def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:
-    """Require one entry of ``name`` for each row."""
-    if n_given != n_rows:
-        raise ValueError(
-            f"{name} has {n_given} rows, but {of} has {n_rows}. "
-            f"Pass one entry for each row of {of}."
-        )
-
-
-def is_missing(value: Any) -> bool:
-    """Whether ``value`` is None, NaN, NaT or pandas' NA."""
-    same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
-
-
-def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The distinct values, sorted even if of mixed types, and each one's position."""
-    if values.dtype != object:
-        distinct, codes = np.unique(values, return_inverse=True)
-        return distinct.tolist(), codes
-    labels = sorted(
-        dict.fromkeys(values),
-        key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)),
-    )
-    position = {label: code for code, label in enumerate(labels)}
-    return labels, np.fromiter(map(position.get, values), np.intp, len(values))
-
-
 def attribute_table(values: Any, name: str = "sensitive_features") -> Any:
     """``values`` as a frame or a 2-D array, with a column for each attribute."""
     if is_series(values):
@@ -289,7 +262,7 @@ def read_groups(
             places = np.array([*map(labels.index, parts[at].labels), -1])
             codes, own_name = places[parts[at].codes], parts[at].name
         groups = Groups(codes, labels, np.c_[codes], (own_name,), proba=proba)
-        if _only_fill_gaps(codes >= 0, proba):
+        if only_fill_gaps(codes >= 0, proba):
             groups = Groups(
                 unknown, labels, np.c_[unknown], (own_name,), proba=groups.shares
             )
@@ -300,97 +273,6 @@ def read_groups(
             "sensitive_proba."
         )
     return _crossed(parts)
-
-
-def proba_name(values: Any, has_others: bool) -> str:
-    """What to call an attribute that is known only by these probabilities."""
-    name = getattr(getattr(values, "columns", None), "name", None)
-    return str(name or ("estimated group" if has_others else "group"))
-
-
-def _only_fill_gaps(known: np.ndarray, proba: np.ndarray) -> bool:
-    """Whether known rows lack probabilities, or repeat their group, unlike the others.
-
-    They cannot then show the probabilities' error, and count as probabilities of 1.
-    """
-    if known.all() or not known.any():
-        return False
-    is_bare = proba.max(axis=1) % 1 == 0
-    excess = is_bare[known].mean() - is_bare[~known].mean()
-    error = np.sqrt(1 / known.sum() + 1 / (~known).sum()) / 2  # at most
-    return bool(is_bare[known].all() or excess > 3 * error)
-
-
-def check_proba(
-    values: Any, n_rows: int, of: str = "X"
-) -> tuple[list[Any], np.ndarray]:
-    """The sorted groups of ``sensitive_proba``, and its rows; a missing one is 0."""
-    try:
-        proba = check_array(
-            values, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
-        )
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"sensitive_proba must be a table of numbers; got {values!r:.60}. Pass the "
-            "names of known groups as sensitive_features."
-        ) from error
-    if proba.ndim != 2 or proba.shape[1] < 2:
-        raise ValueError(
-            "sensitive_proba needs a column for each of two or more groups; got shape "
-            f"{proba.shape}. For one probability p, pass the columns 1 - p and p."
-        )
-    check_length("sensitive_proba", len(proba), n_rows, of)
-    has_none, sums = np.isnan(proba).all(axis=1), proba.sum(axis=1)
-    in_range = ((proba >= -1e-6) & (proba <= 1 + 1e-6)).all(axis=1)
-    rounding = min(0.005 * proba.shape[1], 0.03) + 1e-6  # to two decimals
-    faults = {
-        "must lie between 0 and 1": in_range,
-        "must sum to 1 in each row": np.abs(sums - 1) <= rounding,
-    }
-    for rule, holds in faults.items():
-        if len(rows := np.flatnonzero(~holds & ~has_none)):
-            raise ValueError(
-                f"The probabilities in sensitive_proba {rule}, but do not in "
-                f"{len(rows)} row(s), at the positions {first_few(rows.tolist())}. "
-                f"The first is {proba[rows[0]].tolist()}. Give every group a column, "
-                "divide percentages by 100, and fill a row that has none with NaN."
-            )
-    names = column_names(values) or range(proba.shape[1])
-    labels, codes = factorize(np.fromiter(names, object))
-    proba = np.nan_to_num(proba.clip(0) / sums[:, np.newaxis])
-    return labels, proba[:, codes.argsort()]
-
-
-def described_attribute(
-    attributes: Sequence[Groups], labels: list[Any], is_named: bool
-) -> int:
-    """Which attribute has the probabilities' ``labels``; one past the last if none.
-
-    Columns without names may stand only for groups that some rows lack.
-    """
-    within = [
-        j
-        for j, own in enumerate(attributes)
-        if set(own.labels) <= set(labels) and (is_named or not own.is_certain)
-    ]
-    if len(within) == 1:
-        return within[0]
-    spelt = set(map(_spelling, labels))
-    for own in (each.labels for each in attributes):
-        n_alike = sum(_spelling(label) in spelt for label in own)
-        if 2 * n_alike >= len(own) or not is_named:
-            raise ValueError(
-                f"It is not clear whether sensitive_proba, with the columns "
-                f"{labels!s:.200}, describes the groups {own!s:.200}. Pass a frame "
-                "whose columns are named exactly as the groups of one attribute, or "
-                "unlike those of any."
-            )
-    return len(attributes)
-
-
-def _spelling(label: Any) -> str:
-    """The same for 1, 1.0 and "1": gaps make floats, and polars names by strings."""
-    return str(label).casefold().removesuffix(".0")
 
 
 def _attributes(values: Any, n_rows: int, name: str, of: str) -> list[Groups]:

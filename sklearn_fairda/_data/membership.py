@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._utils.intervals import Brackets
+from .._utils.means import Brackets
 
 
 def _memberships(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:

@@ -225,3 +225,12 @@ def as_table(X: Any, argument: str) -> Any:
             f"{argument} needs X to be a table with columns; got shape {table.shape}."
         )
     return table
+
+
+def check_length(name: str, n_given: int, n_rows: int, of: str = "X") -> None:
+    """Require one entry of ``name`` for each row."""
+    if n_given != n_rows:
+        raise ValueError(
+            f"{name} has {n_given} rows, but {of} has {n_rows}. "
+            f"Pass one entry for each row of {of}."
+        )

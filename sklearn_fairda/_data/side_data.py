@@ -4,26 +4,24 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._utils.warnings import first_few, warn
+from .._utils.warnings import warn
 from ..exceptions import MissingSideDataWarning
 from .cells import check_table
-from .groups import Groups, check_continuous, check_length, encode_labels, read_groups
+from .groups import Groups, check_continuous, encode_labels, read_groups
+from .numeric import check_numbers, check_rows_like, check_same_times, holds_times
 from .rows import (
     Matrix,
     as_array,
-    as_table,
-    check_same_columns,
-    column_labels,
+    check_length,
     column_names,
     count_rows,
     dense,
@@ -32,15 +30,9 @@ from .rows import (
     take_rows,
 )
 from .scaling import Scaling
-from .table import (
-    TableView,
-    beyond_float32,
-    check_same_times,
-    float32_error,
-    holds_times,
-    raw_columns,
-)
+from .table import TableView
 from .variants import Variants, read_variants
+from .weights import check_sample_weight
 
 # The ``check_params`` of an estimator that takes sparse rows, and keeps float32.
 NUMERIC_ROWS: dict[str, Any] = {
@@ -219,7 +211,7 @@ def check_fit_data(
         read_rows = view.encode if expand else view.values
     if read_rows is None:
         check_params.setdefault("dtype", np.float64)
-        checked = _check_numbers(estimator, X, y, **check_params)
+        checked = check_numbers(estimator, X, y, **check_params)
         rows, labels = checked if isinstance(checked, tuple) else (checked, None)
         raw = X if is_frame(X) else rows
     else:
@@ -294,7 +286,7 @@ def check_new_rows(
     """Validate rows for a fitted estimator, and measure them as its ``fit`` did."""
     check_wrapped_rows(estimator, X)
     if view is None:
-        return _check_numbers(estimator, X, reset=False, **check_params)
+        return check_numbers(estimator, X, reset=False, **check_params)
     table = check_table(X)
     validate_data(estimator, table, reset=False, skip_check_array=True)
     return view.encode(table) if expand else view.values(table)
@@ -324,47 +316,6 @@ def check_wrapped_rows(wrapper: BaseEstimator, X: Any) -> None:
     """Refuse a change between times and numbers, which a wrapped model may misread."""
     if held := getattr(wrapper, "_holds_times", None):
         check_same_times(X, held)
-
-
-def check_float32(estimator: BaseEstimator, *tables: Matrix) -> None:
-    """Refuse validated rows that an estimator which computes in float32 cannot hold."""
-    names = getattr(estimator, "feature_names_in_", None)
-    for rows in tables:
-        if too_large := beyond_float32(rows):
-            raise float32_error(
-                f"x{too_large[0]}" if names is None else names[too_large[0]]
-            )
-
-
-def _check_numbers(estimator: BaseEstimator, X: Any, *y: Any, **params: Any) -> Any:
-    """As ``validate_data``, but it names the columns that are not finite numbers."""
-    try:
-        _refuse_times(X, "X")
-        return validate_data(estimator, X, *y, **params)
-    except ValueError as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        if "X contains infinity" in reason:
-            labels = column_labels(as_table(X, "X"))
-            raise ValueError(
-                f"{reason}. Rescale or clip the column(s) "
-                f"{first_few([labels[j] for j in beyond_float32(X)])}."
-            ) from error
-        signs = ("X contains NaN", "convert string", "X holds times")
-        if any(sign in reason for sign in signs) and (columns := raw_columns(X)):
-            raise ValueError(
-                f"{reason}. The column(s) {first_few(columns)} hold strings, "
-                "categories, times or missing values, and this "
-                f"{type(estimator).__name__} needs complete numbers. Encode or impute "
-                "those columns first, in a FairPipeline."
-            ) from error
-        raise
-
-
-def _refuse_times(rows: Any, name: str) -> None:
-    """scikit-learn would count them in whatever unit they come in."""
-    is_array_of_times = isinstance(rows, np.ndarray) and rows.dtype.kind in "mM"
-    if is_array_of_times or any(holds_times(rows).values()):
-        raise ValueError(f"{name} holds times.")
 
 
 def _check_labels(estimator: Any, X: Any, y: Any, check_params: dict[str, Any]) -> Any:
@@ -406,52 +357,6 @@ def labeled_rows(labeled_target: Any) -> tuple[Any, Any]:
     name = "labeled_target's y"
     check_length(name, count_rows(any_rows(labels, name)), n_rows, "its X")
     return rows, labels
-
-
-def check_rows_like(X: Matrix, names: list[Any] | None, rows: Any, name: str) -> Matrix:
-    """Validate other ``rows`` as having the columns, dtype and storage of ``X``."""
-    check_same_columns(name, column_names(rows), names)
-    hint = "Pipeline does not preprocess side data, but FairPipeline does."
-    try:
-        _refuse_times(rows, name)
-        rows = check_array(rows, accept_sparse="csr", dtype=X.dtype, input_name=name)
-    except (TypeError, ValueError) as error:
-        reason = str(error).splitlines()[0].rstrip(".:")
-        raise ValueError(
-            f"{name} must be a table of finite numbers, like X: {reason}. {hint}"
-        ) from error
-    if rows.shape[1] != X.shape[1]:
-        raise ValueError(
-            f"{name} has {rows.shape[1]} features, but X has {X.shape[1]}. {hint}"
-        )
-    return type(X)(rows) if sparse.issparse(X) else dense(rows)
-
-
-def check_sample_weight(
-    sample_weight: Any, n_rows: int, of: str = "X"
-) -> np.ndarray | None:
-    """Validate non-negative weights, of which at least one is positive."""
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    try:
-        weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"sample_weight must hold a finite number for each row: {error}"
-        ) from error
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be 1-D; got shape {weights.shape}.")
-    check_length("sample_weight", len(weights), n_rows, of)
-    if weights.min() < 0:
-        raise ValueError("sample_weight has negative values; weights must be >= 0.")
-    if not weights.any():
-        raise ValueError(
-            "sample_weight is zero for every row. Give at least one row a positive "
-            "weight."
-        )
-    return weights
 
 
 def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

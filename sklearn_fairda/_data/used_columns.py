@@ -15,8 +15,7 @@ from scipy import sparse
 
 from .._utils.memory import row_blocks
 from .._utils.models import scores_of
-from .cells import read_column
-from .groups import factorize
+from .cells import factorize, read_column
 from .rows import as_array, is_frame, stack_rows, take_rows
 
 Scores: TypeAlias = Callable[[Any], Any]

@@ -13,9 +13,9 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.models import is_fitted
-from .groups import check_length
 from .rows import (
     as_array,
+    check_length,
     check_same_columns,
     column_names,
     count_rows,

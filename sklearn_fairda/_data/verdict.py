@@ -14,7 +14,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from .._utils.intervals import UNDEFINED, Estimate, Rates, around
+from .._utils.intervals import UNDEFINED, Estimate, around
+from .._utils.means import Rates
 from .degenerate import degeneracy
 from .limit import OF_ERRORS, GroupLimit
 

@@ -1,11 +1,14 @@
-"""The ``class_weight`` parameter."""
+"""The weights of rows: ``sample_weight`` and ``class_weight``."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_array
 
 from .._utils.params import check_number
+from .rows import check_length
 
 
 def class_weights(
@@ -44,6 +47,33 @@ def label_weights(
     if not weights.any():
         raise ValueError(
             "class_weight is zero for every row. Give at least one class a positive "
+            "weight."
+        )
+    return weights
+
+
+def check_sample_weight(
+    sample_weight: Any, n_rows: int, of: str = "X"
+) -> np.ndarray | None:
+    """Validate non-negative weights, of which at least one is positive."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    try:
+        weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sample_weight must hold a finite number for each row: {error}"
+        ) from error
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D; got shape {weights.shape}.")
+    check_length("sample_weight", len(weights), n_rows, of)
+    if weights.min() < 0:
+        raise ValueError("sample_weight has negative values; weights must be >= 0.")
+    if not weights.any():
+        raise ValueError(
+            "sample_weight is zero for every row. Give at least one row a positive "
             "weight."
         )
     return weights

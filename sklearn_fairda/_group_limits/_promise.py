@@ -15,7 +15,7 @@ from scipy.interpolate import make_interp_spline
 
 from .._data.limit import GroupLimit
 from .._data.verdict import p_within
-from .._utils.intervals import Means
+from .._utils.means import Means
 
 # Rules are solved at these shares of the limit, and the others are interpolated.
 _SOLVED = (0.1, 0.4, 0.7, 1.0)

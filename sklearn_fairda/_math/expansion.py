@@ -11,10 +11,11 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.columns import Plain
 from .._data.rows import Matrix, dense
 from .._data.scaling import Scaling
 from .._data.side_data import FitData, check_measured_rows
-from .._data.table import Plain, TableView
+from .._data.table import TableView
 from .._data.withheld import Withheld
 from .._utils.docs import documented
 from .._utils.models import two_columns

@@ -2,7 +2,8 @@
 
 from .registry import State, added, moved, replaced, upgrade
 
-moved("_base.table", "_data.table", "Categories", "Numbers", "TableView")
+moved("_base.table", "_data.columns", "Categories", "Numbers")
+moved("_base.table", "_data.table", "TableView")
 added("ProxyDisplay", remaining_auc=None)
 
 
@@ -14,8 +15,9 @@ def _identifier_by_its_levels(state: State) -> None:
 @replaced("_group_limits._columns:Columns")
 def _row_encoder(state: State) -> object:
     """Its view held only the ``tabular`` columns, and was ``None`` without any."""
+    from .._data.columns import Unread
     from .._data.encoder import RowEncoder
-    from .._data.table import TableView, Unread
+    from .._data.table import TableView
 
     if state["scale"] is not None:
         return RowEncoder(None, [], state["scale"])

@@ -8,8 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.degenerate import warn_if_degenerate
+from .._data.numeric import check_float32
 from .._data.rows import take_rows
-from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data, check_float32
+from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data
 from .._data.table import TableView
 from .._data.withheld import Withheld
 from .._utils.devices import device_for_prediction

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
 from .._data.cells import check_table
+from .._data.numeric import holds_times
 from .._data.rows import Matrix, count_rows, is_frame, take_rows
 from .._data.scaling import Scaling
 from .._data.side_data import (
@@ -24,7 +25,7 @@ from .._data.side_data import (
     check_sample_weight,
     target_domains,
 )
-from .._data.table import Categories, Numbers, TableView, holds_times, needs_view
+from .._data.table import Categories, Numbers, TableView, needs_view
 from .._data.withheld import Withheld
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap

@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory, has_fit_parameter
 
-from .._data.groups import attribute_table, check_length, encode_labels
-from .._data.rows import column_names, count_rows, take_columns
+from .._data.groups import attribute_table, encode_labels
+from .._data.rows import check_length, column_names, count_rows, take_columns
 from .._data.side_data import used_elsewhere
 from .._data.variants import check_generator
 from .._utils.docs import documented

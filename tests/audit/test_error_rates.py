@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import error_rates as simulated
 from sklearn_fairda._data.limit import GroupLimit
-from sklearn_fairda._utils.intervals import Means, jackknife, mean_lower_bound
+from sklearn_fairda._utils.intervals import jackknife, mean_lower_bound
+from sklearn_fairda._utils.means import Means
 from sklearn_fairda.bounds import (
     generalization_bound,
     inductive_bound,

@@ -7,7 +7,7 @@ from inspect import isclass
 import pytest
 
 import sklearn_fairda
-from sklearn_fairda._data import side_data
+from sklearn_fairda._data import numeric, side_data
 from sklearn_fairda.pipeline import FairPipeline
 from tests.conformance.catalogue import ESTIMATORS, build, data_for, each
 
@@ -65,7 +65,8 @@ def test_a_fit_enters_the_gate_and_a_failure_leaves_no_trace(
         model.half_done_ = True
         raise Stopped
 
-    monkeypatch.setattr(side_data, "validate_data", stop_at_the_model)
+    for module in (side_data, numeric):
+        monkeypatch.setattr(module, "validate_data", stop_at_the_model)
     with pytest.raises(Stopped):
         model.fit(X, y, **side)
     assert vars(model).keys() == before.keys()

@@ -16,7 +16,7 @@ from sklearn_fairda._data.verdict import (
     p_within,
     verdict,
 )
-from sklearn_fairda._utils.intervals import Means
+from sklearn_fairda._utils.means import Means
 
 NO_LIMIT = GroupLimit()
 

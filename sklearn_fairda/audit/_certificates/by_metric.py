@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.table import UNSEEN, Categories, Numbers, TableView
+from ..._data.columns import UNSEEN
+from ..._data.table import Categories, Numbers, TableView
 from ..._math.neighbourhood import Neighbourhood
 from ..._utils.memory import row_blocks
 from ..._utils.warnings import warn

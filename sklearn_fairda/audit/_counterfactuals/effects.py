@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ..._data.groups import factorize
-from ..._utils.intervals import Means
+from ..._utils.means import Means
 from ..._utils.versioned import Versioned
 
 # A model's scores may be float32, whose rounding depends on the length of a text.

@@ -11,7 +11,8 @@ from scipy.special import logit, ndtri
 
 from ..._data.groups import Groups
 from ..._data.verdict import impact_ratio
-from ..._utils.intervals import UNDEFINED, Estimate, Means, Rates, absolute_sum, around
+from ..._utils.intervals import UNDEFINED, Estimate, absolute_sum, around
+from ..._utils.means import Means, Rates
 from .figures import GroupFigures
 from .predictions import Predictions
 from .scores import Score

@@ -10,7 +10,8 @@ import numpy as np
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
 from ..._data.verdict import can_pass, disparities, of_all_fits
-from ..._utils.intervals import Estimate, Rates, around
+from ..._utils.intervals import Estimate, around
+from ..._utils.means import Rates
 from .._page.table import Table
 from .fits import Fits
 from .groups import GroupSettings

@@ -18,7 +18,7 @@ from scipy import stats
 
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
-from ..._utils.intervals import Rates
+from ..._utils.means import Rates
 from .predictions import Predictions
 
 

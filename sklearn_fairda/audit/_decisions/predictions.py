@@ -8,7 +8,8 @@ import numpy as np
 from ..._data.groups import Groups, encode_labels
 from ..._data.limit import GroupLimit
 from ..._data.membership import expected_counts, group_brackets
-from ..._utils.intervals import Means, PairedEstimate, Rates, cut_into_blocks
+from ..._utils.intervals import PairedEstimate, cut_into_blocks
+from ..._utils.means import Means, Rates
 
 
 def check_clusters(groups: Any, n_rows: int, of: str = "X") -> np.ndarray | None:

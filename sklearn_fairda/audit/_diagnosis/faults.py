@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from ..._data.cells import read_distinct
+from ..._data.columns import is_identifier
 from ..._data.rows import column_names
-from ..._data.table import is_identifier
 
 ABSENT, EMPTY, OTHER_TYPE = "is absent", "is empty", "has another type"
 _CHANCE = 0.001  # a column is not called broken for what is likelier than this

@@ -3,14 +3,8 @@
 import numpy as np
 
 from ..._data.groups import Groups
-from ..._utils.intervals import (
-    UNDEFINED,
-    Estimate,
-    PairedEstimate,
-    around,
-    jackknife,
-    mean_of_least,
-)
+from ..._utils.intervals import UNDEFINED, Estimate, PairedEstimate, around, jackknife
+from ..._utils.means import mean_of_least
 from .._decisions.predictions import Predictions
 
 
