@@ -93,13 +93,13 @@ def beyond_float32(X: Any) -> list[int]:
     return np.flatnonzero((high > largest) | (low < -largest)).tolist()
 
 
-def refuse_overflow(rows: Matrix, names: Any) -> None:
+def refuse_overflow(rows: Matrix, names: Any, place: str = "") -> None:
     """Refuse numbers that a model which computes in float32 cannot hold."""
     if too_large := beyond_float32(rows):
         column = f"x{too_large[0]}" if names is None else names[too_large[0]]
         raise ValueError(
-            f"The column {column!r} holds a value too large for float32, in which this "
-            "model computes. Rescale or clip it."
+            f"The column {column!r}{place} holds a value too large for float32, in "
+            "which this model computes. Rescale or clip it."
         )
 
 

@@ -135,7 +135,7 @@ class TableView(Versioned):
 
     def check_float32(self, values: np.ndarray) -> None:
         """Refuse ``values`` that a model which computes in float32 cannot hold."""
-        refuse_overflow(values, self.names)
+        refuse_overflow(values, self.names, " of X")
 
     def expand(self, values: np.ndarray) -> np.ndarray:
         """The view of ``values``."""
