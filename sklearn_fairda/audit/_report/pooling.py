@@ -120,6 +120,8 @@ class PooledModel:
             can_pass(limit, "gap", each.y_true, each.y_pred) for each in decided
         ):
             return "gives all or nearly all rows the same decision in at least one fit"
+        if self.by_group.where(status="constant"):
+            return "gives all rows of the compared groups the same decision"
         return None
 
 

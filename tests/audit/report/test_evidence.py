@@ -182,3 +182,11 @@ def test_the_plot_of_a_search_for_alternatives_has_auc_against_the_ratio():
         np.testing.assert_allclose(drawn, expected)
     assert display.limits == [("Ratio between groups", 0.8)]
     assert 'alt="AUC against Ratio between groups' in report.to_html()
+
+
+def test_the_report_says_so_if_only_rows_without_a_group_are_ever_rejected():
+    X, _ = people(600)
+    groups = np.where(X[:, 1] > 0.5, X[:, 0], np.nan)
+    with pytest.warns(DegenerateModelWarning, match="of the compared groups"):
+        report = compare(PLAIN, X, X[:, 1] > 0, sensitive_features=groups, max_gap=0.2)
+    assert report.verdicts == {"plain": "undecided"}
