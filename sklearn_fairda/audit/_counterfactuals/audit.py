@@ -110,9 +110,10 @@ def audit_counterfactuals(
         The texts or rows.
     X_counterfactual : generator, list or dict
         ``NameSwap`` compares its groups, ``WordSwap`` the first term of each text, and
-        ``ColumnSwap`` and ``ProxySwap`` the values of one column at a time.
-        ``{group: variants}`` compares your own groups. Other variants are compared with
-        their originals, so that swaps in opposite directions may cancel.
+        ``ColumnSwap`` and ``ProxySwap`` the values of one column at a time; the latter
+        cuts a quantity into quartiles. ``{group: variants}`` compares your own groups.
+        Other variants are compared with their originals, so that swaps in opposite
+        directions may cancel.
     pos_label : label, default=None
         The class whose score is audited. It may be left out for 0 and 1, -1 and 1, or
         booleans.

@@ -74,8 +74,8 @@ def audit_decisions(
     groups : array-like of shape (n_samples,), default=None
         Clusters of rows that are not independent, such as one person's applications.
     confidence : float, default=0.95
-        The level of the intervals. A wrong pass and a wrong fail each have a chance of
-        at most half of ``1 - confidence``.
+        The level of the intervals. In each row of ``disparities``, a wrong pass and a
+        wrong fail each have a chance of at most half of ``1 - confidence``.
 
     Returns
     -------

@@ -45,7 +45,7 @@ def _contrasts(figures: GroupFigures, scores: np.ndarray | None) -> Iterator[Sco
     if scores is not None:
         d = _standardized(predictions, scores, groups, base)
         against_base["standardized_mean_difference"] = d
-    for code, size in zip(kept, selection.sizes[kept], strict=True):
+    for code, size in zip(kept.tolist(), selection.sizes[kept], strict=True):
         for metric, other in bases.items():
             ratio = impact_ratio(selection, code, other, predictions.confidence)
             ratio = around(ratio.value, 1, 1) if code == other else ratio

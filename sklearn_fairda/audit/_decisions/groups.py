@@ -83,9 +83,6 @@ def _references(groups: Groups, given: Any) -> dict[str, Any]:
         return {}
     if isinstance(given, Mapping):
         found = {str(name): label for name, label in given.items()}
-    elif isinstance(given, tuple | list):
-        found = dict(zip(groups.names, given, strict=False))
-        found = found if len(given) == len(parts) else {}
     else:
         found = {p.name: given for p in parts if given in p.labels or len(parts) == 1}
         found = found if len(found) == 1 else {}

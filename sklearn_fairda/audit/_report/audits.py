@@ -11,12 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ..._data.degenerate import is_constant
-from ..._data.rows import (
-    as_table,
-    positions_in,
-    take_columns,
-    take_rows,
-)
+from ..._data.rows import as_table, positions_in, take_rows
 from ..._data.variants import Variants
 from ..._utils.intervals import mean_lower_bound, mean_p_value
 from ..._utils.models import is_fitted
@@ -178,8 +173,7 @@ def _check_changes(changes: Any, X: Any) -> None:
             "certify['changes'] must be a dict such as {'sex': 'any', 'age': 5}; "
             f"got {changes!r:.80}."
         )
-    for column in changes:
-        take_columns(X, [column], "changes")
+    positions_in(X, list(changes), "changes")
 
 
 def _spell_out(changes: Mapping[Any, Any], fold: FittedFold) -> dict[Any, Any]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..._data.groups import read_groups
 from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
-from ..._utils.randomness import own_generator
+from ..._utils.randomness import draw_seed
 from ..._utils.warnings import warn
 from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
@@ -186,8 +186,7 @@ def compare_models(
     Returns
     -------
     ComparisonReport
-        The report. Read it with ``to_frame()``, ``plot()`` or ``to_html(path)``, or
-        display it in a notebook.
+        The report. Read it with ``to_frame()``, ``plot()`` or ``to_html(path)``.
     """
     import_extra("pandas", extra="report", needed_by="compare_models")
     check_models(estimators, params := {} if params is None else params, baseline)
@@ -197,7 +196,7 @@ def compare_models(
     check_number("max_shuffled", max_shuffled, at_least=0, integer=True)
     check_flag("verbose", verbose)
     if random_state is None:  # a drawn seed can be recorded
-        random_state = int(own_generator(None).randint(2**31))
+        random_state = draw_seed(None)
     baseline = next(iter(estimators)) if baseline is None else baseline
     arguments = dict(locals())  # for the record
 
@@ -219,7 +218,7 @@ def compare_models(
         )
     clusters = check_clusters(groups, len(y))
     splits = check_splits(cv, X, y, groups, classes is not None, random_state)
-    seed = int(own_generator(random_state).randint(2**31))
+    seed = draw_seed(random_state)
     data = ComparisonData(
         X=X,
         y=y,
