@@ -179,7 +179,8 @@ class SenSRPenalty(AdversarialPenalty):
     ``penalty_weight=1``, the network minimises the paper's robust loss. A lower weight
     mixes that with the plain loss, and a higher weight is refused.
 
-    The attack and its parameters are those of :class:`~.SenSeIPenalty`.
+    The attack and its parameters are those of
+    :class:`~sklearn_fairda.penalties.SenSeIPenalty`.
 
     References
     ----------

@@ -221,10 +221,16 @@ def test_any_device_that_torch_has_may_be_named(gpu, monkeypatch, kind):
 
 
 @pytest.mark.parametrize("kind", [fairda.SenSeIClassifier, fairda.CLPClassifier])
-def test_the_codes_of_a_raw_table_are_captured(gpu, kind):
+@pytest.mark.parametrize("own_module", [False, True])
+def test_a_raw_table_is_captured(gpu, kind, own_module):
     X, y = people(1000)
     model = kind(sensitive_columns="sex", cuda_graph=True, batch_size=250)
-    expected = on_cpu(model.set_params(**SMALL | {"random_state": 0}), X, y)
+    model.set_params(**SMALL)
+    if own_module:
+        X = X[["sex", "title", "debt"]]
+        model.set_params(module=nn.LazyLinear, hidden_layer_sizes=(100, 100))
+        model.set_params(module__out_features=4)
+    expected = on_cpu(model, X, y)
     warnings.filterwarnings("error", "cuda_graph=True")
     assert_allclose(outputs(model.fit(X, y), X), expected, atol=1e-4)
     assert len(gpu.graphs.captures) == 1 and not gpu.tensors_pickled_with(model)
