@@ -10,7 +10,7 @@ from ._alignment import AlignParameters
 from ._batch import Batch
 from ._context import FitContext, PenaltyPlan
 from ._network import Network, without_noise
-from ._penalty import Penalty
+from ._penalty import Penalty, all_parts
 from ._shares import class_shares, shares_of_target
 
 _CONFIDENT = 0.95  # as in the paper
@@ -38,7 +38,7 @@ class ConfidentLabels(Penalty):
     @classmethod
     def beside(cls, penalty: Penalty | None) -> Self:
         """One that expects the class shares which ``penalty`` or a part of it does."""
-        parts = [] if penalty is None else [penalty, *penalty.held_penalties().values()]
+        parts = all_parts(penalty)
         stated = [p.target_shares for p in parts if isinstance(p, AlignParameters)]
         return cls(target_shares=stated[0] if stated else "auto")
 

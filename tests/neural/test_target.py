@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 import sklearn_fairda as fairda
+from sklearn_fairda.penalties import DANNPenalty, PenaltySum
 from sklearn_fairda.pipeline import FairPipeline
 from tests.neural.presets import CASES, SMALL, TYPICAL, name_of, outputs, problem
 
@@ -65,6 +66,18 @@ def test_confident_labels_teach_a_column_that_only_the_target_has():
     model.fit(source, y, X_target=target)
     assert model.history_[0, "confident_labels"] == 0
     assert model.predict_proba([[0, 1], [0, -1]]).diagonal().min() > 0.9
+
+
+def test_confident_labels_expect_the_shares_that_a_nested_penalty_states():
+    shares = {0: 0.8, 1: 0.1, 2: 0.1}
+    inner = PenaltySum([("domains", DANNPenalty(target_shares=shares))])
+    flat, nested = (
+        fairda.RegularizedClassifier(**FAST, penalty=penalty, augment=jitter)
+        .fit(X, Y, X_target=X + 1)
+        .predict_proba(X)
+        for penalty in (inner, PenaltySum([("inner", inner)]))
+    )
+    assert_array_equal(nested, flat)
 
 
 @pytest.mark.parametrize("case", [CASES[8], CASES[16]], ids=name_of)
