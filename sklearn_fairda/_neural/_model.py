@@ -240,10 +240,10 @@ def dense_layers(
         raise AttributeError("Only the built-in encoder has coefs_ and intercepts_.")
     layers = []
     for part in deepcopy(model).double().requires_grad_(False).modules():
-        if isinstance(part, nn.Linear):
-            is_coded = isinstance(part, LinearOfCodes)
-            weight = part.total_weight() if is_coded else part.weight
-            layers.append((weight.numpy().T, part.bias.numpy()))
+        if isinstance(part, LinearOfCodes):
+            layers.append((part.total_weight().numpy().T, part.bias.numpy()))
+        elif isinstance(part, nn.Linear):
+            layers.append((part.weight.numpy().T, part.bias.numpy()))
     if not any(isinstance(part, nn.ReLU) for part in model.modules()):
         (inner, shift), (outer, bias) = layers
         layers = [(inner @ outer, shift @ outer + bias)]
