@@ -58,11 +58,7 @@ def _obstacle(shift: Shift, correction: str) -> str | None:
         )
     if correction == "reweight" and shift.is_frozen:
         return _NEEDS_REFIT
-    if (
-        correction == "align"
-        and not shift.is_classifier
-        and not is_table(shift.X_target)
-    ):
+    if correction == "align" and not (shift.is_classifier or is_table(shift.X_target)):
         return (
             "For a regressor, correction='align' shifts and rescales the numeric "
             "columns, which it cannot do for sparse rows or texts. Pass dense rows, or "
@@ -74,7 +70,7 @@ def _obstacle(shift: Shift, correction: str) -> str | None:
 def _threshold_of(model: Any, X: Any) -> float:
     """What ``model`` takes off its second logit to decide; it warns of other rules."""
     logits = answers_of(model, X)
-    answers = np.asarray(model.predict(X))
+    answers = np.ravel(model.predict(X))
     codes = class_codes(answers, np.asarray(model.classes_), "estimator.predict")
     threshold = find_cutoff(model, logits, codes)
     logits = logits - threshold * (np.arange(logits.shape[1]) == 1)
@@ -181,7 +177,8 @@ class _Adaptive(Wrapper):
             raise ValueError(f"estimator must be a classifier; got a {name}.")
         if self._is_frozen and self.correction == "reweight":
             raise ValueError(_NEEDS_REFIT)
-        if weighted and not fit_keyword(self.estimator, "sample_weight"):
+        takes_weights = fit_keyword(self.estimator, "sample_weight")
+        if weighted and (self._is_frozen or not takes_weights):
             raise ValueError(
                 f"sample_weight was passed, but {name}.fit does not use it. Leave it "
                 "out, or wrap an estimator that does."

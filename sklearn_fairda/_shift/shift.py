@@ -128,7 +128,8 @@ class Shift:
         """A domain classifier's findings on the ``drawn`` rows and the target."""
         rng, most = self.rng, len(self.drawn)
         rows = (sample_rows(each, most, rng) for each in (self.X, self.X_target))
-        return Separation.fit(*self.features(*rows), self.seed)
+        source, target = self.features(*rows)
+        return Separation.fit(source, target, self.seed)
 
     @cached_property
     def answers(self) -> list[np.ndarray]:

@@ -118,24 +118,21 @@ def diagnose_shift(
         found |= groups.audits(before, after, pos_label)
         broken |= groups.faults
     if after is not None:
-        outputs = [
-            _outputs(fit, rows, pos_label) for fit, rows, _ in held_out.split(own)
-        ]
-        both = (
-            np.hstack(outputs),
-            _outputs(model, take_rows(X_target, other), pos_label),
-        )
-        found["mean_outputs"] = tuple(float(each.mean()) for each in both)
-        found["output_change"] = compare_samples(*both)[0]
+        parts = held_out.split(own)
+        old = np.hstack([_outputs(fit, rows, pos_label) for fit, rows, _ in parts])
+        new = _outputs(model, take_rows(X_target, other), pos_label)
+        found["mean_outputs"] = float(old.mean()), float(new.mean())
+        found["output_change"] = compare_samples(old, new)[0]
         if data.classes is not None:
             shares = [[np.mean(x == c) for c in data.classes] for x in (before, after)]
             found["predicted_shares"] = np.array(shares)
 
-    some = own[classified]
-    if few := None if after is None else data.few:
-        _require_predictions(model, few[0])
-    # Without the target's labels, the source's show how much the score varies.
-    fitted, rows, labels = (model, *few) if few else next(held_out.split(some))
+    some, few = own[classified], None if after is None else data.few
+    if few:
+        fitted, (rows, labels) = model, few
+        _require_predictions(model, rows)
+    else:  # the source's labels show how much the score varies
+        fitted, rows, labels = next(held_out.split(some))
     value, low, high = measure_score(scorer, name, fitted, rows, labels, data.classes)
     if few:
         found |= {"target_score": value, "score_interval": (low, high)}
