@@ -30,7 +30,7 @@ class ShiftDiagnosis(Versioned):
     Attributes
     ----------
     broken_columns : dict of column to str
-        What is wrong with each used column that is broken in the target.
+        What is wrong with each used or sensitive column that is broken in the target.
     moved_features : list
         The used columns whose distribution has changed, largest change first. Without
         a shift, the chance that it names any column is at most 5%.
