@@ -13,8 +13,6 @@ their linear :ref:`proxies <glossary:proxy>`.
 """
 
 import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
 from sklearn.model_selection import train_test_split
 from sklego.datasets import load_arrests
 
@@ -22,17 +20,13 @@ from sklearn_fairda import SenSeIClassifier
 from sklearn_fairda.audit import audit_individual_fairness, certify_individual_fairness
 from sklearn_fairda.distances import ProtectedAttributeMetric
 
-X = pd.get_dummies(load_arrests(as_frame=True), drop_first=True, dtype=float)
-y = X.pop("released_Yes")
+X = load_arrests(as_frame=True)
+y = X.pop("released")
 X, X_test, y, y_test = train_test_split(X, y, random_state=0)
-numeric = ["year", "age", "checks"]
-mean, deviation = X[numeric].mean(), X[numeric].std()
-for part in (X, X_test):
-    part[numeric] = (part[numeric] - mean) / deviation
 
 models = {
     name: SenSeIClassifier(
-        fair_metric=ProtectedAttributeMetric(["colour_White", "sex_Male"]),
+        fair_metric=ProtectedAttributeMetric(["colour", "sex"]),
         penalty_weight=weight,
         hidden_layer_sizes=(32, 32),
         class_weight="balanced",
@@ -56,24 +50,23 @@ audits["plain"].worst_rows(2).round(2)
 
 # %%
 # For each row, a certificate tries to prove that none of the changes that you name can
-# alter the answer. Here those are any race, any sex and up to two years of age. The
-# amounts are in the units of ``X_test``, in which age is standardised.
-changes = {"colour_White": "any", "sex_Male": "any", "age": 2 / deviation["age"]}
+# alter the answer. Here those are any race, any sex and up to two years of age.
+changes = {"colour": "any", "sex": "any", "age": 2}
 for name, model in models.items():
     print(f"{name}: {certify_individual_fairness(model, X_test, changes=changes)}\n")
 
 # %%
 # With the fair metric, a certificate covers the proxies too. It then holds for every
 # move along the metric's :ref:`free directions <glossary:free direction>`, up to a
-# length called the :ref:`reach <glossary:reach>`. Changing both race and sex is such a
-# move, of length √2.
+# length called the :ref:`reach <glossary:reach>`. Changing race or sex is such a move, of
+# length √2, and changing both has a length of 2.
 #
 # The left panel shows the distribution of the audit's loss ratios, and a fair model's
 # ratios stay near 1. In the right panel, a solid line is the share of rows that are
 # certified. A dashed line is the share for which the search found no change that flips
 # the answer. The rows between the two lines are undecided.
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
-reaches = np.linspace(0, 2, 9)
+reaches = [1.5, 2, 2.5, 3]
 for color, (name, model) in zip(("C0", "C1"), models.items(), strict=True):
     left.ecdf(audits[name].ratios, color=color, label=name)
     proofs = [
@@ -85,9 +78,8 @@ for color, (name, model) in zip(("C0", "C1"), models.items(), strict=True):
     right.plot(reaches, certified, color=color, label=f"{name}: certified")
     right.plot(reaches, unrefuted, "--", color=color, label=f"{name}: not flipped")
 left.set(title="Audit", xlabel="Loss ratio", ylabel="Share of rows at or below")
-right.axvline(np.sqrt(2), color="0.5", linestyle=":", label="race and sex changed")
+right.axvline(2, color="0.5", linestyle=":", label="race and sex changed")
 right.set(title="Certificates", xlabel="reach", ylabel="Share of rows")
-left.set_xscale("log")
 left.legend()
 right.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
