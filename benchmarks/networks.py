@@ -82,13 +82,16 @@ def fair_on_adult(methods=("SenSeI", "SenSR")):
     )
 
 
-def on_raw_frame(method, seeds):
+def on_raw_frame(method, seeds, is_official):
     table = read_table("adult")
     X, y = table.drop(columns=["income", "split"]), table["income"] == ">50K"
-    train, test = table["split"] == "train", table["split"] != "train"
+    official = (table["split"] == "train").to_numpy()
     warm_up()
     rows = []
     for seed in range(seeds):
+        shuffled = np.random.default_rng(seed).permutation(official)
+        train = official if is_official else shuffled
+        test = ~train
         model = getattr(fairda, f"{method}Classifier")(
             sensitive_columns=["sex", "race"], random_state=seed, device="cpu"
         )
@@ -103,12 +106,14 @@ def on_raw_frame(method, seeds):
 
 
 def raw_adult(seeds=3):
+    """On the official split, and on a random one of the same sizes for each seed."""
     rows = []
-    for method in ("FairBoosting", "CLP", "SenSeI"):
-        *scores, seconds = on_raw_frame(method, seeds).T
-        cells = [f"{each.mean():.4f} ({each.min():.4f})" for each in scores]
-        rows.append([method, *cells, f"{np.median(seconds):.1f}"])
-    header = ["model", "AUC", "husband and wife", "CPU s"]
+    for split in ("official", "random"):
+        for method in ("FairBoosting", "CLP", "SenSeI"):
+            *scores, seconds = on_raw_frame(method, seeds, split == "official").T
+            cells = [f"{each.mean():.4f} ({each.min():.4f})" for each in scores]
+            rows.append([split, method, *cells, f"{np.median(seconds):.1f}"])
+    header = ["split", "model", "AUC", "husband and wife", "CPU s"]
     print_table("Raw Adult: mean (lowest) over seeds", header, rows)
 
 
