@@ -58,8 +58,8 @@ for name, model in models.items():
 # %%
 # With the fair metric, a certificate covers the proxies too. It then holds for every
 # move along the metric's :ref:`free directions <glossary:free direction>`, up to a
-# length called the :ref:`reach <glossary:reach>`. Changing race or sex is such a move, of
-# length √2, and changing both has a length of 2.
+# length called the :ref:`reach <glossary:reach>`. Changing race or sex is such a move,
+# of length √2, and changing both has a length of 2.
 #
 # The left panel shows the distribution of the audit's loss ratios, and a fair model's
 # ratios stay near 1. In the right panel, a solid line is the share of rows that are
