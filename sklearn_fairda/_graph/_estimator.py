@@ -61,6 +61,8 @@ DOCS["graph_attributes"] = """
     neighbor_recall_ : float
         The share of the true nearest neighbours that the search found. It is 1 for the
         exact search, and is estimated on up to 1,000 rows for the approximate one.
+    {n_features_in_}
+    {feature_names_in_}
 """
 DOCS["side_data"] = """
     {X_target}

@@ -39,7 +39,7 @@ _PARAMETERS = """
     device : str, default="cpu"
         Where the exact ``n_neighbors`` search runs: "cpu", "cuda", "cuda:N", or "auto"
         for a GPU if there is one.
-    edges : {{"all", "cross"}}, default="all"
+    edges : {"all", "cross"}, default="all"
         Which rows may be joined. With "all", any two of the ``n`` rows may be, and
         ``R = fᵀLf / n²``. With "cross", edges run only between the ``n_s`` labelled
         rows and the ``n_t`` others, and ``R = fᵀLf / (2 n_s n_t)``. "auto" in
@@ -86,7 +86,7 @@ _ATTRIBUTES = """
         The fitted fair metric.
     penalty_weight_ : float
         The value of ``penalty_weight`` that was used. It is 0 if the fit needed no
-        graph, and the next three attributes are then absent.
+        graph, and the graph's three attributes are then absent.
     {graph_attributes}
 """
 _documented = documented(

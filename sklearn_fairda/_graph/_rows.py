@@ -5,32 +5,31 @@ and repeats do not fill each other's lists of neighbours.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Matrix, stack_rows
-from .._data.side_data import FitData
+from .._data.rows import Matrix, join_rows
+from .._data.side_data import FitData, RawRows
 from .similarity.duplicates import number_distinct
 
 
-def stack_all_rows(data: FitData) -> Matrix:
+def parts_of(data: FitData | RawRows) -> list[Any]:
     """``X``, each target domain, then the variants."""
     variants = [] if data.variants is None else [data.variants.values]
-    others = [*data.targets, *variants]
-    return stack_rows([data.X, *others]) if others else data.X
+    return [data.X, *data.targets, *variants]
 
 
 def row_weights(data: FitData) -> np.ndarray:
-    """A weight for each of ``stack_all_rows(data)``; a variant has its original's."""
+    """A weight for each row of ``parts_of(data)``; a variant has its original's."""
     variants = [] if data.variants is None else data.weights[data.variants.rows]
     return np.r_[data.weights, np.ones(sum(X.shape[0] for X in data.targets)), variants]
 
 
 @dataclass(frozen=True, eq=False)
 class NodeRows:
-    """Distinct rows, in the order in which they first occur in ``stack_all_rows``."""
+    """Distinct rows, in the order in which they first occur in ``parts_of``."""
 
     X: Matrix
     members: sparse.csr_array  # the weight of each row, in the row of its node
@@ -45,7 +44,7 @@ class NodeRows:
         With ``relative``, the nodes of ``X``, and those of ``X_target``, get a mean
         mass of 1, so that the unit of ``sample_weight`` does not matter.
         """
-        rows, n_samples = stack_all_rows(data), data.X.shape[0]
+        rows, n_samples = join_rows(*parts_of(data)), data.X.shape[0]
         node_of = number_distinct(rows)
         if cross:
             node_of[n_samples:] += len(node_of)

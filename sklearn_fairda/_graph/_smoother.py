@@ -41,7 +41,7 @@ SMOOTHING = """
     device : str, default="cpu"
         Where the exact ``n_neighbors`` search and the solver's products with that graph
         run: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
-    solver : {{"cg", "direct"}}, default="cg"
+    solver : {"cg", "direct"}, default="cg"
         How the linear system is solved. "cg" uses conjugate gradients. "direct" uses a
         dense Cholesky factorisation, whose time is cubic in the number of rows.
     tol : float, default=1e-8

@@ -36,7 +36,7 @@ from ..distances._fitting import (
     standardizes,
 )
 from ._estimator import DOCS
-from ._rows import row_weights, stack_all_rows
+from ._rows import parts_of, row_weights
 from ._smoother import Smoother
 
 
@@ -114,7 +114,7 @@ class GLIF(Wrapper, Smoother):
         with forwarding(handed):
             self.estimator_ = clone(self.estimator).fit(data.raw.X, data.y, **handed)
 
-        parts = _raw_parts(data)
+        parts = parts_of(data.raw)
         outputs = np.concatenate([self._finite_outputs(part) for part in parts])
         data = self._in_graph_columns(data)
         self._view, self._scaling = data.view, data.scaling
@@ -123,7 +123,8 @@ class GLIF(Wrapper, Smoother):
         values, kept = outputs.reshape(len(outputs), -1).copy(), row_weights(data) > 0
         self._smoothed, values[kept] = self._smooth(data.with_weight(), values[kept])
         if not kept.all():
-            values[~kept] = self._extend(stack_all_rows(data)[~kept], values[~kept])
+            left_out = join_rows(*parts_of(data))[~kept]
+            values[~kept] = self._extend(left_out, values[~kept])
         self.transduction_ = self._read(values.reshape(outputs.shape))
         self._fit_decisions(parts, outputs)
         if data.y is None:  # a frozen estimator's own answers stand in for the labels
@@ -162,7 +163,7 @@ class GLIF(Wrapper, Smoother):
         is_learned = metric is None or isinstance(metric, LEARNED_METRICS)
         if sparse.issparse(data.X) or not is_learned:
             return every
-        used = set(used_columns(self.estimator_, join_rows(*_raw_parts(data))))
+        used = set(used_columns(self.estimator_, join_rows(*parts_of(data.raw))))
         used.update(
             positions_in(data.raw.X, getattr(metric, "columns", None), "columns")
         )
@@ -219,9 +220,3 @@ class GLIF(Wrapper, Smoother):
             rows = np.where(np.isnan(rows), self._means, rows)
         outputs = self._finite_outputs(given)
         return self._extend(rows, outputs), outputs, given
-
-
-def _raw_parts(data: FitData) -> list[Any]:
-    """``X``, each target domain, then the variants, in the user's own form."""
-    variants = [] if data.raw.variants is None else [data.raw.variants.values]
-    return [data.raw.X, *data.raw.targets, *variants]

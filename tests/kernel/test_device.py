@@ -36,7 +36,7 @@ def with_negative_strides(X):
     "params",
     [
         {"kernel": "rbf", "constraint": "equalized_odds"},
-        {"kernel": "rbf", "max_gap": 0.05},
+        {"kernel": "rbf", "max_gap": 0.05, "margin": False},
         {"kernel": "laplacian", "covariance_penalty": 2},
         {"kernel": "poly", "coef0": 1},
         {"kernel": "cosine", "class_weight": {1: 2}},
@@ -53,6 +53,14 @@ def test_torch_gives_numpys_model(device, params, form):
     assert b"torch" not in stored
     scores = pickle.loads(stored).decision_function(X)
     assert_allclose(scores, expected.decision_function(X), atol=1e-7)
+
+
+def test_the_folds_of_the_margin_run_on_the_device_too(device):
+    X, y, z = biased(150)
+    model = StableFairRidgeClassifier(alpha=1e-3, max_gap=0.3)
+    expected = model.fit(X, y, sensitive_features=z).gap_range_
+    model.set_params(device=device).fit(X, y, sensitive_features=z)
+    assert_allclose(model.gap_range_, expected)
 
 
 def test_another_gpu_as_torchs_default_device_is_left_alone(gpu):
