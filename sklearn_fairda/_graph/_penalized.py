@@ -127,11 +127,12 @@ class LaplacianModel(KernelModelMixin, GraphEstimator):
         if not self._is_precomputed:
             self._view = self._view_of(X, side_data, standardize)
         targets = self._completed(target_domains(side_data["X_target"]))
+        side_data["X_target"] = targets or None
         data = check_fit_data(
             self,
             X,
             y,
-            **side_data | {"X_target": targets or None},
+            **side_data,
             view=self._view,
             accept_sparse="csr",
             multi_output=is_regressor(self),

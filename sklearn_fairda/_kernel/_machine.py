@@ -153,7 +153,7 @@ class Machine(ClassifierMixin, MachineParameters):
             covariances(str(self.constraint), a, training.signs[k], fit.scores[k])
             for k, a in rows.items()
         ]
-        self.constraint_values_ = np.array(values or [[]] * len(training.signs))
+        self.constraint_values_ = np.array(values or np.zeros((len(fit.solutions), 0)))
         self._measure_rates(training, fit)
         self._warn_unless_converged(fit.solutions)
         answers, fix = self._answers_as_new(seen, fit.scores.T)

@@ -82,7 +82,7 @@ def meet_rate_limit(
             wrong = population.predicted(each.scores) != population.labels
             if (rank := (max(float(used), 1), solve.weights @ wrong)) < best_rank:
                 best, best_rank = each, rank
-        n_successes += usage <= 1
+        n_successes += bool(usage <= 1)
         if usage <= 1 and (
             not n_steps or usage >= _ENOUGH_USAGE or n_successes == _MOST_SUCCESSES
         ):
