@@ -1,8 +1,9 @@
 """Meeting a limit on rates with a margin, so that it holds on new rows.
 
 The search sees the training rows, whose groups and labels a flexible model can
-memorise. So each search is repeated on folds, and judged by its rates out of fold. The
-next one adds their drift from the training rows' rates to the rates that it aims at.
+memorise. So each search is repeated on folds, and judged by its rates out of fold. If a
+tighter limit is not enough, the search aims at the training rows' rates plus their
+drift out of fold.
 """
 
 from dataclasses import replace
@@ -38,7 +39,6 @@ def meet_with_margin(
         return fit, None
     folds = _folds(own, len(plain.solutions[0].coef))
     constant = np.bincount(factorize(own.labels)[1], solve.weights).max()
-    trials: list[_Trial] = []
 
     def on_fold(aim: Population, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """The held-out rows only lose their weight, so the kernel is not made again."""
@@ -58,17 +58,25 @@ def meet_with_margin(
         forecast = Forecast.of(limit, compared, own.groups, own.weights)
         lead = solve.weights @ (as_new == own.labels) - constant
         is_met = limit.is_met(own.rates(fit.scores))
-        trials.append(_Trial(fit, forecast, lead if is_met else -np.inf))
-        return trials[-1]
+        return _Trial(fit, forecast, lead if is_met else -np.inf)
+
+    def attempt(aim: Population) -> _Trial:
+        return judge(meet_rate_limit(solve, signs, aim, plain, has_intercept), aim)
 
     def tighten(share: float) -> _Trial:
-        as_new = trials[-1].forecast.rates
-        drift = as_new - own.rates(trials[-1].fit.scores)
+        aim = replace(own, limit=limit.scaled(share))
+        trial = attempt(aim)
+        if not folds or trial.forecast.is_safe:
+            return trial
+        as_new = trial.forecast.rates
+        # Overfitting falls as 1 / n, and the folds were fitted on fewer rows.
+        drift = (as_new - own.rates(trial.fit.scores)) * (1 - 1 / _FOLDS)
         # The training rows must meet the limit too, so this gets only what is left.
         needed = limit.usage(as_new.mean(axis=1, keepdims=True) - drift)
         offsets = drift * (1 - share) / max(float(needed), 1 - share)
-        aim = replace(own, limit=limit.scaled(share), offsets=offsets)
-        return judge(meet_rate_limit(solve, signs, aim, plain, has_intercept), aim)
+        other = attempt(replace(aim, offsets=offsets))
+        is_better = other.skill > 0 and other.forecast.risk < trial.forecast.risk
+        return other if is_better else trial
 
     best = leave_margin(
         judge(fit, own), tighten, attrgetter("forecast"), attrgetter("skill")
