@@ -147,9 +147,10 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
     init_weight_ : float
         The factor on its scores, which the calibration after a limit may put below 1.
     limit_met_ : bool or None
-        Whether the model meets the limit, as measured with held-out rows. If a fitted
-        ``init`` may have seen those, it is ``None``, and the figures below are NaN.
-        This attribute and those below exist only with a limit.
+        Whether the model meets the limit, as measured with held-out rows. It is
+        ``None`` if they meet it but ``limit_risk_`` is over 0.5, or if a fitted
+        ``init`` may have seen them, which also makes the figures NaN. This attribute
+        and those below exist only with a limit.
     limit_risk_ : float
         The chance that as many new rows break it.
     gap_ : float

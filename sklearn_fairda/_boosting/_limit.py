@@ -172,6 +172,9 @@ class LimitPenalty:
         """
         own = list(map(self._rates, self.members, scores))
         held_out = list(map(self._rates, self.held_out, held_scores))
+        if self.design.of_means:  # memorised rows spread far less than new ones
+            spreads = np.max([np.asarray(part[0].spreads) for part in held_out], axis=0)
+            own[0] = [replace(own[0][0], spreads=spreads)]
         # Each half trains on the rows that the other holds out.
         seen = self._pooled(own[-len(self.parts) :], self.parts[::-1])
         unseen = self._pooled(held_out, self.parts)

@@ -33,8 +33,10 @@ def report_limit(
     is_met = all(limit.is_met(each.rates) for each in forecasts)
     is_known = model.rows_new_to_init or not was_trained(model.init)
     rates = [each.rates if is_known else each.rates * np.nan for each in forecasts]
-    model.limit_met_ = is_met if is_known else None
     model.limit_risk_ = joint_risk(forecasts) if is_known else np.nan
+    # Where noise exceeds the limit, training can settle on a lucky measurement.
+    is_luck = is_met and model.limit_risk_ > 0.5
+    model.limit_met_ = is_met if is_known and not is_luck else None
     model.gap_ = max(map(limit.gap, rates))
     model.group_rates_ = {
         name: dict(zip(each.labels, own.T, strict=True))

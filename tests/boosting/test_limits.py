@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_fairda import FairBoostingClassifier, FairBoostingRegressor
+from sklearn_fairda.exceptions import TooFewRowsWarning
 from sklearn_fairda.metrics import counterfactual_gap
 from sklearn_fairda.pipeline import FairPipeline
 
@@ -142,6 +143,15 @@ def test_a_gap_of_init_that_no_column_can_close_is_reported(clue, seed, weight):
     gap = np.ptp(pd.Series(answers).groupby(new[:, 6]).mean())
     assert not model.limit_met_ and model.gap_ == pytest.approx(gap, abs=0.35)
     assert model.score(new, y) > 0
+
+
+def test_a_limit_that_noise_would_break_is_not_known_to_be_met():
+    pairs, sex = np.divmod(np.arange(400), 2)
+    table = pd.DataFrame({"skill": X["skill"].to_numpy()[pairs]})
+    model = FairBoostingRegressor(max_gap=0.05, **QUICK)
+    with pytest.warns(TooFewRowsWarning):
+        model.fit(table, table["skill"], sensitive_features=sex, groups=pairs)
+    assert model.gap_ < 0.05 and model.limit_risk_ > 0.5 and model.limit_met_ is None
 
 
 def test_early_stopping_waits_for_the_limit():
