@@ -267,9 +267,8 @@ class FairBoosting(GraphPenalty):
             folds[held[1]] = VALIDATION
         if self._is_limited:
             kept = np.flatnonzero(folds != VALIDATION)
-            ids = np.unique(
-                kept if rows.ids is None else rows.ids[kept], return_inverse=True
-            )[1]
+            ids = kept if rows.ids is None else rows.ids[kept]
+            ids = np.unique(ids, return_inverse=True)[1]
             if not ids.any():
                 raise ValueError("A limit holds out rows, so groups needs several ids.")
             folds[kept] = rng.permutation(ids.max() + 1)[ids] % N_FOLDS
@@ -308,9 +307,12 @@ class FairBoosting(GraphPenalty):
         if is_controlled:
             if data.variants is None:
                 columns = hide_proxies(self, data, columns, protected, attributes)
-            is_lost = has_X_val & (np.arange(len(attributes)) >= len(positions))
+            # X_val comes without the attributes that are not among its columns.
+            is_lost = [
+                has_X_val and j >= len(positions) for j in range(len(attributes))
+            ]
             control = ControlDesign.fit(
-                attributes, data.X, columns, is_lost.tolist(), protected.models
+                attributes, data.X, columns, is_lost, protected.models
             )
         if self.penalty_weight_:
             rows, edges = self._tie(rows, columns)

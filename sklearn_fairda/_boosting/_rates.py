@@ -61,10 +61,9 @@ class LimitDesign:
     ) -> Self:
         """Limit the ``attributes``, which are those of the rows with these labels."""
         values, groups, seen = {}, {}, list[np.ndarray]()
+        n_inside = len(protected.positions)
         for position, attribute in enumerate(attributes):
-            if attribute.is_quantity and position < len(protected.positions) < len(
-                attributes
-            ):
+            if attribute.is_quantity and position < n_inside < len(attributes):
                 continue  # its bands can only come beside X
             known, name = attribute.known, f"the attribute {attribute.name!r}"
             key = attribute.name + "_" * (attribute.name in groups)

@@ -57,10 +57,8 @@ class GraphPenalty(FittedTrees):
         data, are_given = rows.data, rows.data.variants is not None
         keys = columns.view.names or range(len(columns.used))
         are_proxies = np.array([key in self.proxies_ for key in keys])
-        shown = set(np.flatnonzero(are_proxies & columns.used)).difference(
-            columns.merged
-        )
-        if shown and hasattr(self, "proxy_swap_"):
+        unhidden = {*np.flatnonzero(are_proxies & columns.used)} - {*columns.merged}
+        if unhidden and hasattr(self, "proxy_swap_"):
             values, owners = self.proxy_swap_.generate(data.raw.X)
             data = _with_variants(data, columns.view.values(values), values, owners)
         total = self.penalty_weight_ * rows.weights.sum(dtype=np.float64)

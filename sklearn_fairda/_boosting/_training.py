@@ -3,7 +3,7 @@
 Trees overfit the groups of their own rows, so a limit must be measured on other rows.
 Beside the model, two more grow on halves of its rows, and each scores the other half.
 Each is steered by its own rates, plus the amount by which the halves' rates are worse
-on other rows than on their own.
+on other rows than on their own. No limit is claimed that those other rows break.
 
 A table so large that a fifth of it measures every group well needs no such pair: its
 model just leaves that fifth out.
@@ -56,6 +56,11 @@ class Trained:
     n_grown: int
 
 
+def _total(reduce: Reduce, own: Any) -> Any:
+    """The sum of a number over all processes."""
+    return reduce(np.array([own]))[0]
+
+
 class _Pruning:
     """The least gain of a split, by which trees do not fit the noise in proxies.
 
@@ -74,18 +79,27 @@ class _Pruning:
         self.least /= 2 if plan.loss == SOFTMAX else 1  # its Hessian is doubled
         self.n_trees = plan.n_outputs
         self.n_splits = 2 ** (min(plan.params["max_depth"], 6) - 1)
+        self.rate = plan.params["learning_rate"]
         self.is_free, self.n_barren, self.share = False, 0, 1.0
+        self.gain = np.inf  # the fall of the loss in the last round, to first order
+        self.params: dict[str, float] = {}
 
-    def after(self, gain: float, variance: float) -> float:
-        """XGBoost's ``gamma`` for the round after one that had this ``gain``."""
-        least, gain, self.share = self.least * variance, gain / self.share, 1.0
+    def prepare(self, booster: Any, variance: float) -> None:
+        """Set XGBoost's ``gamma`` and its step for the next round."""
+        least, gain = self.least * variance, self.gain / self.rate / self.share
+        self.share = 1.0
         if self.is_free:
             self.is_free = gain > least * self.n_splits * self.n_trees
         elif gain < least * self.n_trees:
             self.n_barren += 1
             self.is_free = self.n_barren.bit_count() == 1
             self.share = _TRIAL_SHARE if self.is_free else 1.0
-        return 0.0 if self.is_free else float(f"{least:.2g}")
+        # Each change makes XGBoost configure itself again, so gamma is rounded.
+        gamma = 0.0 if self.is_free else float(f"{least:.2g}")
+        params = {"gamma": gamma, "learning_rate": self.rate * self.share}
+        if params != self.params:
+            booster.set_param(params)
+            self.params = params
 
 
 class _Learner:
@@ -99,17 +113,15 @@ class _Learner:
         self.matrix = nodes.matrix(plan.columns, params["nthread"], like)
         self.booster = xgboost().Booster(params, [self.matrix])
         self.weights = None if (nodes.weights == 1).all() else nodes.weights
-        self.weight = reduce(np.array([nodes.weights.sum(dtype=np.float64)]))[0]
-        self.control = self.ties = self.pruning = None
+        self.weight = _total(reduce, nodes.weights.sum(dtype=np.float64))
+        self.control = self.ties = None
         if plan.control is not None:
             shape = plan.control.precision(), plan.n_outputs
             self.control = Control(nodes.cells, *shape, reduce)
         if nodes.edges is not None:
             self.ties = TiePenalty.of(nodes.edges, params["learning_rate"])
-        if plan.prunes:
-            self.pruning = _Pruning(plan)
-        self.gain, self.gamma = np.inf, (0.0, 0.0)
-        self.limited: Derivatives | None = None
+        self.pruning = _Pruning(plan) if plan.prunes else None
+        self.push: Derivatives | None = None  # that of a limit
         if not plan.is_plain:  # XGBoost 3.5 does not predict before a first tree
             base = np.float32(params["base_score"])
             base = logit(base) if plan.loss == LOGISTIC else base
@@ -135,7 +147,7 @@ class _Learner:
         if self.control is not None:
             scores += nodes.cells @ self.control.offsets
         losses = loss_values(self.plan.loss, scores, nodes.labels)
-        return self.reduce(np.array([losses @ nodes.weights]))[0]
+        return _total(self.reduce, losses @ nodes.weights)
 
     def grow(self, number: int) -> None:
         """Add the trees of one round."""
@@ -147,8 +159,7 @@ class _Learner:
         moves, self.scores = self.scores, self.predict(self.nodes, self.matrix)
         if self.pruning is not None:
             moves -= self.scores
-            gain = self.reduce(np.array([np.vdot(gradient, moves)]))[0]
-            self.gain = gain / self.plan.params["learning_rate"]
+            self.pruning.gain = _total(self.reduce, np.vdot(gradient, moves))
 
     def _derivatives(self) -> Derivatives:
         loss, scores, labels = self.plan.loss, self.labelled, self.nodes.labels
@@ -161,19 +172,15 @@ class _Learner:
             if loss != SQUARED:
                 self.control.level(gradient, hessian, self.labelled)
         # Where the columns cannot tell the groups apart, a limit's push is noise too.
-        if self.limited is not None:
-            gradient += self.limited[0]
-            hessian += self.limited[1]
+        if self.push is not None:
+            gradient += self.push[0]
+            hessian += self.push[1]
         if self.pruning is not None:
             variance = 1.0
             if loss == SQUARED:
                 squares = np.vdot(gradient, gradient / np.maximum(hessian, 1e-30))
-                variance = self.reduce(np.array([squares]))[0] / self.weight
-            gamma = self.pruning.after(self.gain, variance)
-            rate = self.plan.params["learning_rate"] * self.pruning.share
-            if (gamma, rate) != self.gamma:
-                self.booster.set_param({"gamma": gamma, "learning_rate": rate})
-                self.gamma = gamma, rate
+                variance = _total(self.reduce, squares) / self.weight
+            self.pruning.prepare(self.booster, variance)
         if self.ties is not None:
             return self.ties.added_to((gradient, hessian), self.scores)
         return gradient, hessian
@@ -191,8 +198,7 @@ class _Limited:
             is_held = nodes.folds < N_FOLDS // 5
             model = _Learner(plan, nodes.take(~is_held), reduce)
             held = nodes.take(is_held, with_ties=False)
-            n_threads = plan.params["nthread"]
-            matrix = held.matrix(plan.columns, n_threads, model.matrix)
+            matrix = held.matrix(plan.columns, plan.params["nthread"], model.matrix)
             self.learners, self.held_out = [model], [(model, held, matrix)]
         else:
             model = _Learner(plan, nodes, reduce)
@@ -201,13 +207,9 @@ class _Limited:
             self.learners = [model, a, b]
             self.held_out = [(a, b.nodes, b.matrix), (b, a.nodes, a.matrix)]
         held_nodes = [each for _, each, _ in self.held_out]
-        members = [each.members for each in held_nodes]
-        self.penalty = LimitPenalty(
-            plan.limit,
-            [each.nodes.members for each in self.learners],
-            members,
-            reduce,
-        )
+        members = [each.nodes.members for each in self.learners]
+        held_members = [each.members for each in held_nodes]
+        self.penalty = LimitPenalty(plan.limit, members, held_members, reduce)
         self.labels = np.concatenate([each.labels for each in held_nodes])
         self.weights = np.concatenate([each.weights for each in held_nodes])
         self.calibration = Calibration(1.0, np.zeros(plan.n_outputs))
@@ -216,36 +218,29 @@ class _Limited:
         rate = plan.params["learning_rate"]
         self.interval = max(1, min(int(_LIMIT_STEP / rate), plan.n_rounds // 50))
 
-    def measure(self, n_steps: int) -> None:
-        """Move the calibration by some steps, and measure the rates under it."""
+    def steer(self, n_steps: int) -> None:
+        """Move the calibration by some steps, measure the rates, and set the pushes."""
+        plan, reduce = self.plan, self.reduce
         scores = [
             learner.predict(nodes, matrix)[: len(nodes.labels)]
             for learner, nodes, matrix in self.held_out
         ]
-        self.rows = np.concatenate(scores), self.labels, self.weights
-        self.calibration = self.calibration.refitted(
-            self.plan.loss,
-            self.rows,
-            self.reduce,
-            steepest=self.steepest,
-            n_steps=n_steps,
+        rows = np.concatenate(scores), self.labels, self.weights
+        self.calibration = calibration = self.calibration.refitted(
+            plan.loss, rows, reduce, steepest=self.steepest, n_steps=n_steps
         )
-        self.own = [self.calibration(learner.labelled) for learner in self.learners]
-        self.penalty.measure(self.own, list(map(self.calibration, scores)))
+        own = [calibration(learner.labelled) for learner in self.learners]
+        self.penalty.measure(own, list(map(calibration, scores)))
 
-    def step(self) -> None:
-        """Give each learner the penalty's derivatives for the next rounds."""
-        scores, labels, weights = self.rows
-        hessian = weighted_derivatives(self.plan.loss, scores, labels, weights)[1]
-        total = self.reduce(np.array([hessian.mean(axis=1).sum()]))[0]
+        hessian = weighted_derivatives(plan.loss, *rows)[1]
+        total = _total(reduce, hessian.mean(axis=1).sum())
         curvature = max(total / self.penalty.sizes[-1], 1e-3)
-        progress = self.interval * self.plan.params["learning_rate"]
-        slope = self.calibration.slope
-        mobility = progress * slope / curvature
-        mobility *= 2 if self.plan.loss == SOFTMAX else 1  # the rivals move too
-        steps = self.penalty.step(self.own, slope, mobility)
+        progress = self.interval * plan.params["learning_rate"]
+        mobility = progress * calibration.slope / curvature
+        mobility *= 2 if plan.loss == SOFTMAX else 1  # the rivals move too
+        steps = self.penalty.step(own, calibration.slope, mobility)
         for learner, derivatives in zip(self.learners, steps, strict=True):
-            learner.limited = derivatives
+            learner.push = derivatives
 
 
 def train(
@@ -263,8 +258,7 @@ def train(
     learners = limited.learners if limited else [_Learner(plan, nodes, reduce)]
     model, interval = learners[0], limited.interval if limited else 1
     if validation is not None:
-        n_threads = plan.params["nthread"]
-        matrix = validation.matrix(plan.columns, n_threads, model.matrix)
+        matrix = validation.matrix(plan.columns, plan.params["nthread"], model.matrix)
 
     best, least, kept = plan.n_rounds, np.inf, None
     for done in range(1, plan.n_rounds + 1):
@@ -274,8 +268,7 @@ def train(
         if done % interval and done < plan.n_rounds:
             continue
         if limited:
-            limited.measure(n_steps=1 if done < plan.n_rounds else 10)
-            limited.step()
+            limited.steer(n_steps=1 if done < plan.n_rounds else 10)
         if validation is None or (limited and not limited.penalty.is_nearly_safe):
             continue
         if (loss := model.loss_of(validation, matrix)) < least:
