@@ -152,3 +152,52 @@ def test_word_swap_follows_a_full_name_through_the_text():
     assert swap.generate([text])[0] == [
         "Lakisha Washington of Los Angeles applied. Ms Washington sent her CV to York."
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("BAKER, Greg\nHe codes.", "BANKS, Latoya\nShe codes."),
+        ("BAKER, Greg Data Analyst", "BANKS, Latoya Data Analyst"),
+        ("CV\nBAKER, GREG T.\nAnalyst", "CV\nBANKS, LATOYA\nAnalyst"),
+        ("Baker, Mr Greg Thomas | Analyst", "Banks, Ms Latoya | Analyst"),
+        ("Baker, Greg, PhD", "Banks, Latoya, PhD"),
+        ("Baker, Greg codes. Mr Baker", "Banks, Latoya codes. Ms Banks"),
+        ("Thomas, Greg\nAsk Mary Lee.", "Banks, Latoya\nAsk Mary Lee."),
+        ("Resume of BAKER, Greg", "Resume of BANKS, Latoya"),
+        ("BAKER Greg\nAnalyst", "BANKS Latoya\nAnalyst"),
+        ("GARCIA LOPEZ, Maria", "BANKS, Latoya"),
+        ("Name: Eze, Ifeoma\nShe codes.", "Name: Banks, Latoya\nShe codes."),
+        ("Surname: Lee\nFirst name: Ify", "Surname: Banks\nFirst name: Latoya"),
+        ("Greg BAKER codes", "Latoya BANKS codes"),
+        ("Greg Van Dyke codes", "Latoya Banks codes"),
+        ('Greg "Buddy" Baker codes', "Latoya Banks codes"),
+        ("Maria Garcia Lopez\nMaria Garcia Lopez is", "Latoya Banks\nLatoya Banks is"),
+        (
+            "Greg Baker baker.greg@x.org greg@x.org x.org/in/gregb @gbaker",
+            "Latoya Banks banks.latoya@x.org latoya@x.org x.org/in/latoyab @lbanks",
+        ),
+        ("José O'Día jose.odia@x.org", "Latoya Banks latoya.banks@x.org"),
+    ],
+)
+def test_no_part_of_the_name_stays_in_a_resume(text, expected):
+    assert NameSwap(HER).generate([text])[0] == [expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Yesterday, {} left.",
+        "At IBM, {} led a team.",
+        "It is done.\nThanks, {}",
+        "However, {} (our lead) left.",
+        "{} left. Ask tom.greg@x.org or hr@greg.org",
+    ],
+)
+def test_other_words_are_not_taken_for_a_name(text):
+    assert NameSwap(HER).generate([text.format("Greg")])[0] == [text.format("Latoya")]
+
+
+def test_a_listed_title_is_no_first_name():
+    variants, _ = NameSwap({"a": ["Dr Mary Lee"]}).generate(["Greg Baker. Greg is he."])
+    assert variants == ["Mary Lee. Mary is she."]

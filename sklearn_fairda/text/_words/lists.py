@@ -199,6 +199,13 @@ IRREGULAR_PLURALS = {
     **{w: w[:-2] + "en" for pair in _NOUNS for w in pair if w.endswith("man")},
 }
 
+# These stand beside a name in a greeting or a heading, and are no part of it.
+BESIDE_NAMES = _listed("""
+    mr, mrs, ms, miss, mx, dr, prof, jr, sr, ii, iii, phd, md, mba, cpa, rn, esq, cv,
+    resume, résumé, hi, hey, hello, dear, thanks, regards, sincerely, best, cheers,
+    yours, welcome, sorry, congratulations, however, also, then, yes, ok
+""")
+
 # After "her" or "his", one of these shows that no noun phrase follows.
 NOT_POSSESSED = frozenset(
     _listed("""

@@ -37,7 +37,8 @@ class NameSwap(TextSwap):
         ``"us"`` is 12 full names each for the white, Black, Hispanic and Asian women
         and men of the United States. Give your own as ``{group: names}``. State the
         gender of a first name that is not built in by a title, as in
-        ``"Ms Ifeoma Eze"``. A first name alone leaves a text's surname as it is.
+        ``"Ms Ifeoma Eze"``. No title is written into a text. A first name alone leaves
+        a text's surname as it is.
     placeholder : str, default=None
         What stands for the name in the texts, such as ``"{name}"``. Without it, a
         person is found by a first name that is built in or in ``names``, by a title, or
