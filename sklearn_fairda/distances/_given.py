@@ -10,6 +10,7 @@ from scipy import linalg
 from sklearn.utils import check_array
 
 from .._data.rows import check_same_columns, column_names
+from .._data.scaling import Scaling
 from .._data.side_data import FitData
 from .._data.table import Categories, Numbers, TableView
 from .._math.geometry import Geometry
@@ -80,6 +81,33 @@ def _matrix_in(view: TableView, matrix: np.ndarray) -> np.ndarray:
     return units.T @ matrix @ units + np.diag(own)
 
 
+def _sizes_of_diagonal(matrix: np.ndarray, data: FitData) -> np.ndarray:
+    """What each diagonal entry must be tiny beside, to count as a rounding error.
+
+    It must be tiny both in the user's units and in standard deviations: a weight of
+    1e-14 is not on a column of millions, nor is a weight of 1 beside that column.
+    """
+    if data.view is None:
+        spreads = Scaling.fit(data.X).scale
+    else:
+        columns = TableView.fit(data.raw.X).columns
+        spreads = np.array([getattr(column, "scale", 1.0) for column in columns])
+    weights = np.abs(matrix.diagonal()) if matrix.diagonal().any() else 1.0
+    return np.minimum(np.max(weights), np.max(weights * spreads**2) / spreads**2)
+
+
+def _geometry_of(matrix: np.ndarray, units: np.ndarray) -> Geometry:
+    """The geometry of ``matrix``, whose rank is judged after dividing by ``units``."""
+    geometry = Geometry.from_matrix(matrix)
+    values, vectors = linalg.eigh(matrix / np.outer(units, units))
+    kept = values > 1e-12 * values.max()
+    if np.count_nonzero(geometry.scales == 0) == np.count_nonzero(~kept):
+        return geometry
+    # The eigenvalues lie too far apart for float64, but their square roots do not.
+    _, scales, axes = np.linalg.svd((vectors[:, kept] * values[kept] ** 0.5).T * units)
+    return Geometry(axes, np.pad(scales, (0, len(axes) - len(scales))))
+
+
 @documented(**DOCS)
 @parameters
 class MahalanobisMetric(FairMetric):
@@ -95,7 +123,6 @@ class MahalanobisMetric(FairMetric):
         The matrix ``Σ``, in the units of your own columns. It must be symmetric and
         positive semi-definite. ``None`` means the identity matrix. For a categorical
         column, the diagonal entry is the squared distance between any two levels.
-        Eigenvalues below 1e-12 of the largest count as 0, so rescale huge columns.
     """
 
     matrix: ArrayLike | None = field(default=None, kw_only=False)
@@ -118,21 +145,25 @@ class MahalanobisMetric(FairMetric):
             self.geometry_ = Geometry.euclidean(data.X.shape[1])
             return self
         matrix = _check_against(data, self.matrix, "matrix")
-        # Loose enough for a matrix that was computed in float32.
-        rounding = 1e-6 * linalg.norm(matrix)
-        if len(matrix) != matrix.shape[1] or np.abs(matrix - matrix.T).max() > rounding:
+        if len(matrix) != matrix.shape[1]:
             raise ValueError(
-                f"matrix must be square and symmetric; got shape {matrix.shape}. "
-                "For directions to ignore, use SubspaceMetric."
+                f"matrix must be square; got shape {matrix.shape}. For directions to "
+                "ignore, use SubspaceMetric."
             )
-        if (least := linalg.eigvalsh(matrix)[0]) < -rounding:
+        sizes = _sizes_of_diagonal(matrix, data)
+        even = matrix / np.sqrt(np.outer(sizes, sizes))
+        rounding = 1e-6 * linalg.norm(even)  # as of a matrix computed in float32
+        if np.abs(even - even.T).max() > rounding:
+            raise ValueError("matrix must be symmetric. Average it with its transpose.")
+        if linalg.eigvalsh(even)[0] < -rounding:
             raise ValueError(
-                f"matrix must be positive semi-definite, but has the eigenvalue "
-                f"{least:.3g}. Clip its negative eigenvalues to 0."
+                "matrix must be positive semi-definite, but it makes some squared "
+                "distances negative. Clip its negative eigenvalues to 0."
             )
         if data.view is not None:
             matrix = _matrix_in(data.view, matrix)
-        self.geometry_ = Geometry.from_matrix(matrix)
+            sizes = _matrix_in(data.view, np.diag(sizes)).diagonal()
+        self.geometry_ = _geometry_of(matrix, np.sqrt(sizes))
         return self
 
 

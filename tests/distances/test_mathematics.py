@@ -221,3 +221,33 @@ def test_missing_side_data_warns_and_is_euclidean(people, metric, keyword):
     with pytest.warns(MissingSideDataWarning, match=keyword):
         metric.set_params(standardize=False).fit(people)
     assert_allclose(metric.transform(people), people)
+
+
+@pytest.mark.parametrize("gap", [False, True])
+@pytest.mark.parametrize("rank", [2, 4])
+def test_a_given_matrix_gives_the_same_distances_in_any_units(rank, gap):
+    rng, units = np.random.default_rng(0), np.array([1, 1e7, 1e-2, 1])
+    factor, X = rng.normal(size=(rank, 4)), rng.normal(size=(9, 4))
+    X[-1, 0] = np.nan if gap else 0
+    metric = MahalanobisMetric(factor.T @ factor / np.outer(units, units))
+    expected = np.linalg.norm((X[:-1, None] - X[:-1]) @ factor.T, axis=2)
+    found = metric.fit(X * units).pairwise(X[:-1] * units)
+    assert_allclose(found, expected, atol=1e-3)
+    assert np.count_nonzero(metric.geometry_.scales == 0) == 4 - rank
+
+
+@pytest.mark.parametrize(
+    ("corner", "message"), [([[1, 0], [0, -1]], "definite"), ([[1, 1], [0, 1]], "symm")]
+)
+def test_a_fault_of_a_matrix_does_not_hide_in_a_large_column(corner, message):
+    matrix = np.diag([1.0, 0, 0])
+    matrix[1:, 1:] = 1e-10 * np.array(corner)
+    X = np.random.default_rng(0).normal(size=(9, 3)) * [1, 1e5, 1e5]
+    with pytest.raises(ValueError, match=message):
+        MahalanobisMetric(matrix).fit(X)
+
+
+def test_a_large_column_does_not_free_the_others_or_lose_its_own_freedom():
+    X = np.random.default_rng(0).normal(size=(9, 3)) * [1, 1e8, 1e5]
+    scales = MahalanobisMetric(np.diag([2, 2, 1e-17])).fit(X).geometry_.scales
+    assert_allclose(np.sort(scales) ** 2, [0, 2, 2])
