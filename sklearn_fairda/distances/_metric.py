@@ -56,8 +56,8 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
     scaling_ : Scaling or None
         What such numbers are divided by, if they are standardised.
     max_abs_ : ndarray of shape (n_features,)
-        Each feature's largest absolute value in ``fit``, which sets how finely
-        ``transform`` rounds.
+        A power of two above each feature's absolute values in ``fit``, which sets how
+        finely ``transform`` rounds.
     """
 
     geometry_: Geometry
@@ -78,7 +78,9 @@ class FairMetric(OneToOneFeatureMixin, TransformerMixin, FairEstimator):
             scaling = Scaling.fit(data.X)
         self.view_, self.scaling_, data = view, scaling, data.scaled(scaling)
         extremes = [dense(each(axis=0)).ravel() for each in (data.X.min, data.X.max)]
-        self.max_abs_ = np.abs(extremes, dtype=np.float64).max(axis=0)
+        # The extreme itself may be one person's own value, which is not stored.
+        fractions, powers = np.frexp(np.abs(extremes, dtype=np.float64).max(axis=0))
+        self.max_abs_ = np.ldexp(np.ceil(fractions), powers)
         return data
 
     def _coordinates(self, X: ArrayLike) -> np.ndarray:

@@ -251,3 +251,8 @@ def test_a_large_column_does_not_free_the_others_or_lose_its_own_freedom():
     X = np.random.default_rng(0).normal(size=(9, 3)) * [1, 1e8, 1e5]
     scales = MahalanobisMetric(np.diag([2, 2, 1e-17])).fit(X).geometry_.scales
     assert_allclose(np.sort(scales) ** 2, [0, 2, 2])
+
+
+def test_a_metric_does_not_store_the_highest_pay():
+    X = np.array([[0, 31_000.0], [1, 47_250.0], [0, 812_345.0]])
+    assert SubspaceMetric([1, 0]).fit(X).max_abs_.tolist() == [2, 2**20]
