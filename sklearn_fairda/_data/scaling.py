@@ -27,6 +27,15 @@ def is_memory_mapped(array: Any) -> bool:
     return isinstance(array, mmap.mmap)
 
 
+def empty_like(X: Matrix, dtype: Any, n_rows: int | None = None) -> np.ndarray:
+    """An array for rows like those of ``X``, in a temporary file if they are in one."""
+    shape = (n_rows or X.shape[0], *X.shape[1:])
+    if not is_memory_mapped(X) or np.dtype(dtype).hasobject:
+        return np.empty(shape, dtype)
+    with TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
 @dataclass(frozen=True, eq=False)
 class Scaling(Versioned):
     """Measures a row as ``(row - centre) / scale``.
@@ -65,15 +74,11 @@ class Scaling(Versioned):
             X = X.copy()
             X.data /= self.scale[X.indices]
             return X
-        if is_memory_mapped(X):
-            with TemporaryFile() as file:
-                result: Any = np.memmap(file, X.dtype, "w+", shape=X.shape)
-        else:
-            result = np.empty(X.shape, X.dtype)
+        result = empty_like(X, X.dtype)
         centre = 0.0 if self.centre is None else self.centre
         for block in row_blocks(*X.shape):
             result[block] = (dense(X[block]) - centre) / self.scale
-        return np.asarray(result)
+        return result
 
 
 def measured(X: Matrix, scaling: Scaling | None) -> Matrix:

@@ -25,6 +25,7 @@ from .rows import (
     stack_rows,
     take_rows,
 )
+from .scaling import empty_like, is_memory_mapped
 
 Transform = Callable[[Any], Any]
 
@@ -177,15 +178,19 @@ class _Generated(Variants):
             return self._make()
         rng = np.random.default_rng(0)
         most = max(4, 4 * _BLOCK_CELLS // (self.n_rows * self._row_cells()))
-        values, owners = [], []
+        values, owners, disk, end = [], [], None, 0
+        if is_memory_mapped(self.X) and self.X.dtype.kind == "f":
+            disk = empty_like(self.X, self.X.dtype, most * self.n_rows)
         for rows, block in _Generated(self.generator, self.X).blocks():
             shuffled = np.lexsort([rng.random(len(block.rows)), block.rows])
             rank = np.arange(len(shuffled)) - np.searchsorted(block.rows, block.rows)
             kept = np.sort(shuffled[rank < most])
             values.append(take_rows(block.values, kept))
             owners.append(rows[block.rows[kept]])
-        held = Variants(stack_rows(values), np.concatenate(owners), self.n_rows)
-        return self._transformed(held)
+            if disk is not None and len(kept):
+                disk[end : end + len(kept)], end = values.pop(), end + len(kept)
+        held = stack_rows(values) if disk is None else disk[:end]
+        return self._transformed(Variants(held, np.concatenate(owners), self.n_rows))
 
     def draw(self, rng: np.random.Generator) -> Variants:
         generator = self.generator

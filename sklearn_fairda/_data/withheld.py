@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._utils.versioned import Versioned
 from .rows import as_array, as_table, check_same_columns, column_names, positions_in
+from .scaling import empty_like
 from .table import TableView
 
 
@@ -53,9 +54,9 @@ class Withheld(Versioned):
             if sparse.issparse(X) or table.shape[1:] != (self.n_columns,):
                 return X
             is_real = table.dtype.kind in "biuf"
-            table = table.astype(np.float64 if is_real else object)
-            table[:, self.positions] = fill
-            return table
+            blanked = empty_like(table, np.float64 if is_real else object)
+            blanked[:], blanked[:, self.positions] = table, fill
+            return blanked
         if len(names := self.names or own) != self.n_columns:
             return X
         hidden = [names[position] for position in self.positions]

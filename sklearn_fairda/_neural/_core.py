@@ -36,8 +36,8 @@ class AnyPenalty(ArrayNetwork):
         ----------
         X : {frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The labelled rows, which may hold strings, categories, dates and missing
-            values. A memory-mapped array is read one batch at a time, unless there are
-            ``sensitive_columns``. A ``module`` may also take token ids, or images.
+            values. A memory-mapped array is read one batch at a time. A ``module`` may
+            also take token ids, or images.
         {y}
         {X_target}
         {labeled_target}

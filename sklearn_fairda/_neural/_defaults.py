@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data.attributes import attribute_columns, cell_codes, check_attributes
 from .._data.cells import read_column
 from .._data.rows import as_table, columns_at, count_rows, take_rows
-from .._data.scaling import measured
+from .._data.scaling import is_memory_mapped, measured
 from .._data.side_data import check_new_rows, target_domains
 from .._math.geometry import Geometry
 from ..counterfactuals import ProxySwap
@@ -21,6 +21,7 @@ from ..penalties._penalty import Penalty, all_parts
 from ._tables import TableReader, with_weight
 
 _SWAPPED_ROWS = 2000
+_MOST_LOADED_ROWS = 20_000  # as many as ProxySwap searches
 
 
 class ColumnsMetric(ProtectedAttributeMetric):
@@ -36,8 +37,8 @@ class ColumnsMetric(ProtectedAttributeMetric):
         table = X.table if isinstance(X, EncodedTable) else X
         if sparse.issparse(table):
             return self
-        swap = ProxySwap(self.columns, sensitive_type=self.sensitive_type).fit(table)
-        if swap.proxies_:
+        swap = ProxySwap(self.columns, sensitive_type=self.sensitive_type)
+        if swap.fit(_loaded(table)).proxies_:
             n_rows = count_rows(table)
             sample = take_rows(table, np.arange(0, n_rows, 1 + n_rows // _SWAPPED_ROWS))
             variants, owners = swap.generate(sample)
@@ -94,9 +95,19 @@ def supply(
             )
         if reader.swap is None:
             swap = default_swap(columns, count_rows(X), seed)
-            reader = replace(reader, swap=swap.fit(with_weight(table, side)[0]))
+            reader = replace(
+                reader, swap=swap.fit(_loaded(with_weight(table, side)[0]))
+            )
         side["X_counterfactual"] = reader.swap
     return reader, side
+
+
+def _loaded(table: Any) -> Any:
+    """``table``, or a sample of it if it is a long one on disk."""
+    if not is_memory_mapped(table):
+        return table
+    order = np.random.default_rng(0).permutation(len(table))
+    return table[np.sort(order[:_MOST_LOADED_ROWS])]
 
 
 def _as_groups(table: Any) -> np.ndarray:

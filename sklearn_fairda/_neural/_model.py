@@ -88,7 +88,8 @@ def _codes_for(X: Matrix, table: TableReader, *, is_linear: bool) -> Codes | Non
     knots: dict[int, np.ndarray] = {}
     n_pieces = min(X.shape[0] // _ROWS_PER_PIECE, _MOST_PIECES)
     if n_pieces > 1 and not is_linear and not sparse.issparse(X):
-        inner = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
+        low, high, blocks = X.min(axis=0), X.max(axis=0), row_blocks(*X.shape)
+        inner = np.any([((low < X[b]) & (X[b] < high)).any(0) for b in blocks], axis=0)
         n_pieces = min(n_pieces, _MOST_CODES // max(inner.sum(), 1))
         for j in np.flatnonzero(inner).tolist() if n_pieces > 1 else ():
             values = np.unique(X[:, j].astype(np.float32)).astype(np.float64)

@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 from .._data.cells import check_table
 from .._data.numeric import holds_times
 from .._data.rows import Matrix, count_rows, is_frame, take_rows
-from .._data.scaling import Scaling
+from .._data.scaling import Scaling, empty_like
 from .._data.side_data import (
     NUMERIC_ROWS,
     FitData,
@@ -103,12 +103,13 @@ class TableReader(Versioned):
     def _blinded(self, rows: Matrix) -> Matrix:
         if not self.sensitive:
             return rows
-        rows = rows.copy()
         if sparse.issparse(rows):
-            rows.data[np.isin(rows.indices, self.withheld)] = 0
+            blinded = rows.copy()
+            blinded.data[np.isin(rows.indices, self.withheld)] = 0
         else:
-            rows[:, self.withheld] = 0
-        return rows
+            blinded = empty_like(rows, rows.dtype)
+            blinded[:], blinded[:, self.withheld] = rows, 0
+        return blinded
 
 
 def _metrics_of(penalty: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """Networks on raw tables, and with ``sensitive_columns``."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,16 @@ from sklearn_fairda import (
     SenSeIClassifier,
     SenSRRegressor,
 )
+from sklearn_fairda._data import variants
+from sklearn_fairda._neural import _defaults
+from sklearn_fairda._utils import memory
 from sklearn_fairda.audit import certify_individual_fairness
 from sklearn_fairda.counterfactuals import ColumnSwap
-from sklearn_fairda.distances import ProtectedAttributeMetric, SubspaceMetric
+from sklearn_fairda.distances import (
+    ProtectedAttributeMetric,
+    SubspaceMetric,
+    _protected,
+)
 from sklearn_fairda.penalties import CLPPenalty, DANNPenalty, PenaltySum, SenSeIPenalty
 
 QUICK = {"max_epochs": 4, "lr": 0.01, "hidden_layer_sizes": (16,), "random_state": 0}
@@ -199,3 +207,27 @@ def test_no_certified_row_flips_on_a_grid(coded, by_metric):
     flips = (grid != model.predict(X)).any(axis=0)
     assert flips.any() and not (proof.certified & flips).any()
     assert proof.certified[~flips].mean() > 0.5
+
+
+@pytest.mark.parametrize("kind", [SenSeIClassifier, CLPClassifier, DANNClassifier])
+def test_sensitive_columns_leave_mapped_rows_on_disk(kind, tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(12_000, 50))
+    X[:, 0] = X[:, 1] > 0
+    np.save(tmp_path / "X.npy", X)
+    mapped, y = np.load(tmp_path / "X.npy", mmap_mode="r"), X[:, 2] > 0
+    model = kind(sensitive_columns=[0], **QUICK | {"max_epochs": 1})
+    expected = model.fit(X[:300], y[:300]).predict_proba(X[:9])
+    model.fit(mapped[:300], y[:300])
+    assert_array_equal(model.predict_proba(mapped[:9]), expected)
+
+    monkeypatch.setattr(memory, "_BLOCK_BYTES", 2**18)
+    monkeypatch.setattr(variants, "_BLOCK_CELLS", 2**15)
+    monkeypatch.setattr(_defaults, "_MOST_LOADED_ROWS", 300)
+    monkeypatch.setattr(_defaults, "_SWAPPED_ROWS", 200)
+    monkeypatch.setattr(_protected, "_MOST_ROWS", 300)
+    tracemalloc.start()
+    try:
+        model.set_params(batch_size=500).fit(mapped, y).predict(mapped)
+        assert tracemalloc.get_traced_memory()[1] < X.nbytes
+    finally:
+        tracemalloc.stop()
