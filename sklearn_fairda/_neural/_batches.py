@@ -98,6 +98,7 @@ class BatchMaker:
     def __init__(
         self,
         context: FitContext,
+        held_out: np.ndarray,
         label_weight: np.ndarray | None,
         keywords: Collection[str],
         plans: Mapping[Penalty, PenaltyPlan],
@@ -133,11 +134,13 @@ class BatchMaker:
             rest = (DeviceRows(values, device) for values in (labeled.y, trust))
             self.labeled = (DeviceRows(labeled.X, device, dtype), *rest)
         self.drawn_for = tuple(p for p, plan in plans.items() for _ in plan.draws)
-        self.draws = [
-            Draw(sets, context.rows_per_draw(len(sets)), context.sample_weight)
-            for plan in plans.values()
-            for sets in plan.draws
-        ]
+        self.draws = []
+        for sets in (sets for plan in plans.values() for sets in plan.draws):
+            # Held-out rows are not trained on, unless a set has no others.
+            kept = [np.asarray(rows)[~np.isin(rows, held_out)] for rows in sets]
+            kept = [a if len(a) else b for a, b in zip(kept, sets, strict=True)]
+            size = context.rows_per_draw(len(sets))
+            self.draws.append(Draw(kept, size, context.sample_weight))
 
     def labelled(self, rows: np.ndarray) -> Batch:
         """The batch without anything random."""

@@ -255,8 +255,9 @@ class NeuralEstimator(
         augment = None
         if self.augment is not None:
             augment = Augmenter(self.augment, data.scaling, device)
+        held_out, keywords = schedule.valid_rows, objective.keywords
         maker = BatchMaker(
-            context, labels.weights, objective.keywords, plans, device, few, augment
+            context, held_out, labels.weights, keywords, plans, device, few, augment
         )
         train = self._batches_class(maker, data, schedule, training=True)
         valid = self._batches_class(maker, data, schedule, training=False)

@@ -350,3 +350,17 @@ def test_sparse_embeddings_train_as_dense_ones(params):
         return model.fit(ids, ids[:, 0] > 4).predict_proba(ids)
 
     assert probabilities(True) == pytest.approx(probabilities(False), abs=1e-5)
+
+
+def test_held_out_rows_are_not_drawn_for_an_alignment():
+    labelled, drawn = set(), set()
+
+    class Watch(callbacks.Callback):
+        def on_batch_begin(self, net, batch, training, **kwargs):
+            if training:
+                labelled.update(batch.X[:, 0].tolist())
+                drawn.update(batch.draws[0][:, 0].tolist())
+
+    model = DANNClassifier(**SMALL, early_stopping=True, callbacks=[Watch()])
+    model.fit(X, Y, sensitive_features=X[:, 1] > 0)
+    assert drawn and drawn <= labelled and len(labelled) < len(X)
