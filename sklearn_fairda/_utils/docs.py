@@ -89,10 +89,12 @@ def documented(**fragments: str) -> Callable[[_Documented], _Documented]:
 
     def decorate(target: _Documented) -> _Documented:
         members = vars(target).values() if isinstance(target, type) else ()
-        # A decorator such as available_if shows the docstring of what it wraps.
-        wrapped = [inspect.unwrap(m) for m in members if hasattr(m, "__wrapped__")]
+        # A descriptor such as classmethod and the function in it each have a docstring.
+        methods = [
+            m for m in members if inspect.isfunction(m) or hasattr(m, "__wrapped__")
+        ]
         owner: Any
-        for owner in (target, *filter(inspect.isfunction, [*members, *wrapped])):
+        for owner in (target, *methods, *map(inspect.unwrap, methods)):
             if owner.__doc__:  # python -OO drops docstrings.
                 owner.__doc__ = fill(owner.__doc__)
         return target
