@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.columns import UNSEEN
-from .._data.table import Categories, Column, TableView
+from .._data.columns import UNSEEN, Categories, Column
+from .._data.table import TableView
 from .._data.withheld import Withheld
 from .._utils.params import check_number
 from ._xgboost import xgboost

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from .._data.table import Categories, TableView
+from .._data.columns import Categories
+from .._data.table import TableView
 from .._utils.extras import import_extra
 from ._columns import TreeColumns, feature_types, is_categorical
 from ._objective import LOGISTIC

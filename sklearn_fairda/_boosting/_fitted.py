@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.columns import _FEW_VALUES
-from .._data.table import Categories, TableView
+from .._data.columns import _FEW_VALUES, Categories
+from .._data.table import TableView
 from .._utils.docs import documented
 from .._utils.estimator import FairEstimator
 from ._columns import as_codes, is_categorical

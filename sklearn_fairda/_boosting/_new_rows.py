@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .._data.cells import check_table, read_distinct
+from .._data.columns import Categories, Column
 from .._data.rows import check_same_columns, column_names
-from .._data.table import Categories, Column, TableView
+from .._data.table import TableView
 
 _NUMBERS = {int, float, np.int8, np.int16, np.int32, np.int64, np.float32, np.float64}
 _WORDS = {str, bool, np.bool_}

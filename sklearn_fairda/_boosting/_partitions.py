@@ -9,8 +9,10 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._data.groups import attribute_table, check_length
-from .._data.table import Categories, TableView
+from .._data.columns import Categories
+from .._data.groups import attribute_table
+from .._data.rows import check_length
+from .._data.table import TableView
 from .._utils.extras import import_extra
 
 SAMPLE_ROWS = 100_000  # that come to the client, for the search for proxies

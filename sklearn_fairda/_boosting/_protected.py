@@ -11,7 +11,8 @@ from .._data.attributes import (
     attach_proba,
     check_attributes,
 )
-from .._data.groups import attribute_table, check_proba, encode_labels
+from .._data.groups import attribute_table, encode_labels
+from .._data.probabilities import check_proba
 from .._data.side_data import FitData
 from .._data.table import TableView
 from ._columns import TreeColumns

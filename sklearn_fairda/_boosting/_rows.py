@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._data.groups import attribute_table, check_length, check_proba
+from .._data.groups import attribute_table
+from .._data.probabilities import check_proba
+from .._data.rows import check_length
 from .._data.side_data import FitData, check_fit_data, encode_classes, target_domains
 from .._data.table import TableView
 from .._data.weights import class_weights, label_weights

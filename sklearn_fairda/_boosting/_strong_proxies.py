@@ -8,8 +8,8 @@ from scipy import stats
 from sklearn.base import is_classifier
 
 from .._data.attributes import Attribute, attribute_terms, indicators
+from .._data.cells import factorize
 from .._data.clues import Clues
-from .._data.groups import factorize
 from .._data.side_data import FitData
 from .._utils.warnings import warn
 from ..counterfactuals._proxies import default_swap

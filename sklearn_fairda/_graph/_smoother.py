@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_array
 
-from .._data.groups import check_length
-from .._data.rows import Matrix
+from .._data.rows import Matrix, check_length
 from .._data.side_data import NUMERIC_ROWS, FitData, check_fit_data
 from .._utils.devices import resolve_device
 from .._utils.docs import documented

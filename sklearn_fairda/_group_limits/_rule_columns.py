@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._data.cells import read_column, read_distinct
-from .._data.groups import Groups, factorize
+from .._data.cells import factorize, read_column, read_distinct
+from .._data.groups import Groups
 from .._data.rows import (
     as_array,
     as_table,

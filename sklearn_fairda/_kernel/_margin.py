@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.groups import factorize
+from .._data.cells import factorize
 from .._data.margin import Forecast, leave_margin
 from .._utils.out_of_fold import Folds, out_of_fold, stratified_folds
 from ._rate_search import Fit, meet_rate_limit

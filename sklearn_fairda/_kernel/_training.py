@@ -6,16 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data.groups import (
-    Groups,
-    attribute_table,
-    check_continuous,
-    check_groups,
-    check_length,
-)
+from .._data.groups import Groups, attribute_table, check_continuous, check_groups
 from .._data.limit import GroupLimit
-from .._data.rows import Matrix, as_array, column_names, stack_rows, take_columns
-from .._data.side_data import FitData, check_rows_like
+from .._data.numeric import check_rows_like
+from .._data.rows import (
+    Matrix,
+    as_array,
+    check_length,
+    column_names,
+    stack_rows,
+    take_columns,
+)
+from .._data.side_data import FitData
 from .._data.weights import class_weights, label_weights
 from .._utils.models import two_columns
 

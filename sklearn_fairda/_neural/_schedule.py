@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.groups import factorize
+from .._data.cells import factorize
 from .._data.side_data import FitData
 
 

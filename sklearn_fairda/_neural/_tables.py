@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
 from .._data.cells import check_table
+from .._data.columns import Categories, Numbers
 from .._data.numeric import holds_times
 from .._data.rows import Matrix, count_rows, is_frame, take_rows
 from .._data.scaling import Scaling, empty_like
@@ -22,10 +23,10 @@ from .._data.side_data import (
     FitData,
     check_measured_rows,
     check_new_rows,
-    check_sample_weight,
     target_domains,
 )
-from .._data.table import Categories, Numbers, TableView, needs_view
+from .._data.table import TableView, needs_view
+from .._data.weights import check_sample_weight
 from .._data.withheld import Withheld
 from .._utils.versioned import Versioned
 from ..counterfactuals import ProxySwap

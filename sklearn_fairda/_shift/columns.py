@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.table import Numbers, TableView
+from .._data.columns import Numbers
+from .._data.table import TableView
 from .._utils.versioned import Versioned
 from .features import is_time
 

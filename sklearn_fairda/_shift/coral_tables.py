@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import Numbers
 from .._data.rows import in_form_of, take_rows
-from .._data.table import Numbers, TableView, needs_view
+from .._data.table import TableView, needs_view
 from .coral_moments import Alignment
 
 

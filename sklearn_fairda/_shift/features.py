@@ -9,9 +9,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
+from .._data.columns import Column, Numbers
 from .._data.encoder import RowEncoder
 from .._data.rows import Matrix, count_rows, dense, join_rows
-from .._data.table import Column, Numbers
 
 _MOST_DENSE_CELLS = 2**25  # 256 MiB
 

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
+from .._data.columns import Categories
 from .._data.rows import Matrix, is_text, join_rows, take_rows
 from .._data.side_data import FitData, encode_classes
-from .._data.table import Categories, TableView
+from .._data.table import TableView
 from .._data.used_columns import used_columns
 from .._utils.models import last_step
 from .domains import is_table, sample_rows

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.groups import check_length
-from .._data.rows import count_rows
+from .._data.rows import check_length, count_rows
 from .._graph.similarity.laplacian import NO_WEIGHT
 from .._utils.docs import documented
 from .._utils.models import steps_of

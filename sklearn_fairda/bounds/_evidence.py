@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from .._data.groups import check_length
-from .._data.rows import count_rows, in_form_of
+from .._data.rows import check_length, count_rows, in_form_of
 from .._utils.params import check_number
 from ._result import TargetErrorBound
 

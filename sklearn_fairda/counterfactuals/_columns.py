@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.cells import check_table, with_cells
-from .._data.groups import factorize, is_missing
+from .._data.cells import check_table, factorize, is_missing, with_cells
 from .._data.rows import as_array, is_frame, positions_in, take_rows
 from .._data.side_data import check_fit_data
 from .._data.table import TableView

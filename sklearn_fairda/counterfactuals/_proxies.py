@@ -18,10 +18,10 @@ from .._data.attributes import (
 )
 from .._data.cells import check_table
 from .._data.clues import group_auc
-from .._data.groups import check_length
-from .._data.rows import columns_at, take_rows
+from .._data.columns import Categories, Numbers
+from .._data.rows import check_length, columns_at, take_rows
 from .._data.side_data import check_fit_data, check_new_rows
-from .._data.table import Categories, Numbers, TableView, differs
+from .._data.table import TableView, differs
 from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.memory import require_memory

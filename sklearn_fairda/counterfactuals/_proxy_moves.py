@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 
 from .._data.attributes import Attribute
+from .._data.columns import Numbers
 from .._data.side_data import check_fit_data
-from .._data.table import Numbers, TableView
+from .._data.table import TableView
 from .._math.geometry import Geometry
 from .._utils.memory import row_blocks
 from .._utils.versioned import Versioned

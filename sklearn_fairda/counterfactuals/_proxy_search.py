@@ -8,8 +8,9 @@ import numpy as np
 from scipy import stats
 
 from .._data.attributes import Attribute, cell_codes
+from .._data.columns import Categories
 from .._data.groups import Groups
-from .._data.table import Categories, TableView
+from .._data.table import TableView
 
 _MOST_ROWS = 20_000  # that the search looks at
 _BINS = 8

@@ -8,10 +8,19 @@ from scipy import linalg
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.groups import check_length, encode_labels
-from .._data.rows import Matrix, column_names, dense, in_form_of, join_rows, stack_rows
+from .._data.groups import encode_labels
+from .._data.numeric import check_rows_like
+from .._data.rows import (
+    Matrix,
+    check_length,
+    column_names,
+    dense,
+    in_form_of,
+    join_rows,
+    stack_rows,
+)
 from .._data.scaling import measured
-from .._data.side_data import check_rows_like, warn_missing
+from .._data.side_data import warn_missing
 from .._math.geometry import Geometry
 from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, parameters

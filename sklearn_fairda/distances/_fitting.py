@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 from .._data.cells import check_table
 from .._data.rows import check_same_columns, column_names, count_rows, in_form_of
 from .._data.scaling import Scaling
-from .._data.side_data import FitData, check_sample_weight
+from .._data.side_data import FitData
 from .._data.table import TableView, needs_view
+from .._data.weights import check_sample_weight
 from .._math.geometry import Geometry
 from .._utils.params import check_flag
 from .._utils.routing import takes_keyword

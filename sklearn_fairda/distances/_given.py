@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_array
 
+from .._data.columns import Categories, Numbers
 from .._data.rows import check_same_columns, column_names
 from .._data.scaling import Scaling
 from .._data.side_data import FitData
-from .._data.table import Categories, Numbers, TableView
+from .._data.table import TableView
 from .._math.geometry import Geometry
 from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, parameters

@@ -8,8 +8,8 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_array, column_or_1d
 
 from .._data.degenerate import warn_if_constant
-from .._data.groups import check_length
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
+from .._data.rows import check_length
 from .._utils.params import check_choice
 from .._utils.warnings import warn
 from ._docs import with_shared_docs

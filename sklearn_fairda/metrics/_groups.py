@@ -9,10 +9,10 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from .._data.degenerate import warn_if_constant
-from .._data.groups import Groups, check_groups, check_length, read_groups
+from .._data.groups import Groups, check_groups, read_groups
 from .._data.limit import check_pos_label
-from .._data.rows import as_array, column_names, dense
-from .._data.side_data import check_sample_weight
+from .._data.rows import as_array, check_length, column_names, dense
+from .._data.weights import check_sample_weight
 from .._utils.warnings import first_few, warn
 from ._docs import with_shared_docs
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._data.degenerate import warn_if_constant
 from .._data.rows import count_rows
-from .._data.side_data import check_sample_weight
+from .._data.weights import check_sample_weight
 from .._utils.models import require_method, scores_of
 from .._utils.params import check_number
 from .._utils.warnings import warn

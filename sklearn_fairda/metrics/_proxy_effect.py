@@ -18,8 +18,7 @@ from .._data.attributes import (
 )
 from .._data.cells import check_table, read_column
 from .._data.clues import Clues, group_auc
-from .._data.groups import check_length
-from .._data.rows import as_array, take_rows
+from .._data.rows import as_array, check_length, take_rows
 from .._data.table import TableView
 from .._data.used_columns import used_columns
 from .._utils.intervals import jackknife

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
+from .._data.numeric import check_rows_like, raw_columns
 from .._data.rows import Matrix, column_names, is_frame
 from .._data.scaling import measured
-from .._data.side_data import FitData, check_fit_data, check_rows_like
-from .._data.table import TableView, raw_columns
+from .._data.side_data import FitData, check_fit_data
+from .._data.table import TableView
 from .._data.used_columns import used_columns
 from .._math.geometry import Geometry
 from .._utils.models import feature_names_after, scores_of, transform_through

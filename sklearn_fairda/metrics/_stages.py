@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.cells import read_column
-from .._data.groups import is_missing
+from .._data.cells import is_missing, read_column
 from .._data.rows import as_array, column_names, take_columns
 from .._utils.models import names_after, steps_of, transform_through
 from ..distances._fitting import is_metric

@@ -9,8 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d, get_tags
 
-from .._data.groups import check_length
-from .._data.rows import count_rows, dense, take_rows
+from .._data.rows import check_length, count_rows, dense, take_rows
 from .._data.side_data import encode_classes
 from .._data.variants import Variants
 from .._utils.docs import entries

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import Tags
 
-from .._data.groups import is_missing
+from .._data.cells import is_missing
 from .._data.rows import as_array, is_frame, is_series
 from .._data.side_data import check_fit_data
 from .._utils.estimator import forget_fit

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data.table import Categories, TableView
+from ..._data.columns import Categories
+from ..._data.table import TableView
 from ..._math.geometry import Geometry
 from .._models.formulas import Formula
 from .._models.linearize import features_of

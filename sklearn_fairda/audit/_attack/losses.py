@@ -11,7 +11,8 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import is_regressor
 from sklearn.utils import check_array
 
-from ..._data.groups import check_length, encode_labels
+from ..._data.groups import encode_labels
+from ..._data.rows import check_length
 
 # In standard deviations of y. Without it, the rows that a regressor happens to hit
 # would have huge ratios after the slightest move, and so would all rows of a good one.

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.columns import UNSEEN
-from ..._data.table import Categories, Numbers, TableView
+from ..._data.columns import UNSEEN, Categories, Numbers
+from ..._data.table import TableView
 from ..._math.neighbourhood import Neighbourhood
 from ..._utils.memory import row_blocks
 from ..._utils.warnings import warn

@@ -9,8 +9,7 @@ from typing import Any, Literal
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..._data.cells import read_column, with_cells
-from ..._data.groups import is_missing
+from ..._data.cells import is_missing, read_column, with_cells
 from ..._data.rows import column_names, is_frame, positions_in, take_rows
 from ..._utils.params import check_number
 from ..._utils.warnings import warn

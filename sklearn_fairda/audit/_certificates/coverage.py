@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.cells import check_table, read_column
+from ..._data.columns import Categories, Numbers, Unread
 from ..._data.rows import column_names, dense
-from ..._data.table import Categories, Numbers, Unread
 from ..._math.neighbourhood import Neighbourhood
 from ..._utils.models import transform_through
 from ..._utils.warnings import warn

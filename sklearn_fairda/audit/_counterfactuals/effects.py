@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from ..._data.groups import factorize
+from ..._data.cells import factorize
 from ..._utils.means import Means
 from ..._utils.versioned import Versioned
 

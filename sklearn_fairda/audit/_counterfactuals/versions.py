@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from ..._data.groups import factorize, is_missing
+from ..._data.cells import factorize, is_missing
 from ..._data.rows import (
     as_array,
     as_table,

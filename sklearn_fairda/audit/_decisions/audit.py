@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from ..._data.groups import check_length, encode_labels, read_groups
+from ..._data.groups import encode_labels, read_groups
 from ..._data.limit import check_pos_label
-from ..._data.rows import as_array, is_frame, is_series
+from ..._data.rows import as_array, check_length, is_frame, is_series
 from ..._utils.extras import import_extra
 from ..._utils.params import check_number
 from .._page.formats import now

@@ -14,9 +14,9 @@ from scipy import sparse
 from scipy.special import kolmogorov
 from scipy.stats import hypergeom
 
+from ..._data.cells import factorize
 from ..._data.columns import is_identifier
 from ..._data.encoder import RowEncoder
-from ..._data.groups import factorize
 from ..._data.rows import Matrix, column_labels, is_text, join_rows, take_rows
 from ..._data.used_columns import used_columns
 from ..._shift.domains import sample_rows

@@ -8,8 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d
 
-from ..._data.groups import check_length
-from ..._data.rows import column_names, columns_at, count_rows, join_rows
+from ..._data.rows import check_length, column_names, columns_at, count_rows, join_rows
 from ..._data.side_data import labeled_rows, target_domains
 from ..._data.wrapped import classes_of
 from ..._shift.domains import check_labels, rows_like

@@ -11,10 +11,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
-from ..._data.cells import read_column
-from ..._data.groups import factorize, is_missing
+from ..._data.cells import factorize, is_missing, read_column
+from ..._data.columns import Categories
 from ..._data.rows import column_names, columns_at, find_columns, is_frame
-from ..._data.table import Categories, TableView
+from ..._data.table import TableView
 from ..._utils.models import is_fitted, steps_of
 from .checks import is_known_class
 from .lineage import ENCODERS, SPLITTERS, Lineage, Origin, merge

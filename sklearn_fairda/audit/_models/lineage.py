@@ -17,8 +17,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 
+from ..._data.columns import Categories
 from ..._data.rows import column_names
-from ..._data.table import Categories, TableView
+from ..._data.table import TableView
 from ..._utils.models import steps_of
 from ...distances._fitting import is_metric
 from ...metrics._stages import ColumnSelector

@@ -11,8 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._data.cells import read_column, with_cells
+from ..._data.columns import Categories
 from ..._data.rows import as_array, dense, is_frame, take_rows
-from ..._data.table import Categories, TableView
+from ..._data.table import TableView
 from ..._utils.memory import require_memory
 from ..._utils.models import transform_through
 from ...distances._fitting import is_metric

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import get_tags
 
-from ..._data.groups import is_missing
+from ..._data.cells import is_missing
+from ..._data.columns import Numbers
 from ..._data.rows import (
     as_array,
     column_labels,
@@ -19,7 +20,7 @@ from ..._data.rows import (
     take_columns,
     take_rows,
 )
-from ..._data.table import Numbers, TableView
+from ..._data.table import TableView
 from ..._utils.memory import require_memory
 from ..._utils.models import logits_of, response_method_of, scores_of, transform_through
 from ...distances._fitting import is_metric

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from ..._data.groups import is_missing
+from ..._data.cells import is_missing
 from ..._data.rows import as_array, column_names, dense, is_frame, take_rows
 from ...metrics._individual import answers_differ, default_tolerance, score_changes
 from ...metrics._variants import blocks_to_score

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._data.cells import read_column
-from ..._data.groups import factorize, is_missing
+from ..._data.cells import factorize, is_missing, read_column
+from ..._data.columns import Numbers
 from ..._data.rows import as_table, column_names, columns_at, is_series, positions_in
-from ..._data.table import Numbers
 from ...counterfactuals import ProxySwap
 from .._decisions.groups import MOST_GROUPS
 from .data import ComparisonData, is_table

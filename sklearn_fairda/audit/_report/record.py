@@ -13,7 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from ..._data.groups import is_missing
+from ..._data.cells import is_missing
 from ..._data.rows import as_array, column_names, is_frame
 from ..._data.variants import is_generator
 from .._models.checks import is_known_class
