@@ -123,7 +123,7 @@ def jackknife(
     """
     terms = -deviations(replicates)  # a block that raises the figure is positive
     error = np.sqrt(np.square(terms).sum() + floor)
-    parts, freedom = terms / (error or 1), len(terms) - 1
+    parts, freedom = terms / (error or 1), len(terms) - 1.0
     if long_tail:
         freedom = 1 / max(1 / freedom, (np.sum(parts**4) - 1 / len(terms)) / 2)
     down, up = skewed_margins(
