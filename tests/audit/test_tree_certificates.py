@@ -195,6 +195,17 @@ def test_any_value_includes_a_level_that_the_dtype_of_these_rows_lacks(model, le
     assert expected.refuted.any() and (proof.certified == expected.certified).all()
 
 
+def test_any_value_includes_the_plain_codes_that_a_booster_reads_as_categories():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.choice([1, 2, 9], 400), rng.normal(size=400)])
+    y, rows = 1 * (X[:, 1] + 3 * (X[:, 0] == 9) > 1), X[X[:, 0] != 9][:40]
+    model = lgbm().fit(X, y, categorical_feature=[0])
+    assert certify(model, rows, changes={0: "any"}).covered == {0: [1, 2, 9]}
+    model = xgb().set_params(feature_types=["c", "q"]).fit(X, y)
+    with pytest.raises(ValueError, match="Give a list of all the values"):
+        certify(model, rows, changes={0: "any"})
+
+
 def test_levels_that_xgboost_garbles_must_be_listed():
     X, y = people()
     X["job"] = X["job"].cat.rename_categories({"e": "é"})

@@ -103,21 +103,21 @@ class KnownLevels(Lineage):
 
     def _add_xgboost(self, model: Any, origins: list[Origin]) -> None:
         """XGBoost keeps the categories of each column in its documented format."""
-        if "c" not in ((booster := model.get_booster()).feature_types or ()):
+        if "c" not in (kinds := (booster := model.get_booster()).feature_types or ()):
             return
         outer = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
         stored = outer.get("gbtree", outer)["model"].get("cats", {}).get("enc", ())
-        for origin, own in zip(origins, stored, strict=False):
-            levels = own["values"]
+        for j in (j for j, kind in enumerate(kinds) if kind == "c"):
+            own = stored[j] if stored else {}
+            levels = own.get("values") or None  # it keeps no list of plain codes
             if "offsets" in own and levels:  # bytes, which it garbles beyond ASCII
                 text = "".join(chr(byte % 256) for byte in levels)
                 levels = [text[start:end] for start, end in pairwise(own["offsets"])]
                 levels = levels if text.isascii() else None
-            if levels != []:
-                self._add(origin, levels, model)
+            self._add(origins[j], levels, model)
 
     def _add_lightgbm(self, model: Any, origins: list[Origin]) -> None:
-        """LightGBM keeps the levels of the columns of a category dtype, in order."""
+        """LightGBM keeps the levels of each category dtype, in order, and all codes."""
         known = model.booster_.pandas_categorical or []
         dtypes = getattr(self.table, "dtypes", ())
         own = {j for j, dtype in enumerate(dtypes) if str(dtype) == "category"}
@@ -125,6 +125,11 @@ class KnownLevels(Lineage):
         coded = coded if len(coded) == len(known) else merge(origins) * len(known)
         for origin, levels in zip(coded, known, strict=True):
             self._add(origin, levels, model)
+        dump = model.booster_.dump_model(num_iteration=1)
+        for origin, name in zip(origins, dump["feature_names"], strict=False):
+            codes = dump["feature_infos"].get(name, {}).get("values")
+            if codes and not origin.columns <= own:
+                self._add(origin, [code for code in codes if code >= 0], model)
 
     def _add(self, origin: Origin, levels: list[Any] | None, owner: Any) -> None:
         """Note the ``levels`` that ``owner`` knows; ``None`` if they are unreadable."""
