@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from sklearn_fairda import LaplacianFairClassifier
@@ -132,6 +132,20 @@ def test_an_encoder_of_a_weighted_column_does_not_give_its_codes():
     encode = ColumnTransformer([("grade", codes, [0])], remainder="passthrough")
     model = make_pipeline(weighted, encode, LogisticRegression())
     assert_sound_for_one_grade(model.fit(X, y), X)
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_a_zero_in_float32_keeps_its_slope_beside_a_large_mean(form):
+    X = np.random.default_rng(0).uniform(0, [1e8, 1], (200, 2)).astype(np.float32)
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    model.fit(X, X @ [1e-8, 2] > 1.5)
+    rows, moved = (form(X * np.float32([0, 1]) + np.float32([v, 0])) for v in (0, 3e7))
+    flips = model.predict(rows) != model.predict(moved)
+    by_metric = {"fair_metric": SubspaceMetric([[1, 0]]), "eps": 0, "reach": 3e7}
+    for settings in ({"changes": {0: 3e7}}, {**by_metric, "standardize": False}):
+        assert (
+            flips.any() and not certify(model, rows, **settings).certified[flips].any()
+        )
 
 
 def test_arrays_go_by_position_and_dropped_columns_change_nothing():

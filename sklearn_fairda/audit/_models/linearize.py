@@ -71,6 +71,13 @@ def probe_rows(table: Any, tried: dict[int, np.ndarray]) -> tuple[Any, dict]:
         "Apply fair_metric to the last step's features, with metric_input='last_step'.",
     )
     rows, places = take_rows(table, np.zeros(max(sum(counts), 1), np.intp)), {}
+    # In float32, a small value is lost beside a scaler's large mean, and so its slope.
+    if is_frame(rows):
+        columns = (nw.from_native(rows)[:, position] for position in tried)
+        wide = [c.cast(nw.Float64) for c in columns if c.dtype == nw.Float32]
+        rows = nw.from_native(rows).with_columns(wide).to_native() if wide else rows
+    elif rows.dtype.kind == "f":
+        rows = rows.astype(np.float64)
     for (position, values), end in zip(tried.items(), np.cumsum(counts), strict=True):
         picks = np.arange(len(values))
         places[position] = end - len(values) + picks
