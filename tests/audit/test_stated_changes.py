@@ -14,7 +14,12 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    StandardScaler,
+    scale,
+)
 from sklearn.svm import SVC
 
 from sklearn_fairda import LaplacianFairClassifier
@@ -194,6 +199,12 @@ def test_what_would_make_an_empty_promise_is_refused(linear):
 
     with pytest.raises(ValueError, match="not those of its last step"):
         certify(Strict(model.steps), X, changes={"sex": "any"})
+    agree = X[Strict(model.steps).predict(X) == model.predict(X)]
+    with pytest.raises(ValueError, match="not those of its last step"):
+        certify(Strict(model.steps), agree, changes={"sex": "any"})
+    centred = make_pipeline(FunctionTransformer(scale), LogisticRegression())
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        certify(centred.fit(rows, y), rows, changes={0: [0, 1]})
 
 
 def test_the_cap_on_nearly_free_directions_is_the_adversarys():

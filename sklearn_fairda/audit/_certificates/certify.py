@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
 
 from ..._data.degenerate import is_constant, warn_if_constant
+from ..._data.rows import take_rows
 from ..._math.neighbourhood import Neighbourhood
 from ...metrics._docs import with_shared_docs
 from ...metrics._space import SideData
@@ -18,6 +20,9 @@ from .._settings import check_settings
 from .by_changes import certify_changes
 from .by_metric import certify_neighbourhood
 from .result import Certificate
+
+_PLAIN_PIPELINES = ("sklearn.pipeline", "imblearn.pipeline")
+_ROWS_REPEATED = 200
 
 
 @with_shared_docs
@@ -151,11 +156,20 @@ def _certifiable_labels(estimator: Any, stages: Stages) -> np.ndarray:
         with naming_rejected_columns(stages.tables[0]):
             labels = np.asarray(model.predict(stages.tables[-1]))
         own = stages.tables[type(stages.steps[0]) is ColumnSelector]
+        is_overridden = isinstance(estimator, Pipeline) and (
+            estimator.predict.__module__ not in _PLAIN_PIPELINES
+        )
         if labels.ndim != 1:
             reason = "it predicts several labels for each row"
             advice = "Fit one classifier for each label, and certify each of them."
-        elif not np.array_equal(labels, estimator.predict(own)):
+        elif is_overridden or np.any(labels != estimator.predict(own)):
             reason = "its predictions are random, or are not those of its last step"
+        else:
+            # A step that centres or ranks its batch splits the rows of one class.
+            alike = np.flatnonzero(labels == labels[0])[:_ROWS_REPEATED]
+            if np.any(labels[alike] != estimator.predict(take_rows(own, alike))):
+                reason = "its prediction for a row depends on the other rows"
+                advice = "Let each step learn what it needs of all rows in fit."
     if reason:
         raise ValueError(
             f"{type(estimator).__name__} cannot be certified, as {reason}. {advice}"
