@@ -153,6 +153,16 @@ def test_a_zero_in_float32_keeps_its_slope_beside_a_large_mean(form):
         )
 
 
+@pytest.mark.filterwarnings("ignore:reach=")
+def test_codes_that_the_metric_reads_as_categories_are_covered_as_levels():
+    X, _ = graded()
+    metric = ProtectedAttributeMetric(["grade"]).fit(X.astype({"grade": "category"}))
+    model = LogisticRegression().fit(X, X["x"] > 0)
+    for reach, levels in ((1, []), (1.5, [0, 1, 2])):
+        result = certify(model, X, fair_metric=metric, eps=0, reach=reach)
+        assert result.covered["grade"] == levels
+
+
 def test_arrays_go_by_position_and_dropped_columns_change_nothing():
     X, y = blobs()
     model = LogisticRegression().fit(X, y)

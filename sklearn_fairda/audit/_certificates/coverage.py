@@ -161,9 +161,10 @@ def _values_to_try(
         if isinstance(own, Unread):  # no move changes it, though its distance is 0
             continue
         levels = levels_of(X, position, cells, lineage)
-        if isinstance(own, Categories) and position not in lineage.levels:
-            levels = np.fromiter(own.levels, object)
-        if cells.dtype == object or position in lineage.levels:
+        is_code = position in lineage.levels
+        if isinstance(own, Categories) and not is_code:
+            levels, is_code = np.fromiter(own.levels, object), True
+        if cells.dtype == object or is_code:
             if position not in lineage.mixed and 2 <= len(levels) <= _MOST_LEVELS_TRIED:
                 tried[position] = levels
             continue
