@@ -7,6 +7,7 @@ import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -100,12 +101,13 @@ def test_the_audit_is_the_same_in_any_container_and_unit():
         assert set(result.worst_rows()["sex"]) == {"f", "m"}
 
 
-def test_codes_that_a_pipeline_encodes_stay_known_codes():
+@pytest.mark.parametrize("wrap", [clone, CalibratedClassifierCV])
+def test_codes_that_a_pipeline_encodes_stay_known_codes(wrap):
     X, y = loans()
     X = X.assign(sex=np.where(X["sex"] == "m", 10, 20), region=X["region"].cat.codes)
     X["income"] /= 1e4
     codes = make_column_transformer((OneHotEncoder(), ["sex"]), remainder="passthrough")
-    model = fit_quietly(make_pipeline(codes, LogisticRegression()), X, y)
+    model = fit_quietly(wrap(make_pipeline(codes, LogisticRegression())), X, y)
     result = audit(model, X, y, **BY_SEX)
     assert set(result.attacked_table["sex"]) == {10, 20}
     assert result.attacked_table.dtypes.equals(X.dtypes)

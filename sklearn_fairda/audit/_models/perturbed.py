@@ -27,7 +27,7 @@ from ...distances._fitting import is_metric
 from ...metrics._space import MetricSpace, SideData
 from ...metrics._stages import ColumnSelector, Stages, naming_rejected_columns
 from .checks import takes, takes_ids
-from .lineage import Lineage, Reading
+from .levels import KnownLevels
 
 
 class MovedRows(NamedTuple):
@@ -127,7 +127,7 @@ class PerturbedModel:
         is_input = all(is_metric(s) or type(s) is ColumnSelector for s in space.after)
         # For a model that takes missing cells, it must not matter whether there is one.
         is_table = space.scale is not None and _takes_missing(model)
-        codes = Lineage().follow(space.after + Reading.of(model), table).levels
+        codes = KnownLevels.of([*space.after, model], table).levels
         if view is not None or columns or codes or is_table or not is_input:
             view = _with_codes(view or plain_view(table, space.scale), codes)
             values = view.values(table)
