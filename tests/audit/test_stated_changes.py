@@ -163,6 +163,14 @@ def test_codes_that_the_metric_reads_as_categories_are_covered_as_levels():
         assert result.covered["grade"] == levels
 
 
+def test_a_listed_value_may_be_any_kind_of_missing():
+    X, y = graded()
+    model = HistGradientBoostingClassifier(max_iter=5).fit(X, y)
+    result = certify(model, X, changes={"x": [pd.NA]})
+    flips = model.predict(X) != model.predict(X.assign(x=np.nan))
+    assert flips.any() and (result.refuted == flips).all()
+
+
 def test_arrays_go_by_position_and_dropped_columns_change_nothing():
     X, y = blobs()
     model = LogisticRegression().fit(X, y)
@@ -184,6 +192,7 @@ def test_arrays_go_by_position_and_dropped_columns_change_nothing():
         ({"changes": {"gender": "any"}}, "the column 'gender', which X does not have"),
         ({"changes": {"sex": 1}}, r"changes\['sex'\] is an amount"),
         ({"changes": {"sex": "m"}}, r"changes\['sex'\] must be 'any'"),
+        ({"changes": {"sex": {"f": "m"}}}, r"changes\['sex'\] must be 'any'"),
         ({"changes": {"sex": [0, 1]}}, r"changes\['sex'\] must list values like"),
         ({"changes": {"age": (20, 30)}}, r"changes\['age'\] must be 'any'"),
         ({"changes": {"age": -1}}, r"changes\['age'\] must be a finite number"),

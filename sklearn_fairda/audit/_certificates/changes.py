@@ -159,13 +159,13 @@ class ColumnChange:
 def _listed_values(where: str, given: Any, cells: np.ndarray, known: Any) -> np.ndarray:
     """Check a list against a column's ``cells``, and the levels that are ``known``."""
     is_pair = isinstance(given, tuple) and len(given) == 2 and cells.dtype != object
-    if is_pair or isinstance(given, str) or not isinstance(given, Iterable):
+    if is_pair or isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise ValueError(
             f"{where} must be 'any', a list or range of values, or the largest "
             f"change as a number; got {given!r:.60}."
         )
-    given = list(given)
-    present = [value for value in given if not is_missing(value)]
+    given = [None if is_missing(value) else value for value in given]
+    present = [value for value in given if value is not None]
     own = next((cell for cell in cells if not is_missing(cell)), None)
     is_text = isinstance(own, str) or (own is None and cells.dtype == object)
     is_odd = any(isinstance(value, str) != is_text for value in present)
