@@ -203,6 +203,11 @@ def test_a_model_that_needs_groups_is_audited_with_other_groups(holds_groups):
     assert (result.free.X_attacked[:, :2] == result.X[:, :2]).all()
     moved = result.worst_rows(1)["sex"]
     assert moved.iloc[0] != moved.iloc[1]
+    named = X["sex"].to_frame("name")
+    assert (
+        "name"
+        in audit(model, rows, y, sensitive_features=named, **settings).worst_rows()
+    )
     with pytest.raises(ValueError, match="needs groups to predict"):
         audit(model, rows, y, **settings)
     with pytest.raises(ValueError, match="depend on groups"):

@@ -139,8 +139,7 @@ class AuditResult(Versioned):
             paired(self.predictions, self.attacked_predictions, "prediction"),
         ]
         if self.groups is not None:
-            name = str(getattr(self.groups, "name", None) or "group")
-            outcome.append(paired(self.groups, self.attacked_groups, name))
+            outcome.append(paired(self.groups, self.attacked_groups, "group"))
         if self.table is None:
             features = paired(self.X, self.X_attacked, self.feature_names)
             moved = np.abs(self.X_attacked[worst] - self.X[worst]).sum(axis=0)
@@ -198,5 +197,5 @@ def _as_pandas(pd: Any, rows: Any, names: str | list[str]) -> Any:
     if isinstance(names, list):
         return pd.DataFrame(cells, columns=names)
     if cells.ndim == 1:
-        return pd.DataFrame({names: cells})
+        return pd.DataFrame({getattr(rows, "name", None) or names: cells})
     return pd.DataFrame(cells).add_prefix(names)
