@@ -17,9 +17,10 @@ from ._docs import with_shared_docs
 from ._variants import blocks_to_score, kind_of, method_to_score, outputs_of
 
 
-def default_tolerance(predictions: np.ndarray) -> np.ndarray:
+def default_tolerance(predictions: np.ndarray, weights: Any = None) -> np.ndarray:
     """The largest change in a regressor's prediction that counts as no change."""
-    return 0.1 * predictions.std(axis=0, dtype=np.float64)
+    centred = predictions - np.average(predictions.astype(np.float64), 0, weights)
+    return 0.1 * np.sqrt(np.average(centred**2, 0, weights))
 
 
 def answers_differ(before: np.ndarray, after: np.ndarray, tolerance: Any) -> np.ndarray:
@@ -112,7 +113,7 @@ def prediction_consistency(
             f"to its probabilities. {advice}"
         )
     by_default = tolerance is None and kind == "regressor"
-    allowed = default_tolerance(before) if by_default else tolerance
+    allowed = default_tolerance(before, weights) if by_default else tolerance
 
     def flips(rows: np.ndarray, variants: Any) -> np.ndarray:
         return answers_differ(before[rows], outputs_of(predict, variants), allowed)

@@ -106,3 +106,12 @@ def test_scorers_take_strings_categories_and_missing_values(library):
     ]:
         assert scorer(model, rows, y) == pytest.approx(expected)
     assert change > 0.01
+
+
+def test_a_row_of_no_weight_does_not_widen_a_regressors_tolerance():
+    rows = np.column_stack([np.arange(60) % 2, np.append(1e5, X[1:, 0])])
+    model = LinearRegression().fit(rows, rows @ [0.5, 1])
+    weights = np.arange(60) > 0
+    assert not prediction_consistency(
+        model, rows, ColumnSwap([0]), sample_weight=weights
+    )
