@@ -143,7 +143,8 @@ class Comparison:
 
         features = np.column_stack([trees, self.features])
         shrunk = _LEAST_OVERLAP * _between(features, self.terms[:, 1:])
-        weight = outcome.derivatives(trees + self._offsets(outcome, trees))[1].sum()
+        offsets = self.terms @ outcome.regress(self.terms, trees, 1.0)[0]
+        weight = outcome.derivatives(trees + offsets)[1].sum()
         # Each coefficient also has a prior variance of 1, which rare levels need.
         prior = np.append(1 + weight * shrunk, np.zeros(self.terms.shape[1]))
         design = np.column_stack([features, self.terms])
@@ -156,9 +157,6 @@ class Comparison:
             expected = [outcome.take(rows).expected(each[rows]) for each in both]
             means.append(np.array(expected) @ members[rows] / members[rows].sum(axis=0))
         return unit * np.swapaxes(means, 0, 1)
-
-    def _offsets(self, outcome: Outcome, scores: np.ndarray) -> np.ndarray:
-        return self.terms @ outcome.regress(self.terms, scores, 1.0)[0]
 
     def _trees(
         self, outcome: Outcome, train: np.ndarray, test: np.ndarray

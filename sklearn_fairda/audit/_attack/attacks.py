@@ -1,7 +1,7 @@
 """Attacks, which search near each row for a similar row with a high loss."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from .losses import Loss
 _CHEAP = 0.5
 # And along a free direction this share, which allows for rounding.
 _FREE = 1e-6
+
+# The rows that an attack reaches along the free directions, and anywhere.
+Attacked = tuple[MovedRows, MovedRows]
 
 
 def free_limit(geometry: Geometry) -> float:
@@ -38,13 +41,6 @@ def directions_within(geometry: Geometry, limit: float) -> np.ndarray:
     directions = geometry.directions[geometry.scales <= limit]
     # A residue of rounding in another feature could cross a tree's threshold.
     return np.where(np.abs(directions) > 1e-12, directions, 0)
-
-
-class Attacked(NamedTuple):
-    """The rows that an attack reaches ``along_free`` directions, and ``anywhere``."""
-
-    along_free: MovedRows
-    anywhere: MovedRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +64,7 @@ class GradientAttack:
             moves += self.step * (ascent - 2 * self.weight * sigma.transform(moves))
         free = directions_within(geometry, free_limit(geometry))
         along = perturbed.nearest(start.features + moves @ free.T @ free, start)
-        return Attacked(along, perturbed.nearest(start.features + moves, start))
+        return along, perturbed.nearest(start.features + moves, start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +121,7 @@ class SearchAttack:
             best[better] = gain[better]
             if turn + 1 == n_free_steps:
                 along = rows.copy()
-        return Attacked(along, rows)
+        return along, rows
 
     def _lengths(self, n_rows: int) -> np.ndarray:
         """Random lengths: long moves cross a tree's splits, and short ones refine."""

@@ -1,5 +1,6 @@
 """The loss-ratio test of individual fairness."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -141,14 +142,16 @@ def audit_individual_fairness(
         (perturbed.take(block), replace(loss, truth=loss.truth[block]))
         for block in row_blocks(len(start.features), width)
     ]
-    found = [attack(part, own) for part, own in parts]
+    along_free, anywhere = zip(*(attack(*part) for part in parts), strict=True)
     before, predictions = _answers(parts, [part.start for part, _ in parts])
     warn_if_constant("loss ratio", predictions)
 
     is_table = perturbed.view is not None
     groups = perturbed.groups if perturbed.moves_groups else None
 
-    def result_of(attacked: list[MovedRows], free: AuditResult | None) -> AuditResult:
+    def result_of(
+        attacked: Sequence[MovedRows], free: AuditResult | None
+    ) -> AuditResult:
         after, answers = _answers(parts, attacked)
         rows = MovedRows(*map(np.concatenate, zip(*attacked, strict=True)))
         moves = perturbed.space.geometry.transform(rows.features - start.features)
@@ -173,14 +176,12 @@ def audit_individual_fairness(
             _is_regression=is_regressor(stages.model),
         )
 
-    free = None
-    if has_free_moves(perturbed):
-        free = result_of([each.along_free for each in found], None)
-    return result_of([each.anywhere for each in found], free)
+    free = result_of(along_free, None) if has_free_moves(perturbed) else None
+    return result_of(anywhere, free)
 
 
 def _answers(
-    parts: list[tuple[PerturbedModel, Loss]], blocks: list[MovedRows]
+    parts: list[tuple[PerturbedModel, Loss]], blocks: Sequence[MovedRows]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The losses and predictions of all blocks of rows."""
     losses, predictions = [], []

@@ -127,10 +127,8 @@ class AuditResult(Versioned):
         # Each row, and then its attacked version.
         order = np.arange(2 * len(worst)).reshape(2, -1).T.ravel()
 
-        def paired(before: Any, after: Any, names: Any) -> Any:
-            parts = (
-                _as_pandas(pd, take_rows(v, worst), names) for v in (before, after)
-            )
+        def paired(before: Any, after: Any, name: str) -> Any:
+            parts = (_as_pandas(pd, take_rows(v, worst), name) for v in (before, after))
             return pd.concat(parts, ignore_index=True).iloc[order]
 
         outcome = [
@@ -141,7 +139,8 @@ class AuditResult(Versioned):
         if self.groups is not None:
             outcome.append(paired(self.groups, self.attacked_groups, "group"))
         if self.table is None:
-            features = paired(self.X, self.X_attacked, self.feature_names)
+            features = paired(self.X, self.X_attacked, "x")
+            features.columns = self.feature_names
             moved = np.abs(self.X_attacked[worst] - self.X[worst]).sum(axis=0)
         else:
             features = paired(self.table, self.attacked_table, "x")
@@ -187,15 +186,12 @@ class AuditResult(Versioned):
         return "\n".join(lines)
 
 
-def _as_pandas(pd: Any, rows: Any, names: str | list[str]) -> Any:
-    """``rows`` as a frame; columns without names get ``names``, or that prefix."""
+def _as_pandas(pd: Any, rows: Any, name: str) -> Any:
+    """``rows`` as a frame; columns without names get ``name``, or that prefix."""
     if isinstance(rows, pd.DataFrame):
         return rows
     if (own := column_names(rows)) is not None:
-        return pd.DataFrame({name: as_array(rows[name]) for name in own})
-    cells = as_array(rows)
-    if isinstance(names, list):
-        return pd.DataFrame(cells, columns=names)
-    if cells.ndim == 1:
-        return pd.DataFrame({getattr(rows, "name", None) or names: cells})
-    return pd.DataFrame(cells).add_prefix(names)
+        return pd.DataFrame({column: as_array(rows[column]) for column in own})
+    if (cells := as_array(rows)).ndim == 1:
+        return pd.DataFrame({getattr(rows, "name", None) or name: cells})
+    return pd.DataFrame(cells).add_prefix(name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.columns import UNSEEN, Categories, Numbers
+from ..._data.columns import UNSEEN, Categories
 from ..._data.table import TableView
 from ..._math.neighbourhood import Neighbourhood
 from ..._utils.memory import row_blocks
@@ -41,7 +41,9 @@ def certify_neighbourhood(
     if view is not None:
         _warn_of_unknown_levels(perturbed, view, extent)
         is_known = _has_known_cells(view, start.values, extent)
-        offsets = _centres(view)
+        # The steps compute with what standardising took from each number still in.
+        origin = [UNSEEN * isinstance(column, Categories) for column in view.columns]
+        offsets = np.abs(view.expand(np.array([origin], np.float64))[0])
 
     certified, refuted = np.zeros((2, n_rows), bool)
     margins, found = np.empty(n_rows), start.copy()
@@ -76,16 +78,6 @@ def certify_neighbourhood(
         covered=covered,
         coverage=coverage,
     )
-
-
-def _centres(view: TableView) -> np.ndarray:
-    """What standardising took from each feature; the steps compute with it still in."""
-    spans = view.spans
-    centres = np.zeros(spans[-1].stop)
-    for position, column in view.read.items():
-        if isinstance(column, Numbers):
-            centres[spans[position].start] = abs(column.mean) / column.scale
-    return centres
 
 
 def _warn_of_unknown_levels(

@@ -120,24 +120,21 @@ def certify_individual_fairness(
                 "settings."
             )
         proof = certify_changes(stages, changes, labels, budget, verbose)
-        return _with_caution(proof, labels)
-    if eps is None or reach is None:
+    elif eps is None or reach is None:
         raise ValueError(
             "State the neighbourhood to certify. Either pass changes, such as "
             "{'sex': 'any', 'age': 5}, or pass fair_metric with both eps and reach."
         )
-    check_settings(eps=eps, reach=reach, max_move=max_move)
-    perturbed = PerturbedModel.of(
-        stages, fair_metric, metric_input, standardize, side_data
-    )
-    around = Neighbourhood(perturbed.space.geometry, eps, reach, max_move or math.inf)
-    return _with_caution(certify_neighbourhood(stages, perturbed, around), labels)
-
-
-def _with_caution(proof: Certificate, labels: np.ndarray) -> Certificate:
-    """The proof for a constant model is true, but must not read as a pass."""
+    else:
+        check_settings(eps=eps, reach=reach, max_move=max_move)
+        model = PerturbedModel.of(
+            stages, fair_metric, metric_input, standardize, side_data
+        )
+        around = Neighbourhood(model.space.geometry, eps, reach, max_move or math.inf)
+        proof = certify_neighbourhood(stages, model, around)
     if not is_constant(labels):
         return proof
+    # The proof for a constant model is true, but must not read as a pass.
     caution = "All these rows get the same class, so this is no evidence of fairness."
     return replace(proof, coverage=f"{proof.coverage} {caution}")
 
