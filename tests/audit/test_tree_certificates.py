@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
+from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -35,6 +36,7 @@ from xgboost import XGBClassifier
 
 from sklearn_fairda import FairBoostingClassifier
 from sklearn_fairda._utils import memory
+from sklearn_fairda.audit import audit_individual_fairness as audit
 from sklearn_fairda.audit import certify_individual_fairness as certify
 from sklearn_fairda.audit import compare_models
 
@@ -211,6 +213,20 @@ def test_levels_that_xgboost_garbles_must_be_listed():
     X["job"] = X["job"].cat.rename_categories({"e": "é"})
     with pytest.raises(ValueError, match="Give a list of all the values"):
         certify(xgb().fit(X, y), X, changes={"job": "any"})
+
+
+@pytest.mark.parametrize("change", [[0], 1])
+def test_xgboost_gets_the_variants_of_sparse_rows_as_sparse_rows(change):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(2, size=300), rng.normal(size=300)])
+    model = xgb().fit(csr_matrix(X), 1 * (X @ [2, 1] > 1))
+    men = X[X[:, 0] == 1]
+    flips = model.predict(csr_matrix(men)) != model.predict(csr_matrix(men * [0, 1]))
+    proof = certify(model, csr_matrix(men), changes={0: change})
+    assert flips.any() and proof.refuted[flips].all()
+    labels = model.predict(csr_matrix(X))
+    result = audit(model, csr_matrix(X), labels, fair_metric=None, attack_steps=1)
+    assert (result.predictions == labels).all()
 
 
 def test_merged_categories_and_a_withheld_column():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import FunctionTransformer
 from tqdm.auto import tqdm
 
 from ..._data.cells import check_table
@@ -37,7 +38,8 @@ def certify_changes(
     stages: Stages, given: Any, labels: np.ndarray, budget: int, verbose: bool
 ) -> Certificate:
     """Decide whether each row keeps its label under the ``changes`` argument."""
-    table = _dense_table(stages, labels)
+    stages = _from_dense_rows(stages, labels)
+    table = check_table(stages.tables[0])
     formula = bounded_formula(stages.model, stages.tables[-1])
     bound: Bound = Unbounded() if formula is None else "formula"
     changes, found = None, None
@@ -80,7 +82,8 @@ def _check_size(changes: StatedChanges, bound: Bound) -> None:
         )
 
 
-def _dense_table(stages: Stages, labels: np.ndarray) -> Any:
+def _from_dense_rows(stages: Stages, labels: np.ndarray) -> Stages:
+    """A first step makes sparse rows sparse again: XGBoost takes 0 for missing then."""
     X = stages.tables[0]
     if stages.width(0) is None:
         raise ValueError(
@@ -90,13 +93,14 @@ def _dense_table(stages: Stages, labels: np.ndarray) -> Any:
     if sparse.issparse(X):
         n_bytes = 8 * X.shape[0] * X.shape[1]
         require_memory(n_bytes, "Making X dense", "Pass fewer rows.")
-        X = dense(X)
-        if (stages.predict(X) != labels).any():
+        first = FunctionTransformer(sparse.csr_matrix).set_output(transform="default")
+        stages = Stages([first, *stages.steps], [dense(X), *stages.tables])
+        if (stages.predict(stages.tables[0]) != labels).any():
             raise ValueError(
-                "estimator predicts other classes once X is dense, as XGBoost does by "
-                "taking a sparse zero for missing. Pass dense rows, with NaN for those."
+                "X stores some zeros, and estimator tells them from those that it does "
+                "not store. Pass dense rows, with NaN for the missing values."
             )
-    return check_table(X)
+    return stages
 
 
 def _try_combinations(

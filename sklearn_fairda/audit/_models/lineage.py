@@ -11,6 +11,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import decomposition, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
@@ -25,6 +26,7 @@ from ...distances._fitting import is_metric
 from ...metrics._stages import ColumnSelector
 from .checks import is_known_class
 
+_IDENTITIES = (None, sparse.csr_matrix)
 _SCALERS = (
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
@@ -136,7 +138,7 @@ class Lineage:
 
     def _step(self, step: Any, origins: list[Origin]) -> list[Origin]:
         kind = type(step)
-        if kind is preprocessing.FunctionTransformer and step.func is None:
+        if kind is preprocessing.FunctionTransformer and step.func in _IDENTITIES:
             return origins
         if kind is ColumnSelector:  # the names of these features are not known
             return merge(origins)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import get_tags
 
@@ -176,7 +177,10 @@ class PerturbedModel:
 
     def inputs(self, rows: MovedRows) -> Any:
         """``rows`` as the last step receives them."""
-        return transform_through(self.space.after, self.table_of(rows))
+        table = self.table_of(rows)
+        if sparse.issparse(self.space.table):  # where XGBoost takes 0 for missing
+            table = sparse.csr_matrix(table)
+        return transform_through(self.space.after, table)
 
     def _keywords(self, method: str, rows: MovedRows) -> dict[str, Any]:
         # A model that draws its labels gets the same draws before and after a move.
