@@ -73,9 +73,9 @@ def probe_rows(table: Any, tried: dict[int, np.ndarray]) -> tuple[Any, dict]:
     rows, places = take_rows(table, np.zeros(max(sum(counts), 1), np.intp)), {}
     # In float32, a small value is lost beside a scaler's large mean, and so its slope.
     if is_frame(rows):
-        columns = (nw.from_native(rows)[:, position] for position in tried)
-        wide = [c.cast(nw.Float64) for c in columns if c.dtype == nw.Float32]
-        rows = nw.from_native(rows).with_columns(wide).to_native() if wide else rows
+        frame = nw.from_native(rows)
+        wide = [c.cast(nw.Float64) for c in frame.iter_columns() if c.dtype.is_float()]
+        rows = frame.with_columns(wide).to_native() if wide else rows
     elif rows.dtype.kind == "f":
         rows = rows.astype(np.float64)
     for (position, values), end in zip(tried.items(), np.cumsum(counts), strict=True):
