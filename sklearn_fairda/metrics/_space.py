@@ -15,6 +15,7 @@ from .._data.scaling import measured
 from .._data.side_data import FitData, check_fit_data
 from .._data.table import TableView
 from .._data.used_columns import used_columns
+from .._data.variants import read_variants
 from .._math.geometry import Geometry
 from .._utils.models import feature_names_after, scores_of, transform_through
 from ..distances._fitting import (
@@ -27,7 +28,7 @@ from ..distances._fitting import (
 )
 from ._placement import columns_of, metric_stage
 from ._stages import ColumnSelector, Stages
-from ._variants import sample_to_score
+from ._variants import blocks_to_score
 
 
 class SideData(NamedTuple):
@@ -92,8 +93,9 @@ class MetricSpace:
         frozen = FrozenEstimator(metric) if columns.fitted else metric
         X, used, variants = stages.tables[0], side_data_used_by(frozen), None
         if "X_counterfactual" in used.intersection(side_data.given):
-            variants = sample_to_score(side_data.X_counterfactual, X, y)
-            variants = variants.through(partial(transform_through, before))
+            variants = read_variants(side_data.X_counterfactual, X, y, allow_pair=True)
+            next(blocks_to_score(variants, X))  # raises an error if there is no variant
+            variants = variants.sample().through(partial(transform_through, before))
         if (view := view_for(frozen, table, standardize=standardize)) is None:
             _require_numbers(table)
         elif stage < stages.model_stage and not columns.fitted:

@@ -14,18 +14,6 @@ from .._utils.models import RESPONSE_METHODS, response_method_of
 from .._utils.params import check_choice
 
 _MOST_SCORES = 2**20
-_NO_VARIANT = (
-    "X_counterfactual holds no variant of any row, so there is nothing to measure. "
-    "Give the generator values or words that occur in X."
-)
-
-
-def sample_to_score(X_counterfactual: Any, X: Any, y: Any = None) -> Variants:
-    """The variants that a fit would hold, of which there must be one."""
-    variants = read_variants(X_counterfactual, X, y, allow_pair=True).sample()
-    if variants.is_empty:
-        raise ValueError(_NO_VARIANT)
-    return variants
 
 
 def method_to_score(estimator: Any, response_method: str, needed_by: str) -> str:
@@ -57,7 +45,10 @@ def blocks_to_score(
             whole = len(part) == len(owners)
             yield owners[part], block.values if whole else take_rows(block.values, part)
     if required:
-        raise ValueError(_NO_VARIANT)
+        raise ValueError(
+            "X_counterfactual holds no variant of any row, so there is nothing to "
+            "measure. Give the generator values or words that occur in X."
+        )
 
 
 def variants_to_score(given: Any, X: Any, y: Any, seed: int) -> Variants | None:

@@ -149,11 +149,9 @@ def audit_individual_fairness(
     is_table = perturbed.view is not None
     groups = perturbed.groups if perturbed.moves_groups else None
 
-    def result_of(
-        attacked: Sequence[MovedRows], free: AuditResult | None
-    ) -> AuditResult:
-        after, answers = _answers(parts, attacked)
-        rows = MovedRows(*map(np.concatenate, zip(*attacked, strict=True)))
+    def result_of(blocks: Sequence[MovedRows], free: AuditResult | None) -> AuditResult:
+        after, answers = _answers(parts, blocks)
+        rows = MovedRows(*map(np.concatenate, zip(*blocks, strict=True)))
         moves = perturbed.space.geometry.transform(rows.features - start.features)
         return AuditResult(
             ratios=after.clip(min=min_loss) / before.clip(min=min_loss),

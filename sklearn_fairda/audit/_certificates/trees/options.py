@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._data.cells import with_cells
+from ...._data.cells import factorize, with_cells
 from ...._data.rows import take_rows
 from ...._utils.memory import row_blocks
 from ..changes import ColumnChange, StatedChanges
@@ -57,7 +57,8 @@ def find_options(
         is_curved = column.position in trees.lineage.curved
         if column.amount is None or is_curved or len(column.values):
             options[column] = _listed(column)
-            tried = np.concatenate([options[column].first, _distinct(column.cells)])
+            own = np.fromiter(factorize(column.cells)[0], column.cells.dtype)
+            tried = np.concatenate([options[column].first, own])
         else:
             ranges.append(column)
             lows, highs = _sorted_ends(column)
@@ -119,12 +120,6 @@ class _Probe:
             for column in tried:
                 parts[column].append(made[:, owned[column]])
         return {c: np.vstack(parts[c])[: len(tried[c])] for c in tried}
-
-
-def _distinct(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype == object:
-        return np.fromiter(dict.fromkeys(cells), object)
-    return np.unique(cells)
 
 
 def _ends(column: ColumnChange) -> tuple[np.ndarray, np.ndarray]:
