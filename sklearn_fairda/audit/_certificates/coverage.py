@@ -52,7 +52,9 @@ def describe(
     for position, values in tried.items():
         name, features = names[position], made[places[position]]
         label = name if isinstance(name, str) else f"column {name}"
-        is_free = around.geometry.spread is None and _is_free(around, features)
+        moves = features - features[0]
+        priced = np.abs(around.geometry.transform(moves)).max()
+        is_free = around.geometry.spread is None and priced < 1e-6 * np.abs(moves).max()
         if position in gaps:
             found = _numbers_covered(around, values, features, gaps[position])
         else:
@@ -173,9 +175,3 @@ def _values_to_try(
             tried[position] = two_far_values(cells)
             gaps[position] = float(np.ptp(levels)) if len(levels) == 2 else 0.0
     return tried, gaps
-
-
-def _is_free(around: Neighbourhood, features: np.ndarray) -> bool:
-    """Whether these rows differ, but only along free directions."""
-    moves = features - features[0]
-    return np.abs(around.geometry.transform(moves)).max() < 1e-6 * np.abs(moves).max()

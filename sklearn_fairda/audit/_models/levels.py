@@ -51,7 +51,7 @@ class KnownLevels(Lineage):
             self.seen.add(id(step))
             if _may_read_strings(step):
                 self.opaque |= dict.fromkeys(merge(origins)[0].columns, name)
-            if getattr(step, "by_group_", False):
+            if getattr(step, "by_group_", False) and step.sensitive_columns is not None:
                 self._add_groups(step, origins)
             if hasattr(step, "get_booster") and is_fitted(step):
                 self._add_xgboost(step, origins)
@@ -93,8 +93,6 @@ class KnownLevels(Lineage):
 
     def _add_groups(self, rule: Any, origins: list[Origin]) -> None:
         """A rule with a threshold for each group knows the levels of those columns."""
-        if rule.sensitive_columns is None:
-            return
         names = getattr(rule, "feature_names_in_", None)
         columns = find_columns(rule.sensitive_columns, names, len(origins), "estimator")
         for k, column in enumerate(columns):

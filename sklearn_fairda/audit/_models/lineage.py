@@ -18,6 +18,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 
+from ..._data.cells import is_missing
 from ..._data.columns import Categories
 from ..._data.rows import column_names
 from ..._data.table import TableView
@@ -156,7 +157,8 @@ class Lineage:
             return merge([origin for part in followed for origin in part])
         if isinstance(step, SelectorMixin) and is_known_class(step):
             return [origins[j] for j in step.get_support(indices=True)]
-        if kind is SimpleImputer and not _is_number(step.missing_values):
+        gap = step.missing_values if kind is SimpleImputer else 0
+        if is_missing(gap) or isinstance(gap, str):  # then it replaces no number
             same = list(step.get_feature_names_out(_names_in(step))) == _names_in(step)
             return origins if same else merge(origins)
         if kind in _SCALERS and not getattr(step, "clip", False):
@@ -206,10 +208,6 @@ class Lineage:
 def merge(origins: list[Origin]) -> list[Origin]:
     """One origin for features that may each depend on all of these columns."""
     return [Origin(frozenset().union(*(origin.columns for origin in origins)))]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not np.isnan(value)
 
 
 def _names_in(step: Any) -> list[str]:
