@@ -16,6 +16,7 @@ from sklearn.metrics import get_scorer, make_scorer, recall_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_fairda._utils.intervals import exact_share
 from sklearn_fairda.audit import audit_decisions, diagnose_shift
@@ -295,3 +296,16 @@ def test_display_draws_the_findings_and_keeps_names_as_text():
     assert_allclose(widths[1], found.predicted_shares.ravel())
     assert_allclose(score.collections[0].get_segments()[0][:, 1], found.score_interval)
     plt.close("all")
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3, 4])
+def test_folds_that_favour_different_groups_do_not_pass_on_the_source(seed):
+    rng = np.random.default_rng(seed)
+    group, y = rng.integers(2, size=3000), rng.integers(2, size=3000)
+    favours = [y + rng.normal(size=3000) + k * (group - 0.5) for k in (0.6, -0.6)]
+    X = np.column_stack([*favours, group])
+    stump = DecisionTreeClassifier(max_depth=1)
+    found = diagnose_shift(stump, X, y, X_target=X[:50], sensitive_columns=2)
+    rates = pd.Series(stump.fit(X, y).predict(X)).groupby(group).mean()
+    assert rates.min() / rates.max() < 0.75
+    assert found.source_audit.verdict != "pass"

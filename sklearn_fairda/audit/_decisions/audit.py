@@ -1,5 +1,6 @@
 """``audit_decisions``, and the checks of its arguments."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -123,18 +124,30 @@ def audit_decisions(
     clusters = check_clusters(groups, n_rows, of="decisions")
 
     predictions = Predictions(y_true, np.arange(n_rows), selected, confidence, clusters)
+    audit = audit_of(predictions, settings, Fits(), scores, label, cut_off)
+    return replace(audit, _is_median=threshold == "median")
+
+
+def audit_of(
+    decided: Predictions,
+    settings: GroupSettings,
+    fits: Fits,
+    scores: np.ndarray | None,
+    pos_label: Any,
+    threshold: float | None,
+) -> DecisionAudit:
+    """The audit of checked selections, with a verdict that holds for all ``fits``."""
     further = partial(details, scores=scores)
     return DecisionAudit(
-        _scores=group_scores("decisions", predictions, settings, Fits(), further),
-        n_rows=n_rows,
-        n_selected=int(selected.sum()),
-        pos_label=label,
-        threshold=cut_off,
+        _scores=group_scores("decisions", decided, settings, fits, further),
+        n_rows=len(decided.rows),
+        n_selected=int(decided.y_pred.sum()),
+        pos_label=pos_label,
+        threshold=threshold,
         assumptions=settings.assumptions,
-        _is_median=threshold == "median",
-        _n_clusters=0 if clusters is None else int(clusters.max()) + 1,
-        _min_group_size=min_group_size,
-        _confidence=confidence,
+        _n_clusters=int(decided.units.max()) + 1 if decided.clustered else 0,
+        _min_group_size=settings.min_group_size,
+        _confidence=decided.confidence,
         _time=now(),
     )
 

@@ -21,6 +21,12 @@ from ..._data.limit import GroupLimit
 from ..._utils.means import Rates
 from .predictions import Predictions
 
+FITS_DIFFER = (
+    "favours different groups when it is fitted on different rows. The groups' rates "
+    "average over those fits, which hides that. The ratio and the gap are those of the "
+    "fit on all rows."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Fits:
@@ -58,8 +64,9 @@ class Fits:
         *folds, refit = self.trained
         differences = []
         for fold in folds:
+            y_true = fold.y_pred if fold.y_true is None else fold.y_true
             own, of_refit = (
-                limit.rates(fold.y_true, y_pred, groups.take(fold.rows))
+                limit.rates(y_true, y_pred, groups.take(fold.rows))
                 for y_pred in (fold.y_pred, refit.y_pred[fold.rows])
             )
             differences.append(np.nan_to_num(own - of_refit))

@@ -10,6 +10,7 @@ from ..._data.verdict import overall
 from ..._utils.docs import documented
 from .._page.formats import COMPARED, FORMATS, quoted
 from .._page.table import Table
+from .fits import FITS_DIFFER
 from .groups import group_cautions
 from .scores import GROUP_FRAMES, GroupResult, Score
 
@@ -44,7 +45,7 @@ class DecisionAudit(GroupResult):
     threshold: float | None
     assumptions: list[str]
     _scores: Table[Score]
-    _is_median: bool
+    _is_median: bool = False
     _n_clusters: int
     _min_group_size: int
     _confidence: float
@@ -91,7 +92,7 @@ class DecisionAudit(GroupResult):
             text += ", as fewer than two groups have enough rows"
         elif not np.isnan(score.value):
             text += f" ({form.interval(score)})"
-            if score.constraint == "demographic_parity":
+            if score.constraint == "demographic_parity" and not score.is_of_refit:
                 text += _furthest_apart(selection, score)
         does = {"pass": "meets", "fail": "breaks"}.get(
             str(score.verdict), "is not shown either to meet or to break"
@@ -111,6 +112,8 @@ class DecisionAudit(GroupResult):
                 "In every group, higher scores go with the unfavourable outcome. If "
                 "they measure risk, negate them: this audit counts them as favourable."
             )
+        if self._scores.where(is_of_refit=True):
+            yield f"The model {FITS_DIFFER}"
         yield from self.assumptions
         yield from group_cautions(self._scores)
 

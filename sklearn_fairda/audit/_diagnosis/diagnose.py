@@ -22,7 +22,7 @@ from .faults import find_fault, read_pair, target_position
 from .groups import GroupCheck
 from .inputs import Domains
 from .result import LEVEL, ShiftDiagnosis
-from .scores import HeldOut, check_scoring, measure_score
+from .scores import HeldOut, check_scoring, measure_score, predict
 
 # These bound the cost. Faults, predictions and groups' rates come from all rows.
 _SCORED_ROWS, _TESTED_ROWS, _CLASSIFIED_ROWS = 100_000, 20_000, 2000
@@ -70,7 +70,7 @@ def diagnose_shift(
     sensitive_columns : str, int or list of them, default=None
         The columns that hold the groups, whose selection rates are audited in both
         domains as by :func:`audit_decisions`. The model still receives them, unless it
-        is frozen and was fitted without them.
+        is frozen and was fitted without them. The source's verdict holds for every fit.
     pos_label : label, default=None
         The favourable label. It may be left out for 0 and 1, -1 and 1, or booleans, and
         without ``sensitive_columns``.
@@ -100,14 +100,14 @@ def diagnose_shift(
     data = data.as_taken_by(estimator, groups.names if groups else [])
     X, y, X_target = data.X, data.y, data.X_target
 
-    fits, before = cross_fit(estimator, X, y, rng.randint(2**31), _predict)
+    fits, before = cross_fit(estimator, X, y, rng.randint(2**31), predict)
     held_out, model = HeldOut(X, y, fits), fit_clone(estimator, X, y)
     source_score = held_out.score(scorer, sample_positions(X, _SCORED_ROWS, rng))
     own, other = (sample_positions(rows, _TESTED_ROWS, rng) for rows in (X, X_target))
     changes = Changes.find(model, data, own, other)
     broken, after = changes.faults, None
     try:
-        after = _predict(model, X_target)
+        after = predict(model, X_target)
     except Exception:  # a model may raise anything for a broken column
         if not (broken := broken or _refused_columns(model, data)):
             raise
@@ -115,7 +115,7 @@ def diagnose_shift(
 
     found = _moved_columns(changes.tests, separation.pvalue)
     if groups is not None:
-        found |= groups.audits(before, after, pos_label)
+        found |= groups.audits(held_out, model, before, after, pos_label)
         broken |= groups.faults
     if after is not None:
         parts = held_out.split(own)
@@ -130,7 +130,11 @@ def diagnose_shift(
     some, few = own[classified], None if after is None else data.few
     if few:
         fitted, (rows, labels) = model, few
-        _require_predictions(model, rows)
+        try:  # a scorer's error for broken rows would pass for an undefined score
+            predict(model, rows)
+        except Exception as error:
+            error.add_note("The model refuses only the rows of labeled_target.")
+            raise
     else:  # the source's labels show how much the score varies
         fitted, rows, labels = next(held_out.split(some))
     value, low, high = measure_score(scorer, name, fitted, rows, labels, data.classes)
@@ -156,22 +160,6 @@ def diagnose_shift(
     )
 
 
-def _predict(model: Any, X: Any) -> np.ndarray:
-    """In parts, as a pipeline's features may be far larger than the rows."""
-    rows = np.arange(count_rows(X))
-    parts = np.array_split(rows, 1 + len(rows) // _SCORED_ROWS)
-    return np.concatenate([np.ravel(model.predict(take_rows(X, p))) for p in parts])
-
-
-def _require_predictions(model: Any, X_few: Any) -> None:
-    """A scorer's error for broken rows would pass for a score that is undefined."""
-    try:
-        _predict(model, X_few)
-    except Exception as error:
-        error.add_note("The model takes X_target, but not the rows of labeled_target.")
-        raise
-
-
 def _refused_columns(model: Any, data: Domains) -> dict[Any, str]:
     """The faults, however slight, for which ``model`` refuses the target."""
     if sparse.issparse(X := data.X):
@@ -186,7 +174,7 @@ def _refused_columns(model: Any, data: Domains) -> dict[Any, str]:
             cells = columns_at(data.X_target, [position])
             rows = take_rows(X, np.zeros(len(cells), int))
             with suppress(Exception):
-                _predict(model, with_columns_at(rows, [j], cells))
+                predict(model, with_columns_at(rows, [j], cells))
                 del faults[name]
     return faults
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier
 
-from ..._data.rows import take_rows
+from ..._data.rows import count_rows, take_rows
 from ..._utils.intervals import (
     UNDEFINED,
     Estimate,
@@ -22,6 +22,7 @@ from ..._utils.intervals import (
 
 CONFIDENCE = 0.95
 _CHANGED_LABELS = 20
+_ROWS_AT_ONCE = 100_000
 _SHARES = "accuracy|average_precision|balanced|f1|jaccard|precision|recall|roc"
 
 
@@ -54,6 +55,13 @@ def score_range(name: str) -> tuple[float, float]:
     if re.match("r2|d2|explained|matthews", name):
         return -np.inf, 1.0
     return -np.inf, 0.0 if name.startswith("neg_") else np.inf
+
+
+def predict(model: Any, X: Any) -> np.ndarray:
+    """In parts, as a pipeline's features may be far larger than the rows."""
+    rows = np.arange(count_rows(X))
+    parts = np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)
+    return np.concatenate([np.ravel(model.predict(take_rows(X, p))) for p in parts])
 
 
 def _try_score(scorer: Callable[..., float], model: Any, X: Any, y: Any) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._data.verdict import overall
 from ..._utils.extras import import_extra
+from .._decisions.fits import FITS_DIFFER
 from .._decisions.groups import group_cautions
 from .._page.formats import FORMATS, ScoreFormat, listed, quoted
 from .._page.table import Table
@@ -218,11 +219,7 @@ def cautions(results: Results) -> Iterator[str]:
         if _other_warnings(results, name):
             yield f"“{name}” raised warnings. Read them before you trust it."
         if results.scores.where(model=name, is_of_refit=True):
-            yield (
-                f"“{name}” favours different groups when it is fitted on different "
-                "rows. The groups' rates average over those fits, which hides that. "
-                "The ratio and the gap are those of the fit on all rows."
-            )
+            yield f"“{name}” {FITS_DIFFER}"
     if 0 < results.n_varied < results.n_tested:
         yield (
             f"Only {results.n_varied:,} of the {results.n_tested:,} tested rows have a "
