@@ -30,6 +30,7 @@ _ENGINES = {
 }
 _DATA = ("X", "y", "sensitive_features", "sensitive_proba", "X_target", "y_target")
 _NO_SETTINGS = (*_DATA, "estimators", "groups", "n_jobs", "verbose")
+_ROWS = (*_DATA, "X_counterfactual", "labeled_target", "domains")  # however few
 _MOST_ITEMS = 12
 _CONTAINERS = (Mapping, list, tuple, set, frozenset)
 _PLAIN = (type(None), range, slice, set, frozenset, np.dtype)
@@ -86,34 +87,38 @@ def _fingerprints(data: ComparisonData, clusters: Any) -> dict[str, str]:
     return {key: fingerprint(own) for key, own in given.items() if own is not None}
 
 
-def describe(value: Any) -> str:
+def describe(value: Any, name: Any = None) -> str:
     """A setting as text, in which tables and long lists are named but not quoted."""
     if isinstance(value, type):
         return value.__name__
     if hasattr(value, "get_params"):
         defaults = signature(type(value).__init__).parameters
         changed = [
-            f"{key}={describe(item)}"
+            f"{key}={describe(item, key)}"
             for key, item in value.get_params(deep=False).items()
             if describe(item) != describe(getattr(defaults.get(key), "default", None))
         ]
         return f"{type(value).__name__}({', '.join(changed)})"
+    if name in _ROWS and isinstance(value, list | tuple):
+        return "<rows>"
     if getattr(value, "shape", ()):
         return f"<{type(value).__name__} of shape {tuple(value.shape)}>"
     is_long = isinstance(value, _CONTAINERS) and len(value) > _MOST_ITEMS
     if is_long and next(parts_of(value), None) is None:
         return f"<{len(value)} items>"
     if isinstance(value, Mapping):
-        pairs = (f"{key!r}: {describe(item)}" for key, item in value.items())
+        pairs = (f"{key!r}: {describe(item, key)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
         items = ", ".join(map(describe, value))
         return f"[{items}]" if isinstance(value, list) else f"({items})"
-    # The repr of any other object may quote the data that it holds.
-    is_plain = np.isscalar(value) or isinstance(value, _PLAIN) or is_known_class(value)
-    if not is_plain or " at 0x" in (text := repr(value)):
-        return f"<{getattr(value, '__name__', type(value).__name__)}>"
-    return text if len(text) <= 200 else f"{text[:200]}…"
+    if np.isscalar(value) or isinstance(value, _PLAIN):
+        return text if len(text := repr(value)) <= 200 else f"{text[:200]}…"
+    # The repr of any other object may quote the data that it holds, as a scorer's does.
+    if is_known_class(value) and (held := getattr(value, "__dict__", None)):
+        shown = (f"{key.lstrip('_')}={describe(own, key)}" for key, own in held.items())
+        return f"{type(value).__name__.lstrip('_')}({', '.join(shown)})"
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
 def fingerprint(values: Any) -> str:

@@ -1,6 +1,7 @@
 """What ``compare_models`` gives a model-risk review."""
 
 import html
+import pickle
 import re
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
+from sklearn.metrics import accuracy_score, make_scorer, mean_absolute_error, r2_score
 from sklearn.model_selection import GroupKFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -32,6 +33,7 @@ from sklearn_fairda.metrics import (
     make_consistency_scorer,
     make_counterfactual_gap_scorer,
 )
+from sklearn_fairda.model_selection import make_confidence_scorer
 
 from .test_compare import FOLDS, PLAIN, Interrupted, compare, people
 
@@ -350,3 +352,17 @@ def test_the_record_repeats_the_run_and_tells_data_apart():
 def test_bad_arguments_are_named_before_any_fit(change, message):
     with pytest.raises(ValueError, match=message):
         compare({"stopped": Interrupted()}, *people(), **change)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_record_quotes_no_data_that_a_scorer_holds():
+    X, y = applicants(60)
+    addresses = pd.Series([f"p{row}@example.org" for row in range(60)])
+    scoring = {
+        "own": make_scorer(lambda y, y_pred, who, k: 1.0, who=addresses, k=3),
+        "sure": make_confidence_scorer(addresses[:5].tolist()),
+    }
+    report = compare({"m": using("sex")}, X, y, scoring=scoring, cv=2)
+    assert "'k': 3" in report.record["settings"]["scoring"]
+    assert "@example" not in report.to_html()
+    assert b"@example" not in pickle.dumps(report)
