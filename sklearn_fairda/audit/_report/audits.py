@@ -25,7 +25,7 @@ from .._models.levels import KnownLevels, any_value
 from .._settings import check_settings
 from .data import ComparisonData, is_table
 from .folds import FittedFold, frozen_parts
-from .messages import Message, quotes_no_data
+from .messages import Message, safe_text
 from .protected import protected_changes
 
 # Enough for any one category to change, and a tenth of a unit of fair distance.
@@ -204,8 +204,8 @@ def _or_reason(fold: FittedFold, examine: Callable[[], Any]) -> Any:
     try:
         return examine()
     except (ValueError, TypeError, AttributeError, MemoryError) as error:
-        if quotes_no_data(error):
-            return str(error)
+        if reason := safe_text(error):
+            return reason
         fold.problems.append(Message.of_error(error, "An audit or certificate failed"))
         return f"It failed with a {type(error).__name__}; see the report's warnings."
 

@@ -19,8 +19,8 @@ class Message(NamedTuple):
         """Its type and its text, after a ``prefix`` that says what failed."""
         kind = type(error).__name__
         if prefix is None:
-            full = f"{kind}: {error}"
-            return cls(full if quotes_no_data(error) else kind, full)
+            text = safe_text(error)
+            return cls(f"{kind}: {text}" if text else kind, f"{kind}: {error}")
         return cls(f"{prefix}: {kind}", f"{prefix}: {kind}: {error}")
 
     @classmethod
@@ -30,9 +30,11 @@ class Message(NamedTuple):
         return cls(kind, f"{kind}: {warning.message}")
 
 
-def quotes_no_data(error: Exception) -> bool:
-    """Whether an error is known to name only models, columns and settings."""
+def safe_text(error: Exception) -> str:
+    """The part of an error's text that names only models, columns and settings."""
+    if type(error).__name__ == "InvalidParameterError":  # it ends with the value
+        return str(error).partition(" Got ")[0]
     last = extract_tb(error.__traceback__)[-1]
     # NumPy's errors, which quote cells, also end in our frames, but at other lines.
     is_own = last.filename.startswith(_OWN_FOLDER) and (last.line or "")[:6] == "raise "
-    return is_own or type(error).__name__ == "InvalidParameterError"
+    return str(error) if is_own else ""

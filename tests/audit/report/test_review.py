@@ -366,3 +366,14 @@ def test_the_record_quotes_no_data_that_a_scorer_holds():
     assert "'k': 3" in report.record["settings"]["scoring"]
     assert "@example" not in report.to_html()
     assert b"@example" not in pickle.dumps(report)
+
+
+def test_an_invalid_parameter_is_named_without_its_value():
+    X, y = applicants(60)
+    addresses = pd.Series([f"p{row}@example.org" for row in range(60)])
+    model = make_pipeline(OneHotEncoder(categories=addresses), LogisticRegression())
+    with pytest.warns(FitFailedWarning, match="'categories' parameter"):
+        report = compare({"m": model}, X, y, cv=2)
+    assert "@example" in report.errors["m"]
+    assert "@example" not in report.to_html() + repr(report)
+    assert b"@example" not in pickle.dumps(report)
