@@ -333,3 +333,16 @@ def test_wrong_passes_are_rare_where_the_assumption_holds(name, request):
 
 def test_opposite_links_pass_wrongly_as_the_page_warns():
     assert verdicts(BROKEN["clue, link -0.15"], 0.799, 20_000, 3)["pass"] == 3
+
+
+def test_the_score_and_the_outcome_of_a_lone_person_are_withheld(people):
+    groups, scores, y = people
+    audit = audit_decisions(
+        np.r_[0.123456, scores[1:]],
+        threshold=0.5,
+        y_true=y,
+        sensitive_features=["x", *groups.sex[1:]],
+    )
+    shown = audit.attribute_rates.query("group == 'x'").dropna(subset="value")
+    assert shown[["metric", "n_rows"]].to_numpy().tolist() == [["selection_rate", 1]]
+    assert "withheld" in audit.to_html()

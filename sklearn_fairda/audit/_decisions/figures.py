@@ -10,11 +10,11 @@ import numpy as np
 from ..._data.groups import Groups
 from ..._data.limit import GroupLimit
 from ..._data.verdict import can_pass, disparities, of_all_fits
-from ..._utils.intervals import Estimate, around
+from ..._utils.intervals import UNDEFINED, Estimate, around
 from ..._utils.means import Rates
 from .._page.table import Table
 from .fits import Fits
-from .groups import GroupSettings
+from .groups import FEWEST_SHOWN, GroupSettings
 from .predictions import Predictions
 from .scores import Score
 
@@ -55,10 +55,12 @@ class GroupFigures:
     ) -> None:
         self.model, self.predictions, self.groups = model, predictions, groups
         self.reference = settings.references.get(groups.name)
-        is_large = predictions.sizes(groups).round() >= settings.min_group_size
+        sizes = predictions.sizes(groups).round()
+        is_large = sizes >= settings.min_group_size
         if self.reference is not None:
             is_large[self.reference] = True
         self.kept = np.flatnonzero(is_large)
+        self._private = np.flatnonzero(~is_large & (sizes < FEWEST_SHOWN))
         self.unknown = ~(groups.known | groups.has_proba)[predictions.rows]
 
     def _label(self, code: Any) -> Any:
@@ -69,6 +71,8 @@ class GroupFigures:
     ) -> Score:
         """A figure of the group at ``code``; ``None`` is the rows without a group."""
         status = "compared" if code in self.kept else "small"
+        if code in self._private and metric != "selection_rate":  # the law may ask it
+            found = UNDEFINED
         return Score(
             "rate",
             self.model,

@@ -12,6 +12,7 @@ from .._page.table import Table
 from .scores import Score
 
 MOST_GROUPS = 100
+FEWEST_SHOWN = 5  # the mean score or outcome of fewer rows gives a person's away
 
 
 def check_limits(constraint: Any, classes: Any, **bounds: Any) -> list[GroupLimit]:
@@ -129,6 +130,10 @@ def group_cautions(scores: Table[Score]) -> Iterator[str]:
                 f"In “{name}”, these groups have too few rows, and are left out of the "
                 f"ratios and gaps: {named}."
             )
+            if any((s.n_rows or 0) < FEWEST_SHOWN for s in small):
+                sentence += (
+                    f" Under {FEWEST_SHOWN} rows, scores and errors are withheld."
+                )
             if scores.where(kind="disparity", attribute=name, status="small"):
                 sentence += (
                     " The whole interval of at least one is beyond the limit, which "
