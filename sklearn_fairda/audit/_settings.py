@@ -1,12 +1,16 @@
-"""The valid settings of audits and certificates, which a comparison checks early."""
+"""Checks of the settings that several functions of audit take."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from sklearn import metrics
+
+from .._data.limit import check_pos_label
 from .._utils.params import check_choice, check_number
 from ..metrics._placement import METRIC_INPUTS
 
+_OF_ONE_CLASS = ("average_precision", "f1", "jaccard", "precision", "recall")
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "metric_input": lambda name, v: check_choice(name, v, METRIC_INPUTS),
     "threshold": partial(check_number, at_least=1),
@@ -28,3 +32,21 @@ def check_settings(within: str | None = None, /, **settings: Any) -> None:
     for key, value in settings.items():
         if key in _CHECKS:
             _CHECKS[key](key if within is None else f"{within}[{key!r}]", value)
+
+
+def check_scorer(given: Any, classes: Any, pos_label: Any) -> Any:
+    """A scorer; a name such as ``"recall"`` scores the favourable class."""
+    if not (callable(given) or given in metrics.get_scorer_names()):
+        raise ValueError(
+            "scoring must be a scorer or one name in sklearn.metrics.get_scorer_names()"
+            f"; got {given!r:.80}."
+        )
+    if classes is not None and given in _OF_ONE_CLASS:
+        label = check_pos_label(pos_label, classes, required=len(classes) == 2)
+        how: Any = {"labels": [label], "average": "macro", "pos_label": None}
+        if given == "average_precision":
+            methods = "decision_function", "predict_proba"
+            how = {"response_method": methods, "pos_label": label}
+        if label is not None:
+            return metrics.make_scorer(getattr(metrics, f"{given}_score"), **how)
+    return metrics.check_scoring(scoring=given)  # it refuses a bare metric function

@@ -309,3 +309,18 @@ def test_folds_that_favour_different_groups_do_not_pass_on_the_source(seed):
     rates = pd.Series(stump.fit(X, y).predict(X)).groupby(group).mean()
     assert rates.min() / rates.max() < 0.75
     assert found.source_audit.verdict != "pass"
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], ["a", "b", "c"]])
+def test_a_named_scorer_scores_the_favourable_label(labels):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(len(labels), size=90)
+    X, y = rng.normal(codes)[:, np.newaxis], np.array(labels)[codes]
+    model = FrozenEstimator(LogisticRegression().fit(X, y))
+    for label in labels:
+        found = diagnose_shift(
+            model, X, y, X_target=X, scoring="recall", pos_label=label
+        )
+        assert_allclose(
+            found.source_score, np.mean(model.predict(X[y == label]) == label)
+        )

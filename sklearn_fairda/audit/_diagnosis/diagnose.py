@@ -72,8 +72,8 @@ def diagnose_shift(
         domains as by :func:`audit_decisions`. The model still receives them, unless it
         is frozen and was fitted without them. The source's verdict holds for every fit.
     pos_label : label, default=None
-        The favourable label. It may be left out for 0 and 1, -1 and 1, or booleans, and
-        without ``sensitive_columns``.
+        The favourable label, for the groups' rates and for named scorers such as
+        ``"recall"``. It may be left out for 0 and 1, -1 and 1, or booleans.
     threshold : float, default=None
         For a regressor's groups, the least prediction that selects a row. ``None`` is
         the median prediction for the source.
@@ -88,7 +88,6 @@ def diagnose_shift(
         The findings. Print the result for a summary in plain words.
     """
     check_model("estimator", estimator, "predict")
-    scorer, name = check_scoring(scoring, estimator)
     rng = own_generator(random_state)
     data = Domains.check(estimator, X, y, X_target, labeled_target)
     if data.classes is not None:
@@ -96,6 +95,7 @@ def diagnose_shift(
         pos_label = check_pos_label(pos_label, data.classes, required=required)
     elif pos_label is not None:
         raise ValueError("A regressor has no pos_label. Set threshold instead.")
+    scorer, name = check_scoring(scoring, data.classes, pos_label)
     groups = GroupCheck.check(data, sensitive_columns, threshold, min_ratio, max_gap)
     data = data.as_taken_by(estimator, groups.names if groups else [])
     X, y, X_target = data.X, data.y, data.X_target

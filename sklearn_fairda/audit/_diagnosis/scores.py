@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import is_classifier
 
 from ..._data.rows import count_rows, take_rows
 from ..._utils.intervals import (
@@ -19,6 +18,7 @@ from ..._utils.intervals import (
     exact_share,
     jackknife,
 )
+from .._settings import check_scorer
 
 CONFIDENCE = 0.95
 _CHANGED_LABELS = 20
@@ -26,16 +26,14 @@ _ROWS_AT_ONCE = 100_000
 _SHARES = "accuracy|average_precision|balanced|f1|jaccard|precision|recall|roc"
 
 
-def check_scoring(scoring: Any, estimator: Any) -> tuple[Any, str]:
+def check_scoring(scoring: Any, classes: Any, pos_label: Any) -> tuple[Any, str]:
     """The scorer, and its name."""
     if scoring is None:
-        scoring = "accuracy" if is_classifier(estimator) else "r2"
-    if not (isinstance(scoring, str) or callable(scoring)):
-        raise ValueError(f"scoring must be one name or one scorer; got {scoring!r}.")
+        scoring = "r2" if classes is None else "accuracy"
     name = scoring if isinstance(scoring, str) else _name_of(repr(scoring))
-    if name == "accuracy" and not is_classifier(estimator):
+    if name == "accuracy" and classes is None:
         raise ValueError("scoring='accuracy' needs a classifier. Use 'r2', for one.")
-    return metrics.get_scorer(scoring), name
+    return check_scorer(scoring, classes, pos_label), name
 
 
 def _name_of(shown: str) -> str:

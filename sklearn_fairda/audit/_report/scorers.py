@@ -7,23 +7,16 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn import metrics
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
-from ..._data.limit import check_pos_label
 from ..._data.rows import take_rows
 from ..._utils.intervals import PairedEstimate, absolute_sum
 from ..._utils.models import RESPONSE_METHODS, scores_of, two_columns
 from .._decisions.details import N_BINS
+from .._settings import check_scorer
 from .data import ComparisonData
 from .folds import FittedFold
 from .messages import Message
-
-# The named scorers of one class, and what each reads of the model.
-_OF_ONE_CLASS = dict.fromkeys(
-    ["f1", "jaccard", "precision", "recall"], ("predict",)
-) | {"average_precision": ("decision_function", "predict_proba")}
 
 
 def _scores(model: Any, X: Any, y: np.ndarray, *methods: str) -> Any:
@@ -93,33 +86,12 @@ def check_scoring(
         is_name = isinstance(given, str)
         if is_name and given == name and name in taken:
             continue
-        is_known = (
-            given in [*own, *get_scorer_names()] if is_name else _is_scorer(given)
-        )
-        if not (isinstance(name, str) and is_known):
-            raise ValueError(
-                "scoring must be a scorer, a list of names or a dict of names to "
-                f"scorers; got {given!r:.80}. The valid names are {list(own)} and "
-                "those in sklearn.metrics.get_scorer_names(). To use a metric "
-                "function, wrap it in make_scorer."
-            )
-        scorer = own[given] if is_name and given in own else get_scorer(given)
-        if is_name and given in _OF_ONE_CLASS and classes is not None:
-            label = check_pos_label(pos_label, classes, required=len(classes) == 2)
-            if label is not None:
-                scorer = make_scorer(
-                    getattr(metrics, f"{given}_score"),
-                    response_method=_OF_ONE_CLASS[given],
-                    pos_label=label,
-                )
+        if not isinstance(name, str):
+            raise ValueError(f"The keys of scoring must be strings; got {name!r:.80}.")
+        is_own = is_name and given in own
+        scorer = own[given] if is_own else check_scorer(given, classes, pos_label)
         scorers[f"{name}_scorer" if name in taken else name] = scorer
     return scorers
-
-
-def _is_scorer(given: Any) -> bool:
-    """Whether ``given`` is callable, and not a metric such as ``accuracy_score``."""
-    is_from_sklearn = getattr(given, "__module__", "").startswith("sklearn.metrics._")
-    return callable(given) and not (is_from_sklearn and hasattr(given, "__name__"))
 
 
 class _CachedModel(FrozenEstimator):
