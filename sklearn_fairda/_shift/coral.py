@@ -32,6 +32,7 @@ from .._data.used_columns import used_columns
 from .._data.wrapped import Wrapper, inner_has
 from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
+from .._utils.models import response_method_of
 from .._utils.params import check_flag, check_number
 from .._utils.routing import fit_keyword
 from .coral_moments import Alignment
@@ -145,7 +146,10 @@ class _CORAL(Wrapper):
                 "binary. Encode the columns as numbers first, in a FairPipeline."
             )
         self._fit_estimator(data, *aligned)
-        used = used_columns(self.estimator_, self._as_input(aligned[1]))
+        model = self.estimator_
+        if codes is not None and response_method_of(model) == "predict":
+            model = self._predict_codes  # labels may be strings
+        used = used_columns(model, self._as_input(aligned[1]))
         if len(used) in (0, data.X.shape[1]):
             return aligned
         rows, moved = np.arange(len(data.y)), X
@@ -154,8 +158,13 @@ class _CORAL(Wrapper):
         self._fit_estimator(data, rows, moved)
         return rows, moved
 
+    def _predict_codes(self, rows: Any) -> np.ndarray:
+        return np.searchsorted(self.classes_, self.estimator_.predict(rows))
+
     def _check_inner(self, *, weighted: bool) -> None:
-        self._check_estimator()
+        # CORAL only fits and predicts, so a model without scikit-learn's tags serves.
+        if hasattr(self._inner, "__sklearn_tags__") or not hasattr(self._inner, "fit"):
+            self._check_estimator()
         if self._is_frozen:
             raise ValueError(
                 "estimator cannot be frozen, because it is trained on the aligned "
@@ -286,5 +295,6 @@ class CORALRegressor(RegressorMixin, _CORAL):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = get_tags(self._inner).target_tags.multi_output
+        if hasattr(inner := self._inner, "__sklearn_tags__"):
+            tags.target_tags.multi_output = get_tags(inner).target_tags.multi_output
         return tags

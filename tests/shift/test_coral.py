@@ -140,3 +140,31 @@ class KeepAny(HistGradientBoostingRegressor):
     def fit(self, X, y):
         self.rows_ = X
         return super().fit(X, y)
+
+
+class Bare:
+    """A model with neither scikit-learn's tags nor scores."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def get_params(self, deep=True):
+        return {"model": self.model}
+
+    def fit(self, X, y):
+        self.model.fit(X, y)
+
+    def predict(self, X):
+        return self.model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("cls", "inner", "y"),
+    [
+        (CORALClassifier, LogisticRegression(), np.where(Y > 0, "yes", "no")),
+        (CORALRegressor, Ridge(), Y),
+    ],
+)
+def test_a_model_needs_only_fit_and_predict(cls, inner, y):
+    bare, own = (cls(m).fit(X, y, X_target=TARGET) for m in (Bare(inner), inner))
+    assert_array_equal(bare.predict(TARGET), own.predict(TARGET))
