@@ -217,7 +217,8 @@ class GroupFairClassifier(ClassifierMixin, GroupFair):
         strata = labels * (len(self.groups_) + 1) + (groups.codes if groups else 0)
         folds = self._folds(data, strata) if groups or self.selection_rate else []
         outputs, model = self._fit_outputs(data, folds), self.estimator_
-        self._scale = Scale.fit(model, outputs, None if data.y is None else labels)
+        known = None if data.y is None else labels
+        self._scale = Scale.fit(model, outputs, known, data.weights)
         if len(self.classes_) == 2:
             own = outputs if self._is_frozen else self._outputs(model, data.X)
             self._scale = self._scale.following(model, data.X, own, self.classes_[1])

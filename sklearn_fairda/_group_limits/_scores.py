@@ -38,18 +38,18 @@ class Scale(Versioned):
 
     @classmethod
     def fit(
-        cls, estimator: Any, outputs: np.ndarray, labels: np.ndarray | None
+        cls, estimator: Any, outputs: np.ndarray, labels: Any, weights: np.ndarray
     ) -> Self:
         """Calibrate decision values by a factor alone, which changes no decision."""
         if response_method_of(estimator) != "decision_function":
             return cls(None)
-        spread = np.sqrt(outputs.var(axis=1).mean()) or 1.0
+        spread = np.sqrt(np.average(outputs.var(axis=1), weights=weights)) or 1.0
         if labels is None:
             return cls(1 / spread)
 
         def loss(power: float) -> float:
             logs = log_softmax(outputs * np.exp(power) / spread, axis=1)
-            return -logs[np.arange(len(labels)), labels].mean()
+            return -np.average(logs[np.arange(len(labels)), labels], weights=weights)
 
         return cls(np.exp(minimize_scalar(loss, bounds=(-2, 1)).x) / spread)
 

@@ -436,3 +436,16 @@ def test_a_gap_needs_no_favourable_label_and_reports_no_ratio():
     model.fit(X, np.where(y, "approve", "reject"))
     assert model.gap_ <= 0.02 and model.pos_label_ is None
     assert np.isnan([model.ratio_, model.selection_rate_]).all()
+
+
+def test_labels_without_weight_do_not_calibrate_decision_values():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=400), rng.integers(2, size=400)]
+    y, weights = X.sum(axis=1) + rng.normal(size=400) > 0.5, np.arange(400) % 2
+    inner = FrozenEstimator(LinearSVC().fit(X, y))
+    model = GroupFairClassifier(inner, sensitive_columns=1, by_group=True, margin=False)
+    first, second = (
+        model.fit(X, labels, sample_weight=weights).decision_function(X)
+        for labels in (y, np.where(weights, y, ~y))
+    )
+    assert_allclose(first, second)
