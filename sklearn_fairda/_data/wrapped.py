@@ -10,6 +10,7 @@ from sklearn.utils import Tags, get_tags
 
 from .._utils.estimator import FairEstimator
 from .._utils.params import check_model
+from .._utils.routing import fit_keyword
 from .side_data import encode_classes
 
 
@@ -36,6 +37,13 @@ class Wrapper(MetaEstimatorMixin, FairEstimator):
             raise ValueError(
                 f"estimator is a {kind}, which {name} cannot wrap. {family}Classifier "
                 f"takes a classifier, and {family}Regressor a regressor."
+            )
+
+    def _require_weighted_fit(self) -> None:
+        if self._is_frozen or not fit_keyword(self._inner, "sample_weight"):
+            raise ValueError(
+                f"sample_weight was passed, but {type(self._inner).__name__}.fit does "
+                "not use it. Leave it out, or wrap an estimator that does."
             )
 
     def __sklearn_tags__(self) -> Tags:

@@ -30,7 +30,6 @@ from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.params import check_choice
 from .._utils.randomness import draw_seed
-from .._utils.routing import fit_keyword
 from .._utils.warnings import warn
 from ..exceptions import DegenerateModelWarning, MissingSideDataWarning
 from .average import Average
@@ -177,12 +176,8 @@ class _Adaptive(Wrapper):
             raise ValueError(f"estimator must be a classifier; got a {name}.")
         if self._is_frozen and self.correction == "reweight":
             raise ValueError(_NEEDS_REFIT)
-        takes_weights = fit_keyword(self.estimator, "sample_weight")
-        if weighted and (self._is_frozen or not takes_weights):
-            raise ValueError(
-                f"sample_weight was passed, but {name}.fit does not use it. Leave it "
-                "out, or wrap an estimator that does."
-            )
+        if weighted:
+            self._require_weighted_fit()
 
     def _check_data(
         self, X: Any, y: Any, X_target: Any, labeled_target: Any, sample_weight: Any

@@ -34,7 +34,6 @@ from .._utils.docs import documented
 from .._utils.estimator import all_or_nothing, forget_fit, parameters
 from .._utils.models import response_method_of
 from .._utils.params import check_flag, check_number
-from .._utils.routing import fit_keyword
 from .coral_moments import Alignment
 from .coral_tables import align_table
 from .domains import in_order_of
@@ -170,11 +169,8 @@ class _CORAL(Wrapper):
                 "estimator cannot be frozen, because it is trained on the aligned "
                 "rows. Pass it without FrozenEstimator."
             )
-        if weighted and not fit_keyword(inner := self._inner, "sample_weight"):
-            raise ValueError(
-                f"sample_weight was passed, but {type(inner).__name__}.fit does not "
-                "take it. Leave it out, or wrap an estimator that does."
-            )
+        if weighted:
+            self._require_weighted_fit()
 
     def _as_input(self, rows: Any) -> Any:
         """Convert complete numeric rows to an array, unless they have column names."""

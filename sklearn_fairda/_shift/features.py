@@ -59,13 +59,6 @@ def column_scales(
     return np.where(high - low > least_range, np.maximum(floor, moments.scale_), 1.0)
 
 
-def divide_columns(rows: Matrix, scales: np.ndarray) -> Matrix:
-    """``rows / scales``, for sparse rows too."""
-    if sparse.issparse(rows):
-        return sparse.csr_array(rows @ sparse.diags_array(1 / scales))
-    return rows / scales
-
-
 def centred(rows: Matrix) -> Matrix:
     """Dense ``rows`` less their mean; sparse ones stay as they are."""
     return rows if sparse.issparse(rows) else rows - rows.mean(axis=0)

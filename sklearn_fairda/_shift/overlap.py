@@ -11,9 +11,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 from .._data.rows import Matrix, stack_rows
+from .._data.scaling import Scaling
 from .._utils.logistic import logistic_regression
 from .._utils.out_of_fold import stratified_folds
-from .features import centred, column_scales, divide_columns, principal_scores
+from .features import centred, column_scales, principal_scores
 from .scores import N_FOLDS
 from .shares import Calibration
 
@@ -37,7 +38,7 @@ def source_log_odds(source: Matrix, target: Matrix, classifier: Any) -> np.ndarr
     scales = column_scales(rows, of_two_values=1, least_range=0)
     # Each feature adds noise to the odds, so many need a stronger penalty.
     C = float(np.clip(50 / rows.shape[1], 0.1, 1))
-    rows = divide_columns(centred(rows), scales)
+    rows = Scaling(scales).measure(centred(rows))
     return _log_odds(rows, is_target, folds, C, tol=1e-4)[~is_target]
 
 
@@ -79,7 +80,7 @@ class Separation:
         """Cross-fit a logistic regression, quadratic in the leading directions."""
         # Centre each domain first, so that a large shift does not inflate the scale.
         scales = column_scales(stack_rows([centred(source), centred(target)]))
-        rows = _with_products(divide_columns(stack_rows([source, target]), scales))
+        rows = _with_products(Scaling(scales).measure(stack_rows([source, target])))
         is_target = np.arange(rows.shape[0]) >= source.shape[0]
         folds = stratified_folds(is_target, N_FOLDS, seed)
         # The products are mostly noise, and a rough fit serves a test.

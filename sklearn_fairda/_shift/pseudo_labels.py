@@ -10,8 +10,9 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from .._data.rows import Matrix, stack_rows
+from .._data.scaling import Scaling
 from .._utils.logistic import logistic_regression
-from .features import centred, column_scales, divide_columns, principal_scores
+from .features import centred, column_scales, principal_scores
 from .shares import balance
 
 _COMPONENTS = 100
@@ -39,7 +40,7 @@ class Clusters:
         """Embed the features of both domains."""
         if sparse.issparse(source):
             rows = stack_rows([source, target])
-            rows = normalize(divide_columns(rows, column_scales(rows)))
+            rows = normalize(Scaling(column_scales(rows)).measure(rows))
         else:
             scaled = [centred(each) / column_scales(each) for each in (source, target)]
             rows = _directions(np.vstack(scaled))

@@ -30,6 +30,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from .._data.encoder import RowEncoder
 from .._data.rows import Matrix, count_rows, take_rows
 from .._utils.memory import row_blocks
+from .._utils.models import two_columns
 from .._utils.versioned import Versioned
 
 # Each term is absent, or nearly so, or about as large as the noise in one label.
@@ -98,10 +99,6 @@ def _scores(answers: np.ndarray) -> np.ndarray:
     return logits - logits.mean(axis=1, keepdims=True)
 
 
-def _logits(scores: np.ndarray) -> np.ndarray:
-    return scores if scores.shape[1] > 1 else np.hstack([0 * scores, scores])
-
-
 @dataclass(frozen=True, eq=False)
 class Update(Versioned):
     """Scores ``f`` become ``f + slope * f + level + sum(kernels @ coef)``."""
@@ -146,7 +143,7 @@ class Update(Versioned):
         """The updated logits or responses."""
         change = self.level + (kernels @ self.coef).sum(axis=0)
         scores = (1 + self.slope) * _scores(answers) + change
-        return scores[:, 0] if answers.ndim == 1 else _logits(scores)
+        return scores[:, 0] if answers.ndim == 1 else two_columns(scores)
 
 
 # Both solvers fit ``f + design @ weights + step * g`` under standard normal priors, and
@@ -168,7 +165,9 @@ def _classify(design: np.ndarray, g: np.ndarray, f: np.ndarray, y: np.ndarray) -
     truth = np.eye(max(n_scores, 2))[y]
 
     def log_chances(theta: np.ndarray) -> np.ndarray:
-        logits = _logits(f + design @ theta[:-1].reshape(-1, n_scores) + theta[-1] * g)
+        logits = two_columns(
+            f + design @ theta[:-1].reshape(-1, n_scores) + theta[-1] * g
+        )
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:

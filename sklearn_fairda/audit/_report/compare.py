@@ -16,7 +16,6 @@ from ...distances._fitting import is_metric
 from ...metrics._variants import variants_to_score
 from .._decisions.groups import GroupSettings, check_limits
 from .._decisions.predictions import check_clusters
-from .._page.formats import listed
 from .._page.table import Table
 from .audits import AuditSettings
 from .data import (
@@ -31,6 +30,7 @@ from .data import (
 )
 from .evaluation import evaluate_folds
 from .folds import frozen_parts, is_frozen
+from .page import frozen_caution
 from .pooling import PooledModel, all_scores, report_problems
 from .protected import find_proxies
 from .record import make_record
@@ -244,7 +244,11 @@ def compare_models(
     data = replace(data, scorers=scorers)
     auditing = AuditSettings.check(data, fair_metric, audit, certify, max_audited)
     proxies = find_proxies(data, auditing.metric_keywords.get("fair_metric"))
-    _warn_of_frozen(estimators)
+    frozen = [
+        k for k, m in estimators.items() if not all(map(is_metric, frozen_parts(m)))
+    ]
+    if frozen:
+        warn(frozen_caution(list(map(repr, frozen))))
     arguments |= {"audit": auditing.audit, "certify": auditing.certify}
     record = make_record(arguments, data)
 
@@ -277,20 +281,6 @@ def compare_models(
         errors={name: error.full for name, error in errors.items()},
         warnings={name: [each.full for each in own] for name, own in warnings.items()},
     )
-
-
-def _warn_of_frozen(estimators: Mapping[str, Any]) -> None:
-    frozen = [
-        repr(name)
-        for name, estimator in estimators.items()
-        if not all(map(is_metric, frozen_parts(estimator)))
-    ]
-    if frozen:
-        warn(
-            f"{listed(frozen)} {'are' if frozen[1:] else 'is'} frozen, wholly or in "
-            "part. What is frozen is not refitted, and scores too well on any row that "
-            "it was trained on. Pass only other rows."
-        )
 
 
 def _describe_data(data: ComparisonData, names_pos_label: bool) -> dict[str, Any]:

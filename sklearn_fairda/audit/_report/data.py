@@ -13,7 +13,7 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from ..._data.groups import encode_labels
@@ -27,6 +27,7 @@ from ..._data.rows import (
     take_columns,
 )
 from ..._data.side_data import encode_classes
+from ..._shift.domains import check_labels
 from ..._utils.intervals import cut_into_blocks
 from ..._utils.params import check_number
 from ..._utils.randomness import own_generator
@@ -136,23 +137,18 @@ def check_models(estimators: Any, params: Any, baseline: Any) -> None:
 
 def check_task(estimators: Mapping[str, Any], X: Any, y: Any) -> tuple[np.ndarray, Any]:
     """``y``, and its classes unless the models are regressors or it holds no labels."""
-    y = _check_labels(y, "y", X, "X")
+    y = _one_for_each_row(y, "y", X, "X")
     kinds = {kind_of(estimator) for estimator in estimators.values()}
     is_continuous = y.dtype.kind == "f" and type_of_target(y) == "continuous"
     if kinds == {"regressor"} or (is_continuous and kinds != {"classifier"}):
-        return as_quantities(y, "y"), None
+        return check_labels(y, "y", None), None
     return y, encode_classes(y)[0]
 
 
-def _check_labels(y: Any, name: str, X: Any, of: str) -> np.ndarray:
+def _one_for_each_row(y: Any, name: str, X: Any, of: str) -> np.ndarray:
     """One label for each row, and none missing."""
     encode_labels(y, count_rows(X), name=name, of=of)
     return column_or_1d(y)
-
-
-def as_quantities(y: np.ndarray, name: str) -> np.ndarray:
-    """The finite targets of a regression."""
-    return check_array(y, ensure_2d=False, dtype=np.float64, input_name=name)
 
 
 def check_splits(
@@ -200,15 +196,8 @@ def check_target(X: Any, classes: Any, X_target: Any, y_target: Any) -> Any:
             "params={name: {'X_target': ...}} instead."
         )
     check_same_columns("X_target", column_names(X_target), column_names(X))
-    labels = _check_labels(y_target, "y_target", X_target, "X_target")
-    if classes is None:
-        return as_quantities(labels, "y_target")
-    if unknown := set(labels.tolist()) - set(classes.tolist()):
-        raise ValueError(
-            f"y_target has labels that y does not have: {list(unknown)[:5]}. Use the "
-            "same labels in both."
-        )
-    return labels
+    labels = _one_for_each_row(y_target, "y_target", X_target, "X_target")
+    return check_labels(labels, "y_target", classes)
 
 
 def given_groups(X: Any, sensitive_features: Any, sensitive_columns: Any) -> Any:

@@ -13,13 +13,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..._data.rows import take_columns, take_rows
 from ..._data.side_data import used_elsewhere
+from ..._shift.domains import check_labels
 from ..._utils.models import last_step, steps_of, two_columns
 from ..._utils.routing import fit_keyword, takes_keyword
 from ...distances._fitting import is_metric
 from ...metrics._stages import columns_for
 from ...metrics._variants import kind_of
 from .._models.checks import takes
-from .data import ComparisonData, as_quantities
+from .data import ComparisonData
 from .messages import Message
 
 _GROUPS, _PROBA = "sensitive_features", "sensitive_proba"
@@ -138,7 +139,7 @@ class FittedFold:
             return classes[1 * (selected == is_second)]
         y_pred = column_or_1d(self.call("predict", X, positions))
         if classes is None:
-            return as_quantities(y_pred, "predict's output")
+            return check_labels(y_pred, "predict's output", None)
         if not np.isin(y_pred, classes).all():
             raise ValueError(
                 "predict returned values that are not labels of y, but this call "

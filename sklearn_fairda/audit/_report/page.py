@@ -202,12 +202,8 @@ def cautions(results: Results) -> Iterator[str]:
         role = ", the baseline for the differences," if is_baseline else ""
         where = "" if ":" in error else " (its text can quote data, and is left out)."
         yield f"“{name}”{role} failed, and has no results. {error}{where}"
-    if frozen := list(map(quoted, results.models_that("frozen"))):
-        yield (
-            f"{listed(frozen)} {'are' if frozen[1:] else 'is'} frozen, wholly or in "
-            "part. What is frozen was not refitted here. If it was trained on any of "
-            "these rows, its scores may be far too good."
-        )
+    if frozen := results.models_that("frozen"):
+        yield frozen_caution(list(map(quoted, frozen)))
     for name, notes in results.models.items():
         if notes.degenerate:
             yield (
@@ -233,6 +229,15 @@ def cautions(results: Results) -> Iterator[str]:
             "their training and their test rows, so the scores may be too good for new "
             "clusters."
         )
+
+
+def frozen_caution(names: list[str]) -> str:
+    """What the page and a warning say of models that are not refitted."""
+    return (
+        f"{listed(names)} {'are' if names[1:] else 'is'} frozen, wholly or in part. "
+        "What is frozen is not refitted, so its scores may be far too good if it was "
+        "trained on any of these rows. Test it only on other rows."
+    )
 
 
 def _other_warnings(results: Results, name: str) -> list[str]:

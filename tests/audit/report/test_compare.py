@@ -262,7 +262,10 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
         ({"sensitive_features": [0, 1] * 75, "sensitive_columns": [0]}, "one or the"),
         ({"sensitive_columns": ["sex"]}, "sensitive_columns names the column 'sex'"),
         ({"X_target": np.ones((2, 4))}, "go together"),
-        ({"X_target": np.ones((2, 4)), "y_target": ["a", "b"]}, "y_target has labels"),
+        (
+            {"X_target": np.ones((2, 4)), "y_target": ["a", "b"]},
+            "y_target has the label",
+        ),
         ({"params": {"X_target": np.ones((2, 4))}}, "params must map names"),
         ({"cv": [([0, 1, 2], [2, 3])]}, "also be among its training rows"),
         ({"cv": 1}, "cv must be an integer >= 2"),
