@@ -40,10 +40,6 @@ from .shift import Shift
 
 _FEWEST_ROWS = 10
 _LEAST_OVERLAP = 0.1  # below which importance weights say little
-_NEEDS_REFIT = (
-    "correction='reweight' refits the estimator, so it cannot be frozen. Pass it "
-    "without FrozenEstimator, or choose another correction."
-)
 
 
 def _obstacle(shift: Shift, correction: str) -> str | None:
@@ -55,8 +51,6 @@ def _obstacle(shift: Shift, correction: str) -> str | None:
             f"but X has n_samples={sizes[0]} and the target has {sizes[1]}. Pass more "
             "rows, or set correction='none'."
         )
-    if correction == "reweight" and shift.is_frozen:
-        return _NEEDS_REFIT
     if correction == "align" and not (shift.is_classifier or is_table(shift.X_target)):
         return (
             "For a regressor, correction='align' shifts and rescales the numeric "
@@ -175,7 +169,10 @@ class _Adaptive(Wrapper):
         if is_classifier(self) and not is_classifier(self.estimator):
             raise ValueError(f"estimator must be a classifier; got a {name}.")
         if self._is_frozen and self.correction == "reweight":
-            raise ValueError(_NEEDS_REFIT)
+            raise ValueError(
+                "correction='reweight' refits the estimator, so it cannot be frozen. "
+                "Pass it without FrozenEstimator, or choose another correction."
+            )
         if weighted:
             self._require_weighted_fit()
 
@@ -221,7 +218,8 @@ class _Adaptive(Wrapper):
             self._corrected_ = corrector.correct(self.correction)
             return
         is_auto = self.correction == "auto"
-        others = [name for name in self._corrections if name not in ("update", "none")]
+        skipped = ["update", "none", *["reweight"] * shift.is_frozen]
+        others = [name for name in self._corrections if name not in skipped]
         names = ["none", *(n for n in others if is_auto and not _obstacle(shift, n))]
         average = Average.fit(corrector, names, refit=is_auto and not shift.is_frozen)
         self._average_, self._corrected_ = average, average.members[0][1]

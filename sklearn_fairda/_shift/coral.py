@@ -57,7 +57,8 @@ class _CORAL(Wrapper):
         return self._default() if self.estimator is None else self.estimator
 
     def _class_codes(self, y: np.ndarray) -> np.ndarray | None:
-        raise NotImplementedError
+        refuse_within_class(self.within_class)  # only a classifier has classes
+        return None
 
     @all_or_nothing
     def fit(
@@ -285,9 +286,6 @@ class CORALRegressor(RegressorMixin, _CORAL):
     """
 
     _default = Ridge
-
-    def _class_codes(self, y: np.ndarray) -> None:
-        refuse_within_class(self.within_class)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import logit, ndtr
-from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
@@ -118,5 +117,4 @@ def _with_products(rows: Matrix) -> Matrix:
 def _rank_z(scores: np.ndarray, is_target: np.ndarray) -> float:
     """The Mann-Whitney statistic, in standard deviations above chance."""
     m, n = is_target.sum(), (~is_target).sum()
-    above = mannwhitneyu(scores[is_target], scores[~is_target], method="asymptotic")
-    return (above.statistic - m * n / 2) / np.sqrt(m * n * (m + n + 1) / 12)
+    return (roc_auc_score(is_target, scores) - 0.5) * np.sqrt(12 * m * n / (m + n + 1))

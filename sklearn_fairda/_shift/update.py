@@ -66,20 +66,16 @@ class Kernels(Versioned):
             return cls(encoder, landmarks, mean, 1.0, 1.0)
         return cls(encoder, landmarks, mean, variance or 1.0, np.median(apart))
 
-    def __call__(self, X: Any) -> np.ndarray:
-        """Both kernels, in an array of shape (2, n_rows, n_landmarks)."""
-        z, centred = _measured(self.encoder, X), np.asarray(self.landmarks - self.mean)
-        linear = (z @ centred.T - self.mean @ centred.T) / self.variance
-        squares = euclidean_distances(z, self.landmarks, squared=True)
-        return np.stack([linear, np.exp(-squares / self.width)])
-
     def blocks(self, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
-        """The kernels of ``X``, a block of rows at a time."""
-        rows = np.arange(count_rows(X))
-        view = self.encoder.view
+        """Both kernels for each block of ``X``, of shape (2, n_rows, n_landmarks)."""
+        rows, view = np.arange(count_rows(X)), self.encoder.view
         width = 4 * _MOST_LANDMARKS + (len(view.feature_names) if view else 0)
+        centred = np.asarray(self.landmarks - self.mean)
         for block in row_blocks(len(rows), width):
-            yield block, self(take_rows(X, rows[block]))
+            z = _measured(self.encoder, take_rows(X, rows[block]))
+            linear = (z @ centred.T - self.mean @ centred.T) / self.variance
+            squares = euclidean_distances(z, self.landmarks, squared=True)
+            yield block, np.stack([linear, np.exp(-squares / self.width)])
 
 
 def _measured(encoder: RowEncoder, X: Any) -> Matrix:

@@ -14,7 +14,7 @@ from .._shift.domains import rows_like
 from .._shift.overlap import capped, source_log_odds
 from .._shift.scores import N_FOLDS
 from .._utils.models import last_step, logits_of
-from .._utils.params import check_number
+from .._utils.params import check_model, check_number
 from .._utils.scorer import Scorer
 from .._utils.warnings import warn
 
@@ -160,10 +160,8 @@ def make_importance_weighted_scorer(
     check_number("flattening", flattening, at_least=0, at_most=1)
     if not (isinstance(scoring, str) or callable(scoring)):
         raise ValueError(f"scoring must be a name or a scorer; got {scoring!r}.")
-    if not (domain_classifier is None or hasattr(domain_classifier, "predict_proba")):
-        raise ValueError(
-            f"domain_classifier must have predict_proba; got {domain_classifier!r}."
-        )
+    if domain_classifier is not None:
+        check_model("domain_classifier", domain_classifier, "predict_proba")
     options = {
         "domains": _check_domains(X_target),
         "scorer": get_scorer(scoring),

@@ -69,6 +69,11 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def shortened(text: object, most: int) -> str:
+    """``text`` in at most this many characters."""
+    return whole if len(whole := str(text)) <= most else f"{whole[: most - 1]}…"
+
+
 def literal(text: object) -> str:
     """``text`` so that matplotlib does not read dollar signs as a formula."""
     return printable(text).replace("\t", " ").replace("$", r"\$")

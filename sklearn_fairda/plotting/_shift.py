@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._utils.docs import documented
 from .._utils.params import check_number
-from ._canvas import DISPLAY_DOCS, Display, literal
+from ._canvas import DISPLAY_DOCS, Display, literal, shortened
 
 if TYPE_CHECKING:  # the audits import the plots
     from ..audit._diagnosis.result import ShiftDiagnosis
@@ -143,9 +143,6 @@ class ShiftDisplay(Display):
 
 def _name_rows(ax: Any, names: list[Any]) -> None:
     """Label the bars from the top down, with long names cut short."""
-    cut = (
-        name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-        for name in map(str, names)
-    )
+    cut = (shortened(name, _LONGEST_NAME) for name in names)
     ax.set_yticks(range(len(names)), map(literal, cut))
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)

@@ -76,7 +76,7 @@ def test_it_is_the_mean_of_gaussian_processes_by_their_evidence(kind):
         means.append(f + (full[:, :m] @ a).reshape(f.shape))
     expected = np.tensordot(softmax(evidences), means, 1)
 
-    gram = Kernels.fit(RowEncoder.fit(X), X, X[:n])(X)
+    ((_, gram),) = Kernels.fit(RowEncoder.fit(X), X, X[:n]).blocks(X)
     found = Update.fit(gram[:, :n], answers[:n], y, answers)(gram, answers)
     assert_allclose(found.reshape(20, -1)[:, -f.shape[1] :], expected, atol=0.02)
     assert np.abs(expected - f).mean() > 0.3

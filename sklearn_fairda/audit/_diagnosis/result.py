@@ -12,7 +12,7 @@ from ..._utils.params import check_number
 from ..._utils.versioned import Versioned
 from ...plotting._canvas import printable
 from .._decisions.result import DecisionAudit
-from .._page.formats import group_name
+from .._page.formats import listed, quoted
 from .scores import score_range
 
 LEVEL = 0.05
@@ -122,7 +122,7 @@ class ShiftDiagnosis(Versioned):
 
     def _columns(self) -> Iterator[str]:
         if broken := [f"{n!r} {fault}" for n, fault in self.broken_columns.items()]:
-            yield f"Broken columns in the target: {_listed(broken, '; ')}."
+            yield f"Broken columns in the target: {listed(broken, most=_SHOWN)}."
         pvalue = "p < 0.001" if self.pvalue < 0.001 else f"p = {self.pvalue:.3f}"
         facts = f"{pvalue}; {self.n_source:,} source and {self.n_target:,} target rows"
         if self.pvalue > LEVEL:
@@ -133,7 +133,7 @@ class ShiftDiagnosis(Versioned):
         if moved:
             which = (
                 f"{len(moved)} of {len(self.feature_changes)} used columns moved, on a "
-                f"scale from 0 to 1: {_listed(moved)}."
+                f"scale from 0 to 1: {listed(moved, most=_SHOWN)}."
             )
         yield f"There is a shift ({facts}). {which}"
 
@@ -156,22 +156,18 @@ class ShiftDiagnosis(Versioned):
             labels = np.asarray(self.classes).tolist()
             order = np.argsort(-np.abs(new - old), kind="stable")
             shares = [f"{labels[k]!r} from {old[k]:.1%} to {new[k]:.1%}" for k in order]
-            yield f"The shares of its predictions go: {_listed(shares)}."
+            yield f"The shares of its predictions go: {listed(shares, most=_SHOWN)}."
 
     def _groups(self) -> Iterator[str]:
         for name, audit in ("source", self.source_audit), ("target", self.target_audit):
             if audit is None:
                 continue
-            rates = [
-                f"“{group_name(rate.group)}” {rate.value:.1%}"
-                for rate in audit._scores.where(
-                    metric="selection_rate", status="compared"
-                )
-            ]
+            compared = audit._scores.where(metric="selection_rate", status="compared")
+            rates = [f"{quoted(rate.group)} {rate.value:.1%}" for rate in compared]
             cut = "" if audit.threshold is None else f" from {audit.threshold:g} up"
             yield (
                 f"Verdict on the {name}: {audit.verdict}. Selected{cut}: "
-                f"{_listed(rates, most=4 * _SHOWN) or 'no group has enough rows'}. "
+                f"{listed(rates or ['no group has enough rows'], most=4 * _SHOWN)}. "
                 + " ".join([*audit._findings(), *audit._cautions()])
             )
 
@@ -208,11 +204,6 @@ class ShiftDiagnosis(Versioned):
                 f"would measure it to a width of {shown(2 * width)}, and "
                 f"{self.labels_needed(width):,} to {shown(width)}."
             )
-
-
-def _listed(items: list[str], joint: str = ", ", most: int = _SHOWN) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return joint.join(items[:most]) + more
 
 
 def _number(value: float) -> str:

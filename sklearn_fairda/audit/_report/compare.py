@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._data.groups import read_groups
+from ..._data.rows import take_columns
 from ..._utils.extras import import_extra
 from ..._utils.params import check_flag, check_number
 from ..._utils.randomness import draw_seed
@@ -25,7 +26,6 @@ from .data import (
     check_target,
     check_task,
     check_threshold,
-    given_groups,
     jackknife_blocks,
 )
 from .evaluation import evaluate_folds
@@ -205,10 +205,14 @@ def compare_models(
     limits = check_limits(
         constraint, classes, pos_label=pos_label, min_ratio=min_ratio, max_gap=max_gap
     )
-    sensitive_features = given_groups(X, sensitive_features, sensitive_columns)
+    named = "sensitive_features" if sensitive_columns is None else "sensitive_columns"
+    if sensitive_columns is not None:
+        if sensitive_features is not None:
+            raise ValueError("Pass sensitive_features or sensitive_columns, not both.")
+        sensitive_features = take_columns(X, sensitive_columns, named)
     grouping, of_groups = None, (constraint, reference_group, min_group_size)
     if sensitive_features is not None or sensitive_proba is not None:
-        given = read_groups(sensitive_features, sensitive_proba, len(y))
+        given = read_groups(sensitive_features, sensitive_proba, len(y), name=named)
         grouping = GroupSettings.check(given, limits, reference_group, min_group_size)
     elif limits[0].is_set or of_groups != ("demographic_parity", None, 30):
         raise ValueError(

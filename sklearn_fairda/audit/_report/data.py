@@ -24,7 +24,6 @@ from ..._data.rows import (
     column_names,
     count_rows,
     is_frame,
-    take_columns,
 )
 from ..._data.side_data import encode_classes
 from ..._shift.domains import check_labels
@@ -198,18 +197,6 @@ def check_target(X: Any, classes: Any, X_target: Any, y_target: Any) -> Any:
     check_same_columns("X_target", column_names(X_target), column_names(X))
     labels = _one_for_each_row(y_target, "y_target", X_target, "X_target")
     return check_labels(labels, "y_target", classes)
-
-
-def given_groups(X: Any, sensitive_features: Any, sensitive_columns: Any) -> Any:
-    """The group of each row, from whichever of the two arguments holds it."""
-    if sensitive_columns is None:
-        return sensitive_features
-    if sensitive_features is not None:
-        raise ValueError(
-            "sensitive_features and sensitive_columns both give the groups. Pass one "
-            "or the other."
-        )
-    return take_columns(X, sensitive_columns, "sensitive_columns")
 
 
 def check_threshold(threshold: Any, classes: Any, pos_label: Any) -> None:

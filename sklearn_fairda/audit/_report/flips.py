@@ -1,6 +1,7 @@
 """How a fold's answers change in the variants of its rows, and which rows flip."""
 
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,11 +12,12 @@ from ..._data.cells import is_missing
 from ..._data.rows import as_array, column_names, dense, is_frame, take_rows
 from ...metrics._individual import answers_differ, default_tolerance, score_changes
 from ...metrics._variants import blocks_to_score
+from ...plotting._canvas import shortened
 from .folds import FittedFold
 from .results import Flip
 
 _MOST_FIELDS = 12
-_MOST_CHARACTERS = 400
+_shorten = partial(shortened, most=400)
 _EFFECTS = np.dtype([("varied", bool), ("flipped", bool), ("gap", float)])
 
 
@@ -82,11 +84,6 @@ def _edits(before: str, after: str) -> str:
 
 def _show(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else _shorten(value)
-
-
-def _shorten(value: Any) -> str:
-    text = str(value)
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
 def _join(fields: list[str]) -> str:

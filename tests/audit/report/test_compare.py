@@ -259,7 +259,7 @@ def test_an_undefined_rate_is_never_zero_and_three_classes_work():
             {"sensitive_features": np.arange(150).astype(str)},
             "150 groups; the limit is 100",
         ),
-        ({"sensitive_features": [0, 1] * 75, "sensitive_columns": [0]}, "one or the"),
+        ({"sensitive_features": [0, 1] * 75, "sensitive_columns": [0]}, "not both"),
         ({"sensitive_columns": ["sex"]}, "sensitive_columns names the column 'sex'"),
         ({"X_target": np.ones((2, 4))}, "go together"),
         (
