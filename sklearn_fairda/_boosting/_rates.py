@@ -61,10 +61,10 @@ class LimitDesign:
     ) -> Self:
         """Limit the ``attributes``, which are those of the rows with these labels."""
         values, groups, seen = {}, {}, list[np.ndarray]()
-        n_inside = len(protected.positions)
         for position, attribute in enumerate(attributes):
-            if attribute.is_quantity and position < n_inside < len(attributes):
-                continue  # its bands can only come beside X
+            bands = (_are_bands(each.values, attribute.values) for each in attributes)
+            if attribute.is_quantity and any(bands):
+                continue  # they are limited in its place
             known, name = attribute.known, f"the attribute {attribute.name!r}"
             key = attribute.name + "_" * (attribute.name in groups)
             if attribute.uncertain is not None:
@@ -77,7 +77,7 @@ class LimitDesign:
                 continue  # given both as a column and as sensitive_features
             seen.append(found.codes)
             if (levels := protected.levels.get(position)) is None:
-                found.discrete(f"To be limited, {name}")
+                found.discrete(f"To be limited, {name}, or sensitive_features,")
                 labels = [int(v) if v.is_integer() else v for v in found.labels]
             else:
                 labels = [levels[int(code)] for code in found.labels]
@@ -149,6 +149,14 @@ class LimitDesign:
         rivals = np.delete(scores, output, axis=1)
         best = rivals.max(1) if self.selection is None else logsumexp(rivals, axis=1)
         return scores[:, output] - best
+
+
+def _are_bands(groups: np.ndarray, quantity: np.ndarray) -> bool:
+    """Whether the ``groups`` are several intervals of the ``quantity``, and coarser."""
+    known = ~np.isnan(groups + quantity)
+    groups, quantity = groups[known], quantity[known]
+    n_runs = 1 + np.count_nonzero(np.diff(groups[quantity.argsort()]))
+    return 1 < n_runs == len(np.unique(groups)) < len(np.unique(quantity))
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,17 @@ def test_several_attributes_and_a_favourable_label_that_comes_first():
     assert list(model.group_rates_["region"]) == ["a", "b", "c"]
 
 
+def test_a_quantity_is_passed_over_only_for_its_own_bands():
+    table, model = X.drop(columns="sex"), classifier(["pay"], max_gap=1, n_estimators=1)
+    with pytest.raises(ValueError, match="'pay'.* bands"):
+        model.fit(table, Y, sensitive_features=X["sex"])
+    beside = X[["sex"]].assign(band=pd.qcut(X["pay"], 3, labels=["z", "a", "m"]))
+    model.fit(table, Y, sensitive_features=beside)
+    assert list(model.group_rates_) == ["sex", "band"]
+    model.fit(table.assign(pay=X.index % 12), Y, sensitive_features=X["sex"])
+    assert len(model.group_rates_["pay"]) == 12  # codes of groups
+
+
 @pytest.mark.parametrize("constraint", ["equal_opportunity", "equalized_odds"])
 def test_rates_within_a_label(constraint):
     model = FairBoostingClassifier(constraint=constraint, max_gap=0.07, **QUICK)
