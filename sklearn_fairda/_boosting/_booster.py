@@ -238,6 +238,7 @@ class FairBoosting(GraphPenalty):
                 self.init, rows.data, folds, task.classes, for_limit=self._is_limited
             )
             plan = replace(plan, init=init)
+        plan.check_monotone(rows.data)
         nodes = plan.nodes(rows, folds, edges, start)
         held_out = self._validation_nodes(plan, validation)
         with progress_bar(self.n_estimators, self.verbose) as bar:
@@ -335,6 +336,7 @@ class FairBoosting(GraphPenalty):
             control,
             limit,
             self.init,
+            signs,
             params,
             self.n_estimators,
             is_plain=self._is_plain,

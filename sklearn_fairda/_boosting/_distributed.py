@@ -58,6 +58,7 @@ class DistributedBoosting(FairBoosting):
         plan, rows, edges = self._plan(
             task.rows(data), task, columns, params, validation
         )
+        plan.check_monotone(rows.data)
 
         variants = {}  # in place of the parts' own
         if generator is not None or not self.penalty_weight_:

@@ -84,7 +84,7 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
         Give a column 1 if the score must not fall as the column rises, and -1 if the
         score must not rise. Pass a dict such as ``{"income": 1}``, or one entry for
         each column. The score is that of ``classes_[1]``, so there must be two classes.
-        They bind the trees, and not ``init``.
+        ``init`` must obey them too, which the fit tests on a sample of rows.
     early_stopping : bool, default=False
         Whether to hold out some rows, and to keep the trees up to the round at which
         the loss on those rows was lowest.

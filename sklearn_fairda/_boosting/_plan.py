@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.rows import take_rows
+from .._data.side_data import FitData
 from ._columns import TreeColumns
 from ._control import ControlDesign
 from ._init import init_scores
@@ -13,6 +15,8 @@ from ._protected import Protected
 from ._rates import LimitDesign
 from ._rows import LabelledRows, Task
 
+_PROBES = 64  # rows, and values of a column, on which init is tried
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -20,6 +24,8 @@ class Plan:
 
     Attributes
     ----------
+    signs : ndarray or None
+        The monotone constraint of each column.
     params : dict
         XGBoost's parameters.
     is_plain : bool
@@ -36,6 +42,7 @@ class Plan:
     control: ControlDesign | None
     limit: LimitDesign | None
     init: Any
+    signs: np.ndarray | None
     params: dict[str, Any]
     n_rounds: int
     is_plain: bool
@@ -51,6 +58,28 @@ class Plan:
     def n_outputs(self) -> int:
         """The number of scores of a row."""
         return self.params.get("num_class", 1)
+
+    def check_monotone(self, data: FitData) -> None:
+        """Refuse an ``init`` that moves against the signs, which bind only trees."""
+        if self.init is None or self.signs is None:
+            return
+        view = self.columns.view
+        for position in np.flatnonzero(self.signs):
+            column = data.X[:, position]  # its missing values are sorted last
+            probes = column.argsort()[: np.count_nonzero(column == column) or 1]
+            probes = probes[:: 1 + len(probes) // _PROBES]
+            rows = np.tile(probes, len(probes))
+            values = data.X[rows]
+            values[:, position] = column[probes].repeat(len(probes))
+            moved = view.rows(values, take_rows(data.raw.X, rows), data.X[rows])
+            scores = init_scores(self.init, self.task.classes, moved)
+            steps = np.diff(scores.reshape(len(probes), -1), axis=0)
+            if (self.signs[position] * steps < -1e-6 * np.abs(scores).max()).any():
+                raise ValueError(
+                    f"init breaks monotone_constraints in the column "
+                    f"{view.columns[position].name!r}, and so would the model. Pass an "
+                    "init that is monotone in it, or drop that constraint."
+                )
 
     def nodes(
         self,

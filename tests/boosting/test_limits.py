@@ -184,6 +184,18 @@ def test_a_champion_gets_a_small_correction():
     assert_allclose(model.booster_.predict(model.to_dmatrix(NEW)), chances, atol=1e-5)
 
 
+def test_an_init_that_breaks_the_monotone_constraints_is_refused():
+    table, y = X[FEATURES][:500], Y[:500]
+    model = FairBoostingClassifier(monotone_constraints={"skill": 1}, **QUICK)
+    model.set_params(penalty_weight=0, init=LogisticRegression()).fit(table, y)
+    steps = [model.decision_function(table.assign(skill=v)) for v in range(-3, 4)]
+    assert np.diff(steps, axis=0).min() >= 0
+    forest = RandomForestClassifier(5, random_state=0)
+    for init in (forest, FrozenEstimator(LogisticRegression().fit(table, ~y))):
+        with pytest.raises(ValueError, match="init breaks.*'skill'"):
+            model.set_params(init=init).fit(table, y)
+
+
 def test_no_limit_is_claimed_on_rows_that_init_may_have_seen():
     """One sex's labels are noise, of which a mildly overfitted forest learns a part."""
 
