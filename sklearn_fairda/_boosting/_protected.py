@@ -113,6 +113,11 @@ def _view_beside(positions: list[int], data: FitData) -> TableView | None:
         return None
     table = attribute_table(data.sensitive_features)
     view = TableView.fit(table)
+    if view.identifiers:
+        raise ValueError(
+            "sensitive_features has another value in most rows, as an identifier has, "
+            "so it holds no groups. Merge its levels, or pass people's ids as groups."
+        )
     repeats = np.array_equal(view.values(table), data.X[:, positions], equal_nan=True)
     return None if repeats else view
 

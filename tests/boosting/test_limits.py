@@ -296,6 +296,7 @@ def test_weights_that_sum_to_one_are_no_weights():
         ({"sensitive_columns": None, "max_gap": 0.1}, {}, "none are given"),
         ({"sensitive_columns": ["pay"], "max_gap": 0.1}, {}, "'pay'.* bands"),
         ({"selection_rate": 0.3}, {}, "none is set"),
+        ({}, {"sensitive_features": X.index.astype(str)}, "as an identifier"),
         ({"max_gap": 0.1, "selection_rate": (0.5, 0.2)}, {}, "low, high"),
         ({"max_gap": 0.1, "selection_rate": 0.2}, {"y": X["region"]}, "pos_label"),
         ({"min_ratio": 0.8}, {"y": np.where(Y, "a", "b")}, "pos_label"),
