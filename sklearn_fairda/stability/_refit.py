@@ -62,7 +62,7 @@ class RefitData:
             raise ValueError(
                 f"estimator must be a classifier or a regressor; got {estimator!r}."
             )
-        if isinstance(estimator, FrozenEstimator):
+        if isinstance(final_step(estimator)[1], FrozenEstimator):
             raise ValueError(
                 "estimator is frozen, so it is never refitted and would look perfectly "
                 "stable. Pass the model without FrozenEstimator."

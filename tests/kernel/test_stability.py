@@ -308,8 +308,10 @@ def test_the_gap_is_among_the_rows_of_the_estimators_favourable_label():
 @pytest.mark.parametrize("analyse", [empirical_stability, replace_one_sensitivity])
 def test_a_frozen_model_is_not_reported_as_stable(analyse):
     X, y, _ = biased()
-    with pytest.raises(ValueError, match="never refitted"):
-        analyse(FrozenEstimator(DecisionTreeClassifier().fit(X, y)), X, y)
+    frozen = FrozenEstimator(DecisionTreeClassifier().fit(X, y))
+    for model in (frozen, make_pipeline(Normalizer(), frozen)):
+        with pytest.raises(ValueError, match="never refitted"):
+            analyse(model, X, y)
 
 
 def test_a_path_takes_the_sensitive_columns_that_its_model_takes():
