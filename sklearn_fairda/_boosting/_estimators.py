@@ -164,7 +164,8 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
         The favourable label.
     threshold_ : float
         With ``selection_rate``, the probability of ``pos_label_`` above which
-        ``predict`` selects it. It is the nearest to 0.5 that selects such a share.
+        ``predict`` selects it. It is the nearest to 0.5 that selects such a share, or
+        as nearly as it can, since rows with equal scores are selected together.
 
     Notes
     -----

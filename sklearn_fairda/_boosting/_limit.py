@@ -189,7 +189,18 @@ class LimitPenalty:
             for mine, factor in zip(own, factors, strict=True)
         ]
         pairs = zip(own[0], unseen, strict=True)
-        self.evidence = self.expected[0], [replace(one, rates=r) for one, r in pairs]
+        held = [replace(one, rates=rates) for one, rates in pairs]
+        self.evidence = self.expected[0], held, factors[0] * (unseen - seen)
+
+    def recount(self, scores: np.ndarray, cutoffs: np.ndarray) -> None:
+        """Count whom the finished model selects: tied rows cross a cut-off together."""
+        (expected, _, drifts), members = self.evidence, self.members[0].astype(float)
+        for j, output in enumerate(self.design.outputs):
+            leads = self.design.leads(scores, output)
+            totals = [(leads > cutoff) @ members for cutoff in (-np.inf, *cutoffs)]
+            sizes, *selected = self.reduce(np.array(totals))
+            rates = selected / np.where(sizes > 0, sizes, np.inf)
+            expected[j] = replace(expected[j], rates=rates + drifts[j])
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
         leads = (self.design.leads(scores, k) for k in self.design.outputs)
@@ -202,9 +213,14 @@ class LimitPenalty:
         return np.einsum("pc,pkjc->kjc", shares, rates)
 
     def forecasts(self, n_draws: int = 4000) -> list[Forecast]:
-        """Each attribute's expected rates, unless held-out rows break the limit."""
-        both = zip(*(self._forecasts(r, n_draws) for r in self.evidence), strict=True)
-        return [own if held.limit.is_met(held.rates) else held for own, held in both]
+        """Each attribute's expected rates, or held-out ones if they break it more."""
+        limit = self.design.limit
+
+        def breach(each: Forecast) -> float:
+            return 0.0 if limit.is_met(each.rates) else limit.gap(each.rates)
+
+        own, held = (self._forecasts(each, n_draws) for each in self.evidence[:2])
+        return [max(pair, key=breach) for pair in zip(own, held, strict=True)]
 
     def _forecasts(self, rates: Sequence[Rates], n_draws: int) -> list[Forecast]:
         return forecasts(self.design, rates, self.worths, self.overlaps, n_draws)

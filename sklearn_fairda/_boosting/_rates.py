@@ -200,6 +200,16 @@ class Bins:
         below = np.r_[0, counts.cumsum()]
         return np.interp((1 - shares) * below[-1], below, self.edges)
 
+    def whole_cutoffs(self, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """As ``cutoffs``, but beside many tied scores, which no cut-off can part."""
+        cutoffs, below = self.cutoffs(counts, shares), np.r_[0, counts.cumsum()]
+        above = 1 - below / below[-1]
+        # The nearest share, if possible within the range, and neither none nor all.
+        misses = np.abs(above - shares[:, np.newaxis]) + np.isin(above, [0, 1])
+        misses += (above < shares[0]) | (above > shares[-1])
+        is_tied = counts[self.of_scores(cutoffs)] > _SHARE_STEP * below[-1]
+        return np.where(is_tied, self.edges[misses.argmin(axis=1)], cutoffs)
+
 
 @dataclass(frozen=True, eq=False)
 class Rates:

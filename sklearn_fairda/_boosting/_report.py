@@ -46,7 +46,7 @@ def report_limit(
         model.pos_label_ = limit.pos_label
         model.ratio_ = float(np.min(list(map(limit.ratio, rates))))
     if trained.cutoffs is not None:
-        model.threshold_ = float(expit(np.clip(0, *trained.cutoffs[::-1])))
+        model.threshold_ = float(expit(np.clip(0, *trained.cutoffs[[-1, 0]])))
 
     if not is_known:
         warn(

@@ -46,7 +46,7 @@ _TRIAL_SHARE = 0.1  # of a step, for an unpruned tree that is mostly noise
 class Trained:
     """The trees, the map of their scores, and what a limit reached.
 
-    ``cutoffs`` are the log-odds that select the least and the greatest share of rows.
+    ``cutoffs`` are the log-odds that select each share of rows, from the least on.
     """
 
     booster: Any
@@ -294,11 +294,14 @@ def _finished(model: _Learner, limited: _Limited | None, n_grown: int) -> Traine
         plan.loss, (scores, nodes.labels, nodes.weights), reduce
     )
     design, cutoffs = plan.limit, None
-    if design is not None and design.selection is not None:
+    if design is not None and design.shares is not None:
         leads = design.leads(calibration(scores), design.outputs[0])
         people = nodes.members[:, [-1]].toarray()[:, 0]
         bins = Bins.of(leads, people, reduce, 2**16)
         counts = reduce(np.bincount(bins.of_scores(leads), people, bins.n_bins))
-        cutoffs = bins.cutoffs(counts, np.array(design.selection))
+        cutoffs = bins.whole_cutoffs(counts, design.shares)
+    if limited and plan.loss != SQUARED:
+        at = np.zeros(1) if cutoffs is None else cutoffs
+        limited.penalty.recount(calibration(scores), at)
     forecasts = limited.penalty.forecasts() if limited else []
     return Trained(model.booster, calibration, forecasts, cutoffs, n_grown)

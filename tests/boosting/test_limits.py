@@ -1,6 +1,7 @@
 """Limits between groups, judged on new rows; init; and what a fit holds out."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,21 @@ def test_a_quantity_is_passed_over_only_for_its_own_bands():
     assert list(model.group_rates_) == ["sex", "band"]
     model.fit(table.assign(pay=X.index % 12), Y, sensitive_features=X["sex"])
     assert len(model.group_rates_["pay"]) == 12  # codes of groups
+
+
+@pytest.mark.parametrize(("asked", "share"), [(0.15, 0.2), (0.4, 0.45), (0.6, 0.7)])
+def test_rows_with_equal_scores_are_counted_as_predict_selects_them(asked, share):
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=6000)
+    odds = [0.3, 0.2, 0.4, 0.1], [0.3, 0.3, 0.1, 0.3]
+    grade = np.choose(sex, [rng.choice(4, len(sex), p=each) for each in odds])
+    table = pd.DataFrame({"grade": grade, "sex": sex})
+    model = classifier(min_ratio=0.8, selection_rate=asked, n_estimators=20)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(table, rng.random(len(sex)) < 0.1 + grade / 4)
+    own = pd.Series(model.predict(table)).groupby(sex).mean()
+    assert own.mean() == pytest.approx(share, abs=0.02)
+    assert model.limit_met_ == (own.min() / own.max() > 0.8)
 
 
 @pytest.mark.parametrize("constraint", ["equal_opportunity", "equalized_odds"])
