@@ -67,6 +67,7 @@ class StabilityBounds(Versioned):
         An upper bound on ``√k(x, x)``, where the kernel includes the intercept's part.
     norm_bound : float
         An upper bound on the norm of the fitted function, for any training sample.
+        Without a ``beta``, it and ``max_loss`` are sure to hold only for this fit.
     norm : float
         The norm of this fitted function, or the largest norm if there are several.
     solver_error : float

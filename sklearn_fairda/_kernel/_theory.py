@@ -70,17 +70,20 @@ def stability_bounds(
     loss, alpha, n_samples = model._loss, model.alpha, float(1 / training.shares.max())
     weight = max(1.0, float(training.class_weights.max()))
     kappa, conditions = _kappa(model, basis)
-    if loss == "squared":
-        norm_bound = sqrt(weight / alpha) / 2
-        sigma = slope = weight * (2 * kappa * norm_bound + 2)
-    else:
+    case, reason = _case(model, basis.kernel, training, solutions)
+    norm = max(solution.norm for solution in solutions)
+    norm_bound = sqrt(weight / alpha) / 2
+    if loss != "squared":
         norm_bound = min(
             sqrt(weight * loss_at(loss, 0) / (2 * alpha)), weight * kappa / (2 * alpha)
         )
+    if case is None:  # a search for rates minimises more than the loss and the norm
+        norm_bound = max(norm_bound, norm)
+    sigma = slope = weight * (2 * kappa * norm_bound + 2)
+    if loss != "squared":
         sigma = weight
         slope = weight * (1 if loss == "hinge" else float(expit(kappa * norm_bound)))
 
-    case, reason = _case(model, basis.kernel, training, solutions)
     move = sigma * kappa / (alpha * n_samples)  # bounds ‖f - f'‖
     uniform = not np.ptp(training.shares)
     if not uniform:
@@ -106,7 +109,7 @@ def stability_bounds(
         sigma=sigma,
         kappa=kappa,
         norm_bound=norm_bound,
-        norm=max(solution.norm for solution in solutions),
+        norm=norm,
         solver_error=sigma * kappa * sqrt(gap / alpha),
         loss=loss,
         alpha=alpha,

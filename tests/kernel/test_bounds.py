@@ -1,5 +1,7 @@
 """``stability_``: the constants, the cases, and that the bounds hold."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -64,6 +66,18 @@ def test_no_replacement_moves_the_loss_by_more_than_beta(
     y[row], z[row], weights[row] = -y[row], (z[row] + 1) % n_groups, weights.max()
     change = np.abs(losses() - before).max()
     assert 0 < change <= (bounds.gradient_beta or bounds.beta) * (1 + 1e-6)
+
+
+def test_a_search_for_rates_has_no_beta_and_stays_within_what_is_reported():
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=200)
+    X, y = rng.normal(4 * z - 2)[:, np.newaxis], z ^ (rng.random(200) < 0.05)
+    model = StableFairRidgeClassifier(kernel="linear", alpha=1, max_gap=0.05)
+    with warnings.catch_warnings(action="ignore"):
+        bounds = model.fit(X, y, sensitive_features=z).stability_
+    assert bounds.beta is None and bounds.generalization_bound().value is None
+    assert 0.5 < bounds.norm <= bounds.norm_bound  # no plain fit's norm exceeds 0.5
+    assert (1 + np.abs(model.decision_function(X)).max()) ** 2 <= bounds.max_loss
 
 
 def counter_example(n):
