@@ -299,8 +299,10 @@ class FairBoosting(GraphPenalty):
         if is_controlled or wanted.is_set:
             positions = columns.view.find(self.sensitive_columns)
             protected, attributes = Protected.fit(positions, columns.view, data)
+            # X_val comes without the attributes that are not among its columns.
+            is_lost = (np.arange(len(attributes)) >= len(positions)) & has_X_val
             protected = protected.with_models(
-                attributes, data, columns, for_limit=wanted.is_set, has_X_val=has_X_val
+                attributes, data, columns, is_lost, wanted.is_set
             )
         if wanted.is_set:
             wanted = wanted if wanted.classes else wanted.scaled(1 / task.scale)
@@ -308,10 +310,6 @@ class FairBoosting(GraphPenalty):
         if is_controlled:
             if data.variants is None:
                 columns = hide_proxies(self, data, columns, protected, attributes)
-            # X_val comes without the attributes that are not among its columns.
-            is_lost = [
-                has_X_val and j >= len(positions) for j in range(len(attributes))
-            ]
             control = ControlDesign.fit(
                 attributes, data.X, columns, is_lost, protected.models
             )

@@ -116,7 +116,7 @@ class ControlDesign:
         given: Sequence[Attribute],
         X: np.ndarray,
         columns: TreeColumns,
-        estimates: Sequence[bool],
+        estimates: np.ndarray,
         models: Mapping[int, Any],
     ) -> Self:
         """Learn the cells; ``estimates`` marks attributes that other rows will lack.

@@ -17,11 +17,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from .._data.margin import Forecast, with_true_groups
+from .._data.margin import Forecast, correlation_root, with_true_groups
 from .._math.control import Reduce
 from ._control import one_hot
 from ._objective import Derivatives
-from ._rates import LimitDesign, Rates, forecasts
+from ._rates import LimitDesign, Rates
 
 _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
@@ -222,8 +222,41 @@ class LimitPenalty:
         own, held = (self._forecasts(each, n_draws) for each in self.evidence[:2])
         return [max(pair, key=breach) for pair in zip(own, held, strict=True)]
 
-    def _forecasts(self, rates: Sequence[Rates], n_draws: int) -> list[Forecast]:
-        return forecasts(self.design, rates, self.worths, self.overlaps, n_draws)
+    def _forecasts(self, measured: Sequence[Rates], n_draws: int) -> list[Forecast]:
+        """Each attribute's, from each class's rates."""
+        design, overlaps = self.design, self.overlaps
+        made, rng = [], np.random.default_rng(0)
+        for columns, labels in zip(design.columns, design.groups.values(), strict=True):
+            # By class and set, cut-off, and group.
+            pairs = zip(measured, columns, strict=True)
+            rates = np.array([one.rates[:, own] for one, sets in pairs for own in sets])
+            rates = rates if design.of_means else rates.clip(0, 1)
+            sizes = self.worths[columns].reshape(-1, 1, len(labels)) + np.zeros_like(
+                rates
+            )
+            noise = rng.standard_normal((n_draws, *rates.shape))
+            # Rows above one cut-off are above the next, so errors form a Markov chain.
+            odds = (rates * sizes + 0.5) / ((1 - rates) * sizes + 0.5)
+            for j in range(1, rates.shape[1]):
+                kept = np.minimum(odds[:, j - 1] / odds[:, j], 1)
+                noise[:, :, j] *= np.sqrt(1 - kept)
+                noise[:, :, j] += np.sqrt(kept) * noise[:, :, j - 1]
+            if overlaps is not None:  # estimated groups share rows
+                for j, own in enumerate(columns.reshape(-1, len(labels))):
+                    root = correlation_root(overlaps[np.ix_(own, own)])
+                    noise[:, j] = noise[:, j] @ root
+            spreads = measured[0].spreads
+            made.append(
+                Forecast(
+                    design.limit,
+                    rates.reshape(-1, len(labels)),
+                    sizes.reshape(-1, len(labels)),
+                    None if spreads is None else spreads[columns[0]],
+                    noise.reshape(n_draws, -1, len(labels)),
+                    labels,
+                )
+            )
+        return made
 
     @property
     def is_nearly_safe(self) -> bool:

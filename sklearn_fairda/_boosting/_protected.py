@@ -65,18 +65,16 @@ class Protected:
         attributes: list[Attribute],
         data: FitData,
         columns: TreeColumns,
-        *,
+        is_lost: np.ndarray,
         for_limit: bool,
-        has_X_val: bool,
     ) -> Self:
-        """Learn to estimate the groups that rows lack, as X_val lacks those beside."""
+        """Learn to estimate the groups that some rows lack, or that X_val has lost."""
         models = {}
         for j, column in enumerate(self._columns(data)):
             groups, is_limited = attributes[j].uncertain, for_limit
             if groups is None:
                 has_gaps = np.isnan(column).mean() > HARMLESS_UNKNOWN
-                is_needed = has_gaps or (has_X_val and j >= len(self.positions))
-                if attributes[j].is_quantity or not is_needed:
+                if attributes[j].is_quantity or not (has_gaps or is_lost[j]):
                     continue
                 groups = encode_labels(column, len(column), allow_missing=True)
                 is_limited &= has_gaps

@@ -17,7 +17,6 @@ from scipy.special import logsumexp
 from .._data.attributes import Attribute
 from .._data.groups import Groups, encode_labels
 from .._data.limit import CONSTRAINTS, MEAN_PREDICTION, GroupLimit
-from .._data.margin import Forecast, correlation_root
 from .._math.control import Reduce, by_entry
 from ._control import one_hot
 from ._membership import Uncertain
@@ -266,45 +265,3 @@ class Rates:
         beyond = (bins.edges[1:] - cutoffs[:, np.newaxis]) / bins.width
         rates = (beyond.clip(0, 1) @ density.T).clip(0, 1)
         return cls(rates, None, bins, cutoffs, density, places)
-
-
-def forecasts(
-    design: LimitDesign,
-    measured: Sequence[Rates],
-    worths: np.ndarray,
-    overlaps: np.ndarray | None,
-    n_draws: int,
-) -> list[Forecast]:
-    """Each attribute's, from each class's rates and the rows that columns are worth.
-
-    Estimated groups share rows, and have the ``overlaps`` of the members' columns.
-    """
-    made, rng = [], np.random.default_rng(0)
-    for columns, labels in zip(design.columns, design.groups.values(), strict=True):
-        # By class and set, cut-off, and group.
-        pairs = zip(measured, columns, strict=True)
-        rates = np.array([one.rates[:, own] for one, sets in pairs for own in sets])
-        rates = rates if design.of_means else rates.clip(0, 1)
-        sizes = worths[columns].reshape(-1, 1, len(labels)) + np.zeros_like(rates)
-        noise = rng.standard_normal((n_draws, *rates.shape))
-        # The rows above one cut-off are above the next, so errors form a Markov chain.
-        odds = (rates * sizes + 0.5) / ((1 - rates) * sizes + 0.5)
-        for j in range(1, rates.shape[1]):
-            kept = np.minimum(odds[:, j - 1] / odds[:, j], 1)
-            noise[:, :, j] *= np.sqrt(1 - kept)
-            noise[:, :, j] += np.sqrt(kept) * noise[:, :, j - 1]
-        if overlaps is not None:
-            for j, own in enumerate(columns.reshape(-1, len(labels))):
-                noise[:, j] = noise[:, j] @ correlation_root(overlaps[np.ix_(own, own)])
-        spreads = measured[0].spreads
-        made.append(
-            Forecast(
-                design.limit,
-                rates.reshape(-1, len(labels)),
-                sizes.reshape(-1, len(labels)),
-                None if spreads is None else spreads[columns[0]],
-                noise.reshape(n_draws, -1, len(labels)),
-                labels,
-            )
-        )
-    return made

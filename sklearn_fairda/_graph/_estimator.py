@@ -14,7 +14,7 @@ from .._utils.warnings import warn
 from ..distances._fitting import geometry_of, metric_of_columns, view_for
 from ._rows import NodeRows
 from .similarity.graph import EdgeRule, Nodes, build_graph
-from .similarity.laplacian import LAPLACIANS, Laplacian
+from .similarity.laplacian import LAPLACIANS, NO_WEIGHT, Laplacian
 from .similarity.recall import SEARCHES
 
 DOCS = entries("""
@@ -155,7 +155,7 @@ class GraphEstimator(FairEstimator):
         copies = mass if self.n_neighbors is None and (mass != 1).any() else None
         scaled_to = total if self.normalize_graph else None
         laplacian = Laplacian.of(weights, self.laplacian, scaled_to, mass, copies)
-        if not laplacian.has_edges and len(mass) > 1:
+        if laplacian.diagonal.sum() <= NO_WEIGHT and len(mass) > 1:
             warn(
                 "The similarity graph has no edges, so penalty_weight has no effect. "
                 "Raise radius or lower graph_gamma."

@@ -110,11 +110,6 @@ class Laplacian:
         return cls(weights, scale * diagonal, normalization)
 
     @property
-    def has_edges(self) -> bool:
-        """Whether any two nodes are joined."""
-        return bool(self.diagonal.sum() > NO_WEIGHT)
-
-    @property
     def ignores_constants(self) -> bool:
         """Whether ``L @ 1`` is 0."""
         return self.normalization.kind != "symmetric"

@@ -20,12 +20,8 @@ class Ascent:
 
     def __init__(self, problem: Problem, start: DualPoint | None) -> None:
         space, signs, limits = problem.space, problem.signs, problem.limits
-        self.problem, self.space, self.signs, self.limits = (
-            problem,
-            space,
-            signs,
-            limits,
-        )
+        self.problem, self.space = problem, space
+        self.signs, self.limits = signs, limits
         self.scale = 0.5 / problem.alpha
         self.forces = signs * problem.weights
         self.curvature = self.scale * problem.weights * space.diagonal
