@@ -211,14 +211,7 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
+        {rows_to_probabilities}
         """
         return softmax(two_columns(self._margins(X)), axis=1)
 
@@ -226,14 +219,7 @@ class FairBoostingClassifier(ClassifierMixin, DistributedBoosting):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable class, or ``pos_label_`` above ``threshold_``.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
+        {rows_to_labels}
         """
         scores = two_columns(self._margins(X))
         if hasattr(self, "threshold_"):

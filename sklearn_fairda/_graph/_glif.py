@@ -149,14 +149,7 @@ class GLIFClassifier(ClassifierMixin, GLIF):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the smoothed probabilities, if the estimator has probabilities.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
+        {rows_to_probabilities}
         """
         return self._read(self._smooth_new(X)[0])
 
@@ -178,14 +171,7 @@ class GLIFClassifier(ClassifierMixin, GLIF):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the class from the smoothed outputs, at the estimator's threshold.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
+        {rows_to_labels}
         """
         smoothed, outputs, given = self._smooth_new(X)
         scores = two_columns(smoothed), two_columns(outputs)

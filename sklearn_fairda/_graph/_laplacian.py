@@ -256,13 +256,6 @@ class LaplacianFairClassifier(ClassifierMixin, KernelClassifierMixin, LaplacianM
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
+        {rows_to_probabilities}
         """
         return softmax(two_columns(self._scores(X)), axis=1)

@@ -60,15 +60,9 @@ class StableFairLogisticRegression(Machine):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return class probabilities: the sigmoids of the scores, normalised.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probability of each class. If the constraint has changed the model,
-            these are not calibrated within each group.
+        {rows_to_probabilities}
+            If the constraint has changed the model, they are not calibrated within
+            each group.
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:

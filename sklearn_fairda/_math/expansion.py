@@ -210,14 +210,7 @@ class KernelClassifierMixin(KernelModelMixin):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the class with the highest score.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
+        {rows_to_labels}
         """
         codes = two_columns(self._scores(X)).argmax(axis=1)
         return self.classes_[codes]

@@ -70,6 +70,27 @@ SHARED = entries("""
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns, if they were all strings.
 """)
+# The sections of a classifier's predict and predict_proba.
+SHARED["rows_to_labels"] = """
+    Parameters
+    ----------
+    {X}
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        The predicted labels.
+"""
+SHARED["rows_to_probabilities"] = """
+    Parameters
+    ----------
+    {X}
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_classes)
+        The probabilities, in the order of ``classes_``.
+"""
 
 
 def documented(**fragments: str) -> Callable[[_Documented], _Documented]:
