@@ -224,16 +224,14 @@ class LimitPenalty:
 
     def _forecasts(self, measured: Sequence[Rates], n_draws: int) -> list[Forecast]:
         """Each attribute's, from each class's rates."""
-        design, overlaps = self.design, self.overlaps
+        design, worths, overlaps = self.design, self.worths, self.overlaps
         made, rng = [], np.random.default_rng(0)
         for columns, labels in zip(design.columns, design.groups.values(), strict=True):
             # By class and set, cut-off, and group.
             pairs = zip(measured, columns, strict=True)
             rates = np.array([one.rates[:, own] for one, sets in pairs for own in sets])
             rates = rates if design.of_means else rates.clip(0, 1)
-            sizes = self.worths[columns].reshape(-1, 1, len(labels)) + np.zeros_like(
-                rates
-            )
+            sizes = worths[columns].reshape(-1, 1, len(labels)) + np.zeros_like(rates)
             noise = rng.standard_normal((n_draws, *rates.shape))
             # Rows above one cut-off are above the next, so errors form a Markov chain.
             odds = (rates * sizes + 0.5) / ((1 - rates) * sizes + 0.5)

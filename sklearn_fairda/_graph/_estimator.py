@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from sklearn.utils import Tags
-
 from .._data.side_data import target_domains
 from .._data.table import TableView, needs_view
 from .._utils.devices import resolve_device
@@ -165,8 +163,3 @@ class GraphEstimator(FairEstimator):
     @property
     def _derives_weight(self) -> bool:
         return self.penalty_weight == "auto" and self.normalize_graph
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -13,6 +13,7 @@ from .._data.rows import check_length, count_rows, dense, take_rows
 from .._data.side_data import encode_classes
 from .._data.variants import Variants
 from .._utils.docs import entries
+from .._utils.params import check_model
 from .._utils.routing import fit_keyword, forwarding
 
 DOCS = entries("""
@@ -58,10 +59,7 @@ class RefitData:
         fit_params: dict[str, Any],
     ) -> Self:
         """Validate the arguments; the groups go to ``fit`` only if it takes them."""
-        if not hasattr(estimator, "predict"):
-            raise ValueError(
-                f"estimator must be a classifier or a regressor; got {estimator!r}."
-            )
+        check_model("estimator", estimator, "predict")
         if isinstance(final_step(estimator)[1], FrozenEstimator):
             raise ValueError(
                 "estimator is frozen, so it is never refitted and would look perfectly "
