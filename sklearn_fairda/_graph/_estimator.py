@@ -62,6 +62,16 @@ DOCS["graph_attributes"] = """
     {n_features_in_}
     {feature_names_in_}
 """
+DOCS["rows_to_responses"] = """
+    Parameters
+    ----------
+    {X}
+
+    Returns
+    -------
+    ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        The predicted responses.
+"""
 DOCS["side_data"] = """
     {X_target}
         They are added to the graph.

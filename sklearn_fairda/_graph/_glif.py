@@ -81,14 +81,7 @@ class GLIFRegressor(RegressorMixin, GLIF):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the smoothed predictions.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The smoothed predictions.
+        {rows_to_responses}
         """
         return self._smooth_new(X)[0]
 

@@ -147,14 +147,7 @@ class LaplacianFairRegressor(MultiOutputMixin, RegressorMixin, LaplacianModel):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the response of each row.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predictions.
+        {rows_to_responses}
         """
         return self._scores(X)
 

@@ -26,11 +26,19 @@ SWAP_DOCS = entries("""
         The rows, before any encoding or scaling.
     y : None
         Ignored. It is accepted for compatibility with scikit-learn.
+""")
+SWAP_DOCS["rows_to_variants"] = """
+    Parameters
+    ----------
+    {X}
+
+    Returns
+    -------
     variants : array-like or frame of shape (n_variants, n_features)
         The variants, in the same kind of container as ``X``.
     rows : ndarray of shape (n_variants,)
         The position in ``X`` of each variant's original, in ascending order.
-""")
+"""
 
 
 @documented(**SWAP_DOCS)
@@ -107,14 +115,7 @@ class ColumnSwap(Versioned, BaseEstimator):
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the variants of all rows, without the originals.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        {variants}
-        {rows}
+        {rows_to_variants}
         """
         check_is_fitted(self)
         table = check_table(X)

@@ -271,14 +271,7 @@ class ProxySwap(Versioned, BaseEstimator):
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the variants of all rows, without the originals.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        {variants}
-        {rows}
+        {rows_to_variants}
         """
         check_is_fitted(self)
         table = check_table(X)
