@@ -59,12 +59,7 @@ class _Multipliers:
         self.gains, self.errors = np.ones(len(pairs)), np.zeros(len(pairs))
         self.settled: np.ndarray | float = 0.0
 
-    def pushes(
-        self,
-        measured: Rates,
-        lines: np.ndarray,
-        mobility: float,
-    ) -> np.ndarray:
+    def pushes(self, measured: Rates, lines: np.ndarray, mobility: float) -> np.ndarray:
         """Take a step, and return the gradient for a weight of 1 by column and bin.
 
         ``lines`` holds each attribute's slopes and slacks. Until the next step, a
