@@ -21,7 +21,7 @@ from .._data.margin import Forecast, correlation_root, with_true_groups
 from .._math.control import Reduce
 from ._control import one_hot
 from ._objective import Derivatives
-from ._rates import LimitDesign, Rates
+from ._rates import LimitDesign, Rates, whole_cutoffs
 
 _BANDWIDTH = 0.25  # of the smoothed step, in standard deviations of the scores
 _DAMPING = 0.25  # about the sum of learning rates for which a gradient is kept
@@ -187,15 +187,20 @@ class LimitPenalty:
         held = [replace(one, rates=rates) for one, rates in pairs]
         self.evidence = self.expected[0], held, factors[0] * (unseen - seen)
 
-    def recount(self, scores: np.ndarray, cutoffs: np.ndarray) -> None:
-        """Count whom the finished model selects: tied rows cross a cut-off together."""
+    def recount(self, scores: np.ndarray) -> np.ndarray | None:
+        """Count whom the finished model selects, and return the shares' cut-offs."""
         (expected, _, drifts), members = self.evidence, self.members[0].astype(float)
-        for j, output in enumerate(self.design.outputs):
-            leads = self.design.leads(scores, output)
+        design, cutoffs = self.design, np.zeros(1)
+        for j, output in enumerate([] if design.of_means else design.outputs):
+            leads = design.leads(scores, output)
+            if design.shares is not None:
+                people = self.members[0][:, [-1]].toarray()[:, 0]
+                cutoffs = whole_cutoffs(leads, people, design.shares, self.reduce)
             totals = [(leads > cutoff) @ members for cutoff in (-np.inf, *cutoffs)]
             sizes, *selected = self.reduce(np.array(totals))
             rates = selected / np.where(sizes > 0, sizes, np.inf)
             expected[j] = replace(expected[j], rates=rates + drifts[j])
+        return None if design.shares is None else cutoffs
 
     def _rates(self, members: sparse.csr_array, scores: np.ndarray) -> list[Rates]:
         leads = (self.design.leads(scores, k) for k in self.design.outputs)

@@ -199,15 +199,20 @@ class Bins:
         below = np.r_[0, counts.cumsum()]
         return np.interp((1 - shares) * below[-1], below, self.edges)
 
-    def whole_cutoffs(self, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """As ``cutoffs``, but beside many tied scores, which no cut-off can part."""
-        cutoffs, below = self.cutoffs(counts, shares), np.r_[0, counts.cumsum()]
-        above = 1 - below / below[-1]
-        # The nearest share, if possible within the range, and neither none nor all.
-        misses = np.abs(above - shares[:, np.newaxis]) + np.isin(above, [0, 1])
-        misses += (above < shares[0]) | (above > shares[-1])
-        is_tied = counts[self.of_scores(cutoffs)] > _SHARE_STEP * below[-1]
-        return np.where(is_tied, self.edges[misses.argmin(axis=1)], cutoffs)
+
+def whole_cutoffs(
+    scores: np.ndarray, weights: np.ndarray, shares: np.ndarray, reduce: Reduce
+) -> np.ndarray:
+    """Those that select the ``shares``, or lie beside a tie that none can part."""
+    bins = Bins.of(scores, weights, reduce, 2**16)
+    counts = reduce(np.bincount(bins.of_scores(scores), weights, bins.n_bins))
+    cutoffs, below = bins.cutoffs(counts, shares), np.r_[0, counts.cumsum()]
+    above = 1 - below / below[-1]
+    # The nearest share, if possible within the range, and neither none nor all.
+    misses = np.abs(above - shares[:, np.newaxis]) + np.isin(above, [0, 1])
+    misses += (above < shares[0]) | (above > shares[-1])
+    is_tied = counts[bins.of_scores(cutoffs)] > _SHARE_STEP * below[-1]
+    return np.where(is_tied, bins.edges[misses.argmin(axis=1)], cutoffs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,6 @@ from ._objective import (
     weighted_derivatives,
 )
 from ._plan import Plan
-from ._rates import Bins
 from ._xgboost import xgboost
 
 _LARGE_TABLE, _LARGE_GROUP = 250_000, 5000  # rows, of which a fifth can be spared
@@ -287,21 +286,11 @@ def _finished(model: _Learner, limited: _Limited | None, n_grown: int) -> Traine
     """Replace the offsets by the constant that keeps the mean prediction."""
     plan, nodes, reduce = model.plan, model.nodes, model.reduce
     calibration = Calibration(1.0, np.zeros(plan.n_outputs))
-    if model.control is None and limited is None:
-        return Trained(model.booster, calibration, [], None, n_grown)
-    scores = model.predict(nodes, model.matrix)[: len(nodes.labels)]
-    calibration = (limited.calibration if limited else calibration).refitted(
-        plan.loss, (scores, nodes.labels, nodes.weights), reduce
-    )
-    design, cutoffs = plan.limit, None
-    if design is not None and design.shares is not None:
-        leads = design.leads(calibration(scores), design.outputs[0])
-        people = nodes.members[:, [-1]].toarray()[:, 0]
-        bins = Bins.of(leads, people, reduce, 2**16)
-        counts = reduce(np.bincount(bins.of_scores(leads), people, bins.n_bins))
-        cutoffs = bins.whole_cutoffs(counts, design.shares)
-    if limited and plan.loss != SQUARED:
-        at = np.zeros(1) if cutoffs is None else cutoffs
-        limited.penalty.recount(calibration(scores), at)
+    if model.control is not None or limited is not None:
+        scores = model.predict(nodes, model.matrix)[: len(nodes.labels)]
+        calibration = (limited.calibration if limited else calibration).refitted(
+            plan.loss, (scores, nodes.labels, nodes.weights), reduce
+        )
+    cutoffs = limited.penalty.recount(calibration(scores)) if limited else None
     forecasts = limited.penalty.forecasts() if limited else []
     return Trained(model.booster, calibration, forecasts, cutoffs, n_grown)

@@ -112,7 +112,7 @@ def transductive_bound(
     try:
         extrapolation = Extrapolation(domains)
     except DisconnectedError as error:
-        return evidence.no_bound(details | {"mu": 0.0}, str(error))
+        return evidence.bound([np.inf] * 3, details | {"mu": 0.0}, str(error))
 
     h, mu = extrapolation.norm(), extrapolation.connectivity()
     C = domains.divisor / domains.n_target / mu
@@ -195,7 +195,8 @@ def inductive_bound(
     phi, psi = target.min() / len(source), source.max() / len(target)
     details = evidence.quantities(domains.roughness) | {"phi": phi, "psi": psi}
     if (cut_off := target <= NO_WEIGHT).any():
-        return evidence.no_bound(
+        return evidence.bound(
+            [np.inf] * 3,
             details,
             f"{cut_off.sum()} of the {len(target)} target rows have no edge to a "
             f"source row. The first is at position {cut_off.argmax()}. {WIDER_GRAPH}",

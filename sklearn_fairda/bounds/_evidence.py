@@ -49,10 +49,6 @@ class Evidence:
             reason=reason,
         )
 
-    def no_bound(self, details: dict[str, float], reason: str) -> TargetErrorBound:
-        """The infinite result."""
-        return self.bound([np.inf] * 3, details, reason)
-
 
 def gather_evidence(
     estimator: Any,
