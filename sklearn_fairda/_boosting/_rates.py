@@ -154,7 +154,7 @@ def _are_bands(groups: np.ndarray, quantity: np.ndarray) -> bool:
     """Whether the ``groups`` are several intervals of the ``quantity``, and coarser."""
     known = ~np.isnan(groups + quantity)
     groups, quantity = groups[known], quantity[known]
-    n_runs = 1 + np.count_nonzero(np.diff(groups[quantity.argsort()]))
+    n_runs = 1 + len(np.flatnonzero(np.diff(groups[quantity.argsort()])))
     return 1 < n_runs == len(np.unique(groups)) < len(np.unique(quantity))
 
 

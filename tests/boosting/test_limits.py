@@ -98,8 +98,8 @@ def test_a_quantity_is_passed_over_only_for_its_own_bands():
     assert len(model.group_rates_["pay"]) == 12  # codes of groups
 
 
-@pytest.mark.parametrize(("asked", "share"), [(0.15, 0.2), (0.4, 0.45), (0.6, 0.7)])
-def test_rows_with_equal_scores_are_counted_as_predict_selects_them(asked, share):
+@pytest.mark.parametrize("asked", [0.15, 0.4, 0.6])
+def test_rows_with_equal_scores_are_counted_as_predict_selects_them(asked):
     rng = np.random.default_rng(0)
     sex = rng.integers(2, size=6000)
     odds = [0.3, 0.2, 0.4, 0.1], [0.3, 0.3, 0.1, 0.3]
@@ -109,7 +109,9 @@ def test_rows_with_equal_scores_are_counted_as_predict_selects_them(asked, share
     with warnings.catch_warnings(action="ignore"):
         model.fit(table, rng.random(len(sex)) < 0.1 + grade / 4)
     own = pd.Series(model.predict(table)).groupby(sex).mean()
-    assert own.mean() == pytest.approx(share, abs=0.02)
+    scores = model.decision_function(table)
+    shares = [np.mean(scores >= each) for each in np.unique(scores)]
+    assert model.predict(table).mean() == min(shares, key=lambda s: abs(s - asked))
     assert model.limit_met_ == (own.min() / own.max() > 0.8)
 
 
