@@ -231,7 +231,7 @@ def test_bad_arguments(analyse, options, message):
     X, y, _ = biased()
     with pytest.raises(ValueError, match=message):
         analyse(StableFairSVC(), X, y, **options)
-    with pytest.raises(ValueError, match="must be a classifier"):
+    with pytest.raises(ValueError, match="with fit and predict"):
         analyse(StandardScaler(), X, y)
 
 
