@@ -76,7 +76,7 @@ class LimitDesign:
                 continue  # given both as a column and as sensitive_features
             seen.append(found.codes)
             if (levels := protected.levels.get(position)) is None:
-                found.discrete(f"To be limited, {name}, or sensitive_features,")
+                found.discrete(f"Unless sensitive_features has its bands, {name}")
                 labels = [int(v) if v.is_integer() else v for v in found.labels]
             else:
                 labels = [levels[int(code)] for code in found.labels]
