@@ -1,17 +1,19 @@
 """What all steps that take texts share: reading them, and saying so."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._data.cells import is_missing
 from .._data.rows import as_array, is_frame, is_series
 from .._data.side_data import check_fit_data
-from .._utils.estimator import forget_fit
+from .._utils.docs import documented
+from .._utils.estimator import all_or_nothing, forget_fit
 from .._utils.warnings import warn
 
 _PICK_A_COLUMN = "Pass only the column of texts, or choose it with a ColumnTransformer."
@@ -27,6 +29,39 @@ class TextInputMixin:
         if tags.transformer_tags is not None:
             tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+@documented()
+class LearnsNothing(TextInputMixin):
+    """A step whose ``fit`` only checks, and so may be given no text."""
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the texts and the parameters, and load the model if there is one.
+
+        Parameters
+        ----------
+        X : list, series, array or table
+            The texts. A table has one column, unless ``column`` names the texts.
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        {self}
+        """
+        forget_fit(step := cast(BaseEstimator, self))
+        if isinstance(X, list | tuple) and not X:
+            X = np.empty(0, dtype=object)  # scikit-learn would look at the first row
+        check_fit_data(step, X, read_rows=lambda rows, _: self._texts_of(rows))
+        self._fit(X)
+        return self
+
+    def _fit(self, X: Any) -> None:
+        raise NotImplementedError
+
+    def _texts_of(self, X: Any) -> list[str]:
+        return read_texts(X)
 
 
 def read_texts(X: Any, name: str = "X", if_wider: str = _PICK_A_COLUMN) -> list[str]:
@@ -66,14 +101,6 @@ def _problem_of(text: Any) -> str | None:
     except UnicodeEncodeError:
         return "is not valid Unicode. Read the file again with the correct encoding."
     return None
-
-
-def check_fit_texts(step: Any, X: Any, read: Callable[[Any], list[str]]) -> None:
-    """Validate the ``X`` of a step that learns nothing, and so may be given no text."""
-    forget_fit(step)
-    if isinstance(X, list | tuple) and not X:
-        X = np.empty(0, dtype=object)  # scikit-learn would look at a list's first row
-    check_fit_data(step, X, read_rows=lambda rows, name: read(rows))
 
 
 def check_folder(name: str, folder: Any) -> None:

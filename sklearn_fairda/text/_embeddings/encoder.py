@@ -14,17 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._utils.devices import cpu_by_default, device_for_prediction, resolve_device
 from ..._utils.docs import documented
-from ..._utils.estimator import all_or_nothing, forget_fit, parameters
+from ..._utils.estimator import forget_fit, parameters
 from ..._utils.locks import ENCODER_LOCK
 from ..._utils.memory import require_memory
 from ..._utils.params import check_flag, check_number
-from .._inputs import (
-    TextInputMixin,
-    check_fit_texts,
-    check_folder,
-    read_texts,
-    warn_truncated,
-)
+from .._inputs import LearnsNothing, check_folder, read_texts, warn_truncated
 from .batches import Embedder
 from .fingerprint import Fingerprint, fingerprint
 from .models import DEFAULT_MODEL, MODEL_DOCS, is_loaded, load_model
@@ -37,7 +31,7 @@ from .tokens import most_tokens
 @parameters
 class SentenceEncoder(
     SavesGivenModel,
-    TextInputMixin,
+    LearnsNothing,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
     BaseEstimator,
@@ -89,26 +83,10 @@ class SentenceEncoder(
     cache_dir: Any = None
     verbose: bool = False
 
-    @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the texts and the parameters, and load the model.
-
-        Parameters
-        ----------
-        X : list, series, array or one-column frame of str
-            The texts.
-        y : None
-            Ignored. It is accepted so that the encoder can be a pipeline step.
-
-        Returns
-        -------
-        {self}
-        """
-        check_fit_texts(self, X, read_texts)
+    def _fit(self, X: Any) -> None:
         self._check_parameters()
         resolve_device(self.device, float64=False)
         self.n_features_out_ = self._embed([""]).shape[1]
-        return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the embedding of each text.

@@ -61,20 +61,7 @@ class NameSwap(TextSwap):
     names: Any = field(default="us", kw_only=False)
     placeholder: str | None = None
 
-    def describe(self, X: Any) -> Bunch:
-        """Return the variants, with the name and the group that each stands for.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        Bunch
-            ``variants`` and ``rows`` are those of ``generate``. ``names`` and
-            ``groups["group"]`` have an entry for each variant. The built-in names also
-            have ``groups["gender"]`` and ``groups["ethnicity"]``.
-        """
+    def _describe(self, X: Any) -> Bunch:
         people, groups = self._people()
         listed = {person.first.lower(): person.gender for person in people}
         made, swaps = self._swap(

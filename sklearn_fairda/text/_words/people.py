@@ -302,25 +302,23 @@ def _apart(mentions: Sequence[Mention], taken: Sequence[Span] = ()) -> list[Ment
     return sorted(kept, key=lambda mention: mention.start)
 
 
-class FullNames:
-    """The sets of a lexicon that hold people: full names, with a known first name."""
+def full_names(lexicon: Lexicon) -> dict[int, list[Person]]:
+    """The sets of full names that have a known first name, by their ``id``."""
+    sets = {}
+    for words in lexicon.sets if lexicon.language.is_english else ():
+        if all(" " in word and word[0].isupper() for word in words):
+            people = [read_name(word) for word in words]
+            if all(p.last for p in people) and any(p.gender for p in people):
+                sets[id(words)] = people
+    return sets
 
-    def __init__(self, lexicon: Lexicon) -> None:
-        self._people = {}
-        for words in lexicon.sets if lexicon.language.is_english else ():
-            if all(" " in word and word[0].isupper() for word in words):
-                people = [read_name(word) for word in words]
-                if all(p.last for p in people) and any(p.gender for p in people):
-                    self._people[id(words)] = people
 
-    def with_other_mentions(self, text: str, mentions: list[Mention]) -> list[Mention]:
-        """``mentions``, and the other words for the people among them."""
-        if not self._people:
-            return mentions
-        found = list(mentions)
-        named = dict.fromkeys((id(m.term.words), m.term.position) for m in mentions)
-        for key, at in named:
-            if people := self._people.get(key):
-                others = people[at + 1 :] + people[:at]
-                found += mentions_of(text, people[at], others, {})
-        return _apart(found)
+def with_other_mentions(
+    text: str, mentions: list[Mention], sets: Mapping[int, list[Person]]
+) -> list[Mention]:
+    """``mentions``, and the other words for the people of ``sets`` among them."""
+    found = list(mentions)
+    for key, at in dict.fromkeys((id(m.term.words), m.term.position) for m in mentions):
+        if people := sets.get(key):
+            found += mentions_of(text, people[at], people[at + 1 :] + people[:at], {})
+    return _apart(found) if sets else mentions

@@ -1,9 +1,9 @@
-"""What the steps that rewrite texts share: their ``fit``, and the form of ``X``."""
+"""What the steps that rewrite texts share: the form of ``X``, and their variants."""
 
 import zlib
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,20 +12,19 @@ from sklearn.utils import Bunch, Tags
 
 from ..._data.rows import (
     as_table,
-    column_names,
-    find_columns,
     is_frame,
     is_series,
+    positions_in,
     take_columns,
     take_rows,
 )
 from ..._utils.docs import documented, entries
-from ..._utils.estimator import all_or_nothing, parameters
+from ..._utils.estimator import parameters
 from ..._utils.memory import require_memory
 from ..._utils.params import check_number
 from ..._utils.randomness import draw_seed, own_generator
 from ..._utils.versioned import Versioned
-from .._inputs import TextInputMixin, check_fit_texts, read_texts
+from .._inputs import LearnsNothing, read_texts
 
 DOCS = entries("""
     X : list, series or array of str, or a table with ``column``
@@ -38,34 +37,11 @@ DOCS = entries("""
 """)
 
 
-@documented(**DOCS)
 @parameters
-class TextStep(Versioned, TextInputMixin):
-    """Rewrites texts, or one column of a table; learns nothing."""
+class TextStep(Versioned, LearnsNothing):
+    """Rewrites texts, or one column of a table, and works without ``fit``."""
 
     column: str | int | None = None
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the texts and the parameters. The other methods work without this.
-
-        Parameters
-        ----------
-        {X}
-        y : None
-            Ignored. It is accepted for compatibility with scikit-learn.
-
-        Returns
-        -------
-        {self}
-        """
-        check_fit_texts(self, X, self._texts_of)
-        self._fit(X)
-        return self
-
-    def _fit(self, X: Any) -> None:
-        """Check the parameters, and set the fitted attributes."""
-        raise NotImplementedError
 
     def _texts_of(self, X: Any) -> list[str]:
         if not isinstance(column := self.column, str | Integral | None):
@@ -82,8 +58,8 @@ class TextStep(Versioned, TextInputMixin):
             if isinstance(X, list | tuple) and all(isinstance(row, str) for row in X):
                 return texts
             return np.array(texts, dtype=object).reshape(-1, *np.shape(X[:0])[1:])
-        table, names = take_rows(as_table(X, "column"), rows), column_names(X)
-        (position,) = find_columns(self.column or 0, names, table.shape[1], "column")
+        table = take_rows(as_table(X, "column"), rows)
+        (position,) = positions_in(table, self.column or 0, "column")
         if is_frame(table):
             frame = nw.from_native(table)
             rewritten = _series_like(frame[:, position], texts)
@@ -129,7 +105,24 @@ class TextSwap(TextStep, BaseEstimator):
         return made.variants, made.rows
 
     def describe(self, X: Any) -> Bunch:
-        """Return the variants, with the group that each stands for."""
+        """Return the variants, with the group that each stands for.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        Bunch
+            ``variants`` and ``rows`` are those of ``generate``, and ``groups`` has a
+            list for each attribute. For ``WordSwap``, that is the first ``"term"`` of
+            each variant, or its ``"gender"`` with the built-in pairs, and ``originals``
+            has what it replaced. ``NameSwap`` has ``names``, and their ``"group"``; the
+            built-in ones have a ``"gender"`` and an ``"ethnicity"`` too.
+        """
+        return self._describe(X)
+
+    def _describe(self, X: Any) -> Bunch:
         raise NotImplementedError
 
     def _check_sample(self) -> None:

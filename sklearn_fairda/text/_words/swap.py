@@ -13,7 +13,7 @@ from ..._utils.estimator import parameters
 from ..._utils.params import check_flag
 from .lexicon import Lexicon
 from .lists import GENDERS
-from .people import FullNames
+from .people import full_names, with_other_mentions
 from .steps import DOCS, TextSwap
 
 
@@ -80,22 +80,9 @@ class WordSwap(TextSwap):
     language: str = "en"
     plurals: bool = True
 
-    def describe(self, X: Any) -> Bunch:
-        """Return the variants, with the group that each stands for.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        Bunch
-            ``variants`` and ``rows`` are those of ``generate``. ``groups["term"]`` is
-            the first term in each variant, and ``originals["term"]`` is the one that it
-            replaced. The built-in gendered words have ``"gender"`` instead.
-        """
+    def _describe(self, X: Any) -> Bunch:
         lexicon = self._lexicon()
-        find, people, most = cache(lexicon.find), FullNames(lexicon), self.max_variants
+        find, people, most = cache(lexicon.find), full_names(lexicon), self.max_variants
 
         def choose(text: str, seed: list[int]) -> Sequence[int]:
             steps = range(1, max((len(m.term.words) for m in find(text)), default=1))
@@ -105,7 +92,7 @@ class WordSwap(TextSwap):
             return sorted(rng.choice(steps, most, replace=False).tolist())
 
         def rewrite(text: str, steps: Sequence[int]) -> list[str]:
-            mentions = people.with_other_mentions(text, find(text))
+            mentions = with_other_mentions(text, find(text), people)
             return [lexicon.rewrite(text, mentions, step) for step in steps]
 
         made, swaps = self._swap(X, choose, rewrite)
