@@ -110,8 +110,31 @@ def _geometry_of(matrix: np.ndarray, units: np.ndarray) -> Geometry:
 
 
 @documented(**DOCS)
+class GivenMetric(FairMetric):
+    """A fair metric whose geometry follows from its parameters."""
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Check the parameters against the features of ``X``.
+
+        Parameters
+        ----------
+        {X}
+        {y}
+
+        Returns
+        -------
+        {self}
+        """
+        self.geometry_ = self._geometry_for(self._start_fit(X))
+        return self
+
+    def _geometry_for(self, data: FitData) -> Geometry:
+        raise NotImplementedError
+
+
 @parameters
-class MahalanobisMetric(FairMetric):
+class MahalanobisMetric(GivenMetric):
     """Fair metric with a matrix that you specify.
 
     The squared distance between two rows is ``(x - x')ᵀ Σ (x - x')``, where ``Σ`` is
@@ -128,23 +151,9 @@ class MahalanobisMetric(FairMetric):
 
     matrix: ArrayLike | None = field(default=None, kw_only=False)
 
-    @all_or_nothing
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Check the matrix against the features of ``X``.
-
-        Parameters
-        ----------
-        {X}
-        {y}
-
-        Returns
-        -------
-        {self}
-        """
-        data = self._start_fit(X)
+    def _geometry_for(self, data: FitData) -> Geometry:
         if self.matrix is None:
-            self.geometry_ = Geometry.euclidean(data.X.shape[1])
-            return self
+            return Geometry.euclidean(data.X.shape[1])
         matrix = _check_against(data, self.matrix, "matrix")
         if len(matrix) != matrix.shape[1]:
             raise ValueError(
@@ -164,13 +173,11 @@ class MahalanobisMetric(FairMetric):
         if data.view is not None:
             matrix = _matrix_in(data.view, matrix)
             sizes = _matrix_in(data.view, np.diag(sizes)).diagonal()
-        self.geometry_ = _geometry_of(matrix, np.sqrt(sizes))
-        return self
+        return _geometry_of(matrix, np.sqrt(sizes))
 
 
-@documented(**DOCS)
 @parameters
-class SubspaceMetric(LowRankMetric):
+class SubspaceMetric(GivenMetric, LowRankMetric):
     """Fair metric that ignores directions that you specify.
 
     Two rows that differ only along these directions are at distance 0. In all other
@@ -201,26 +208,12 @@ class SubspaceMetric(LowRankMetric):
     directions: ArrayLike | None = field(default=None, kw_only=False)
     standardize: bool = False
 
-    @all_or_nothing
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Check the directions against ``X``, and find an orthonormal basis of them.
-
-        Parameters
-        ----------
-        {X}
-        {y}
-
-        Returns
-        -------
-        {self}
-        """
-        data = self._start_fit(X)
-        directions = np.zeros((0, data.X.shape[1]))
-        if self.directions is not None:
-            directions = _check_against(data, self.directions, "directions")
-            if data.view is not None:
-                directions = _directions_in(data.view, directions)
-            elif data.scaling is not None:
-                directions = directions / data.scaling.scale
-        self.geometry_ = Geometry.ignoring(directions)
-        return self
+    def _geometry_for(self, data: FitData) -> Geometry:
+        if self.directions is None:
+            return Geometry.euclidean(data.X.shape[1])
+        directions = _check_against(data, self.directions, "directions")
+        if data.view is not None:
+            directions = _directions_in(data.view, directions)
+        elif data.scaling is not None:
+            directions = directions / data.scaling.scale
+        return Geometry.ignoring(directions)
