@@ -36,7 +36,7 @@ class Objective(Versioned, nn.Module):
 
     def __init__(self, started: Collection[str]) -> None:
         super().__init__()
-        self.penalties = nn.ModuleList()
+        self.penalties: Any = nn.ModuleList()
         self.terms: list[tuple[str, float, Penalty]] = []
         self.started = set(started)
         self.keywords: set[str] = set()
@@ -77,24 +77,21 @@ class Objective(Versioned, nn.Module):
             if not shares:
                 self.terms.append((name, float(weight), penalty))
 
-    def _in_force(self) -> list[Penalty]:
-        return list(self.penalties)  # type: ignore[arg-type]
-
     def plan_training(self, context: FitContext) -> dict[Penalty, PenaltyPlan]:
         """What each penalty in force asks of this call."""
-        for each in self._in_force():
+        for each in self.penalties:
             if "sensitive_values" in each.requires and context.sensitive_values is None:
                 raise ValueError(
                     f"{type(each).__name__} requires sensitive_values, but no column "
                     "of sensitive_features holds numbers. Pass the attribute's "
                     "numeric values, such as ages, in sensitive_features."
                 )
-        return {p: p.plan_training(context) or PenaltyPlan() for p in self._in_force()}
+        return {p: p.plan_training(context) or PenaltyPlan() for p in self.penalties}
 
     def end_epoch(self, context: FitContext, epoch: int) -> None:
         """Run the penalties' hooks of that name."""
         context.model.eval()
-        for each in self._in_force():
+        for each in self.penalties:
             each.end_epoch(context, epoch)
 
     def forward(
@@ -103,7 +100,7 @@ class Objective(Versioned, nn.Module):
         """The loss, its terms by name before weighting, and the logits."""
         features, labeled, batch = _encode(model, batch)
         logits = model.head(features)
-        for each in self._in_force() if penalised else ():
+        for each in self.penalties if penalised else ():
             if isinstance(each, ConfidentLabels):
                 batch = replace(batch, class_ratios=each.class_ratios())
             factors = each.weight_labels(model, batch, features, logits)

@@ -34,17 +34,6 @@ def sinkhorn_divergence(
         return loss(a, x, b, y)
 
 
-def covariances(clouds: Tensor) -> Tensor:
-    """The sample covariance of each of the (n_clouds, n_points, k) ``clouds``."""
-    centred = clouds - clouds.mean(dim=1, keepdim=True)
-    return centred.mT @ centred / max(clouds.shape[1] - 1, 1)
-
-
-def coral_distance(differences: Tensor) -> Tensor:
-    """``‖C₁ - C₂‖² / (4k²)``, for each row of flattened ``C₁ - C₂``."""
-    return (differences * differences).sum(dim=1) / (4 * differences.shape[1])
-
-
 @parameters
 class SinkhornParameters(AlignParameters):
     """What :class:`WDAPenalty` documents, shared with its presets."""
@@ -144,5 +133,8 @@ class DeepCORALPenalty(AlignmentPenalty):
         clouds = self._encode(model, batch, features)  # total variance 1, not k
         contrast = self.get_buffer("_contrast")
         gaps = (contrast @ clouds.mean(dim=1)).square().sum(dim=1)
-        shapes = coral_distance(contrast @ covariances(clouds).flatten(1))
+        centred = clouds - clouds.mean(dim=1, keepdim=True)
+        covariances = centred.mT @ centred / max(clouds.shape[1] - 1, 1)
+        differences = contrast @ covariances.flatten(1)
+        shapes = (differences * differences).sum(dim=1) / (4 * differences.shape[1])
         return torch.add(gaps, shapes, alpha=clouds.shape[2] ** 2) @ self._weight

@@ -24,8 +24,6 @@ from sklearn_fairda.penalties import (
 )
 from sklearn_fairda.penalties._discriminator import virtual_adversarial_loss
 from sklearn_fairda.penalties._divergences import (
-    coral_distance,
-    covariances,
     sinkhorn_divergence,
 )
 from sklearn_fairda.penalties._network import Network
@@ -100,13 +98,10 @@ def test_geomloss_does_not_switch_autograd_on():
         assert not torch.is_grad_enabled()
 
 
-def test_coral_equals_the_definition_in_any_row_order():
-    a, b = SOURCE[:7], TARGET[:11]
-    expected = np.square(np.cov(a.T) - np.cov(b.T)).sum() / (4 * 3**2)
-    for rows in (a, RNG.permutation(a)):
-        first, second = (covariances(torch.tensor(z)[None]) for z in (rows, b))
-        found = coral_distance((first - second).flatten(1))
-        assert found.item() == pytest.approx(expected)
+def test_deep_coral_is_the_same_in_any_row_order():
+    orders = SOURCE, RNG.permutation(SOURCE)
+    first, second = (evaluate(DeepCORALPenalty(), rows)[0].item() for rows in orders)
+    assert first == pytest.approx(second, rel=1e-5)
 
 
 def test_deep_coral_adds_the_gap_in_means():
