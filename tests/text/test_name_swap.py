@@ -177,6 +177,10 @@ def test_word_swap_follows_a_full_name_through_the_text():
             "Greg Baker baker.greg@x.org greg@x.org x.org/in/gregb @gbaker",
             "Latoya Banks banks.latoya@x.org latoya@x.org x.org/in/latoyab @lbanks",
         ),
+        (
+            "Ana Diaz Ruiz\nana.diaz@x.org Diaz",
+            "Latoya Banks\nlatoya.banks@x.org Banks",
+        ),
         ("José O'Día jose.odia@x.org", "Latoya Banks latoya.banks@x.org"),
     ],
 )

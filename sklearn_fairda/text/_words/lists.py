@@ -203,7 +203,7 @@ IRREGULAR_PLURALS = {
 BESIDE_NAMES = _listed("""
     mr, mrs, ms, miss, mx, dr, prof, jr, sr, ii, iii, phd, md, mba, cpa, rn, esq, cv,
     resume, résumé, hi, hey, hello, dear, thanks, regards, sincerely, best, cheers,
-    yours, welcome, sorry, congratulations, however, also, then, yes, ok
+    yours, welcome, sorry, congratulations, however, also, then, yes, ok, name
 """)
 
 # After "her" or "his", one of these shows that no noun phrase follows.

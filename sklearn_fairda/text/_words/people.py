@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 from .lexicon import Lexicon, Mention, Term
@@ -214,13 +215,18 @@ def mentions_of(
 ) -> list[Mention]:
     """The words for ``person``, of which step ``k`` is that for ``others[k - 1]``."""
     new = [o.first for o in others], [o.last or person.last for o in others]
-    found, taken = _in_addresses(text, person, new), []
+    found: list[Mention] = []
+    taken, parts = [], {person.last: new[1], person.first: new[0]}
     for *spans, named in _named(text, listed):
         if not _is_same(person, named):
             taken += spans
         elif named.first and named.last:
             found += map(partial(_mention, text), spans, new)
-    for part, words in zip(person[:2], new, strict=True):
+            # A middle name that is no first name is a surname, as in "Ana Diaz Ruiz".
+            middle = _NEXT_NAME.findall(text, *spans[0])
+            parts = {word: new[1] for word in middle if not _gender_of(word)} | parts
+    found = _in_addresses(text, parts) + found
+    for part, words in parts.items():
         for match in re.finditer(rf"(?<!\w){re.escape(part)}(?!\w)", text, re.I):
             if part and not match[0].islower() and not _PLACE.match(text, match.end()):
                 found.append(_mention(text, match.span(), words))
@@ -229,12 +235,12 @@ def mentions_of(
     return _apart(found + _gendered_words(text, starts, person.gender, others))
 
 
-def _in_addresses(text: str, person: Person, new: Sequence[list[str]]) -> list[Mention]:
+def _in_addresses(text: str, names: Mapping[str, list[str]]) -> list[Mention]:
     """The name as in greg.baker or bakergreg, and in gbaker@, greg@ or x.com/gregb."""
     parts = {
         spelling[:size].lower(): [_plain(word)[:size] for word in words]
         for size in (1, None)
-        for name, words in [(person.last, new[1]), (person.first, new[0])]
+        for name, words in names.items()
         for spelling in (name, _plain(name))
         if spelling
     }
@@ -246,8 +252,7 @@ def _in_addresses(text: str, person: Person, new: Sequence[list[str]]) -> list[M
         before, after = text[max(match.start() - 20, 0) : match.start()], match.end()
         is_whole = min(len(one), len(two)) > 1
         if is_whole or _USER.search(f"{before}\0{text[after : after + 20]}"):
-            blank = [""] * len(new[0])
-            pairs = zip(parts.get(one, blank), parts.get(two, blank), strict=True)
+            pairs = zip_longest(parts.get(one, []), parts.get(two, []), fillvalue="")
             found.append(_mention(text, match.span(), [a + gap + b for a, b in pairs]))
     return found
 
