@@ -38,6 +38,15 @@ from ._target import read_with_labeled_target, split_in_halves, stopping_callbac
 from ._user_callbacks import copy_callbacks, read_callbacks, reads_validation
 
 _ENOUGH_STEPS = 1000
+ROWS = """
+    Parameters
+    ----------
+    X : {frame, array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows, in the form that ``fit`` got.
+
+    Returns
+    -------
+"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ class Start:
     optimizer: torch.optim.Optimizer | None = None
 
 
-@documented()
+@documented(rows=ROWS)
 class NeuralEstimator(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkParameters
 ):
@@ -330,12 +339,7 @@ class NeuralEstimator(
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the learned features of each row, which are the encoder's output.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples, n_hidden)
             The features that the linear head takes as its input.
         """

@@ -14,6 +14,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from .._data.rows import Matrix, is_frame
+from .._data.side_data import target_domains
 from .._data.variants import read_variants
 from .._utils.memory import row_blocks
 from ..penalties._network import Network
@@ -44,10 +45,8 @@ def flattened(rows: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
 def flattened_side_data(side: dict[str, Any], X: Any) -> dict[str, Any]:
     """``side`` with its rows flattened; a generator gets ``X`` in its own shape."""
     side, shape = dict(side), row_shape_of(X)
-    if isinstance(target := side.get("X_target"), tuple):
-        side["X_target"] = tuple(flattened(each, shape, "X_target") for each in target)
-    elif target is not None:
-        side["X_target"] = flattened(target, shape, "X_target")
+    domains = target_domains(side.get("X_target"))
+    side["X_target"] = tuple(flattened(d, shape, "X_target") for d in domains) or None
     if (given := side.get("X_counterfactual")) is not None:
         flatten = partial(flattened, shape=shape, name="X_counterfactual")
         variants = read_variants(given, np.asarray(X)).sample()

@@ -13,21 +13,11 @@ from .._data.side_data import FitData, encode_classes
 from .._data.weights import label_weights
 from .._utils.docs import documented
 from .._utils.estimator import parameters
-from ._estimator import Labels, NeuralEstimator
+from ._estimator import ROWS, Labels, NeuralEstimator
 from ._net import ClassifierNet, RegressorNet
 
-_ROWS = """
-    Parameters
-    ----------
-    X : {frame, array-like, sparse matrix} of shape (n_samples, n_features)
-        The rows, in the form that ``fit`` got.
 
-    Returns
-    -------
-"""
-
-
-@documented(rows=_ROWS)
+@documented(rows=ROWS)
 @parameters
 class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     """A softmax over one logit for each class."""
@@ -111,7 +101,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         return self.classes_[codes]
 
 
-@documented(rows=_ROWS)
+@documented(rows=ROWS)
 class NeuralRegressor(RegressorMixin, NeuralEstimator):
     """Squared error on standardised responses, so that weights suit any unit."""
 

@@ -61,12 +61,7 @@ class WordMask(TextStep, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Mask the terms.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
+        {texts}
         masked : list, series, array or table
             The masked texts, in the same kind of container as ``X`` and with the same
             index. In a table, the other columns keep their values.

@@ -27,14 +27,21 @@ from ..._utils.versioned import Versioned
 from .._inputs import LearnsNothing, read_texts
 
 DOCS = entries("""
-    X : list, series or array of str, or a table with ``column``
-        The texts, or the table that holds them.
     column : str or int, default=None
         The name or position of the text column, if ``X`` has several columns.
     random_state : int, RandomState or None, default=0
         Controls that sample. With an integer, a text gets the same variants in every
         fold and clone, so a ``SentenceEncoder`` has to encode them only once.
 """)
+DOCS["texts"] = """
+    Parameters
+    ----------
+    X : list, series or array of str, or a table with ``column``
+        The texts, or the table that holds them.
+
+    Returns
+    -------
+"""
 
 
 @parameters
@@ -89,12 +96,7 @@ class TextSwap(TextStep, BaseEstimator):
     def generate(self, X: Any) -> tuple[Any, np.ndarray]:
         """Return the variants of all rows, without the originals.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
+        {texts}
         variants : list, series, array or table
             The variants, in the same kind of container as ``X``. In a table, the other
             columns keep their values. A text with nothing to swap has no variant.
@@ -107,12 +109,7 @@ class TextSwap(TextStep, BaseEstimator):
     def describe(self, X: Any) -> Bunch:
         """Return the variants, with the group that each stands for.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
+        {texts}
         Bunch
             ``variants`` and ``rows`` are those of ``generate``, and ``groups`` has a
             list for each attribute. For ``WordSwap``, that is the first ``"term"`` of

@@ -108,12 +108,7 @@ class WordSwap(TextSwap):
     def membership(self, X: Any) -> np.ndarray:
         """Find which terms each text contains, in the singular or the plural.
 
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
+        {texts}
         membership : ndarray of shape (n_samples, n_terms)
             A boolean array with one column for each entry of ``terms_``. A term counts
             only where it would be swapped. For example, "african american" does not
