@@ -17,7 +17,7 @@ from skorch.callbacks import EpochScoring, GradientNormClipping, LRScheduler
 
 import sklearn_fairda as fairda
 from sklearn_fairda import audit, bounds, metrics, penalties, plotting, stability
-from sklearn_fairda.counterfactuals import ColumnSwap, WordSwap
+from sklearn_fairda.counterfactuals import ColumnSwap, NameSwap, WordSwap
 from sklearn_fairda.distances import CounterfactualMetric, SubspaceMetric
 from sklearn_fairda.model_selection import (
     best_within,
@@ -235,6 +235,8 @@ def generators():
     texts = ["A Sikh's choir of sikhs", "An old man thanked her."]
     yield "WordSwap", WordSwap("identity", max_variants=3).fit(texts), texts
     yield "WordSwap-unfitted", WordSwap({"sikh": "asian", "man": "owl"}), texts
+    texts = ["Greg Baker applied. Mr Baker sent his CV.", "Nobody is named here."]
+    yield "NameSwap", NameSwap(max_variants=3).fit(texts), texts
     texts = ["İyi kız geldi.", "KIZ geldi."]
     yield (
         "WordSwap-turkish",

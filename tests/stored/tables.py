@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch.nn import Dropout
 
 import sklearn_fairda as fairda
 from sklearn_fairda import audit, distances, metrics, plotting
@@ -58,6 +59,9 @@ OTHERS, OTHER_SCORE = _people(120, seed=1)
 SHIFTED = OTHERS.assign(skill=1.5 * OTHERS["skill"] + 0.7, age=OTHERS["age"] + 5)
 SEX = {"sensitive_features": TABLE["sex"].to_numpy()}
 TARGET = {"X_target": (SHIFTED,)}
+LABELED = TARGET | {"labeled_target": (SHIFTED[:20], _hired(OTHER_SCORE)[:20])}
+_IS_MAN = np.where(TABLE["sex"] == "man", 0.9, 0.1)
+PROBA = {"sensitive_proba": np.c_[_IS_MAN, 1 - _IS_MAN]}
 
 
 def _encoding():
@@ -106,6 +110,16 @@ def boosting():
     }.items():
         yield name, _boosting(**params), TABLE, HIRED, {}
 
+    limit = {"min_ratio": 0.8, "pos_label": "yes"}
+    yield "limit", _boosting(selection_rate=(0.3, 0.7), **limit), TABLE, HIRED, {}
+    champion = _frozen(LogisticRegression(), _hired(OTHER_SCORE))
+    model = _boosting(init=champion, rows_new_to_init=True, **limit)
+    yield "init", model, TABLE, HIRED, {}
+    model = _boosting(fairda.FairBoostingRegressor, init=_on_table(Ridge()), max_gap=1)
+    yield "regressor-limit", model, TABLE, SCORE, {}
+    model = _boosting(**limit).set_params(sensitive_columns=None)
+    yield "probabilities", model, TABLE.iloc[:, 1:], HIRED, PROBA
+
 
 def tables():
     """Like ``boosting``, for the other estimators that measure a raw table."""
@@ -133,6 +147,29 @@ def tables():
     steps = [("encode", _encoding()), ("clf", fairda.LaplacianFairClassifier())]
     pipeline = FairPipeline(steps, counterfactuals=ProxySwap(["sex"]))
     yield "FairPipeline", pipeline, TABLE, HIRED, {}
+
+    sex = {"sensitive_columns": ["sex"]}
+    small = {"hidden_layer_sizes": (8,), "max_epochs": 2, "random_state": 0, **sex}
+    many, score = _people(1000, seed=2)  # enough for codes of the numbers
+    yield "SenSeI", fairda.SenSeIClassifier(**small), many, _hired(score), {}
+    yield "CLP", fairda.CLPRegressor(**small), TABLE, SCORE, {}
+    network = fairda.DANNClassifier(augment=Dropout(0.1), **small)
+    yield "DANN", network, TABLE, HIRED, LABELED
+    yield "Laplacian", fairda.LaplacianFairClassifier(**sex), TABLE, HIRED, {}
+    model = fairda.LaplacianFairRegressor(kernel="rbf", n_components=10, **sex)
+    yield "Laplacian-rbf", model, TABLE, SCORE, {}
+    yield (
+        "GLIF-columns",
+        fairda.GLIFRegressor(_on_table(Ridge()), **sex),
+        TABLE,
+        SCORE,
+        {},
+    )
+    named = TABLE.assign(role=pd.Series(map(hex, TABLE.index), dtype=object))
+    yield "identifier", fairda.LaplacianFairRegressor(**sex), named, SCORE, {}
+    numbers = np.c_[TABLE["sex"] == "man", TABLE["skill"].fillna(0), GRADE]
+    machine = fairda.StableFairSVC(sensitive_columns=[0], max_gap=0.2, alpha=0.01)
+    yield "StableFairSVC", machine, numbers, HIRED, {}
 
 
 def group_limits():
@@ -168,6 +205,7 @@ def group_limits():
         "estimated": {"group_estimator": plain},
     }.items():
         yield name, limited(max_gap=0.1, **params), blind, HIRED, SEX
+    yield "probabilities", limited(max_gap=0.1), blind, HIRED, PROBA
     notes = [f"{role} aged {age}" for role, age in TABLE[["role", "age"]].to_numpy()]
     worded = blind.assign(role=pd.Series(notes, dtype=object))
     worded.columns = blind.columns
@@ -213,6 +251,8 @@ def corrections():
         yield f"{kind}-labeled", cls(plain, random_state=0), TABLE, y, labeled
         adaptive = cls(_frozen(model, y_target), correction="align", random_state=0)
         yield f"{kind}-frozen", adaptive, TABLE, y, TARGET
+        adaptive = cls(_frozen(model, y_target), correction="update", random_state=0)
+        yield f"{kind}-frozen-labeled", adaptive, TABLE, y, labeled
 
 
 def searches():
@@ -265,6 +305,25 @@ def results():
     yield "ShiftDisplay", plotting.ShiftDisplay(shift)
     shift = audit.diagnose_shift(_on_table(Ridge()), TABLE, SCORE, X_target=SHIFTED)
     yield "ShiftDiagnosis-regressor", shift
+    groups = {"sensitive_columns": ["sex"], "pos_label": "yes"}
+    shift = audit.diagnose_shift(plain, TABLE, HIRED, **LABELED, **groups)
+    yield "ShiftDiagnosis-labeled", shift
+
+    trees, changes = _boosting().fit(TABLE, HIRED), {"role": "any", "skill": 0.25}
+    certificate = audit.certify_individual_fairness(trees, TABLE[:40], changes=changes)
+    yield "Certificate-trees", certificate
+    yield "ProxyEffect", metrics.proxy_effect(plain, TABLE, HIRED, **SEX)
+    swap = ColumnSwap({"role": ["husband", "wife"]})
+    result = audit.audit_counterfactuals(plain, TABLE, swap, pos_label="yes")
+    yield "CounterfactualAudit", result
+    scores, limit = plain.predict_proba(TABLE)[:, 1], {"min_ratio": 0.8}
+    result = audit.audit_decisions(
+        scores, threshold="median", y_true=HIRED, pos_label="yes", **SEX, **limit
+    )
+    yield "DecisionAudit", result
+    result = audit.audit_decisions(scores > 0.5, **PROBA, **limit)
+    yield "DecisionAudit-probabilities", result
+
     swap = ProxySwap(["sex"]).fit(TABLE, HIRED)
     yield "ProxyDisplay", plotting.ProxyDisplay.from_estimator(swap)
 
@@ -282,6 +341,7 @@ def results():
         max_gap=0.2,
         fair_metric=_by_sex(),
         max_audited=20,
+        max_flips=2,
         **common,
     )
     yield "ComparisonReport-limits", report

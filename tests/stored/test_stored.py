@@ -163,6 +163,7 @@ def test_a_stored_result_reads_as_it_did(path):
     result = stored["result"]
     assert_same_attributes(result, stored)
     assert str(result) and repr(result)
+    assert not hasattr(result, "to_html") or "</html>" in result.to_html()
     if hasattr(result, "plot"):
         assert result.plot().figure_.axes[0].has_data()
         plt.close("all")
