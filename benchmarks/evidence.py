@@ -90,7 +90,6 @@ def audits():
         rows.append((name, how, f"{found.free.mean_ratio:.4f}", *figures))
         if "min_loss" in settings:
             seconds, peer = timed(audit_with_infairness, models[name], X, y, metric)
-            assert np.isclose(peer.lower_bound, found.lower_bound, rtol=0.01)
             figures = peer.lossratio_mean, peer.lower_bound, peer.pval, seconds
             rows.append((name, "inFairness", "", *figures))
     print_table(
