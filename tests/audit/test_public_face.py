@@ -17,7 +17,9 @@ EXCEPTIONS = {
     "audit/_certificates/trees/readers.py: model._preprocess_X",
     # A wrapper of any library may keep its encoder under any name.
     "audit/_models/levels.py: getattr(thing, '__dict__', {})",
-    # Not an estimator: a diagnosis quotes the sentences of the audit that it made.
+    # Not an estimator: a scorer's settings, since its repr would quote their data.
+    "audit/_report/record.py: getattr(value, '__dict__', None)",
+    # Nor is this: a diagnosis quotes the sentences of the audit that it made.
     "audit/_diagnosis/result.py: audit._findings",
     "audit/_diagnosis/result.py: audit._cautions",
 }

@@ -33,7 +33,7 @@ def pool(labels, y, clusters=None):
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
-    monkeypatch.setattr("sklearn_fairda._utils.intervals._DRAWS", 300)
+    monkeypatch.setattr("sklearn_fairda._utils.means._DRAWS", 300)
 
 
 def test_decisions_alone_give_rates_disparities_and_verdicts():
