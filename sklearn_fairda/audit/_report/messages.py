@@ -33,7 +33,8 @@ class Message(NamedTuple):
 def safe_text(error: Exception) -> str:
     """The part of an error's text that names only models, columns and settings."""
     if type(error).__name__ == "InvalidParameterError":  # it ends with the value
-        return str(error).partition(" Got ")[0]
+        # cross_validate puts its own name in place of the model's.
+        return str(error).partition(" Got ")[0].replace(" of cross_validate", "")
     last = extract_tb(error.__traceback__)[-1]
     # NumPy's errors, which quote cells, also end in our frames, but at other lines.
     is_own = last.filename.startswith(_OWN_FOLDER) and (last.line or "")[:6] == "raise "

@@ -151,8 +151,8 @@ def report_problems(
             warn(f"{name!r} warned: {kinds}. Read the texts in report.warnings.")
         if error := next((fit.error for fit in fits if fit.error), None):
             errors[name] = error
-            where = "" if error.plain == error.full else _WHERE
-            warn(f"{name!r} failed. {error.plain}{where}", FitFailedWarning)
+            where = "." if error.plain == error.full else _WHERE
+            warn(f"{name!r} failed. {error.plain.rstrip('.')}{where}", FitFailedWarning)
         elif fault := notes[name].degenerate:
             message = (
                 f"{name!r} {fault}, so its fairness scores are no evidence of a fair "
