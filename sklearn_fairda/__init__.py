@@ -5,7 +5,7 @@ from typing import Any
 
 from ._migrations import serve_old_paths as _serve_old_paths
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 _serve_old_paths()
 

@@ -89,6 +89,9 @@ def _result(result):
         for drawn in [name for name in vars(result) if name.endswith("_")]:
             delattr(result, drawn)
     stored = {"result": result, "figures": figures(result), "facts": facts(result)}
+    # A report's pickle leaves out the parts of these texts that may quote data.
+    for name in {"errors", "warnings"} & stored["facts"].keys():
+        stored["facts"][name] = getattr(pickle.loads(pickle.dumps(result)), name)
     stored["tables"] = {
         name: value.to_dict()
         for name, value in _public(result).items()
