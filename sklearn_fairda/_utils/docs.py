@@ -67,7 +67,7 @@ SHARED = entries("""
         The class labels.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of those columns, if they were all strings.
 """)
 # The sections of a classifier's predict and predict_proba.
