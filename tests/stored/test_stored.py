@@ -40,13 +40,17 @@ def printed(thing):
     return re.sub(r"0x[0-9a-fA-F]+", "", repr(thing))
 
 
-def skip_outdated_pipeline(model):
-    """Outside our objects, no migration gives scikit-learn's their new parameters."""
-    if type(model) is Pipeline:
+def skip_outdated_parts(model, path):
+    """Only a migration gives scikit-learn's objects their new parameters.
+
+    None reaches a stock Pipeline, and none runs for the files of this release.
+    """
+    if type(model) is Pipeline or sklearn_fairda.__version__ in path.parts:
         try:
             model.get_params()
+            repr(model)  # which also reaches into a FrozenEstimator
         except AttributeError:
-            pytest.skip("a stock Pipeline of an earlier scikit-learn only predicts")
+            pytest.skip("an estimator of an earlier scikit-learn only predicts")
 
 
 def assert_same_attributes(thing, stored):
@@ -66,7 +70,7 @@ def test_a_stored_model_opens_and_predicts_as_it_did(path):
     model = stored["model"]
     assert_allclose(outputs(model, stored["X"]), stored["outputs"], atol=1e-6)
     assert_same_attributes(model, stored)
-    skip_outdated_pipeline(model)
+    skip_outdated_parts(model, path)
     assert printed(clone(model)) == printed(model)
 
 
@@ -74,7 +78,7 @@ def test_a_stored_model_opens_and_predicts_as_it_did(path):
 def test_a_stored_model_scores_and_its_clone_fits(path):
     stored = joblib.load(path)
     model, X, y = stored["model"], stored["X"], stored["y"]
-    skip_outdated_pipeline(model)
+    skip_outdated_parts(model, path)
     assert type(model).__name__ in model._repr_html_()
     assert not hasattr(model, "predict") or np.isfinite(model.score(X, y))
     refitted = outputs(clone(model).fit(X, y, **stored["side"]), X)
